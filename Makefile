@@ -1,0 +1,31 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+
+.PHONY: build ui test lint
+
+build: .venv/installed
+	$(BIN)/molecule-assets build
+
+ui: .venv/installed
+	$(BIN)/molecule-assets ui
+
+test: .venv/installed-everything
+	$(BIN)/pytest
+
+lint: .venv/installed-everything
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) .
+	@touch $@
+
+.venv/installed-everything: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) '.[torch,dev]'
+	@touch $@ .venv/installed

@@ -1,0 +1,34 @@
+"""The one kind of error that users are meant to read."""
+
+import errno
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class MoleculeError(Exception):
+    """A problem that the user can fix. The message says what, where, and what to do."""
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A sentence that names the closest choice, or else all of them."""
+    choices = list(choices)
+    if close := get_close_matches(word, choices, n=1):
+        return f"Did you mean {close[0]}?"
+    return f"Choose from: {', '.join(choices)}."
+
+
+def raise_together(problems: list[str], most: int = 10) -> None:
+    """Report several problems at once, so that the user need not meet them one build at a time."""
+    if problems:
+        more = [f"... and {len(problems) - most:,} more."] if len(problems) > most else []
+        raise MoleculeError("\n".join(problems[:most] + more))
+
+
+def describe_os_error(error: OSError) -> str:
+    where = f"{error.filename}: " if error.filename else ""
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return (
+            f"{where}the disk is full. The last release is unchanged. Free some space, perhaps with: "
+            "molecule-assets gc --keep 1"
+        )
+    return f"{where}{error.strerror or error}. Check the path and its permissions, and try again."

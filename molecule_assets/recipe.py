@@ -1,0 +1,222 @@
+"""A project's settings: `molecule.toml`, with a default for every key."""
+
+import codecs
+import math
+import re
+import tomllib
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Literal, TypeVar
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+import msgspec
+from msgspec import Meta, field
+from msgspec.inspect import LiteralType, StructType, Type, type_info
+
+from molecule_assets.errors import MoleculeError, did_you_mean
+
+RECIPE_FILE = "molecule.toml"
+DEFAULT_WEIGHTS = {"general": 40, "math": 20, "code": 20, "reason": 10, "eq": 10}
+
+Name = Annotated[str, Meta(min_length=1)]
+Positive = Annotated[int, Meta(ge=1)]
+Share = Annotated[float, Meta(ge=0, le=1)]
+Format = Literal["jsonl", "json", "csv", "tsv", "parquet", "arrow", "text", "document"]
+
+
+class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A table of the recipe."""
+
+
+def without_defaults(value: object) -> object:
+    """Settings as cache keys see them, so that a key added in a later version rebuilds nothing."""
+    if isinstance(value, Section):
+        settings = ((key, getattr(value, key.name)) for key in _fields(type(value)))
+        return {key.name: without_defaults(setting) for key, setting in settings if setting != key.default}
+    if isinstance(value, dict):
+        return {name: without_defaults(item) for name, item in value.items()}
+    return [without_defaults(item) for item in value] if isinstance(value, tuple) else value
+
+
+_fields = cache(msgspec.structs.fields)
+
+
+class Fields(Section, frozen=True):
+    """Which keys hold a record's parts. Several keys for one part are joined by newlines."""
+
+    text: Name | tuple[Name, ...] = ()
+    prompt: Name | tuple[Name, ...] = ()
+    response: Name | tuple[Name, ...] = ()
+    system: Name | tuple[Name, ...] = ()
+    reasoning: Name | tuple[Name, ...] = ()
+
+    def __post_init__(self) -> None:
+        is_document = self.text and not (self.prompt or self.response or self.system or self.reasoning)
+        if not (is_document or (self.prompt and self.response and not self.text)):
+            raise ValueError("Set either text alone, or prompt and response")
+
+    def keys(self, *parts: str) -> list[str]:
+        values = [getattr(self, part) for part in parts or self.__struct_fields__]
+        return [key for value in values for key in ([value] if isinstance(value, str) else value)]
+
+
+class SourceSettings(Section, frozen=True):
+    path: Name
+    exclude: tuple[Name, ...] = ()
+    format: Format | None = None
+    encoding: Name | None = None
+    records: Name | None = None
+    fields: Fields | None = None
+    split: Literal["group", "file", "line", "blank-line"] = "group"
+    requests: Name | None = None
+
+    def __post_init__(self) -> None:
+        try:
+            "a".encode(self.encoding or "utf-8")
+        except LookupError:
+            raise ValueError(f'{self.encoding} is not an encoding. Try "gb18030", "big5" or "cp1252"') from None
+
+
+Paths = Name | tuple[Name | SourceSettings, ...] | None  # None: the default paths
+
+
+class DomainSettings(Section, frozen=True):
+    weight: Annotated[float, Meta(ge=0)] = 1.0
+    raw: Paths = None
+    teacher: Paths = None
+
+    def __post_init__(self) -> None:
+        if not math.isfinite(self.weight):
+            raise ValueError("The weight must be a finite number")
+
+
+class TokenizerSettings(Section, frozen=True):
+    kind: Literal["byte-bpe"] = "byte-bpe"
+    vocab_size: Positive = 40960
+    sample_bytes: Positive | None = None
+    retrain: Literal["on-request", "on-change"] = "on-request"
+    path: Name | None = None
+    eos: Name | None = None
+
+
+class ReadSettings(Section, frozen=True):
+    """A file stops the build when its unreadable records exceed both limits."""
+
+    max_unreadable: Annotated[int, Meta(ge=0)] = 10
+    max_unreadable_fraction: Share = 0.05
+
+
+class ScheduleSettings(Section, frozen=True):
+    cron: Name = "0 2 * * *"
+    timezone: Name = "UTC"
+
+    def __post_init__(self) -> None:
+        try:
+            ZoneInfo(self.timezone)
+        except (ZoneInfoNotFoundError, ValueError, OSError):
+            raise ValueError(f'{self.timezone} is not a time zone. Use a name such as "Asia/Shanghai"') from None
+
+
+class StoreSettings(Section, frozen=True):
+    keep_releases: Positive = 5
+
+
+def _default_domains() -> dict[str, DomainSettings]:
+    return {name: DomainSettings(float(weight)) for name, weight in DEFAULT_WEIGHTS.items()}
+
+
+class Recipe(Section, frozen=True):
+    dtype: Literal["int32", "uint16"] = "int32"
+    val_fraction: Annotated[float, Meta(ge=0, lt=1)] = 0.01
+    domains: dict[str, DomainSettings] = field(default_factory=_default_domains)
+    tokenizer: TokenizerSettings = TokenizerSettings()
+    read: ReadSettings = ReadSettings()
+    schedule: ScheduleSettings = ScheduleSettings()
+    store: StoreSettings = StoreSettings()
+
+    def __post_init__(self) -> None:
+        for name in self.domains:
+            if not re.fullmatch(r"\w[\w-]{0,63}", name):
+                raise ValueError(f'"{name}" cannot name a domain. Use up to 64 letters, digits, _ and -')
+        if len({name.casefold() for name in self.domains}) < len(self.domains):
+            raise ValueError("Two domains differ only in case, so their files would collide. Rename one")
+        if not any(domain.weight for domain in self.domains.values()):
+            raise ValueError("No domain has a weight above 0. Declare one that does")
+
+    def shaping_a_release(self) -> "Recipe":
+        """This recipe, without the settings that only say when to build and what to keep."""
+        return msgspec.structs.replace(self, schedule=ScheduleSettings(), store=StoreSettings())
+
+
+@dataclass(frozen=True)
+class Project:
+    root: Path
+    recipe: Recipe
+
+    @property
+    def domains(self) -> list[str]:
+        return list(self.recipe.domains)
+
+    def locate(self, name: str) -> Path:
+        """The file that a path in the recipe, or in a ledger, stands for."""
+        return self.root / Path(name).expanduser()
+
+    def name_of(self, path: Path) -> str:
+        """How ledgers and messages name a file: relative to the project where possible."""
+        return str(path).removeprefix(f"{self.root}/")
+
+
+def load_project(root: str | Path) -> Project:
+    root = Path(root).expanduser().resolve()
+    if not root.is_dir():
+        raise MoleculeError(f"{root}: no such folder. Create a project with: molecule-assets init {root}")
+    path = root / RECIPE_FILE
+    return Project(root, _parse(path.read_bytes()) if path.exists() else Recipe())
+
+
+def _parse(data: bytes) -> Recipe:
+    try:
+        is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        table = tomllib.loads(re.sub(r"\r\n?", "\n", data.decode("utf-16" if is_utf16 else "utf-8-sig")))
+    except UnicodeDecodeError:
+        raise MoleculeError(f"{RECIPE_FILE}: its encoding is not UTF-8. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise MoleculeError(
+            f'{RECIPE_FILE}: not valid TOML: {error}. Write key = "text" with straight quotes, and paths with /.'
+        ) from None
+    if isinstance(domains := table.get("domains"), dict):
+        for name, domain in domains.items():  # one by one, because msgspec's errors leave out a dict's keys
+            _convert(domain, DomainSettings, f"domains.{name}")
+    return _convert(table, Recipe, "")
+
+
+S = TypeVar("S", bound=Section)
+
+
+def _convert(table: object, section: type[S], prefix: str) -> S:
+    try:
+        return msgspec.convert(table, section)
+    except msgspec.ValidationError as error:
+        problem, _, location = str(error).partition(" - at `$")
+        path = location.rstrip("`")
+        where = (prefix + path).lstrip(".")
+        choices = _choices(type_info(section), re.findall(r"\.(\w+)", path))
+        if unknown := re.fullmatch(r"(?s)Object contains unknown field `(.*)`", problem):
+            key = f"{where}.{unknown[1]}".lstrip(".")
+            raise MoleculeError(f"{RECIPE_FILE}: unknown key {key}. {did_you_mean(unknown[1], choices)}") from None
+        if invalid := re.fullmatch(r"(?s)Invalid enum value (.*)", problem):
+            problem = f"{invalid[1]} is not allowed. Choose from: {', '.join(choices)}"
+        problem = problem.replace(" | null", "").replace("object", "table").replace("`", "")
+        raise MoleculeError(": ".join(filter(None, [RECIPE_FILE, where, problem])) + ".") from None
+
+
+def _choices(kind: Type, path: list[str]) -> list[str]:
+    """The keys or values allowed at `path` below `kind`."""
+    if isinstance(kind, LiteralType):
+        return [str(value) for value in kind.values]
+    if isinstance(kind, StructType):
+        fields = {entry.name: entry.type for entry in kind.fields}
+        return _choices(fields[path[0]], path[1:]) if path else list(fields)
+    inner = [kind.item_type] if hasattr(kind, "item_type") else getattr(kind, "types", ())
+    return [choice for member in inner for choice in _choices(member, path)]

@@ -1,0 +1,94 @@
+"""What every record becomes: a document, a conversation, or a drop with its reason.
+
+These types are also the stored form of a release's records, so fields may only be added, at the end.
+"""
+
+import json
+from typing import Literal
+
+import msgspec
+
+Role = Literal["system", "user", "assistant", "tool"]
+
+
+class ToolCall(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    name: str
+    arguments: str  # JSON text
+    id: str | None = None
+
+    @property
+    def text(self) -> str:
+        name = json.dumps(self.name, ensure_ascii=False)
+        return f'<tool_call>\n{{"name": {name}, "arguments": {self.arguments}}}\n</tool_call>'
+
+
+class Turn(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    role: Role
+    content: str
+    reasoning: str | None = None
+    tool_calls: tuple[ToolCall, ...] = ()
+    train: bool = True  # only an assistant's turn is ever trained on
+    tool_call_id: str | None = None
+
+    @property
+    def text(self) -> str:
+        text = self.content
+        if self.tool_calls:
+            text = "\n".join(filter(None, [text, *(call.text for call in self.tool_calls)]))
+        return text if self.reasoning is None else f"<think>{self.reasoning}</think>{text}"
+
+
+class Conversation(msgspec.Struct, frozen=True, array_like=True, gc=False, tag="conversation"):
+    turns: tuple[Turn, ...]
+    tools: str | None = None  # a JSON list of tool definitions
+
+    @property
+    def text(self) -> str:
+        return "\n".join([turn.text for turn in self.turns])
+
+    @property
+    def first_prompt(self) -> str:
+        for turn in self.turns:
+            if turn.role == "user":
+                return turn.content
+        return self.text
+
+
+class Drop(msgspec.Struct, frozen=True, array_like=True, gc=False, tag="drop"):
+    reason: str
+    detail: str
+
+
+class BatchRequest(msgspec.Struct, frozen=True, array_like=True, gc=False, tag="request"):
+    """The prompt half of a batch job's record. It never reaches a release unjoined."""
+
+    custom_id: str
+    api: str
+    prompt: Conversation
+
+
+class BatchResult(msgspec.Struct, frozen=True, array_like=True, gc=False, tag="result"):
+    """The answer half of a batch job's record."""
+
+    custom_id: str
+    api: str
+    answer: Conversation | Drop
+
+
+Document = str
+Record = Document | Conversation | Drop | BatchRequest | BatchResult
+
+# Reasons that mean we could not make sense of a record. Too many in one file stop the build.
+UNREADABLE = frozenset(
+    {"bad_json", "bad_row", "bad_encoding", "bad_record", "unknown_shape", "too_large", "too_deep", "no_request"}
+)
+
+pack_records = msgspec.msgpack.Encoder().encode
+unpack_records = msgspec.msgpack.Decoder(list[Record]).decode
+
+
+def text_of(record: Record) -> str:
+    """The text that a record puts in a bin."""
+    if isinstance(record, str):
+        return record
+    return record.text if isinstance(record, Conversation) else ""

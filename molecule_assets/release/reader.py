@@ -1,0 +1,134 @@
+"""Open a release, and hold it against `gc` for as long as it is open."""
+
+import fcntl
+import os
+import weakref
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any, Self
+
+import msgspec
+import numpy as np
+
+from molecule_assets.errors import MoleculeError, did_you_mean
+from molecule_assets.records import Record, unpack_records
+from molecule_assets.release.ledger import DroppedRecord, read_drops
+from molecule_assets.release.manifest import (
+    SPLITS,
+    TOKENIZER_FOLDER,
+    DomainEntry,
+    Manifest,
+    Split,
+    records_name,
+    release_id,
+    shard_stem,
+)
+from molecule_assets.release.shard import REPAIR, Shard
+from molecule_assets.store.digests import digest_bytes
+from molecule_assets.store.objects import Store, require_known_format
+from molecule_assets.store.releases import MANIFEST_FILE, find_release, release_path
+
+
+class Release:
+    """A release, whose bytes never change.
+
+    Public: `id`, `path`, `manifest`, `domains`, `weights`, `dtype`, `eos_id`, `pad_id`, `vocab_size`,
+    `tokenizer_path`, `tokens`, `documents`, `dropped` and `close`.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        descriptor = os.open(path / MANIFEST_FILE, os.O_RDONLY)
+        self.close = weakref.finalize(self, os.close, descriptor)
+        with suppress(OSError):  # some network file systems have no locks, and then no gc runs there either
+            fcntl.flock(descriptor, fcntl.LOCK_SH)
+        self._data = (path / MANIFEST_FILE).read_bytes()  # by name: fails if gc took it before we had the lock
+        try:
+            require_known_format(path / MANIFEST_FILE, self._data)
+            self.contents = msgspec.json.decode(self._data, type=Manifest)
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise MoleculeError(f"{path / MANIFEST_FILE}: is damaged ({error}). {REPAIR}") from None
+        self.id = release_id(self._data)
+        self.domains = list(self.contents.domains)
+        self.weights = {name: domain.weight for name, domain in self.contents.domains.items()}
+        self.dtype = self.contents.dtype
+        self.eos_id = self.contents.eos_id
+        self.pad_id = self.contents.pad_id
+        self.vocab_size = self.contents.vocab_size
+        self.tokenizer_path = path / TOKENIZER_FOLDER
+
+    @cached_property
+    def manifest(self) -> dict[str, Any]:
+        """`manifest.json`, as plain data."""
+        return msgspec.json.decode(self._data, type=dict[str, Any])
+
+    def tokens(self, domain: str, split: Split = "train") -> np.ndarray:
+        """A domain's bin, memory-mapped and read-only."""
+        return self.documents(domain, split).tokens
+
+    def documents(self, domain: str, split: Split = "train") -> Shard:
+        """A domain's documents, as a sequence of token arrays that each end with EOS."""
+        entry = self.domain(domain)
+        if split not in SPLITS:
+            raise MoleculeError(f'There is no split "{split}". Choose from: train, val.')
+        return Shard(self.path / shard_stem(domain, split), self.dtype, *entry.counts(split))
+
+    def dropped(self, domain: str) -> Iterator[DroppedRecord]:
+        """A domain's dropped records, each with `file`, `line`, `reason` and `detail`."""
+        self.domain(domain)
+        return read_drops(self.path / f"{domain}.dropped.jsonl")
+
+    def domain(self, name: str) -> DomainEntry:
+        if name not in self.contents.domains:
+            raise MoleculeError(f'Release {self.id} has no domain "{name}". {did_you_mean(name, self.domains)}')
+        return self.contents.domains[name]
+
+    def chunks(self, domain: str) -> list[tuple[str, str]]:
+        """The (source file, digest) of each chunk, as the index numbers them."""
+        return [(source.file, digest) for source in self.domain(domain).sources for digest in source.chunks]
+
+    def records(self, digest: str) -> list[Record]:
+        return _load_records(self.path / records_name(digest), digest)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> tuple[type["Release"], tuple[Path]]:
+        return Release, (self.path,)
+
+    def __repr__(self) -> str:
+        return f"<Release {self.id} at {self.path}>"
+
+
+@lru_cache(maxsize=4)
+def _load_records(path: Path, digest: str) -> list[Record]:
+    if not path.exists() or digest_bytes(data := path.read_bytes()) != digest:
+        raise MoleculeError(f"{path}: is missing or damaged. {REPAIR}")
+    return unpack_records(data)
+
+
+def open_release(path: "str | os.PathLike[str] | Release" = ".", release: str | None = None) -> Release:
+    """Open a release folder, or a project's current release, or the one whose id starts with `release`.
+
+    `current` is resolved once, so later builds do not change what the result reads.
+    """
+    if isinstance(path, Release):
+        return path
+    folder = Path(path).expanduser().resolve()
+    if not folder.is_dir():
+        raise MoleculeError(f"{folder}: no such folder. Give a project's folder or a release's.")
+    if release is None and (folder / MANIFEST_FILE).exists() and not Store.of(folder).root.is_dir():
+        return Release(folder)
+    store = Store.of(folder)
+    while True:
+        found = find_release(store, release)
+        try:
+            return Release(release_path(store, found))
+        except FileNotFoundError:
+            if find_release(store, release) == found:  # else a build replaced it this very moment
+                raise MoleculeError(f"{release_path(store, found) / MANIFEST_FILE}: is missing. {REPAIR}") from None

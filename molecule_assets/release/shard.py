@@ -1,0 +1,67 @@
+"""One split of one domain: a flat file of tokens, and an index of the documents in it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from molecule_assets.errors import MoleculeError
+
+# `end` is in tokens and includes the EOS. `chunk` counts through the domain's sources; `row` is within that chunk.
+INDEX = np.dtype([("end", "<u8"), ("hash", "<u8", (2,)), ("line", "<u8"), ("chunk", "<u4"), ("row", "<u4")])
+DTYPES: dict[str, np.dtype] = {
+    "int32": np.dtype("<i4"),
+    "uint16": np.dtype("<u2"),
+    "uint32": np.dtype("<u4"),
+    "int64": np.dtype("<i8"),
+}
+REPAIR = "Run: molecule-assets build --repair. If this release is a copy, copy it again."
+
+
+def map_file(path: Path, dtype: np.dtype, count: int) -> np.ndarray:
+    """A read-only view of a file that must hold exactly `count` items."""
+    try:
+        size = path.stat().st_size
+    except FileNotFoundError:
+        raise MoleculeError(f"{path}: is missing. {REPAIR}") from None
+    if size != count * dtype.itemsize:
+        raise MoleculeError(f"{path}: has {size:,} bytes, not {count * dtype.itemsize:,}. {REPAIR}")
+    return np.asarray(np.memmap(path, dtype, "r")) if count else np.empty(0, dtype)
+
+
+@dataclass(frozen=True)
+class Shard:
+    """A sequence of documents. Files are mapped on first use, and a pickle holds only their path."""
+
+    stem: Path
+    dtype: str
+    token_count: int
+    document_count: int
+
+    @cached_property
+    def tokens(self) -> np.ndarray:
+        return map_file(self.file("bin"), DTYPES[self.dtype], self.token_count)
+
+    @cached_property
+    def index(self) -> np.ndarray:
+        return map_file(self.file("index"), INDEX, self.document_count)
+
+    def file(self, suffix: str) -> Path:
+        return Path(f"{self.stem}.{suffix}")
+
+    def span(self, document: int) -> slice:
+        document = range(len(self))[document]
+        return slice(int(self.index["end"][document - 1]) if document else 0, int(self.index["end"][document]))
+
+    def lengths(self) -> np.ndarray:
+        return np.diff(self.index["end"].astype(np.int64), prepend=0)
+
+    def __len__(self) -> int:
+        return self.document_count
+
+    def __getitem__(self, document: int) -> np.ndarray:
+        return self.tokens[self.span(document)]
+
+    def __reduce__(self) -> tuple[type["Shard"], tuple[Path, str, int, int]]:
+        return Shard, (self.stem, self.dtype, self.token_count, self.document_count)

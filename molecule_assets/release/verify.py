@@ -1,0 +1,63 @@
+"""Recheck every digest and count of a release."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from molecule_assets.release.ledger import read_drops
+from molecule_assets.release.manifest import SPLITS, ShardEntry
+from molecule_assets.release.reader import Release
+from molecule_assets.release.shard import Shard
+from molecule_assets.store.digests import damage
+from molecule_assets.store.releases import MANIFEST_FILE
+
+BLOCK_TOKENS = 1 << 20
+
+
+def verify_release(release: Release) -> list[str]:
+    """One line for each fault. None means that the release is whole."""
+    problems = [f"{name} {fault}" for name, fault in damage(release.path, release.contents.files).items()]
+    if release.path.parent.name == "releases" and release.path.name != release.id:
+        problems.append(f"{MANIFEST_FILE} does not match the digest in its folder's name")
+    if problems:
+        return problems
+    for domain, entry in release.contents.domains.items():
+        problems += ledger_problems(entry, release.path / f"{domain}.dropped.jsonl")
+        for split in SPLITS:
+            shard = release.documents(domain, split)
+            problems += list(size_problems(shard)) or id_problems(shard, release.vocab_size, release.eos_id)
+    return problems
+
+
+def ledger_problems(entry: ShardEntry, dropped: Path) -> Iterator[str]:
+    if entry.read != entry.kept + sum(entry.dropped.values()):
+        yield (
+            f"{dropped.name}: {entry.read:,} read, but {entry.kept:,} kept and {sum(entry.dropped.values()):,} dropped"
+        )
+    if entry.kept != entry.documents + entry.val_documents:
+        yield f"{dropped.name}: {entry.kept:,} kept, but {entry.documents + entry.val_documents:,} written"
+    if (listed := dict(Counter(drop.reason for drop in read_drops(dropped)))) != entry.dropped:
+        yield f"{dropped.name} lists {listed}, where the ledger has {entry.dropped}"
+
+
+def size_problems(shard: Shard) -> Iterator[str]:
+    lengths = shard.lengths()
+    if (lengths <= 0).any() or lengths.sum() != len(shard.tokens):
+        yield f"{shard.file('index').name} does not divide the {len(shard.tokens):,} tokens of its bin into documents"
+
+
+def id_problems(shard: Shard, vocab_size: int, eos_id: int | None) -> Iterator[str]:
+    """Read in blocks, not through the map, whose pages would all count as this process's memory."""
+    name, ends, start = shard.file("bin").name, shard.index["end"].astype(np.int64), 0
+    with shard.file("bin").open("rb") as file:
+        while len(block := np.fromfile(file, shard.tokens.dtype, BLOCK_TOKENS)):
+            if block.view(f"<u{block.itemsize}").max() >= vocab_size:  # a negative id is a huge unsigned one
+                yield f"{name} has an id outside the vocabulary of {vocab_size:,}"
+                return
+            first, last = np.searchsorted(ends, [start, start + len(block)], side="right")
+            if eos_id is not None and not np.array_equal(np.flatnonzero(block == eos_id), ends[first:last] - start - 1):
+                yield f"{name} does not have exactly one EOS at the end of each document"
+                return
+            start += len(block)

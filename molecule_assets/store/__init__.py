@@ -1,0 +1,1 @@
+"""The `build/` folder: immutable objects, small refs to them, and releases. It has no database."""

@@ -1,0 +1,138 @@
+"""Every write goes through here: fill a temporary folder, fsync, rename.
+
+Whatever stands under its final name is therefore whole, after a kill, a power cut or a full disk.
+"""
+
+import errno
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import xxhash
+
+from molecule_assets.store.digests import BLOCK_BYTES, FileDigest
+
+Data = bytes | bytearray | np.ndarray
+
+
+class DraftFile:
+    """A file being written, digested as it goes."""
+
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+        self._hasher = xxhash.xxh3_128()
+        self._size = 0
+
+    def write(self, data: Data) -> None:
+        view = (
+            np.ascontiguousarray(data).reshape(-1).view(np.uint8).data
+            if isinstance(data, np.ndarray)
+            else memoryview(data)
+        )
+        self._hasher.update(view)
+        self._size += len(view)
+        while view:
+            view = view[os.write(self._descriptor, view) :]
+
+    @property
+    def digest(self) -> FileDigest:
+        return FileDigest(self._size, self._hasher.hexdigest())
+
+
+class Draft:
+    """A temporary folder that takes its final name on `commit`."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.files: dict[str, FileDigest] = {}
+        self._folders = {path}
+
+    @contextmanager
+    def open(self, name: str) -> Iterator[DraftFile]:
+        descriptor = os.open(self._place(name), os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
+        try:
+            file = DraftFile(descriptor)
+            yield file
+            os.fsync(descriptor)
+            self.files[name] = file.digest
+        finally:
+            os.close(descriptor)
+
+    def write(self, name: str, data: Data) -> None:
+        with self.open(name) as file:
+            file.write(data)
+
+    def copy(self, name: str, source: Path) -> None:
+        with source.open("rb") as original, self.open(name) as file:
+            while block := original.read(BLOCK_BYTES):
+                file.write(block)
+
+    def link(self, name: str, source: Path) -> None:
+        """Share a finished file's bytes, or copy them where the file system has no hard links."""
+        try:
+            os.link(source, self._place(name))
+        except OSError as error:
+            if error.errno not in (errno.EPERM, errno.EXDEV, errno.EMLINK, errno.ENOTSUP, errno.ENOSYS):
+                raise
+            self.copy(name, source)
+
+    def commit(self, target: Path) -> None:
+        for folder in self._folders:
+            sync(folder)
+        move(self.path, target)
+
+    def _place(self, name: str) -> Path:
+        path = self.path / name
+        if path.parent not in self._folders:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            self._folders.add(path.parent)
+        return path
+
+
+@contextmanager
+def drafting(scratch: Path, prefix: str = "") -> Iterator[Draft]:
+    """A draft inside `scratch`, which must be on its target's file system. Uncommitted, it is removed."""
+    path = scratch / f"{prefix}{uuid.uuid4().hex}"
+    path.mkdir(parents=True)
+    try:
+        yield Draft(path)
+    finally:
+        shutil.rmtree(path, ignore_errors=True)
+
+
+def replace_file(scratch: Path, target: Path, data: bytes) -> None:
+    with drafting(scratch) as draft:
+        draft.write("file", data)
+        move(draft.path / "file", target)
+
+
+def replace_symlink(scratch: Path, link: Path, destination: str) -> None:
+    with drafting(scratch) as draft:
+        os.symlink(destination, draft.path / "link")
+        move(draft.path / "link", link)
+
+
+def remove_folder(scratch: Path, folder: Path) -> None:
+    """Rename first, so that a crash never leaves half a folder under its real name."""
+    with drafting(scratch) as draft:
+        os.rename(folder, draft.path / "removed")
+
+
+def move(source: Path, target: Path) -> None:
+    if not target.parent.is_dir():
+        target.parent.mkdir(parents=True, exist_ok=True)
+        sync(target.parent.parent)
+    os.rename(source, target)
+    sync(target.parent)
+
+
+def sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

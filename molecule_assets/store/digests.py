@@ -1,0 +1,57 @@
+"""128-bit digests of bytes, of files, and of what a step depends on."""
+
+from pathlib import Path
+
+import msgspec
+import xxhash
+
+from molecule_assets.recipe import without_defaults
+
+BLOCK_BYTES = 1 << 20
+
+
+class FileDigest(msgspec.Struct, frozen=True, gc=False):
+    bytes: int
+    xxh128: str
+
+
+def digest_bytes(data: bytes | memoryview) -> str:
+    return xxhash.xxh3_128_hexdigest(data)
+
+
+def digest_file(path: Path, size: int | None = None) -> FileDigest:
+    """The digest of a file, or of its first `size` bytes."""
+    hasher, total = xxhash.xxh3_128(), 0
+    with path.open("rb", buffering=0) as file:
+        while block := file.read(BLOCK_BYTES if size is None else min(BLOCK_BYTES, size - total)):
+            hasher.update(block)
+            total += len(block)
+    return FileDigest(total, hasher.hexdigest())
+
+
+def key_of(*parts: object) -> str:
+    """A step's identity: its name and version, the settings it reads, and its inputs' content.
+
+    Never pass a time or a number of workers. Raise the version whenever a step's output changes.
+    """
+    return digest_bytes(msgspec.json.encode(without_defaults(parts)))
+
+
+def damage(folder: Path, files: dict[str, FileDigest], *, sealed_by: str | None = None) -> dict[str, str]:
+    """What is wrong with each of `files` that is not as recorded.
+
+    `sealed_by` names the file that was written last. Files no newer than it are then checked by size alone,
+    which is quick and finds everything but decay of the disk.
+    """
+    sealed = (folder / sealed_by).stat().st_mtime_ns if sealed_by else -1
+    found = {}
+    for name, expected in files.items():
+        try:
+            stat = (folder / name).stat()
+            if stat.st_size != expected.bytes:
+                found[name] = f"has {stat.st_size:,} bytes, not {expected.bytes:,}"
+            elif stat.st_mtime_ns > sealed and digest_file(folder / name) != expected:
+                found[name] = "does not match its digest"
+        except FileNotFoundError:
+            found[name] = "is missing"
+    return found

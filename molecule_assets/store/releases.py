@@ -1,0 +1,73 @@
+"""Which releases a store holds: their order, their pins, and which one is current."""
+
+import os
+import time
+from pathlib import Path
+
+import msgspec
+
+from molecule_assets.errors import MoleculeError
+from molecule_assets.store.atomic import replace_file, replace_symlink
+from molecule_assets.store.objects import Store
+
+MANIFEST_FILE = "manifest.json"
+
+
+def release_path(store: Store, release: str) -> Path:
+    return store.root / "releases" / release
+
+
+def current_release(store: Store) -> str | None:
+    link = store.root / "current"
+    return Path(os.readlink(link)).name if link.is_symlink() else None
+
+
+def publication_times(store: Store) -> dict[str, float]:
+    """When each release last became current, oldest first. Times stay out of releases, which they would make differ."""
+    try:
+        known = msgspec.json.decode((store.root / "history.json").read_bytes(), type=dict[str, float])
+    except (FileNotFoundError, msgspec.DecodeError):
+        known = {}
+    present = {path.name: path.stat().st_mtime for path in (store.root / "releases").glob("[!.]*") if path.is_dir()}
+    return {name: present[name] for name in sorted(present.keys() - known.keys(), key=present.__getitem__)} | {
+        name: when for name, when in known.items() if name in present
+    }
+
+
+def make_current(store: Store, release: str) -> None:
+    if current_release(store) == release:
+        return
+    link = store.root / "current"
+    if link.is_dir() and not link.is_symlink():
+        raise MoleculeError(
+            f"{link}: is a folder, where a link belongs; a copy of the store may have made it one. Move it away."
+        )
+    history = publication_times(store)
+    history.pop(release, None)
+    replace_file(store.scratch, store.root / "history.json", msgspec.json.encode(history | {release: time.time()}))
+    replace_symlink(store.scratch, link, f"releases/{release}")
+
+
+def find_release(store: Store, wanted: str | None) -> str:
+    """The release whose id starts with `wanted`; the current one for None or "current"."""
+    if wanted in (None, "current"):
+        if current := current_release(store):
+            return current
+        raise MoleculeError(f"{store.root.parent}: has no release yet. Run: molecule-assets build")
+    known = list(publication_times(store))
+    matches = [release for release in known if wanted and release.startswith(wanted)]
+    if len(matches) != 1:
+        problem = "several releases start with" if matches else "there is no release"
+        raise MoleculeError(f'{store.root}: {problem} "{wanted}". Its releases are: {", ".join(known) or "none"}.')
+    return matches[0]
+
+
+def pinned_releases(store: Store) -> set[str]:
+    return {path.name for path in (store.root / "pins").glob("*")}
+
+
+def set_pin(store: Store, release: str, pinned: bool) -> None:
+    if pinned:
+        replace_file(store.scratch, store.root / "pins" / release, b"")
+    else:
+        (store.root / "pins" / release).unlink(missing_ok=True)

@@ -1,0 +1,81 @@
+"""Digests of source files, remembered so that an unchanged file is not read again."""
+
+import stat
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+import msgspec
+
+from molecule_assets.errors import MoleculeError
+from molecule_assets.store.atomic import replace_file
+from molecule_assets.store.digests import FileDigest, digest_file
+from molecule_assets.store.objects import Store
+
+# Some file systems keep times this coarsely, so a file this fresh could change again without its stamp changing.
+CLOCK_TICK_NS = 2_000_000_000
+MISSING = "missing"
+
+Stamp = tuple[int, int, int, int]  # size, mtime, ctime, inode
+
+
+class Snapshot(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """A file as it was at one moment. Readers stop at its size, whatever has been appended since."""
+
+    stamp: Stamp
+    digest: FileDigest
+    settled: bool  # whether an equal stamp proves equal content
+
+
+def stamp_of(path: Path) -> Stamp:
+    found = path.stat()
+    if not stat.S_ISREG(found.st_mode):
+        raise MoleculeError(f"{path}: is not a regular file. Save its content as one, or move it away.")
+    return found.st_size, found.st_mtime_ns, found.st_ctime_ns, found.st_ino
+
+
+def still_holds(path: Path, snapshot: Snapshot) -> bool:
+    """Whether all that was read since the snapshot is the content it describes. Appending is harmless."""
+    stamp = stamp_of(path)
+    if stamp == snapshot.stamp and snapshot.settled:
+        return True
+    unchanged_or_longer = stamp == snapshot.stamp or stamp[0] > snapshot.stamp[0]
+    return unchanged_or_longer and digest_file(path, snapshot.digest.bytes) == snapshot.digest
+
+
+class Snapshots:
+    def __init__(self, store: Store, *, rehash: bool = False) -> None:
+        self._store = store
+        self._file = store.root / "snapshots.json"
+        self._taken: dict[str, Snapshot] = {}
+        self._saved: dict[str, Snapshot] = {}
+        if not rehash:
+            self.refreshed()
+
+    def refreshed(self) -> Self:
+        """Take in what builds have saved."""
+        with suppress(FileNotFoundError, msgspec.DecodeError):
+            self._saved = msgspec.json.decode(self._file.read_bytes(), type=dict[str, Snapshot])
+        return self
+
+    def take(self, path: Path) -> Snapshot:
+        now, stamp = time.time_ns(), stamp_of(path)
+        earlier = (self._saved.get(str(path)), self._taken.get(str(path)))
+        known = next((one for one in earlier if one and one.stamp == stamp and one.settled), None)
+        if known is None:
+            known = Snapshot(stamp, digest_file(path, stamp[0]), settled=now - stamp[2] > CLOCK_TICK_NS)
+        self._taken[str(path)] = known
+        return known
+
+    def digest_or_missing(self, path: Path) -> str:
+        try:
+            return self.take(path).digest.xxh128
+        except (OSError, MoleculeError):
+            return MISSING
+
+    def save(self) -> None:
+        untouched = {path: known for path, known in self._saved.items() if path in self._taken or Path(path).exists()}
+        if (merged := untouched | self._taken) != self._saved:
+            replace_file(self._store.scratch, self._file, msgspec.json.encode(merged))
+            self._saved = merged
