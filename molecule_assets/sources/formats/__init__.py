@@ -1,0 +1,40 @@
+"""File formats. Each is a function from an open file to numbered values, and one line in `FORMATS`."""
+
+from collections.abc import Callable, Generator, Iterator
+from pathlib import Path
+from typing import IO
+
+from molecule_assets.recipe import Format, SourceSettings
+from molecule_assets.sources.formats.columnar import read_arrow, read_parquet
+from molecule_assets.sources.formats.delimited import read_csv, read_tsv
+from molecule_assets.sources.formats.json_lines import read_json_lines
+from molecule_assets.sources.formats.json_tree import read_json
+from molecule_assets.sources.formats.text import read_document, read_text
+from molecule_assets.sources.layout import Layout
+from molecule_assets.sources.streams import as_utf8, open_bytes
+
+# A reader yields (line, value). The value is a parsed record of any shape, a text, or a Drop.
+Reader = Callable[[IO[bytes], SourceSettings], Iterator[tuple[int, object]]]
+
+
+FORMATS: dict[Format, Reader] = {
+    "jsonl": read_json_lines,
+    "json": read_json,
+    "csv": read_csv,
+    "tsv": read_tsv,
+    "parquet": read_parquet,
+    "arrow": read_arrow,
+    "text": read_text,
+    "document": read_document,
+}
+
+
+def read_values(path: Path, size: int, layout: Layout, settings: SourceSettings) -> Generator[tuple[int, object]]:
+    """Stream the first `size` bytes of a file."""
+    read = FORMATS[layout.format]
+    if layout.encoding is None and layout.compression is None:
+        with path.open("rb") as file:  # columnar formats seek
+            yield from read(file, settings)
+    else:
+        with open_bytes(path, size, layout.compression) as stream:
+            yield from read(as_utf8(stream, layout.encoding, layout.line_end) if layout.encoding else stream, settings)

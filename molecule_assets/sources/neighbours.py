@@ -1,0 +1,36 @@
+"""Find the batch requests and results in a folder, whether or not a domain lists them."""
+
+from contextlib import closing
+from itertools import islice
+from pathlib import Path
+
+from molecule_assets.recipe import SourceSettings
+from molecule_assets.records import BatchRequest, BatchResult
+from molecule_assets.sources.discover import is_ignored
+from molecule_assets.sources.formats import read_values
+from molecule_assets.sources.layout import detect_layout
+from molecule_assets.sources.limits import UnreadableFile
+from molecule_assets.sources.shapes import to_record
+
+FIRST_RECORDS = 20
+
+
+def batch_files_in(folder: Path) -> list[Path]:
+    return [
+        path for path in sorted(folder.iterdir()) if path.is_file() and not is_ignored(path.name) and _is_batch(path)
+    ]
+
+
+def _is_batch(path: Path) -> bool:
+    settings, size = SourceSettings(str(path)), path.stat().st_size
+    try:
+        layout = detect_layout(path, size, settings)
+        if layout.format not in ("json", "jsonl"):
+            return False
+        with closing(read_values(path, size, layout, settings)) as values:
+            return any(
+                isinstance(to_record(value, None)[1], BatchRequest | BatchResult)
+                for _, value in islice(values, FIRST_RECORDS)
+            )
+    except UnreadableFile:
+        return False

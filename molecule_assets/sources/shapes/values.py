@@ -1,0 +1,121 @@
+"""The parts that every shape is made of: keys, texts and an assistant's answer."""
+
+import json
+import math
+from collections.abc import Mapping
+from decimal import Decimal
+from functools import lru_cache
+
+from molecule_assets.records import Drop, ToolCall, Turn
+from molecule_assets.sources.limits import BAD_ENCODING
+
+Row = Mapping[str, object]
+
+
+class Dropped(Exception):
+    """Raised from anywhere inside a shape to drop the record."""
+
+    def __init__(self, reason: str, detail: str) -> None:
+        self.drop = Drop(reason, detail)
+
+
+def clean_key(key: str) -> str:
+    return key.strip().strip("\ufeff\u200b").strip().lower()
+
+
+@lru_cache(maxsize=1024)
+def _are_clean(keys: tuple[str, ...]) -> bool:
+    return all(key == clean_key(key) for key in keys)
+
+
+def as_row(value: object, what: str) -> Row:
+    """An object, with its keys trimmed and in lower case. A key already so written wins a clash."""
+    if not isinstance(value, dict):
+        raise Dropped("bad_record", f"{what} is {kind_of(value)}, not an object")
+    if _are_clean(tuple(value)):
+        return value
+    cleaned = {clean_key(key): item for key, item in value.items()}
+    return cleaned | {key: item for key, item in value.items() if key in cleaned and item is not None}
+
+
+def as_list(value: object, what: str) -> list[object]:
+    """A list, which a CSV cell or a Parquet column may hold as JSON text."""
+    value = from_json_text(value)
+    if not isinstance(value, list):
+        raise Dropped("bad_record", f"{what} is {kind_of(value)}, not a list")
+    return value
+
+
+def from_json_text(value: object) -> object:
+    try:
+        return json.loads(value) if isinstance(value, str) else value
+    except (ValueError, RecursionError):
+        return value
+
+
+def to_json_text(value: object) -> str:
+    """One spelling for equal JSON, whether it came as text or as an object."""
+    return json.dumps(from_json_text(value), ensure_ascii=False, default=str)
+
+
+def as_text(value: object, what: str) -> str:
+    """Text exactly as written. A number is spelled out, and null is empty, never the word None."""
+    if isinstance(value, str):
+        return value
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return ""
+    if isinstance(value, bool):
+        return json.dumps(value)
+    if isinstance(value, int | float | Decimal):
+        return str(value)
+    if isinstance(value, bytes):
+        try:
+            return value.decode()
+        except UnicodeDecodeError:
+            raise Dropped(BAD_ENCODING.reason, f"{what} holds bytes that are not UTF-8 text") from None
+    raise Dropped("bad_record", f"{what} is {kind_of(value)}, not text")
+
+
+def kind_of(value: object) -> str:
+    kinds = {dict: "an object", list: "a list", str: "text", bool: "true or false", int: "a number", float: "a number"}
+    return (
+        "null" if value is None else next((name for kind, name in kinds.items() if isinstance(value, kind)), "not JSON")
+    )
+
+
+def is_blank(text: str) -> bool:
+    return not text or text.isspace()
+
+
+def first_filled(row: Row, keys: tuple[str, ...]) -> str | None:
+    """The first of `keys` that has a value. Tables with mixed shapes leave the others null."""
+    for key in keys:
+        if row.get(key) not in (None, "", []):
+            return key
+    return None
+
+
+def reasoning_of(row: Row) -> str | None:
+    key = first_filled(row, ("reasoning_content", "reasoning", "thinking"))
+    return as_text(row[key], key) if key else None
+
+
+def answer_turn(
+    content: str, reasoning: str | None = None, calls: tuple[ToolCall, ...] = (), train: bool = True
+) -> Turn:
+    """An assistant's turn, with inline reasoning taken out. Its opening tag may have stayed in the prompt."""
+    if "think>" in content:
+        thought, closed, answer = content.partition("</think>")
+        before, opened, inside = thought.partition("<think>")
+        is_opened = bool(opened) and is_blank(before)
+        if is_opened and not closed:
+            raise Dropped("truncated", "the reasoning has no closing </think>")
+        inline = before + inside
+        is_quoted = thought.endswith("`") and answer.startswith("`")
+        if (
+            closed
+            and (is_opened or not (opened or is_quoted))
+            and (reasoning is None or reasoning.strip() == inline.strip())
+        ):
+            content, reasoning = answer, inline
+    return Turn("assistant", content, reasoning, calls, train)

@@ -1,0 +1,109 @@
+"""Open a file as a stream: cut at its snapshot's size, decompressed, and recoded to UTF-8."""
+
+import bz2
+import codecs
+import gzip
+import io
+import lzma
+import re
+import sys
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from molecule_assets.sources.limits import MAX_RECORD_BYTES, UnreadableFile, require_skippable
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+BLOCK_BYTES = 1 << 18
+COMPRESSIONS: dict[str, tuple[bytes, Callable[..., Any]]] = {
+    "gzip": (rb"\x1f\x8b", gzip.open),
+    "zstd": (rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18", zstd.open),
+    "bz2": (rb"BZh[1-9](1AY&SY|\x17rE8P)", bz2.open),
+    "xz": (rb"\xfd7zXZ\x00", lzma.open),
+}
+COMPRESSED_SUFFIXES = {".gz", ".gzip", ".zst", ".zstd", ".bz2", ".xz"}
+
+# Bytes that do not decode become a lone surrogate, which stays invalid in UTF-8: only their record is dropped.
+codecs.register_error("molecule-invalid", lambda error: ("\udcff", getattr(error, "end")))  # noqa: B009
+
+
+class _BlockStream(io.RawIOBase):
+    def __init__(self, blocks: Iterator[bytes]) -> None:
+        self._blocks = filter(None, blocks)
+        self._rest = memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        self._rest = self._rest or memoryview(next(self._blocks, b""))
+        size = min(len(buffer), len(self._rest))
+        buffer[:size], self._rest = self._rest[:size], self._rest[size:]
+        return size
+
+
+def _stream(blocks: Iterator[bytes]) -> IO[bytes]:
+    return io.BufferedReader(_BlockStream(blocks), BLOCK_BYTES)
+
+
+def detect_compression(path: Path) -> str | None:
+    with path.open("rb") as file:
+        start = file.read(10)
+    return next((name for name, (magic, _) in COMPRESSIONS.items() if re.match(magic, start)), None)
+
+
+@contextmanager
+def open_bytes(path: Path, size: int, compression: str | None) -> Iterator[IO[bytes]]:
+    with path.open("rb", buffering=0) as file:
+        stream = _stream(iter(lambda: file.read(min(BLOCK_BYTES, size - file.tell())), b""))
+        yield _stream(_decompress(stream, compression)) if compression else stream
+
+
+def _decompress(stream: IO[bytes], compression: str) -> Iterator[bytes]:
+    try:
+        with COMPRESSIONS[compression][1](stream) as file:
+            yield from iter(lambda: file.read(BLOCK_BYTES), b"")
+    except (EOFError, OSError, zlib.error, lzma.LZMAError, zstd.ZstdError) as error:
+        raise UnreadableFile(
+            f"this {compression} archive is cut short or damaged ({error}). Copy or download it again."
+        ) from None
+
+
+def as_utf8(stream: IO[bytes], encoding: str, line_end: str) -> IO[bytes]:
+    """The stream in UTF-8, without a byte order mark, and with LF line ends."""
+
+    def recoded() -> Iterator[bytes]:
+        decoder = codecs.getincrementaldecoder(encoding)("molecule-invalid")
+        while block := stream.read(BLOCK_BYTES):
+            yield block if encoding == "utf-8" else decoder.decode(block).encode(errors="surrogatepass")
+        yield decoder.decode(b"", final=True).encode(errors="surrogatepass")
+
+    def normalised() -> Iterator[bytes]:
+        held = b""  # a CR whose LF may open the next block
+        for number, block in enumerate(recoded()):
+            block = held + (block if number else block.removeprefix(codecs.BOM_UTF8))
+            block, held = (block[:-1], b"\r") if block.endswith(b"\r") else (block, b"")
+            yield block.replace(b"\r\n", b"\n").replace(line_end.encode(), b"\n") if b"\r" in block else block
+        yield held.replace(line_end.encode(), b"\n")
+
+    return _stream(normalised())
+
+
+def bounded_lines(stream: IO[bytes]) -> Iterator[bytes | None]:
+    """Each line with its line end, or None for one over the size limit, which is never held whole."""
+    while line := stream.readline(MAX_RECORD_BYTES + 1):
+        if len(line) <= MAX_RECORD_BYTES or line.endswith(b"\n"):
+            yield line
+            continue
+        skipped = len(line)
+        while line and not line.endswith(b"\n"):
+            line = stream.readline(BLOCK_BYTES)
+            skipped += len(line)
+            require_skippable(skipped)
+        yield None
