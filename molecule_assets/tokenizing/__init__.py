@@ -1,0 +1,1 @@
+"""Tokenizers: training them, adopting existing ones, and encoding with them."""

@@ -1,0 +1,56 @@
+"""A tokenizer with what `AutoTokenizer.from_pretrained` needs to know about it."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from tokenizers import Tokenizer
+
+from molecule_assets.errors import MoleculeError
+
+TOKENIZER_FILE = "tokenizer.json"
+CONFIG_FILE = "tokenizer_config.json"
+
+
+@dataclass(frozen=True)
+class Bundle:
+    tokenizer: Tokenizer
+    roles: dict[str, str]  # such as eos_token: "[EOS]"
+    chat_template: str | None = None
+
+    @classmethod
+    def load(cls, folder: Path) -> "Bundle":
+        """Read back what `files` wrote."""
+        config = json.loads((folder / CONFIG_FILE).read_bytes())
+        roles = {role: token for role, token in config.items() if role.endswith("_token")}
+        return cls(parse_tokenizer(folder / TOKENIZER_FILE), roles, config.get("chat_template"))
+
+    @property
+    def vocab_size(self) -> int:
+        return max(self.tokenizer.get_vocab().values()) + 1
+
+    def id_of(self, role: str) -> int | None:
+        return self.tokenizer.token_to_id(self.roles[role]) if role in self.roles else None
+
+    def files(self) -> dict[str, bytes]:
+        # The generic class reads tokenizer.json as it stands. A model's own class may rebuild it differently.
+        config = {
+            "tokenizer_class": "PreTrainedTokenizerFast",
+            "clean_up_tokenization_spaces": False,
+            "model_input_names": ["input_ids", "attention_mask"],
+            **self.roles,
+            **({"chat_template": self.chat_template} if self.chat_template else {}),
+        }
+        return {
+            TOKENIZER_FILE: self.tokenizer.to_str().encode(),
+            CONFIG_FILE: json.dumps(config, indent=2, ensure_ascii=False).encode() + b"\n",
+        }
+
+
+def parse_tokenizer(path: Path) -> Tokenizer:
+    try:
+        return Tokenizer.from_str(path.read_text("utf-8-sig"))
+    except Exception as error:  # noqa: BLE001 - tokenizers raises nothing more specific
+        raise MoleculeError(
+            f"{path}: cannot be loaded as a tokenizer ({error}). Give a tokenizer.json, as save_pretrained writes it."
+        ) from None

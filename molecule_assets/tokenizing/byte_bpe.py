@@ -1,0 +1,54 @@
+"""Train a byte-level BPE with rustbpe, and express it as a `tokenizers` pipeline."""
+
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+
+import rustbpe
+from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers
+
+from molecule_assets.errors import MoleculeError
+
+# Qwen2's pattern. It must stay a stock one: fastokens has a fast path only for those.
+SPLIT_PATTERN = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
+# Byte-level vocabularies spell each unprintable byte as a character from U+0100 up.
+_UNPRINTABLE = [*range(0x21), *range(0x7F, 0xA1), 0xAD]
+BYTE_SPELLING = {byte: 0x100 + number for number, byte in enumerate(_UNPRINTABLE)}
+
+
+def train_byte_bpe(texts: Iterable[str], vocab_size: int, special: Sequence[str]) -> Tokenizer:
+    if vocab_size < (least := 256 + len(special)):
+        raise MoleculeError(
+            f"molecule.toml: tokenizer.vocab_size is {vocab_size}, too small for 256 bytes and "
+            f"{len(special)} special tokens. Set it to at least {least}."
+        )
+    trainer = rustbpe.Tokenizer()
+    trainer.train_from_iterator(iter(texts), vocab_size - len(special), buffer_size=1024, pattern=SPLIT_PATTERN)
+    ranked = sorted(trainer.get_mergeable_ranks(), key=lambda entry: entry[1])
+    pieces = list(dict.fromkeys(bytes(piece).decode("latin-1").translate(BYTE_SPELLING) for piece, _ in ranked))
+    ranks = {piece: rank for rank, piece in enumerate(pieces)}
+    merges = [merge for piece in pieces[256:] if (merge := _last_merge(piece, ranks))]
+
+    vocabulary = {token: number for number, token in enumerate(dict.fromkeys([*special, *pieces]))}
+    tokenizer = Tokenizer(models.BPE(vocabulary, merges))
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
+        [
+            pre_tokenizers.Split(Regex(SPLIT_PATTERN), "isolated"),
+            pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False),
+        ]
+    )
+    tokenizer.decoder = decoders.ByteLevel()
+    tokenizer.add_special_tokens(list(special))
+    return tokenizer
+
+
+def _last_merge(piece: str, ranks: dict[str, int]) -> tuple[str, str] | None:
+    """rustbpe gives only ranks. Replaying the earlier merges on a piece leaves the two parts that made it."""
+    parts = list(piece)
+    while len(parts) > 2:
+        rank, at = min((ranks.get(left + right, len(ranks)), at) for at, (left, right) in enumerate(pairwise(parts)))
+        if rank >= ranks[piece]:
+            return None
+        parts[at : at + 2] = [parts[at] + parts[at + 1]]
+    return parts[0], parts[1]

@@ -1,0 +1,87 @@
+"""Adopt a tokenizer that already exists."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+
+from tokenizers import AddedToken, Tokenizer
+
+from molecule_assets.errors import MoleculeError
+from molecule_assets.tokenizing.bundle import CONFIG_FILE, TOKENIZER_FILE, Bundle, parse_tokenizer
+from molecule_assets.tokenizing.special import ROLES
+
+TEMPLATE_FILE = "chat_template.jinja"
+COMPANIONS = ("config.json", "special_tokens_map.json", CONFIG_FILE, TEMPLATE_FILE)  # later ones win
+USUAL_SPELLINGS = {"eos_token": ("[EOS]", "<|endoftext|>", "</s>", "<eos>"), "pad_token": ("[PAD]", "<pad>")}
+
+
+def tokenizer_files(path: Path) -> list[Path]:
+    """The files that make up the tokenizer at `path`, its tokenizer.json first."""
+    main = path / TOKENIZER_FILE if path.is_dir() else path
+    if not main.is_file():
+        raise MoleculeError(
+            f"{main}: no such file. Correct the tokenizer's path in molecule.toml, "
+            "or write the file with AutoTokenizer.from_pretrained(...).save_pretrained(...)."
+        )
+    companions = [main.parent / name for name in COMPANIONS] if main.name == TOKENIZER_FILE else []
+    return [main, *(file for file in companions if file.is_file())]
+
+
+def adopt(files: list[Path], eos: str | None) -> Bundle:
+    """The tokenizer as it is, except that it never truncates, pads, or draws merges at random."""
+    tokenizer = parse_tokenizer(files[0])
+    tokenizer.no_truncation()
+    tokenizer.no_padding()
+    if getattr(tokenizer.model, "dropout", None):
+        tokenizer.model.dropout = None
+
+    roles: dict[str, str] = {}
+    template = None
+    for file in files[1:]:
+        config = {"chat_template": file.read_text("utf-8")} if file.name == TEMPLATE_FILE else _read_config(file)
+        roles |= {role: token for role in ROLES if (token := _token_for(role, config, tokenizer))}
+        template = _default_template(config.get("chat_template")) or template
+    added = {token.content for token in tokenizer.get_added_tokens_decoder().values()}
+    for role, spellings in USUAL_SPELLINGS.items():
+        if len(found := added.intersection(spellings)) == 1:
+            roles.setdefault(role, found.pop())
+    if eos:
+        if tokenizer.token_to_id(eos) is None:
+            raise MoleculeError(
+                f'molecule.toml: tokenizer.eos is "{eos}", which is not a token of {files[0]}. Correct it.'
+            )
+        roles["eos_token"] = eos
+    if "eos_token" not in roles:
+        raise MoleculeError(
+            f"{files[0]}: nothing says which token ends a document. Set eos under [tokenizer] in molecule.toml. "
+            f"Its special tokens are: {', '.join(sorted(added)[:12]) or 'none'}."
+        )
+    special = {token.content for token in tokenizer.get_added_tokens_decoder().values() if token.special}
+    tokenizer.add_special_tokens(
+        [AddedToken(token, normalized=False) for token in roles.values() if token not in special]
+    )
+    return Bundle(tokenizer, roles, template)
+
+
+def _read_config(path: Path) -> dict[str, object]:
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (ValueError, TypeError) as error:
+        raise MoleculeError(
+            f"{path}: not a valid JSON object ({error}). Correct it, or save the tokenizer again."
+        ) from None
+
+
+def _token_for(role: str, config: Mapping[str, object], tokenizer: Tokenizer) -> str | None:
+    token, number = config.get(role), config.get(f"{role}_id")
+    if isinstance(token, dict):
+        token = token.get("content")
+    if token is None and isinstance(number, int) and number >= 0:
+        token = tokenizer.id_to_token(number)
+    return token if isinstance(token, str) and tokenizer.token_to_id(token) is not None else None
+
+
+def _default_template(value: object) -> str | None:
+    if isinstance(value, list):
+        value = next((entry["template"] for entry in value if entry.get("name") == "default"), None)
+    return value if isinstance(value, str) else None
