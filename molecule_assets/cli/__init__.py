@@ -1,0 +1,29 @@
+"""`molecule-assets COMMAND [PROJECT]`. Each command's module is imported only when it runs."""
+
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from molecule_assets.cli.arguments import parser
+from molecule_assets.cli.terminal import say
+from molecule_assets.errors import MoleculeError, describe_os_error
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = parser().parse_args(argv)
+    module, function = arguments.handler.split(":")
+    try:
+        getattr(import_module(f"molecule_assets.cli.{module}"), function)(arguments)
+    except MoleculeError as error:
+        say(f"error: {error}", file=sys.stderr)
+        return 1
+    except BrokenPipeError:  # the reader, such as head, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        say(f"error: {describe_os_error(error)}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        say("Interrupted. The current release is whole, and finished work is kept.", file=sys.stderr)
+        return 130
+    return 0

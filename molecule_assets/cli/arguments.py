@@ -1,0 +1,55 @@
+"""Every command and flag. They are public: add to them, but never rename one."""
+
+import os
+from argparse import ArgumentParser, ArgumentTypeError
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise ArgumentTypeError(f"{text} is not a whole number above 0")
+    return int(text)
+
+
+def parser() -> ArgumentParser:
+    top = ArgumentParser(prog="molecule-assets", description="Corpora and teacher output to training-ready tokens.")
+    commands = top.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(name: str, handler: str, summary: str, *, reads_release: bool = False) -> ArgumentParser:
+        sub = commands.add_parser(
+            name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.", allow_abbrev=False
+        )
+        sub.set_defaults(handler=handler)
+        what = "the project's folder, or a release's" if reads_release else "the project's folder"
+        default = os.environ.get("MOLECULE_PROJECT") or "."
+        sub.add_argument("project", nargs="?", default=default, metavar="PROJECT", help=f"{what} (default: {default})")
+        if reads_release:
+            sub.add_argument("--release", metavar="ID", help="a release's id, or its start (default: the current one)")
+        return sub
+
+    init = command("init", "init:init", "write a commented recipe and the data folders")
+    init.add_argument("--sample", action="store_true", help="add the starter corpus")
+
+    build = command("build", "build:build", "rebuild what has changed, and release it")
+    build.add_argument("--workers", type=positive, metavar="N", help="worker processes (default: one for each core)")
+    build.add_argument("--retrain-tokenizer", action="store_true", help="train a new tokenizer, which changes the ids")
+    build.add_argument("--repair", action="store_true", help="rehash everything, and rebuild what is damaged")
+
+    ui = command("ui", "ui:ui", "serve the Dagster UI and daemon on 127.0.0.1")
+    ui.add_argument("--port", type=positive, default=3000, help="(default: 3000)")
+
+    command("verify", "upkeep:verify", "recheck every digest and count of a release", reads_release=True)
+
+    pin = command("pin", "upkeep:pin", "keep a release whatever gc is told")
+    pin.add_argument("--release", metavar="ID", help="a release's id, or its start (default: the current one)")
+    pin.add_argument("--remove", action="store_true", help="unpin it")
+
+    gc = command("gc", "upkeep:gc", "free what nothing needs")
+    gc.add_argument("--keep", type=positive, metavar="N", help="releases to keep (default: the recipe's keep_releases)")
+    gc.add_argument("--dry-run", action="store_true", help="say what would go, and remove nothing")
+
+    show = command("show", "show:show", "look inside a release", reads_release=True)
+    show.add_argument("--domain", help="show this domain's files, drops and first documents")
+    show.add_argument("--split", choices=("train", "val"), default="train")
+    show.add_argument("--limit", type=positive, default=3, metavar="N", help="how many documents (default: 3)")
+    show.add_argument("--json", action="store_true", help="print JSON")
+    return top

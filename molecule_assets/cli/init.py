@@ -1,0 +1,41 @@
+"""`init`: a new project. It never overwrites a file."""
+
+import shutil
+from argparse import Namespace
+from pathlib import Path
+
+from molecule_assets.cli.terminal import say
+from molecule_assets.errors import MoleculeError
+from molecule_assets.recipe import RECIPE_FILE, load_project
+
+PACKAGE = Path(__file__).parent.parent
+# A wheel carries the repository's own project as starter/. In a checkout it is the root itself.
+STARTER = PACKAGE / "starter" if (PACKAGE / "starter").is_dir() else PACKAGE.parent
+
+
+def init(arguments: Namespace) -> None:
+    root = Path(arguments.project).expanduser()
+    files = {name: STARTER / name for name in ("workspace.yaml", "dagster.yaml")}
+    files[RECIPE_FILE] = STARTER / RECIPE_FILE if arguments.sample else Path(__file__).with_name("recipe_template.toml")
+    if arguments.sample:
+        if any(path.is_file() for path in (root / "data").rglob("*")):
+            raise MoleculeError(
+                f"{root / 'data'}: already holds files, and the sample would mix with them. Choose a new folder."
+            )
+        files |= {
+            str(path.relative_to(STARTER)): path for path in sorted((STARTER / "data").rglob("*")) if path.is_file()
+        }
+    for name, original in files.items():
+        if (root / name).exists():
+            say(f"Kept the existing {root / name}.")
+        else:
+            (root / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(original, root / name)
+    for domain in load_project(root).domains:
+        (root / "data" / "raw" / domain).mkdir(parents=True, exist_ok=True)
+    first = (
+        ""
+        if arguments.sample
+        else "Put text under data/raw/<domain>/ and teacher output in data/teacher_<domain>.jsonl.\n"
+    )
+    say(f"Created a project in {root.resolve()}.\n{first}Next: molecule-assets build {root}")

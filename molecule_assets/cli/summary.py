@@ -1,0 +1,42 @@
+"""The tables that describe a release."""
+
+from collections.abc import Sequence
+
+from molecule_assets.cli.terminal import counts, table
+from molecule_assets.release.manifest import SourceEntry
+from molecule_assets.release.reader import Release
+from molecule_assets.sources.layout import describe_format
+
+MOST_FILES = 12
+
+
+def domains_table(release: Release) -> str:
+    entries = release.contents.domains
+    numbers = [[d.read, d.kept, d.read - d.kept, d.tokens, d.val_tokens] for d in entries.values()]
+    rows: list[list[object]] = [
+        [name, *own, counts(d.dropped)] for (name, d), own in zip(entries.items(), numbers, strict=True)
+    ]
+    rows.append(["total", *map(sum, zip(*numbers, strict=True)), ""])
+    return table(["domain", "read", "kept", "dropped", "tokens", "val tokens", "why dropped"], rows)
+
+
+def files_table(sources: Sequence[SourceEntry]) -> str:
+    """One row for each file or, when they are many, for each way in which files were read."""
+    groups: dict[tuple[str, ...], list[SourceEntry]] = {}
+    for source in sources:
+        how = (describe_format(source.format, source.compression, source.encoding), ", ".join(source.shapes))
+        groups.setdefault((*how, source.file if len(sources) <= MOST_FILES else ""), []).append(source)
+    rows = [
+        [
+            files[0].file + (f" and {len(files) - 1:,} more" if files[1:] else ""),
+            sum(file.read for file in files),
+            *how[:2],
+        ]
+        for how, files in groups.items()
+    ]
+    return table(["file", "records", "format", "shapes"], rows)
+
+
+def headline(release: Release) -> str:
+    tokenizer = release.contents.tokenizer
+    return f"Release {release.id}: {release.dtype} ids, {tokenizer.origin} tokenizer of {tokenizer.vocab_size:,}"

@@ -1,0 +1,59 @@
+"""`verify`, `pin` and `gc`."""
+
+import sys
+from argparse import Namespace
+from functools import partial
+
+from molecule_assets.cli.terminal import say, size
+from molecule_assets.errors import MoleculeError
+from molecule_assets.recipe import load_project
+from molecule_assets.release.reader import open_release
+from molecule_assets.release.verify import verify_release
+from molecule_assets.store.gc import collect_garbage
+from molecule_assets.store.lock import writer_lock
+from molecule_assets.store.objects import Store
+from molecule_assets.store.releases import find_release, set_pin
+
+HOW_TO_REPAIR = (
+    "To rebuild the current release from its sources, run: molecule-assets build --repair\n"
+    "An older release, or a copy, needs the damaged files copied from a good one."
+)
+
+
+def verify(arguments: Namespace) -> None:
+    with open_release(arguments.project, arguments.release) as release:
+        if problems := verify_release(release):
+            raise MoleculeError(
+                "\n".join([f"{release.path} is damaged:", *(f"  {p}" for p in problems), HOW_TO_REPAIR])
+            )
+        files = release.contents.files.values()
+        say(
+            f"Release {release.id} is whole: {len(files):,} files, {size(sum(file.bytes for file in files))}, "
+            "every digest and count as recorded."
+        )
+
+
+def pin(arguments: Namespace) -> None:
+    store = Store.of(load_project(arguments.project).root)
+    release = find_release(store, arguments.release)
+    with writer_lock(store, "molecule-assets pin", partial(say, file=sys.stderr)):
+        set_pin(store, find_release(store, release), pinned=not arguments.remove)
+    say(f"{'Unpinned' if arguments.remove else 'Pinned'} release {release}.")
+
+
+def gc(arguments: Namespace) -> None:
+    project = load_project(arguments.project)
+    store = Store.of(project.root)
+    if not store.root.is_dir():
+        raise MoleculeError(f"{project.root}: has no store yet, so there is nothing to free.")
+    with writer_lock(store, "molecule-assets gc", partial(say, file=sys.stderr)):
+        keep = arguments.keep or project.recipe.store.keep_releases
+        found = collect_garbage(store, project.domains, keep, dry_run=arguments.dry_run)
+    for release in found.releases:
+        say(f"{'Would remove' if arguments.dry_run else 'Removed'} release {release}.")
+    for release in found.in_use:
+        say(f"Kept release {release}: a reader has it open.")
+    say(
+        f"{'Would free' if arguments.dry_run else 'Freed'} {size(found.bytes)}. Releases: {len(found.releases):,}, "
+        f"cached objects: {found.objects:,}, leftovers of stopped builds: {found.leftovers:,}."
+    )

@@ -1,0 +1,67 @@
+"""The `build` resource: a run's hold on the store, and its workers."""
+
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from logging import Logger
+from pathlib import Path
+
+import dagster as dg
+
+from molecule_assets.defs.instance import close_abandoned_runs, prune_runs
+from molecule_assets.errors import MoleculeError, describe_os_error
+from molecule_assets.pipeline.build import Build, Reporter, open_build
+from molecule_assets.pipeline.workers import LocalWorkers
+
+PROGRESS_EVERY_SECONDS = 10
+OPTIONS = {
+    "workers": dg.Field(
+        dg.Noneable(int), default_value=None, description="Worker processes. By default, one for each core."
+    ),
+    "repair": dg.Field(
+        bool, default_value=False, description="Rehash every source and cached object, and verify the release."
+    ),
+}
+
+
+class LogReporter:
+    def __init__(self, log: Logger) -> None:
+        self._log = log
+        self._last = time.monotonic()
+
+    def progress(self, activity: str, done: int, total: int) -> None:
+        if time.monotonic() - self._last > PROGRESS_EVERY_SECONDS:
+            self._last = time.monotonic()
+            self._log.info(f"{activity}: {done:,} of {total:,}")
+
+    def notice(self, message: str) -> None:
+        self._log.warning(message)
+
+
+@contextmanager
+def plain_failures() -> Iterator[None]:
+    """Show a problem that the user can fix as a Dagster failure, without our stack behind it."""
+    try:
+        yield
+    except MoleculeError as error:
+        raise dg.Failure(str(error), allow_retries=False) from None
+    except OSError as error:
+        raise dg.Failure(describe_os_error(error)) from None
+
+
+def build_resource(root: Path, reporter: Reporter | None) -> dg.ResourceDefinition:
+    @dg.resource(config_schema=OPTIONS, description="Holds the store's lock, and the workers, for one run.")
+    def build(context: dg.InitResourceContext) -> Iterator[Build]:
+        assert context.log and context.run and context.instance
+        options, run_id = context.resource_config, context.run.run_id
+        with ExitStack() as stack:
+            with plain_failures():
+                if options["workers"] is not None and options["workers"] < 1:
+                    raise MoleculeError("workers must be at least 1.")
+                workers, told = LocalWorkers(options["workers"]), reporter or LogReporter(context.log)
+                opened = stack.enter_context(open_build(root, workers, told, f"run {run_id}", repair=options["repair"]))
+                stack.enter_context(close_abandoned_runs(context.instance, opened.store, run_id))
+                prune_runs(context.instance, opened.store)
+            yield opened
+
+    return build

@@ -1,0 +1,53 @@
+"""Materialize the whole graph in this process, as `molecule-assets build` does."""
+
+import dagster as dg
+
+from molecule_assets.defs import project_definitions
+from molecule_assets.defs.automation import JOB_NAME, every_domain
+from molecule_assets.defs.instance import open_instance
+from molecule_assets.errors import MoleculeError
+from molecule_assets.pipeline.build import Reporter
+from molecule_assets.recipe import Project
+from molecule_assets.store.objects import Store
+
+
+def materialize_everything(
+    project: Project, reporter: Reporter, *, workers: int | None, retrain: bool, repair: bool
+) -> str:
+    """Returns the release's id."""
+    job = project_definitions(project, reporter).resolve_job_def(JOB_NAME)
+    config = {
+        "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
+        "resources": {"build": {"config": {"workers": workers, "repair": repair}}},
+        "ops": {"tokenizer": {"config": {"retrain": retrain}}},
+    }
+    with open_instance(Store.of(project.root)) as instance:
+        result = job.execute_in_process(config, instance, tags=every_domain(project), raise_on_error=False)
+    if not result.success:
+        raise _explain(result)
+    return str(result.asset_materializations_for_node("release")[0].metadata["key"].value)
+
+
+def _explain(result: dg.ExecuteInProcessResult) -> BaseException:
+    messages = []
+    for event in result.all_events:
+        error = getattr(event.event_specific_data, "error", None)
+        if error and "Interrupt" in error.to_string():
+            return KeyboardInterrupt()
+        if error and (event.is_step_failure or event.is_resource_init_failure):
+            cause = error.cause or error
+            if cause.cls_name == "Failure":
+                messages.append(cause.message.partition(": ")[2].strip())
+            elif cause.cls_name != "DagsterAssetCheckFailedError":
+                messages.append(
+                    f"{event.step_key}: {cause.message.strip()}\nThis is a bug. "
+                    f"Run {result.run_id} in the UI has the details."
+                )
+    for check in result.get_asset_check_evaluations():
+        if not check.passed and check.severity == dg.AssetCheckSeverity.ERROR:
+            problems = check.metadata["problems"].value
+            messages.append(
+                f"The check {check.check_name} failed, so nothing was released. {problems}. Run: "
+                "molecule-assets build --repair"
+            )
+    return MoleculeError("\n".join(dict.fromkeys(messages)) or f"Run {result.run_id} failed. The UI has the details.")
