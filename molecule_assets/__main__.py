@@ -1,6 +1,4 @@
-import sys
-
-from molecule_assets.cli import main
+from molecule_assets.cli import run
 
 if __name__ == "__main__":
-    sys.exit(main())
+    run()

@@ -1,5 +1,6 @@
 """`molecule-assets COMMAND [PROJECT]`. Each command's module is imported only when it runs."""
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -8,6 +9,14 @@ from importlib import import_module
 from molecule_assets.cli.arguments import parser
 from molecule_assets.cli.terminal import say
 from molecule_assets.errors import MoleculeError, describe_os_error
+
+
+def run() -> None:
+    """The process's entry point. A command makes few cycles, and looking for them is a fifth of Dagster's start-up."""
+    gc.set_threshold(1_000_000)
+    status = main()
+    gc.freeze()  # spares the last collection too
+    sys.exit(status)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

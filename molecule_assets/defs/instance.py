@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import dagster as dg
+from dagster._core.instance.ref import InstanceRef
 
 from molecule_assets.store.atomic import replace_file
 from molecule_assets.store.objects import Store
@@ -16,6 +17,11 @@ KEEP_RUNS = 1000
 INSTANCE_SETTINGS = """\
 telemetry:
   enabled: false
+nux:
+  enabled: false
+compute_logs:  # steps print nothing, and capturing it starts four processes a run
+  module: dagster._core.storage.noop_compute_log_manager
+  class: NoOpComputeLogManager
 retention:
   sensor:
     purge_after_days: 7
@@ -36,7 +42,12 @@ def open_instance(store: Store) -> dg.DagsterInstance:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (home / "dagster.yaml").exists():
             replace_file(home, home / "dagster.yaml", INSTANCE_SETTINGS.encode())
-        return dg.DagsterInstance.from_config(str(home))
+        event_log = {
+            "module": "molecule_assets.defs.event_log",
+            "class": "KeptOpenEventLog",
+            "config": {"base_dir": f"{home}/history/runs/"},
+        }
+        return dg.DagsterInstance.from_ref(InstanceRef.from_dir(str(home), overrides={"event_log_storage": event_log}))
 
 
 @contextmanager

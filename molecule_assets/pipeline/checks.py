@@ -127,7 +127,7 @@ def check_domains(build: Build, domains: Sequence[str]) -> dict[str, Findings]:
         for domain in domains
     }
     keys = {
-        domain: key_of("checks 1", subject.merge, build.store.files(subject.bins))
+        domain: key_of("checks 1", subject.merge, subject.entry, build.store.files(subject.bins))
         for domain, subject in subjects.items()
     }
     built = build.make(

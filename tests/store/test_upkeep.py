@@ -1,0 +1,173 @@
+"""verify, repair, pin and gc."""
+
+import json
+import os
+import pickle
+import shutil
+
+import pytest
+
+from molecule_assets import MoleculeError, open_release
+from molecule_assets.store.objects import Store
+from tests.support import sentences
+
+TEACHER = "data/teacher_math.jsonl"
+
+
+def flip_a_byte(path, *, decay=False):
+    """Decay of the disk, unlike a stray write, leaves the file's time as it was."""
+    before = path.stat()
+    with path.open("r+b") as file:
+        file.seek(before.st_size // 2)
+        byte = file.read(1)[0]
+        file.seek(-1, os.SEEK_CUR)
+        file.write(bytes([byte ^ 1]))
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns + (0 if decay else 10**10)))
+
+
+def releases(site):
+    return {path.name for path in (site.root / "build/releases").iterdir()}
+
+
+def grow(site, times):
+    ids = []
+    for _ in range(times):
+        site.append(TEACHER, [f"more {len(site.texts())} {os.urandom(4).hex()}"])
+        with site.build() as release:
+            ids.append(release.id)
+    return ids
+
+
+@pytest.mark.parametrize("decay", [True, False])
+@pytest.mark.parametrize(
+    "name", ["math.bin", "code.val.index", "tokenizer/tokenizer.json", "records/*", "manifest.json"]
+)
+def test_verify_names_a_flipped_byte_and_repair_mends_it(pair, cli, name, decay):
+    pair.build()
+    good, path = pair.files(), next(pair.current.glob(name))
+    assert "is whole" in cli("verify", pair.root)
+    flip_a_byte(path, decay=decay)
+    report = cli("verify", pair.root, status=1)
+    assert path.name in report
+    assert "build --repair" in report
+    pair.build(repair=decay)
+    assert pair.files() == good
+    cli("verify", pair.root)
+
+
+def test_a_missing_and_a_short_file_are_both_named(pair, cli):
+    pair.build()
+    (pair.current / "math.bin").unlink()
+    os.truncate(pair.current / "code.bin", 8)
+    report = cli("verify", pair.root, status=1)
+    assert "math.bin is missing" in report
+    assert "code.bin has 8 bytes" in report
+    pair.build()
+    cli("verify", pair.root)
+
+
+def test_a_decayed_cache_never_reaches_a_new_release(site):
+    site.write("data/raw/math/a.jsonl", sentences(9))
+    site.build()
+    for path in (site.root / "build/objects").glob("*/ids"):
+        flip_a_byte(path, decay=True)
+    site.write(TEACHER, ["new"])
+    with pytest.raises(MoleculeError, match="damaged, and was not used"):
+        site.build()
+    site.build()
+    assert site.texts() == ["new", *sentences(9)]
+
+
+@pytest.mark.parametrize("loss", ["decay", "objects and refs"])
+def test_a_lost_tokenizer_is_restored_from_a_release_and_not_retrained(pair, loss):
+    pair.build()
+    kept = pair.files()["tokenizer/tokenizer.json"]
+    pair.append(TEACHER, ["zebra " * 40])
+    if loss == "decay":
+        store = Store.of(pair.root)
+        flip_a_byte(store.path(store.ref("tokenizer")) / "tokenizer.json", decay=True)
+    else:
+        shutil.rmtree(pair.root / "build/objects")
+        shutil.rmtree(pair.root / "build/refs")
+    pair.build(repair=True)
+    assert pair.files()["tokenizer/tokenizer.json"] == kept
+
+
+def test_a_tokenizer_damaged_everywhere_is_not_quietly_retrained(pair):
+    pair.build()
+    for path in (pair.root / "build").glob("[or]*/**/tokenizer.json"):
+        flip_a_byte(path)
+    with pytest.raises(MoleculeError, match=r"kept tokenizer is damaged.*--retrain-tokenizer"):
+        pair.build()
+
+
+@pytest.mark.parametrize("command", ["build", "gc", "verify", "pin"])
+def test_a_store_from_a_later_version_is_refused_untouched(pair, cli, command):
+    pair.build()
+    pair.write("build/store.json", '{"format_version": 99}')
+    pair.append(TEACHER, ["new"])
+    before = {path: path.lstat().st_mtime_ns for path in pair.root.rglob("*")}
+    assert "format_version 99" in cli(command, pair.root, status=1)
+    assert {path: path.lstat().st_mtime_ns for path in pair.root.rglob("*")} == before
+
+
+def test_a_copied_release_opens_alone_and_a_later_format_is_refused(pair, tmp_path, cli):
+    copy = shutil.copytree(pair.build().path, tmp_path / "copy")
+    shutil.rmtree(pair.root)
+    cli("verify", copy)
+    manifest = json.loads((copy / "manifest.json").read_text())
+    (copy / "manifest.json").write_text(json.dumps(manifest | {"format_version": 2}))
+    with pytest.raises(MoleculeError, match="Upgrade molecule-assets"):
+        open_release(copy)
+
+
+def test_builds_keep_five_releases_and_the_store_stops_growing(pair):
+    pair.build().close()
+    grow(pair, 5)
+    objects = len(list((pair.root / "build/objects").iterdir()))
+    assert set(grow(pair, 5)) == releases(pair)
+    assert len(list((pair.root / "build/objects").iterdir())) == objects
+
+
+def test_gc_spares_the_current_the_pinned_and_the_open(pair, cli):
+    pair.build().close()
+    pinned, opened, doomed, current = grow(pair, 4)
+    cli("pin", pair.root, "--release", pinned[:8])
+    reader = pickle.loads(pickle.dumps(open_release(pair.root, opened)))
+    tokens = reader.tokens("math").copy()
+    leftover = pair.write("build/drafts/dead/part", "x")
+
+    before = set(pair.root.rglob("*"))
+    assert f"Would remove release {doomed}" in cli("gc", pair.root, "--keep", 1, "--dry-run")
+    assert set(pair.root.rglob("*")) == before
+
+    assert f"Kept release {opened}: a reader has it open" in cli("gc", pair.root, "--keep", 1)
+    assert releases(pair) == {pinned, opened, current}
+    assert not leftover.exists()
+    pair.build().close()
+    assert pair.steps["tokenizer"].reused
+    assert pair.steps["domain_bin"]["math"].reused
+    grow(pair, 6)
+    assert (reader.tokens("math") == tokens).all()
+
+    reader.close()
+    cli("pin", pair.root, "--release", pinned, "--remove")
+    cli("gc", pair.root, "--keep", 1)
+    assert releases(pair) == {pair.current.name}
+
+
+def test_a_removed_domain_frees_its_objects(pair):
+    pair.build()
+    key = pair.steps["domain_bin"]["code"].key
+    pair.recipe("[domains.math]\n[tokenizer]\nvocab_size = 320")
+    assert pair.build().domains == ["math"]
+    assert not Store.of(pair.root).has(key)
+
+
+def test_a_file_system_without_hard_links_gets_copies(pair, cli, monkeypatch):
+    def refuse(source, target):
+        raise PermissionError(1, "Operation not permitted")
+
+    monkeypatch.setattr(os, "link", refuse)
+    pair.build()
+    assert "is whole" in cli("verify", pair.root)

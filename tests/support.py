@@ -1,0 +1,137 @@
+"""A project in a temporary folder, and ways to build it and read it back."""
+
+import json
+import os
+import random
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from tokenizers import Tokenizer
+
+from molecule_assets import open_release
+from molecule_assets.pipeline.bins import build_bins
+from molecule_assets.pipeline.build import open_build
+from molecule_assets.pipeline.merge import merge_domains
+from molecule_assets.pipeline.publish import publish
+from molecule_assets.pipeline.read import read_corpus
+from molecule_assets.pipeline.tokenizer import prepare_tokenizer
+from molecule_assets.pipeline.workers import ThisProcess
+
+REPOSITORY = Path(__file__).parent.parent
+SHAPES = REPOSITORY / "tests/fixtures/shapes"
+BIN = Path(sys.executable).parent
+ONE_DOMAIN = "val_fraction = 0\n[domains.math]\n"
+WORDS = "山 水 河流 清晨 数学 老师 学生 我们 问题 答案 river stone number apple window 7 42 def return ， 。".split()  # noqa: SIM905
+
+
+def unavailable(reason):
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+
+
+def shared(name):
+    """A file of public test data, which is kept beside the repository and not in it."""
+    path = REPOSITORY.parent / "shared" / name
+    if not path.exists():
+        unavailable(f"{path} is not there")
+    return path
+
+
+def sentences(count, seed=0, words=12):
+    rng = random.Random(seed)
+    return [f"{seed}-{n} " + " ".join(rng.choices(WORDS, k=words)) for n in range(count)]
+
+
+def jsonl(rows):
+    return "".join(json.dumps({"text": r} if isinstance(r, str) else r, ensure_ascii=False) + "\n" for r in rows)
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {condition}"
+        time.sleep(0.05)
+    return result
+
+
+class Notices(list):
+    def progress(self, activity, done, total):
+        pass
+
+    def notice(self, message):
+        self.append(message)
+
+
+class Site:
+    def __init__(self, root):
+        self.root = root
+        self.notices = Notices()
+        self.steps = {}
+        root.mkdir(parents=True, exist_ok=True)
+
+    def write(self, name, content):
+        path = self.root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        content = jsonl(content) if isinstance(content, list) else content
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    def append(self, name, rows):
+        with (self.root / name).open("a", encoding="utf-8") as file:
+            file.write(jsonl(rows) if isinstance(rows, list) else rows)
+
+    def recipe(self, text):
+        self.write("molecule.toml", text)
+
+    def open(self, workers=None, repair=False):
+        self.notices.clear()
+        return open_build(self.root, workers or ThisProcess(), self.notices, repair=repair)
+
+    def build(self, workers=None, retrain=False, repair=False):
+        """The graph's steps in order, without the seconds that Dagster adds to each run."""
+        with self.open(workers, repair) as build:
+            domains = build.project.domains
+            self.steps = {
+                "raw_corpus": read_corpus(build, "raw", domains),
+                "teacher_corpus": read_corpus(build, "teacher", domains),
+                "teacher_merge": merge_domains(build, domains),
+                "tokenizer": prepare_tokenizer(build, retrain=retrain),
+                "domain_bin": build_bins(build, domains),
+                "release": publish(build),
+            }
+        return open_release(self.root)
+
+    def start(self, program, *arguments, **options):
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "cwd": self.root, "text": True} | options
+        return subprocess.Popen([BIN / program, *map(str, arguments)], **options)
+
+    def run(self, program, *arguments, status=0, **options):
+        process = self.start(program, *arguments, **options)
+        out, err = process.communicate(timeout=300)
+        assert process.returncode == status, out + err
+        return out + err
+
+    @property
+    def current(self):
+        return (self.root / "build/current").resolve()
+
+    def texts(self, domain="math", suffix=".bin"):
+        """A bin's documents, read with numpy and tokenizers alone."""
+        manifest = json.loads((self.current / "manifest.json").read_text())
+        tokenizer = Tokenizer.from_file(str(self.current / "tokenizer/tokenizer.json"))
+        ids = np.fromfile(self.current / f"{domain}{suffix}", manifest["dtype"])
+        *documents, rest = np.split(ids, np.flatnonzero(ids == manifest["eos_id"]) + 1)
+        assert len(rest) == 0
+        return [tokenizer.decode(document[:-1].tolist(), skip_special_tokens=False) for document in documents]
+
+    def drops(self, domain="math"):
+        lines = (self.current / f"{domain}.dropped.jsonl").read_bytes().splitlines()
+        return [(drop["file"], drop["line"], drop["reason"]) for drop in map(json.loads, lines)]
+
+    def files(self):
+        return {
+            str(path.relative_to(self.current)): path.read_bytes() for path in self.current.rglob("*") if path.is_file()
+        }
