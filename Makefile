@@ -11,7 +11,7 @@ ui: .venv/installed
 	$(BIN)/molecule-assets ui
 
 test: .venv/installed-everything
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 3 --dist worksteal
 
 lint: .venv/installed-everything
 	$(BIN)/ruff check .

@@ -30,12 +30,13 @@ def ui(arguments: Namespace) -> None:
     url = f"http://{HOST}:{arguments.port}"
     say(f"Serving {project.root} at {url} in a few seconds. Ctrl-C stops it.")
     command = ["dev", "--module-name", "molecule_assets.definitions", "--host", HOST, "--port", str(arguments.port)]
+    for stop in (signal.SIGINT, signal.SIGTERM):  # started in the background, we and Dagster would ignore SIGINT
+        signal.signal(stop, signal.default_int_handler)
     server = subprocess.Popen(
         [sys.executable, "-m", "dagster", *command, "--log-level", "warning"],
         cwd=home,
         env=os.environ | {"DAGSTER_HOME": home, "MOLECULE_PROJECT": str(project.root), "PYTHONWARNINGS": "ignore"},
     )
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         _reload_when_needed(server, project, url)
     except KeyboardInterrupt:

@@ -24,6 +24,8 @@ from molecule_assets.sources.neighbours import batch_files_in
 from molecule_assets.store.digests import key_of
 from molecule_assets.store.objects import Store
 
+NEVER_RAN = {"failed", "http_error", "expired", "canceled"}  # a retry of these is no sign of a second job
+
 Id = tuple[str, str]  # the API, and the custom_id
 Named = dict[str, str]  # the recipe's pairs: a result file's name, and its request file's
 
@@ -118,7 +120,7 @@ class _Pairing:
     def __init__(self, store: Store, files: dict[str, ParsedFile], named: Named) -> None:
         self._named = named
         self._requests: dict[str, dict[Id, Conversation]] = defaultdict(dict)
-        self._answers: dict[str, dict[Id, int]] = defaultdict(dict)  # a hash of each successful answer
+        self._answers: dict[str, dict[Id, int]] = defaultdict(dict)  # a hash of each answer
         self._repeated: dict[str, str] = {}
         self._damaged = {name for name, file in files.items() if any(chunk.dropped for chunk in file.chunks)}
         self.results: dict[str, set[Id]] = defaultdict(set)
@@ -129,7 +131,7 @@ class _Pairing:
                         self._repeated[name] = record.custom_id
                 elif isinstance(record, BatchResult):
                     self.results[name].add(id_ := (record.api, record.custom_id))
-                    if isinstance(record.answer, Conversation):
+                    if not isinstance(record.answer, Drop) or record.answer.reason not in NEVER_RAN:
                         if self._answers[name].setdefault(id_, hash(record.answer)) != hash(record.answer):
                             self._repeated[name] = record.custom_id
 

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     import pyarrow
 
 BATCH_ROWS = 256
+END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 
 
 def read_parquet(stream: IO[bytes], settings: SourceSettings) -> Iterator[tuple[int, object]]:
@@ -30,8 +31,8 @@ def read_arrow(stream: IO[bytes], settings: SourceSettings) -> Iterator[tuple[in
 
     def batches(file: IO[bytes]) -> Iterator["pyarrow.RecordBatch"]:
         is_file_format = file.read(6) == b"ARROW1"
-        file.seek(-4, 2)
-        if not is_file_format and file.read() != b"\0\0\0\0":  # a stream cut between batches reads without an error
+        file.seek(-len(END_OF_STREAM), 2)
+        if not is_file_format and file.read() != END_OF_STREAM:  # a stream cut between batches reads without an error
             raise ValueError("no end marker")
         file.seek(0)
         if is_file_format:

@@ -41,8 +41,21 @@ def _read(stream: IO[bytes], settings: SourceSettings, separators: str) -> Itera
     if repeated := [name for name, count in Counter(header).items() if name and count > 1]:
         raise UnreadableFile(f"line {header_line}: the header has {repeated[0]} twice. Rename one of those columns.")
     width = max(column for column, name in enumerate(header, 1) if name)
+    if not names_a_shape(header, settings.fields) and head[-1][0] == header_line:
+        raise UnreadableFile(
+            f"line {header_line} names no known columns, and no rows follow it. Add a header row, such as: "
+            "prompt,response"
+        )
+    for number, cells in _rows(head[: header_line - 1], separator):
+        if isinstance(cells, list) and sum(map(bool, cells)) >= width:  # too wide to pass over as a title
+            yield number, Drop("above_header", f"stands above the header, which is on line {header_line}")
 
-    for number, cells in _rows(chain(head[header_line - 1 :], lines), separator, len(header), separators[0] == "\t"):
+    # Typed by hand, every separator has a space after it. If any has not, a leading space is the text's own.
+    sample = [cells for _, cells in _rows(head[header_line - 1 :], separator) if isinstance(cells, list)]
+    seconds = [cells[1] for cells in sample if len(cells) == width > 1 and cells[1]]
+    is_spaced = len(seconds) > 1 and all(cell.startswith(" ") for cell in seconds)
+    unquoted_width = len(header) if separators[0] == "\t" else None
+    for number, cells in _rows(chain(head[header_line - 1 :], lines), separator, is_spaced, unquoted_width):
         if isinstance(cells, Drop):
             yield number, cells
         elif not any(map(str.strip, cells)) or (len(cells[0]) < 100 and list(map(clean_key, cells)) == header):
@@ -82,7 +95,7 @@ def _find_header(head: list[Line], separators: str, settings: SourceSettings) ->
 
 
 def _rows(
-    lines: Iterable[Line], separator: str, width: int = 0, may_be_unquoted: bool = False
+    lines: Iterable[Line], separator: str, is_spaced: bool = False, unquoted_width: int | None = None
 ) -> Iterator[tuple[int, list[str] | Drop]]:
     """Rows with their first line's number. After an unmatched quote, the lines it swallowed are read again."""
     source = iter(lines)
@@ -100,7 +113,7 @@ def _rows(
 
     while True:
         try:
-            for cells in csv.reader(feed(), delimiter=separator, strict=True):
+            for cells in csv.reader(feed(), delimiter=separator, strict=True, skipinitialspace=is_spaced):
                 yield taken[0][0], cells
                 taken.clear()
             return
@@ -111,7 +124,7 @@ def _rows(
             plain = (text or "").removesuffix("\n").split(separator)
             if text is None or isinstance(error, OverflowError):
                 yield number, TOO_LARGE
-            elif may_be_unquoted and len(plain) == width:  # many TSV writers never quote
+            elif len(plain) == unquoted_width:  # many TSV writers never quote
                 yield number, plain
             else:
                 yield number, Drop("bad_row", f"a quote is unmatched ({error}). Double each quote inside a quoted cell")

@@ -9,7 +9,7 @@ from molecule_assets.records import Drop, Record
 from molecule_assets.sources.shapes import batch, chat, pairs
 from molecule_assets.sources.shapes.pairs import ANSWER_KEYS, PROMPT_KEYS, TEXT_KEYS
 from molecule_assets.sources.shapes.suggest import describe_unknown, wrapped_records
-from molecule_assets.sources.shapes.values import Dropped, Row, as_row
+from molecule_assets.sources.shapes.values import Dropped, Row, as_row, is_message
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ def to_record(value: object, fields: Fields | None) -> tuple[str | None, Record]
     try:
         if isinstance(value, str) and not fields:
             return "plain text", pairs.document(value)
-        if isinstance(value, list) and value and isinstance(value[0], dict) and {"role", "from"} & value[0].keys():
+        if isinstance(value, list) and value and is_message(value[0]):
             value = {"messages": value}
         row = as_row(value, "the record")
         if fields:
@@ -116,7 +116,7 @@ def _needs_settings(shape: Shape, row: Row) -> bool:
     for key, value in row.items():
         if type(value) is list and value:
             if key in PROMPT_KEYS or key in ANSWER_KEYS or key == "text":
-                if not isinstance(value[0], dict) or not {"role", "from", "type"} & value[0].keys():
+                if not (is_message(value[0]) or (isinstance(value[0], dict) and "type" in value[0])):
                     return True
             elif shape.read is pairs.read_plain_text and isinstance(value[0], dict):
                 path, inner = wrapped_records(row)

@@ -2,7 +2,7 @@
 
 import json
 
-from molecule_assets.sources.shapes.values import Row, clean_key
+from molecule_assets.sources.shapes.values import Row, clean_key, is_message
 
 PROMPT_HINTS = ("instruction", "prompt", "question", "query", "problem", "input", "q", "user", "human", "问题", "问")
 MOST_KEYS_SHOWN = 12
@@ -29,7 +29,7 @@ def wrapped_records(row: Row) -> tuple[str, Row]:
     if not sizes or 2 * sizes[key := max(sizes, key=sizes.__getitem__)] <= sum(sizes.values()):
         return "", row
     value = row[key]
-    if isinstance(value, list) and isinstance(value[0], dict) and not {"role", "from"} & value[0].keys():
+    if isinstance(value, list) and isinstance(value[0], dict) and not is_message(value[0]):
         below, inner = wrapped_records(_cleaned(value[0]))
         return f"{key}[].{below}".rstrip("."), inner
     if isinstance(value, dict):

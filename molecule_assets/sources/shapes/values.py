@@ -83,6 +83,10 @@ def kind_of(value: object) -> str:
     )
 
 
+def is_message(value: object) -> bool:
+    return isinstance(value, dict) and any(clean_key(key) in ("role", "from") for key in value)
+
+
 def is_blank(text: str) -> bool:
     return not text or text.isspace()
 

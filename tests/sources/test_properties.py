@@ -1,0 +1,117 @@
+import gzip
+import json
+import lzma
+import random
+
+import pytest
+
+from molecule_assets import MoleculeError
+from molecule_assets.pipeline import chunks
+from molecule_assets.pipeline.read import read_corpus
+from molecule_assets.recipe import Fields
+from molecule_assets.sources import streams
+from molecule_assets.sources.formats import json_tree
+from molecule_assets.sources.shapes import to_record
+from tests.sources.test_formats import TWINS
+from tests.support import ONE_DOMAIN, SHAPES, Site, sentences
+
+ODD_LINES = [
+    b"",
+    b"  ",
+    b"null",
+    b"{oops",
+    b'{"text": ""}',
+    b'{"text": "\xff"}',
+    b'{"other": 1}',
+    b'{"text": "a\\r\\nb\xe2\x80\xa8"}',
+]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_records_lines_and_drops_do_not_depend_on_cuts_compression_or_line_ends(tmp_path, monkeypatch, seed):
+    rng = random.Random(seed)
+    pool = [
+        json.dumps({"text": text * rng.choice([1, 1, 30])}, ensure_ascii=False).encode()
+        for text in sentences(150, seed)
+    ]
+    lines = [pool[0], *(rng.choice(ODD_LINES if rng.random() < 0.1 else pool) for _ in range(250))]
+    outcomes = []
+    for number, (compress, end) in enumerate(
+        [(bytes, b"\n"), (bytes, b"\n"), (bytes, b"\r\n"), (gzip.compress, b"\r\n"), (lzma.compress, b"\n")]
+    ):
+        monkeypatch.setattr(chunks, "CHUNK_BYTES", rng.randint(600, 9000) if number else 1 << 22)
+        monkeypatch.setattr(streams, "BLOCK_BYTES", rng.randint(5, 200))
+        site = Site(tmp_path / str(number))
+        site.recipe(ONE_DOMAIN + "[read]\nmax_unreadable = 999\n[tokenizer]\nvocab_size = 300\nsample_bytes = 9000")
+        site.write("data/teacher_math.jsonl", compress(end.join(lines) + end))
+        kept_lines = site.build().documents("math").index["line"].tolist()
+        outcomes.append((site.files()["math.bin"], site.files()["math.dropped.jsonl"], kept_lines))
+        assert sorted(kept_lines + [drop[1] for drop in site.drops()]) == [
+            n for n, line in enumerate(lines, 1) if line.strip()
+        ]
+    assert all(outcome == outcomes[0] for outcome in outcomes)
+
+
+@pytest.mark.parametrize("block", [1, 2, 3, 7, 50])
+def test_a_json_array_reads_the_same_wherever_its_blocks_end(site, monkeypatch, block):
+    monkeypatch.setattr(json_tree, "BLOCK_BYTES", block)
+    texts = ['a\\"]}', "\\\\", "[{,:", "山\n水", '"']
+    site.write(
+        "data/teacher_math.json", json.dumps([{"n": [1.5, {"x": []}], "text": text} for text in texts], indent=1)
+    )
+    site.build()
+    assert site.texts() == texts
+
+
+@pytest.mark.parametrize("name", TWINS)
+def test_damaged_and_arbitrary_bytes_give_records_or_a_clear_error(site, name):
+    rng = random.Random(name)
+    original = TWINS[name].encode() if isinstance(TWINS[name], str) else TWINS[name]
+    for trial in range(25):
+        data = bytearray(original if trial else rng.randbytes(300))
+        for _ in range(rng.randint(1, 4)):
+            at = rng.randrange(len(data) + 1)
+            data[at : at + rng.choice([0, 1, 1, 30])] = rng.choice(
+                [rng.randbytes(1), b"", b'"', b"[", b"}", b"\n", b"\r", b"\0", b"\\", b","]
+            )
+        site.write(f"data/raw/math/{name}", bytes(data))
+        try:
+            with site.open() as build:
+                (file,) = read_corpus(build, "raw", ["math"])["math"].summary.files
+            assert file.rows or len(data) < 100
+        except MoleculeError as error:
+            assert str(error).startswith(f"data/raw/math/{name}: ")
+
+
+def test_any_value_in_any_place_of_a_known_shape_gives_a_record_or_a_drop():
+    rng = random.Random(0)
+    odd = [
+        None,
+        "",
+        "x",
+        0,
+        1.5,
+        True,
+        [],
+        [None],
+        [[]],
+        ["a", "b"],
+        {},
+        {"a": 1},
+        [{}],
+        [{"type": []}],
+        b"\xff",
+        "[1]",
+    ]
+
+    def mutate(value):
+        if not isinstance(value, dict | list) or not value or rng.random() < 0.15:
+            return rng.choice(odd)
+        copy, key = value.copy(), rng.choice(list(value) if isinstance(value, dict) else range(len(value)))
+        copy[key] = mutate(copy[key])
+        return copy
+
+    rows = [json.loads(line) for path in sorted(SHAPES.glob("*.jsonl")) for line in path.read_text().splitlines()]
+    for row in rows * 300:
+        for fields in (None, Fields(prompt="prompt", response="completion")):
+            assert chunks.pack_records(to_record(mutate(mutate(row)), fields)[1])
