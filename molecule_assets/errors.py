@@ -1,12 +1,28 @@
 """The one kind of error that users are meant to read."""
 
 import errno
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
 class MoleculeError(Exception):
     """A problem that the user can fix. The message says what, where, and what to do."""
+
+
+class MissingExtra(MoleculeError, ImportError):
+    """An optional dependency is not installed."""
+
+
+@contextmanager
+def needs_extra(extra: str, feature: str) -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise MissingExtra(
+            f"{feature} needs {error.name}, which is not installed. "
+            f"In a clone of molecule-assets, run: pip install '.[{extra}]'"
+        ) from None
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:

@@ -92,12 +92,27 @@ class DomainSettings(Section, frozen=True):
 
 
 class TokenizerSettings(Section, frozen=True):
-    kind: Literal["byte-bpe"] = "byte-bpe"
+    kind: Literal["byte-bpe", "char-bpe"] = "byte-bpe"
+    like: Name | None = None
     vocab_size: Positive = 40960
     sample_bytes: Positive | None = None
     retrain: Literal["on-request", "on-change"] = "on-request"
     path: Name | None = None
     eos: Name | None = None
+    special_tokens: tuple[Name, ...] = ()
+
+    def __post_init__(self) -> None:
+        if sum([self.kind != "byte-bpe", self.like is not None, self.path is not None]) > 1:
+            raise ValueError("Set only one of kind, like and path")
+        if self.eos and not (self.like or self.path):
+            raise ValueError("eos applies only with like or path. A tokenizer trained here ends documents with [EOS]")
+
+
+class SftSettings(Section, frozen=True):
+    template: Literal["chatml", "human-assistant", "tokenizer"] | None = None
+    max_length: Annotated[int, Meta(ge=2)] = 4096
+    truncate: bool = False
+    reasoning: Literal["keep", "drop"] = "keep"
 
 
 class ReadSettings(Section, frozen=True):
@@ -131,6 +146,7 @@ class Recipe(Section, frozen=True):
     val_fraction: Annotated[float, Meta(ge=0, lt=1)] = 0.01
     domains: dict[str, DomainSettings] = field(default_factory=_default_domains)
     tokenizer: TokenizerSettings = TokenizerSettings()
+    sft: SftSettings = SftSettings()
     read: ReadSettings = ReadSettings()
     schedule: ScheduleSettings = ScheduleSettings()
     store: StoreSettings = StoreSettings()

@@ -72,3 +72,41 @@ def page():
         tab.set_default_timeout(60_000)
         yield tab
         browser.close()
+
+
+@pytest.fixture(scope="session")
+def five(tmp_path_factory):
+    """A built project with the default domains, of unequal sizes. Tests must not change it."""
+    site = Site(tmp_path_factory.mktemp("five"))
+    site.recipe("val_fraction = 0.15\n[tokenizer]\nvocab_size = 340")
+    for seed, (domain, count) in enumerate({"general": 90, "math": 40, "code": 25, "reason": 30, "eq": 20}.items()):
+        site.write(f"data/raw/{domain}/a.jsonl", sentences(count, seed))
+        talks = [
+            {"prompt": text, "response": text[:n:-1]}
+            for n, text in enumerate(sentences(count // 3, seed + 10, words=16))
+        ]
+        site.write(f"data/teacher_{domain}.jsonl", talks)
+    site.release = site.build()
+    return site
+
+
+@pytest.fixture
+def tiny_model():
+    import torch
+    from transformers import GPT2Config, GPT2LMHeadModel
+
+    def make(vocab_size, positions=128):
+        torch.manual_seed(0)
+        torch.set_num_threads(1)
+        no_dropout = {
+            "resid_pdrop": 0.0,
+            "embd_pdrop": 0.0,
+            "attn_pdrop": 0.0,
+            "bos_token_id": None,
+            "eos_token_id": None,
+        }
+        return GPT2LMHeadModel(
+            GPT2Config(vocab_size=vocab_size, n_positions=positions, n_embd=64, n_layer=2, n_head=4, **no_dropout)
+        )
+
+    return make

@@ -18,6 +18,7 @@ from molecule_assets.pipeline.build import open_build
 from molecule_assets.pipeline.merge import merge_domains
 from molecule_assets.pipeline.publish import publish
 from molecule_assets.pipeline.read import read_corpus
+from molecule_assets.pipeline.sft import build_sft
 from molecule_assets.pipeline.tokenizer import prepare_tokenizer
 from molecule_assets.pipeline.workers import ThisProcess
 
@@ -100,6 +101,7 @@ class Site:
                 "teacher_merge": merge_domains(build, domains),
                 "tokenizer": prepare_tokenizer(build, retrain=retrain),
                 "domain_bin": build_bins(build, domains),
+                "sft_shards": build_sft(build, domains),
                 "release": publish(build),
             }
         return open_release(self.root)
@@ -135,3 +137,14 @@ class Site:
         return {
             str(path.relative_to(self.current)): path.read_bytes() for path in self.current.rglob("*") if path.is_file()
         }
+
+
+def overfit(model, batch, steps):
+    import torch
+
+    optimizer = torch.optim.AdamW(model.parameters(), lr=3e-3)
+    for _ in range(steps):
+        optimizer.zero_grad()
+        model(**batch).loss.backward()
+        optimizer.step()
+    return model.eval()

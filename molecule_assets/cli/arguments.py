@@ -1,6 +1,7 @@
 """Every command and flag. They are public: add to them, but never rename one."""
 
 import os
+import re
 from argparse import ArgumentParser, ArgumentTypeError
 
 
@@ -8,6 +9,19 @@ def positive(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise ArgumentTypeError(f"{text} is not a whole number above 0")
     return int(text)
+
+
+def token_count(text: str) -> int:
+    if not (match := re.fullmatch(r"(\d[\d_]*\.?\d*(?:e\d\d?)?)([kmbt]?)", text.lower().replace(",", ""))):
+        raise ArgumentTypeError(f"{text} is not a number of tokens, such as 500000, 20M or 1.5B")
+    return positive(str(round(float(match[1]) * 1000 ** " kmbt".index(match[2] or " "))))
+
+
+def weights(text: str) -> dict[str, float]:
+    try:
+        return {name.strip(): float(weight) for name, weight in (pair.split("=") for pair in text.split(","))}
+    except ValueError:
+        raise ArgumentTypeError(f"{text} is not a list of weights, such as math=2,code=1") from None
 
 
 def parser() -> ArgumentParser:
@@ -51,5 +65,27 @@ def parser() -> ArgumentParser:
     show.add_argument("--domain", help="show this domain's files, drops and first documents")
     show.add_argument("--split", choices=("train", "val"), default="train")
     show.add_argument("--limit", type=positive, default=3, metavar="N", help="how many documents (default: 3)")
-    show.add_argument("--json", action="store_true", help="print JSON")
+    show.add_argument(
+        "--sft",
+        dest="kind",
+        action="store_const",
+        const="sft",
+        help="show fine-tuning examples, with their labels marked",
+    )
+    show.add_argument("--text", help="split this text with the release's tokenizer")
+
+    plan = command("plan", "training:plan", "what a token budget takes from each domain", reads_release=True)
+    plan.add_argument("--tokens", type=token_count, required=True, metavar="N", help="the budget, such as 2B")
+    plan.add_argument("--seq-len", type=positive, default=1024, metavar="N", help="(default: 1024)")
+
+    export = command("export", "training:export", "write a release in another trainer's layout", reads_release=True)
+    export.add_argument("--format", required=True, choices=("nanogpt", "megatron", "nanotron", "parquet", "datasets"))
+    export.add_argument("--out", required=True, metavar="DIR")
+    export.add_argument("--overwrite", action="store_true", help="replace DIR and all that it holds")
+    export.add_argument("--tokens", type=token_count, metavar="N", help="for nanogpt, the size of train.bin")
+
+    for mixes in (plan, export):
+        mixes.add_argument("--weights", type=weights, metavar="D=W,...", help="(default: the recipe's)")
+    for reports in (show, plan):
+        reports.add_argument("--json", action="store_true", help="print JSON")
     return top

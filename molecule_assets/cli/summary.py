@@ -12,12 +12,12 @@ MOST_FILES = 12
 
 def domains_table(release: Release) -> str:
     entries = release.contents.domains
-    numbers = [[d.read, d.kept, d.read - d.kept, d.tokens, d.val_tokens] for d in entries.values()]
+    numbers = [[d.read, d.kept, d.read - d.kept, d.tokens, d.val_tokens, d.sft.kept] for d in entries.values()]
     rows: list[list[object]] = [
         [name, *own, counts(d.dropped)] for (name, d), own in zip(entries.items(), numbers, strict=True)
     ]
     rows.append(["total", *map(sum, zip(*numbers, strict=True)), ""])
-    return table(["domain", "read", "kept", "dropped", "tokens", "val tokens", "why dropped"], rows)
+    return table(["domain", "read", "kept", "dropped", "tokens", "val tokens", "sft", "why dropped"], rows)
 
 
 def files_table(sources: Sequence[SourceEntry]) -> str:
@@ -39,4 +39,20 @@ def files_table(sources: Sequence[SourceEntry]) -> str:
 
 def headline(release: Release) -> str:
     tokenizer = release.contents.tokenizer
-    return f"Release {release.id}: {release.dtype} ids, {tokenizer.origin} tokenizer of {tokenizer.vocab_size:,}"
+    return f"Release {release.id}: {tokenizer.vocab_size:,} ids ({tokenizer.origin}) as {release.dtype}"
+
+
+def tokenizer_table(release: Release) -> str:
+    reports = {name: domain.tokenizer_report for name, domain in release.contents.domains.items()}
+    rows = [
+        [
+            name,
+            f"{r.bytes_per_token:.2f}",
+            f"{r.unknown_rate:.2%}",
+            f"{r.round_trip:.0%}",
+            "validation" if r.held_out else "training",
+        ]
+        for name, r in reports.items()
+        if r.documents
+    ]
+    return table(["domain", "bytes a token", "unknown", "round trip", "measured on"], rows)

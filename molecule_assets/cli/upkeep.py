@@ -8,24 +8,16 @@ from molecule_assets.cli.terminal import say, size
 from molecule_assets.errors import MoleculeError
 from molecule_assets.recipe import load_project
 from molecule_assets.release.reader import open_release
-from molecule_assets.release.verify import verify_release
+from molecule_assets.release.verify import require_whole
 from molecule_assets.store.gc import collect_garbage
 from molecule_assets.store.lock import writer_lock
 from molecule_assets.store.objects import Store
 from molecule_assets.store.releases import find_release, set_pin
 
-HOW_TO_REPAIR = (
-    "To rebuild the current release from its sources, run: molecule-assets build --repair\n"
-    "An older release, or a copy, needs the damaged files copied from a good one."
-)
-
 
 def verify(arguments: Namespace) -> None:
     with open_release(arguments.project, arguments.release) as release:
-        if problems := verify_release(release):
-            raise MoleculeError(
-                "\n".join([f"{release.path} is damaged:", *(f"  {p}" for p in problems), HOW_TO_REPAIR])
-            )
+        require_whole(release)
         files = release.contents.files.values()
         say(
             f"Release {release.id} is whole: {len(files):,} files, {size(sum(file.bytes for file in files))}, "

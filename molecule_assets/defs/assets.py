@@ -18,6 +18,7 @@ from molecule_assets.pipeline.build import Build, Built
 from molecule_assets.pipeline.merge import merge_domains
 from molecule_assets.pipeline.publish import publish
 from molecule_assets.pipeline.read import read_corpus
+from molecule_assets.pipeline.sft import build_sft
 from molecule_assets.pipeline.tokenizer import prepare_tokenizer
 from molecule_assets.recipe import Project
 
@@ -71,6 +72,14 @@ def project_assets(project: Project) -> list[dg.AssetsDefinition | dg.AssetSpec]
             build_bins,
             metadata.bin_metadata,
         ),
+        per_domain(
+            "sft_shards",
+            "text",
+            ["teacher_merge", "tokenizer"],
+            "Every kept conversation as ids, with a loss mask on the assistant's turns.",
+            build_sft,
+            metadata.shard_metadata,
+        ),
         release,
     ]
 
@@ -80,10 +89,10 @@ def tokenizer(context: dg.AssetExecutionContext) -> dg.MaterializeResult[None]:
     """Trained on a sample of every domain, then kept until you ask for another."""
     with plain_failures():
         built = prepare_tokenizer(context.resources.build, retrain=context.op_execution_context.op_config["retrain"])
-        return _result(built, metadata.tokenizer_metadata(built.summary))
+        return _result(built, metadata.tokenizer_metadata(context.resources.build, built.summary))
 
 
-@dg.asset(deps=["domain_bin"], group_name="releases", **COMMON)
+@dg.asset(deps=["domain_bin", "sft_shards"], group_name="releases", **COMMON)
 def release(context: dg.AssetExecutionContext) -> dg.MaterializeResult[None]:
     """A whole, unchanging folder to train from. `build/current` moves to it last."""
     with plain_failures():

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from itertools import islice
 
 import dagster as dg
+from msgspec.structs import asdict
 
 from molecule_assets.pipeline.build import Build, Built
 from molecule_assets.pipeline.checks import domain_ledger
@@ -11,6 +12,7 @@ from molecule_assets.pipeline.chunks import load_records
 from molecule_assets.pipeline.merge import DROPPED_FILE, Merge, kept_records
 from molecule_assets.pipeline.read import Corpus
 from molecule_assets.pipeline.shards import Shards, open_shard
+from molecule_assets.pipeline.tokenizer_report import report_tokenizer
 from molecule_assets.records import text_of
 from molecule_assets.release.ledger import read_drops
 from molecule_assets.release.manifest import Manifest, TokenizerEntry
@@ -70,12 +72,14 @@ def shard_metadata(build: Build, domain: str, built: Built[Shards]) -> Metadata:
     }
 
 
-def tokenizer_metadata(tokenizer: TokenizerEntry) -> Metadata:
+def tokenizer_metadata(build: Build, tokenizer: TokenizerEntry) -> Metadata:
+    reports = report_tokenizer(build, build.project.domains)
     return {
         "origin": tokenizer.origin,
         "vocab_size": tokenizer.vocab_size,
         "eos_id": tokenizer.eos_id,
         "sample_bytes": tokenizer.sample_bytes,
+        "report": _table([{"domain": domain, **asdict(report)} for domain, report in reports.items()]),
         "warnings": " ".join(tokenizer.warnings) or "none",
     }
 

@@ -14,15 +14,20 @@ from molecule_assets.pipeline.chunks import RECORDS_FILE
 from molecule_assets.pipeline.merge import DROPPED_FILE, Merge, merge_key
 from molecule_assets.pipeline.parse import ParsedFile
 from molecule_assets.pipeline.read import Corpus, corpus_settings
+from molecule_assets.pipeline.sft import sft_encoding, sft_settings
 from molecule_assets.pipeline.shards import Shards, shards_key
 from molecule_assets.pipeline.tokenizer import current_tokenizer, require_records, settings_digest
+from molecule_assets.pipeline.tokenizer_report import report_tokenizer
 from molecule_assets.release.manifest import (
     INPUTS_FILE,
     SPLITS,
     TOKENIZER_FOLDER,
     DomainEntry,
     Manifest,
+    SftEntry,
+    ShardEntry,
     SourceEntry,
+    TokenizerReport,
     encode_manifest,
     records_name,
     release_id,
@@ -109,7 +114,7 @@ def _require_up_to_date(build: Build) -> None:
     """Dagster allows partial runs, so parts may come from different tokenizers, merges or recipes."""
     store, project = build.store, build.project
     stale = [] if current_tokenizer(build).settings == settings_digest(project.recipe.tokenizer) else ["tokenizer"]
-    encodings = [bin_encoding(build)]
+    encodings = [bin_encoding(build), sft_encoding(build)]
     for domain in project.domains:
         for kind in KINDS:
             if store.summary(build.upstream(f"{kind}_corpus", domain), Corpus).settings != corpus_settings(
@@ -130,7 +135,8 @@ def _gather(build: Build, contents: Contents) -> Manifest:
     recipe, tokenizer = build.project.recipe, current_tokenizer(build)
     contents.copy_object(TOKENIZER_FOLDER, tokenizer.key)
     contents.inputs |= tokenizer.inputs
-    domains = {domain: _gather_domain(build, domain, contents) for domain in recipe.domains}
+    reports = report_tokenizer(build, build.project.domains)
+    domains = {domain: _gather_domain(build, domain, contents, reports[domain]) for domain in recipe.domains}
     contents.write(INPUTS_FILE, msgspec.json.format(msgspec.json.encode(contents.inputs, order="sorted")))
     return Manifest(
         format_version=FORMAT_VERSION,
@@ -141,12 +147,13 @@ def _gather(build: Build, contents: Contents) -> Manifest:
         val_fraction=recipe.val_fraction,
         recipe=key_of(recipe.shaping_a_release()),
         tokenizer=tokenizer,
+        sft=SftEntry(str(sft_settings(recipe.sft, tokenizer).template), recipe.sft.max_length),
         domains=domains,
         files=dict(sorted(contents.digests.items())),
     )
 
 
-def _gather_domain(build: Build, domain: str, contents: Contents) -> DomainEntry:
+def _gather_domain(build: Build, domain: str, contents: Contents, report: TokenizerReport) -> DomainEntry:
     store, merge, bins = build.store, build.upstream("teacher_merge", domain), build.upstream("domain_bin", domain)
     contents.link_shards(domain, bins)
     contents.link(f"{domain}.dropped.jsonl", merge, DROPPED_FILE)
@@ -159,7 +166,20 @@ def _gather_domain(build: Build, domain: str, contents: Contents) -> DomainEntry
             for chunk in file.chunks:
                 contents.link(records_name(chunk.digest), chunk.key, RECORDS_FILE)
     ledger = domain_ledger(store.summary(merge, Merge), store.summary(bins, Shards))
-    return DomainEntry(**asdict(ledger), weight=build.project.recipe.domains[domain].weight, sources=sources)
+    return DomainEntry(
+        **asdict(ledger),
+        weight=build.project.recipe.domains[domain].weight,
+        sources=sources,
+        tokenizer_report=report,
+        sft=_gather_examples(build, "sft", domain, contents),
+    )
+
+
+def _gather_examples(build: Build, kind: str, domain: str, contents: Contents) -> ShardEntry:
+    key = build.upstream(f"{kind}_shards", domain)
+    contents.link_shards(f"{kind}/{domain}", key)
+    contents.link(f"{kind}/{domain}.dropped.jsonl", key, DROPPED_FILE)
+    return build.store.summary(key, Shards).entry
 
 
 def source_entry(file: ParsedFile, kind: str) -> SourceEntry:

@@ -14,17 +14,21 @@ from molecule_assets.recipe import TokenizerSettings
 from molecule_assets.release.manifest import TokenizerEntry
 from molecule_assets.store.digests import key_of
 from molecule_assets.store.objects import Store
-from molecule_assets.tokenizing.bundle import TOKENIZER_FILE, Bundle
-from molecule_assets.tokenizing.byte_bpe import train_byte_bpe
-from molecule_assets.tokenizing.existing import adopt, tokenizer_files
-from molecule_assets.tokenizing.special import ROLES, SPECIAL_TOKENS
+from molecule_assets.tokenizing.bundle import TOKENIZER_FILE, Bundle, special_tokens
+from molecule_assets.tokenizing.existing import COMPANIONS, adopt, tokenizer_files
+from molecule_assets.tokenizing.hub import download, is_hub_id
+from molecule_assets.tokenizing.kinds import plan_training
+from molecule_assets.tokenizing.special import IM_END, IM_START
 
-SAMPLE_BYTES = 64_000_000
 RETRAIN = "molecule-assets build --retrain-tokenizer (which changes the ids, so old checkpoints will not fit)"
 
 
 def settings_digest(settings: TokenizerSettings) -> str:
     return key_of(replace(settings, retrain="on-request"))
+
+
+def current_tokenizer(build: Build) -> TokenizerEntry:
+    return build.store.summary(build.upstream("tokenizer"), TokenizerEntry)
 
 
 def prepare_tokenizer(build: Build, *, retrain: bool = False) -> Built[TokenizerEntry]:
@@ -33,47 +37,13 @@ def prepare_tokenizer(build: Build, *, retrain: bool = False) -> Built[Tokenizer
         raise MoleculeError(
             "molecule.toml: tokenizer.path is set, so there is nothing to retrain. Remove path to train one."
         )
-    built = _adopted(build, settings.path) if settings.path else _trained(build, retrain)
+    built = (None if retrain else _kept(build)) or (
+        _adopted(build, settings.path) if settings.path else _trained(build)
+    )
     build.store.set_ref("tokenizer", built.key)
     for warning in built.summary.warnings:
         build.notice(warning)
     return built
-
-
-def current_tokenizer(build: Build) -> TokenizerEntry:
-    return build.store.summary(build.upstream("tokenizer"), TokenizerEntry)
-
-
-def _adopted(build: Build, path: str) -> Built[TokenizerEntry]:
-    settings = build.project.recipe.tokenizer
-    files = tokenizer_files(build.project.locate(path))
-    inputs = {build.project.name_of(file): build.snapshots.take(file).digest.xxh128 for file in files}
-    key = key_of("adopted tokenizer 1", settings_digest(settings), inputs)
-    return build.make(
-        "Loading the tokenizer", TokenizerEntry, {key: partial(_adopt, build.store, key, settings, files, inputs)}
-    )[key]
-
-
-def _trained(build: Build, retrain: bool) -> Built[TokenizerEntry]:
-    store, recipe = build.store, build.project.recipe
-    settings = recipe.tokenizer
-    if not retrain and settings.retrain == "on-request":
-        kept = find_kept(
-            store,
-            "tokenizer",
-            TokenizerEntry,
-            lambda manifest: manifest.tokenizer,
-            f"Restore a copy with path, or run: {RETRAIN}",
-        )
-        if kept and kept.settings == settings_digest(settings):
-            _require_not_outgrown(build, kept)
-            return Built(kept.key, kept, reused=True)
-    merges = [(build.upstream("teacher_merge", name), domain.weight) for name, domain in recipe.domains.items()]
-    require_records(build)
-    key = key_of("trained tokenizer 1", settings_digest(settings), merges)
-    return build.make("Training the tokenizer", TokenizerEntry, {key: partial(_train, store, key, settings, merges)})[
-        key
-    ]
 
 
 def require_records(build: Build) -> None:
@@ -85,7 +55,19 @@ def require_records(build: Build) -> None:
         raise MoleculeError(f"{build.project.root}: has no data to build from: {cause}. Add records and build again.")
 
 
-def _require_not_outgrown(build: Build, kept: TokenizerEntry) -> None:
+def _kept(build: Build) -> Built[TokenizerEntry] | None:
+    """The last build's tokenizer, if it was trained or downloaded under these same settings."""
+    settings = build.project.recipe.tokenizer
+    if not (
+        is_hub_id(settings.path, build.project.locate(settings.path))
+        if settings.path
+        else settings.retrain == "on-request"
+    ):
+        return None
+    way_on = f"Restore a copy and set path to it, or run: {RETRAIN}"
+    kept = find_kept(build.store, "tokenizer", TokenizerEntry, lambda manifest: manifest.tokenizer, way_on)
+    if kept is None or kept.settings != settings_digest(settings) or kept.inputs:
+        return None
     keys = [build.store.ref(f"teacher_merge/{domain}") for domain in build.project.domains]
     now = sum(merge.train_bytes for key in keys if key and (merge := build.store.find(key, Merge)))
     if has_outgrown(kept.corpus_bytes, kept.budget_bytes, now):
@@ -94,34 +76,76 @@ def _require_not_outgrown(build: Build, kept: TokenizerEntry) -> None:
             "Either:\n"
             f"  retrain it: {RETRAIN}\n"
             f"  or keep it: copy {build.project.name_of(build.store.path(kept.key))} to my_tokenizer, "
-            'and set path = "my_tokenizer" '
-            "under [tokenizer] in molecule.toml"
+            'and set path = "my_tokenizer" under [tokenizer] in molecule.toml'
         )
+    return Built(kept.key, kept, reused=True)
+
+
+def _adopted(build: Build, path: str) -> Built[TokenizerEntry]:
+    settings, project = build.project.recipe.tokenizer, build.project
+    files = _files_of(build, path)
+    digests = {project.name_of(file): build.snapshots.take(file).digest.xxh128 for file in files}
+    key = key_of("adopted tokenizer 1", settings_digest(settings), digests)
+    inputs = {} if is_hub_id(path, project.locate(path)) else digests
+    return build.make(
+        "Loading the tokenizer", TokenizerEntry, {key: partial(_adopt, build.store, key, settings, files, inputs)}
+    )[key]
+
+
+def _trained(build: Build) -> Built[TokenizerEntry]:
+    recipe = build.project.recipe
+    settings = recipe.tokenizer
+    merges = [(build.upstream("teacher_merge", name), domain.weight) for name, domain in recipe.domains.items()]
+    require_records(build)
+    like = _files_of(build, settings.like) if settings.like else []
+    key = key_of(
+        "trained tokenizer 1", settings_digest(settings), merges, [build.snapshots.take(file).digest for file in like]
+    )
+    return build.make(
+        "Training the tokenizer", TokenizerEntry, {key: partial(_train, build.store, key, settings, merges, like)}
+    )[key]
+
+
+def _files_of(build: Build, name: str) -> list[Path]:
+    """A local tokenizer's files, or a hub one's. Those are fetched once and kept, so later builds cannot drift."""
+    store, local = build.store, build.project.locate(name)
+    if not is_hub_id(name, local):
+        return tokenizer_files(local)
+    key = key_of("download 1", name)
+    if store.find(key, str) is None:
+        build.reporter.progress(f"Downloading {name}", 0, 1)
+        with store.draft() as draft:
+            for file, path in download(name, [TOKENIZER_FILE], COMPANIONS).items():
+                draft.copy(file, path)
+            store.commit(draft, key, name)
+    store.set_ref("tokenizer_download", key)
+    return tokenizer_files(store.path(key))
 
 
 def _adopt(
     store: Store, key: str, settings: TokenizerSettings, files: list[Path], inputs: dict[str, str]
 ) -> TokenizerEntry:
-    bundle = adopt(files, settings.eos)
-    return _commit(store, bundle, replace(_describe(key, settings, bundle, f"path {settings.path}"), inputs=inputs))
+    bundle = adopt(files, settings.eos, settings.special_tokens)
+    return _commit(store, bundle, replace(_describe(key, settings, bundle, settings.path or ""), inputs=inputs))
 
 
-def _train(store: Store, key: str, settings: TokenizerSettings, merges: list[tuple[str, float]]) -> TokenizerEntry:
-    budget = settings.sample_bytes or SAMPLE_BYTES
-    texts = list(sample_texts(store, merges, budget))
-    bundle = Bundle(train_byte_bpe(texts, settings.vocab_size, SPECIAL_TOKENS), ROLES)
-    entry = _describe(key, settings, bundle, settings.kind)
+def _train(
+    store: Store, key: str, settings: TokenizerSettings, merges: list[tuple[str, float]], like: list[Path]
+) -> TokenizerEntry:
+    training = plan_training(settings, like)
+    texts = list(sample_texts(store, merges, training.budget))
+    bundle = training.train(texts)
     too_small = (
         f"The corpus is too small for a vocabulary of {settings.vocab_size:,}: "
-        f"the tokenizer has {entry.vocab_size:,} ids. "
+        f"the tokenizer has {bundle.vocab_size:,} ids. "
         "Add text and retrain it, or lower tokenizer.vocab_size."
     )
     entry = replace(
-        entry,
+        _describe(key, settings, bundle, f"like {settings.like}" if like else settings.kind),
         sample_bytes=sum(len(text.encode()) for text in texts),
-        budget_bytes=budget,
+        budget_bytes=training.budget,
         corpus_bytes=sum(store.summary(merge, Merge).train_bytes for merge, _ in merges),
-        warnings=[too_small] if entry.vocab_size < settings.vocab_size else [],
+        warnings=[too_small] if bundle.vocab_size < settings.vocab_size else [],
     )
     return _commit(store, bundle, entry)
 
@@ -137,6 +161,8 @@ def _describe(key: str, settings: TokenizerSettings, bundle: Bundle, origin: str
         vocab_size=bundle.vocab_size,
         eos_id=eos_id,
         pad_id=bundle.id_of("pad_token"),
+        unk_id=bundle.id_of("unk_token"),
+        has_chatml={IM_START, IM_END} <= special_tokens(bundle.tokenizer).keys(),
     )
 
 

@@ -8,6 +8,8 @@ from molecule_assets.store.digests import FileDigest, digest_bytes
 
 Split = Literal["train", "val"]
 SPLITS: tuple[Split, ...] = ("train", "val")
+ExampleKind = Literal["sft"]
+EXAMPLE_KINDS: tuple[ExampleKind, ...] = ("sft",)
 TOKENIZER_FOLDER = "tokenizer"
 INPUTS_FILE = "inputs.json"
 
@@ -39,9 +41,20 @@ class ShardEntry(msgspec.Struct, frozen=True, kw_only=True):
         return (self.tokens, self.documents) if split == "train" else (self.val_tokens, self.val_documents)
 
 
+class TokenizerReport(msgspec.Struct, frozen=True):
+    documents: int = 0
+    held_out: bool = False  # false where the domain has no validation split, and training text was measured
+    bytes_per_token: float = 0.0
+    unknown_rate: float = 0.0
+    round_trip: float = 1.0
+    example: tuple[str, str] | None = None  # a text, and what it came back as
+
+
 class DomainEntry(ShardEntry, frozen=True, kw_only=True):
     weight: float
     sources: list[SourceEntry]
+    tokenizer_report: TokenizerReport
+    sft: ShardEntry
 
 
 class TokenizerEntry(msgspec.Struct, frozen=True, kw_only=True):
@@ -52,11 +65,18 @@ class TokenizerEntry(msgspec.Struct, frozen=True, kw_only=True):
     vocab_size: int
     eos_id: int
     pad_id: int | None
+    unk_id: int | None
+    has_chatml: bool
     sample_bytes: int = 0
     budget_bytes: int = 0
     corpus_bytes: int = 0
     inputs: dict[str, str] = {}
     warnings: list[str] = []
+
+
+class SftEntry(msgspec.Struct, frozen=True):
+    template: str
+    max_length: int
 
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
@@ -68,6 +88,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     val_fraction: float
     recipe: str  # a digest
     tokenizer: TokenizerEntry
+    sft: SftEntry
     domains: dict[str, DomainEntry]
     files: dict[str, FileDigest]
 

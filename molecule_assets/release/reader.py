@@ -19,7 +19,9 @@ from molecule_assets.release.manifest import (
     SPLITS,
     TOKENIZER_FOLDER,
     DomainEntry,
+    ExampleKind,
     Manifest,
+    ShardEntry,
     Split,
     records_name,
     release_id,
@@ -70,10 +72,24 @@ class Release:
 
     def documents(self, domain: str, split: Split = "train") -> Shard:
         """A domain's documents, as a sequence of token arrays that each end with EOS."""
-        entry = self.domain(domain)
+        return self._shard(self.path, self.dtype, self.domain(domain), domain, split)
+
+    def examples(self, kind: ExampleKind, domain: str, split: Split = "train") -> Shard:
+        return self._shard(self.path / kind, self.dtype, getattr(self.domain(domain), kind), domain, split)
+
+    def _shard(self, folder: Path, dtype: str, entry: ShardEntry, domain: str, split: Split) -> Shard:
         if split not in SPLITS:
             raise MoleculeError(f'There is no split "{split}". Choose from: train, val.')
-        return Shard(self.path / shard_stem(domain, split), self.dtype, *entry.counts(split))
+        return Shard(folder / shard_stem(domain, split), dtype, *entry.counts(split))
+
+    def digest_of(self, shard: Shard) -> list[str]:
+        names = (str(shard.file(suffix).relative_to(self.path)) for suffix in ("bin", "mask"))
+        return [self.contents.files[name].xxh128 for name in names if name in self.contents.files]
+
+    @property
+    def filler_id(self) -> int:
+        """What to pad with. Masks come from lengths, so EOS serves where there is no pad token."""
+        return self.eos_id if self.pad_id is None else self.pad_id
 
     def dropped(self, domain: str) -> Iterator[DroppedRecord]:
         """A domain's dropped records, each with `file`, `line`, `reason` and `detail`."""
@@ -85,7 +101,7 @@ class Release:
             raise MoleculeError(f'Release {self.id} has no domain "{name}". {did_you_mean(name, self.domains)}')
         return self.contents.domains[name]
 
-    def chunks(self, domain: str) -> list[tuple[str, str]]:
+    def chunks(self, domain: str, kind: ExampleKind | None = None) -> list[tuple[str, str]]:
         """The (source file, digest) of each chunk, as the index numbers them."""
         return [(source.file, digest) for source in self.domain(domain).sources for digest in source.chunks]
 
@@ -105,6 +121,9 @@ class Release:
         return f"<Release {self.id} at {self.path}>"
 
 
+ReleaseLike = str | os.PathLike[str] | Release
+
+
 @lru_cache(maxsize=4)
 def _load_records(path: Path, digest: str) -> list[Record]:
     if not path.exists() or digest_bytes(data := path.read_bytes()) != digest:
@@ -112,7 +131,7 @@ def _load_records(path: Path, digest: str) -> list[Record]:
     return unpack_records(data)
 
 
-def open_release(path: "str | os.PathLike[str] | Release" = ".", release: str | None = None) -> Release:
+def open_release(path: ReleaseLike = ".", release: str | None = None) -> Release:
     """Open a release folder, or a project's current release, or the one whose id starts with `release`.
 
     `current` is resolved once, so later builds do not change what the result reads.

@@ -1,5 +1,6 @@
 """One split of one domain: a flat file of tokens, and an index of the documents in it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +17,7 @@ DTYPES: dict[str, np.dtype] = {
     "uint32": np.dtype("<u4"),
     "int64": np.dtype("<i8"),
 }
+BLOCK_TOKENS = 1 << 20
 REPAIR = "Run: molecule-assets build --repair. If this release is a copy, copy it again."
 
 
@@ -46,6 +48,23 @@ class Shard:
     @cached_property
     def index(self) -> np.ndarray:
         return map_file(self.file("index"), INDEX, self.document_count)
+
+    @cached_property
+    def mask(self) -> np.ndarray:
+        """Which tokens carry labels. Only shards of examples have one."""
+        return map_file(self.file("mask"), np.dtype(bool), self.token_count)
+
+    def checked(self) -> "Shard":
+        """Fail now if the bin is missing or short, not at some step of training."""
+        _ = self.tokens
+        return self
+
+    def blocks(self) -> Iterator[np.ndarray]:
+        """The tokens, read and not mapped: mapped pages would all count as this process's memory."""
+        if len(self.tokens):
+            with self.file("bin").open("rb") as file:
+                while len(block := np.fromfile(file, self.tokens.dtype, BLOCK_TOKENS)):
+                    yield block
 
     def file(self, suffix: str) -> Path:
         return Path(f"{self.stem}.{suffix}")

@@ -6,14 +6,23 @@ from pathlib import Path
 
 import numpy as np
 
+from molecule_assets.errors import MoleculeError
 from molecule_assets.release.ledger import read_drops
-from molecule_assets.release.manifest import SPLITS, ShardEntry
+from molecule_assets.release.manifest import EXAMPLE_KINDS, SPLITS, ShardEntry
 from molecule_assets.release.reader import Release
 from molecule_assets.release.shard import Shard
 from molecule_assets.store.digests import damage
 from molecule_assets.store.releases import MANIFEST_FILE
 
-BLOCK_TOKENS = 1 << 20
+HOW_TO_REPAIR = (
+    "To rebuild the current release from its sources, run: molecule-assets build --repair\n"
+    "An older release, or a copy, needs the damaged files copied from a good one."
+)
+
+
+def require_whole(release: Release) -> None:
+    if problems := verify_release(release):
+        raise MoleculeError("\n".join([f"{release.path} is damaged:", *(f"  {p}" for p in problems), HOW_TO_REPAIR]))
 
 
 def verify_release(release: Release) -> list[str]:
@@ -28,6 +37,10 @@ def verify_release(release: Release) -> list[str]:
         for split in SPLITS:
             shard = release.documents(domain, split)
             problems += list(size_problems(shard)) or id_problems(shard, release.vocab_size, release.eos_id)
+        for kind in EXAMPLE_KINDS:
+            problems += ledger_problems(getattr(entry, kind), release.path / kind / f"{domain}.dropped.jsonl")
+            for split in SPLITS:
+                problems += example_problems(release.examples(kind, domain, split), release.vocab_size)
     return problems
 
 
@@ -49,15 +62,21 @@ def size_problems(shard: Shard) -> Iterator[str]:
 
 
 def id_problems(shard: Shard, vocab_size: int, eos_id: int | None) -> Iterator[str]:
-    """Read in blocks, not through the map, whose pages would all count as this process's memory."""
     name, ends, start = shard.file("bin").name, shard.index["end"].astype(np.int64), 0
-    with shard.file("bin").open("rb") as file:
-        while len(block := np.fromfile(file, shard.tokens.dtype, BLOCK_TOKENS)):
-            if block.view(f"<u{block.itemsize}").max() >= vocab_size:  # a negative id is a huge unsigned one
-                yield f"{name} has an id outside the vocabulary of {vocab_size:,}"
-                return
-            first, last = np.searchsorted(ends, [start, start + len(block)], side="right")
-            if eos_id is not None and not np.array_equal(np.flatnonzero(block == eos_id), ends[first:last] - start - 1):
-                yield f"{name} does not have exactly one EOS at the end of each document"
-                return
-            start += len(block)
+    for block in shard.blocks():
+        if block.view(f"<u{block.itemsize}").max() >= vocab_size:  # a negative id is a huge unsigned one
+            yield f"{name} has an id outside the vocabulary of {vocab_size:,}"
+            return
+        first, last = np.searchsorted(ends, [start, start + len(block)], side="right")
+        if eos_id is not None and not np.array_equal(np.flatnonzero(block == eos_id), ends[first:last] - start - 1):
+            yield f"{name} does not have exactly one EOS at the end of each document"
+            return
+        start += len(block)
+
+
+def example_problems(shard: Shard, vocab_size: int) -> Iterator[str]:
+    yield from (sizes := list(size_problems(shard)))
+    if not sizes and len(shard):
+        yield from id_problems(shard, vocab_size, None)
+        if not np.logical_or.reduceat(shard.mask, shard.index["end"].astype(np.int64) - shard.lengths()).all():
+            yield f"{shard.file('mask').name} has an example with no label"

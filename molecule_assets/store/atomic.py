@@ -22,6 +22,8 @@ Data = bytes | bytearray | np.ndarray
 class DraftFile:
     """A file being written, digested as it goes."""
 
+    closed = False  # pyarrow asks
+
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
         self._hasher = xxhash.xxh3_128()

@@ -54,3 +54,9 @@ def parse_tokenizer(path: Path) -> Tokenizer:
         raise MoleculeError(
             f"{path}: cannot be loaded as a tokenizer ({error}). Give a tokenizer.json, as save_pretrained writes it."
         ) from None
+
+
+def special_tokens(tokenizer: Tokenizer) -> dict[str, int]:
+    return {
+        token.content: number for number, token in sorted(tokenizer.get_added_tokens_decoder().items()) if token.special
+    }

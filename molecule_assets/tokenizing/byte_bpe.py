@@ -30,7 +30,12 @@ def train_byte_bpe(texts: Iterable[str], vocab_size: int, special: Sequence[str]
     ranks = {piece: rank for rank, piece in enumerate(pieces)}
     merges = [merge for piece in pieces[256:] if (merge := _last_merge(piece, ranks))]
 
-    vocabulary = {token: number for number, token in enumerate(dict.fromkeys([*special, *pieces]))}
+    if clash := next((token for token in special if token in ranks), None):
+        raise MoleculeError(
+            f'molecule.toml: the special token "{clash}" is also ordinary text. Spell it as in "<|{clash}|>".'
+        )
+
+    vocabulary = {token: number for number, token in enumerate([*special, *pieces])}
     tokenizer = Tokenizer(models.BPE(vocabulary, merges))
     tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
         [

@@ -1,8 +1,7 @@
 """Users' text to ids, in bulk. A special token's spelling inside the text stays text."""
 
-import json
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import chain
 from pathlib import Path
 
@@ -10,11 +9,12 @@ import fastokens
 import numpy as np
 from tokenizers import Tokenizer
 
-from molecule_assets.tokenizing.bundle import TOKENIZER_FILE
+from molecule_assets.tokenizing.bundle import TOKENIZER_FILE, special_tokens
+from molecule_assets.tokenizing.marks import model_can_spell, with_marks
 
 SAMPLE_TEXTS, SAMPLE_CHARACTERS = 4, 600
+MOST_TOKENS_A_PIECE = 8
 REFERENCE_BATCH_CHARACTERS = 1 << 18  # `tokenizers` holds over 100 bytes for each token of a batch
-UNMATCHABLE = "\U0010ffff\ufdd0"  # noncharacters
 
 
 class FastEncoderUnfit(Exception):
@@ -27,19 +27,21 @@ class Encoder:
     def __init__(self, folder: Path, *, fast: bool) -> None:
         definition = (folder / TOKENIZER_FILE).read_text("utf-8")
         self.tokenizer = Tokenizer.from_str(definition)
-        self.special = {
-            token.content: number
-            for number, token in self.tokenizer.get_added_tokens_decoder().items()
-            if token.special
-        }
+        self.special = special_tokens(self.tokenizer)
         self._reference = self.tokenizer
-        if hidden := _without_special_pieces(definition, self.tokenizer, self.special):
-            definition, self._reference = hidden, Tokenizer.from_str(hidden)
+        if model_can_spell(self.tokenizer, self.special):
+            definition = with_marks(self.tokenizer.to_str(), self.special)
+            self._reference = Tokenizer.from_str(definition)
         self._reference.encode_special_tokens = True  # not saved with a tokenizer, so set on every load
         try:
             self._fast = fastokens.Tokenizer.from_json_str(definition) if fast else None
         except ValueError as error:
             raise FastEncoderUnfit(f"fastokens cannot load this tokenizer ({str(error)[:100]})") from None
+
+    @cached_property
+    def marked(self) -> Tokenizer:
+        """Turns marks, and nothing else, into special tokens."""
+        return Tokenizer.from_str(with_marks(self.tokenizer.to_str(), self.special))
 
     def encode(self, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
         """All ids, as uint32, and how many each text has. No BOS or EOS is added."""
@@ -57,6 +59,18 @@ class Encoder:
 
     def decode(self, ids: Sequence[int] | np.ndarray) -> str:
         return str(self.tokenizer.decode(np.asarray(ids).tolist(), skip_special_tokens=False))
+
+    def pieces(self, ids: Sequence[int]) -> list[tuple[str, list[int]]]:
+        """Readable pieces. Tokens that hold parts of one character, as byte-level ones may, are shown together."""
+        pieces: list[tuple[str, list[int]]] = []
+        group: list[int] = []
+        for place, token in enumerate(ids, 1):
+            group.append(int(token))
+            text = self.decode(group)
+            if not text.endswith("\ufffd") or len(group) >= MOST_TOKENS_A_PIECE or place == len(ids):
+                pieces.append((text or self.tokenizer.id_to_token(group[0]), group))
+                group = []
+        return pieces
 
     def _encode_fast(self, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
         assert self._fast is not None
@@ -82,34 +96,3 @@ class Encoder:
 def load_encoder(folder: Path, *, fast: bool) -> Encoder:
     """A process loads each tokenizer once. `folder` must be one whose content never changes."""
     return Encoder(folder, fast=fast)
-
-
-def _without_special_pieces(definition: str, tokenizer: Tokenizer, special: dict[str, int]) -> str | None:
-    """A definition whose model cannot produce a special token, or None if this one already cannot.
-
-    `encode_special_tokens` only stops the matching of added tokens. A Unigram model such as T5's also holds
-    `</s>` as an ordinary piece, and would still turn that spelling into its id.
-    """
-    model, unknown = tokenizer.model, getattr(tokenizer.model, "unk_token", None)
-    split = tokenizer.pre_tokenizer.pre_tokenize_str if tokenizer.pre_tokenizer else lambda text: [(text, None)]
-    reachable = {
-        token
-        for token, number in special.items()
-        if token != unknown
-        and model.token_to_id(token) is not None
-        and any(piece.id == number for word, _ in split(f"{token} {token}") for piece in model.tokenize(word))
-    }
-    if not reachable:
-        return None
-    parsed = json.loads(definition)
-    renamed = {token: f"{UNMATCHABLE}{special[token]}" for token in reachable}
-    for added in parsed["added_tokens"]:
-        added["content"] = renamed.get(added["content"], added["content"])
-    pieces = parsed["model"]
-    if isinstance(pieces["vocab"], list):
-        pieces["vocab"] = [[renamed.get(piece, piece), score] for piece, score in pieces["vocab"]]
-    else:
-        pieces["vocab"] = {renamed.get(piece, piece): number for piece, number in pieces["vocab"].items()}
-    if "merges" in pieces:
-        pieces["merges"] = [pair for pair in pieces["merges"] if not reachable.intersection([*pair, "".join(pair)])]
-    return json.dumps(parsed)

@@ -1,13 +1,13 @@
 """Adopt a tokenizer that already exists."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from tokenizers import AddedToken, Tokenizer
 
 from molecule_assets.errors import MoleculeError
-from molecule_assets.tokenizing.bundle import CONFIG_FILE, TOKENIZER_FILE, Bundle, parse_tokenizer
+from molecule_assets.tokenizing.bundle import CONFIG_FILE, TOKENIZER_FILE, Bundle, parse_tokenizer, special_tokens
 from molecule_assets.tokenizing.special import ROLES
 
 TEMPLATE_FILE = "chat_template.jinja"
@@ -20,14 +20,14 @@ def tokenizer_files(path: Path) -> list[Path]:
     main = path / TOKENIZER_FILE if path.is_dir() else path
     if not main.is_file():
         raise MoleculeError(
-            f"{main}: no such file. Correct the tokenizer's path in molecule.toml, "
+            f"{main}: no such file. Correct the tokenizer's path in molecule.toml (a hub id is owner/name), "
             "or write the file with AutoTokenizer.from_pretrained(...).save_pretrained(...)."
         )
     companions = [main.parent / name for name in COMPANIONS] if main.name == TOKENIZER_FILE else []
     return [main, *(file for file in companions if file.is_file())]
 
 
-def adopt(files: list[Path], eos: str | None) -> Bundle:
+def adopt(files: list[Path], eos: str | None, more_special: Sequence[str] = ()) -> Bundle:
     """The tokenizer as it is, except that it never truncates, pads, or draws merges at random."""
     tokenizer = parse_tokenizer(files[0])
     tokenizer.no_truncation()
@@ -45,6 +45,7 @@ def adopt(files: list[Path], eos: str | None) -> Bundle:
     for role, spellings in USUAL_SPELLINGS.items():
         if len(found := added.intersection(spellings)) == 1:
             roles.setdefault(role, found.pop())
+    tokenizer.add_special_tokens([AddedToken(eos, normalized=False)] if eos in more_special else [])
     if eos:
         if tokenizer.token_to_id(eos) is None:
             raise MoleculeError(
@@ -56,9 +57,9 @@ def adopt(files: list[Path], eos: str | None) -> Bundle:
             f"{files[0]}: nothing says which token ends a document. Set eos under [tokenizer] in molecule.toml. "
             f"Its special tokens are: {', '.join(sorted(added)[:12]) or 'none'}."
         )
-    special = {token.content for token in tokenizer.get_added_tokens_decoder().values() if token.special}
+    wanted = dict.fromkeys([*roles.values(), *more_special])
     tokenizer.add_special_tokens(
-        [AddedToken(token, normalized=False) for token in roles.values() if token not in special]
+        [AddedToken(token, normalized=False) for token in wanted if token not in special_tokens(tokenizer)]
     )
     return Bundle(tokenizer, roles, template)
 

@@ -1,0 +1,70 @@
+"""A release in another trainer's layout. Each format is one function, and one line in `EXPORTS`."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+
+from molecule_assets.errors import MoleculeError
+from molecule_assets.exports.job import Job
+from molecule_assets.exports.megatron import write_megatron
+from molecule_assets.exports.nanogpt import write_nanogpt
+from molecule_assets.exports.nanotron import write_nanotron
+from molecule_assets.exports.tables import write_datasets, write_parquet
+from molecule_assets.mixing.weights import Weights
+from molecule_assets.release.manifest import TOKENIZER_FOLDER
+from molecule_assets.release.reader import Release
+from molecule_assets.release.verify import require_whole
+from molecule_assets.store.atomic import drafting, move
+
+EXPORTS: dict[str, Callable[[Job], None]] = {
+    "nanogpt": write_nanogpt,
+    "megatron": write_megatron,
+    "nanotron": write_nanotron,
+    "parquet": write_parquet,
+    "datasets": write_datasets,
+}
+
+
+def export(
+    release: Release,
+    name: str,
+    out: Path,
+    *,
+    overwrite: bool = False,
+    weights: Weights | None = None,
+    tokens: int | None = None,
+) -> list[str]:
+    """The folder appears whole or not at all. Returns what the user should be told."""
+    out = out.expanduser().resolve()
+    _require_place(release, out, overwrite)
+    require_whole(release)
+    with drafting(out.parent, f".{out.name}.unfinished-") as draft:
+        job = Job(release, draft, out, release.weights if weights is None else weights, tokens)
+        EXPORTS[name](job)
+        for file in release.contents.files:
+            if file.startswith(f"{TOKENIZER_FOLDER}/"):
+                draft.copy(file, release.path / file)
+        about = {"format": name, "release": release.id, "vocab_size": release.vocab_size, "eos_id": release.eos_id}
+        draft.write("export.json", json.dumps(about, indent=2).encode() + b"\n")
+        with drafting(out.parent, f".{out.name}.replaced-") as replaced:
+            if overwrite and out.exists():
+                move(out, replaced.path / "old")
+            try:
+                draft.commit(out)
+            except OSError:
+                if not out.exists() and (replaced.path / "old").exists():
+                    move(replaced.path / "old", out)
+                raise
+    return job.notes
+
+
+def _require_place(release: Release, out: Path, overwrite: bool) -> None:
+    home = release.path.parents[1] if release.path.parent.name == "releases" else release.path
+    if out.is_relative_to(home) or home.is_relative_to(out) or out.is_relative_to(home.parent / "data"):
+        raise MoleculeError(f"{out}: overlaps the project's data or its store. Give --out a folder of its own.")
+    if out.exists() and not out.is_dir():
+        raise MoleculeError(f"{out}: is a file. Give --out a folder.")
+    if out.is_dir() and any(out.iterdir()) and not overwrite:
+        raise MoleculeError(
+            f"{out}: is not empty. Choose another folder, or pass --overwrite to replace all that it holds."
+        )

@@ -1,0 +1,60 @@
+"""A release as Arrow batches: one row for each record or example, with the file and line it came from."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+
+from molecule_assets.records import Conversation, text_of
+from molecule_assets.release.manifest import EXAMPLE_KINDS, Split
+from molecule_assets.release.reader import Release
+from molecule_assets.release.shard import Shard
+
+TABLES = ("tokens", "text", *EXAMPLE_KINDS)
+MESSAGES = pa.list_(pa.struct([("role", pa.string()), ("content", pa.string()), ("train", pa.bool_())]))
+IGNORE = -100
+
+
+def batches(release: Release, table: str, split: Split) -> Iterator[pa.RecordBatch]:
+    """One batch for each chunk, so memory does not grow with the release."""
+    for domain in release.domains:
+        kind = next((kind for kind in EXAMPLE_KINDS if kind == table), None)
+        shard = release.examples(kind, domain, split) if kind else release.documents(domain, split)
+        chunks = release.chunks(domain, kind)
+        cuts = np.flatnonzero(np.diff(shard.index["chunk"].astype(np.int64), prepend=-1, append=-1))
+        for first, last in pairwise(cuts.tolist()):
+            index = shard.index[first:last]
+            file, digest = chunks[index["chunk"][0]]
+            where = {
+                "domain": [domain] * len(index),
+                "file": [file] * len(index),
+                "line": index["line"].astype(np.int64),
+            }
+            columns = (
+                _texts(release, digest, index) if table == "text" else _tokens(shard, first, last, kind is not None)
+            )
+            yield pa.record_batch(columns | where)
+
+
+def _texts(release: Release, digest: str, index: np.ndarray) -> dict[str, pa.Array]:
+    records = list(map(release.records(digest).__getitem__, index["row"].tolist()))
+    talks = [record if isinstance(record, Conversation) else None for record in records]
+    messages = [
+        talk and [(turn.role, turn.text, turn.train and turn.role == "assistant") for turn in talk.turns]
+        for talk in talks
+    ]
+    return {
+        "text": pa.array(map(text_of, records), pa.string()),
+        "messages": pa.array(messages, MESSAGES),
+        "tools": pa.array([talk and talk.tools for talk in talks], pa.string()),
+    }
+
+
+def _tokens(shard: Shard, first: int, last: int, has_labels: bool) -> dict[str, pa.Array]:
+    span = slice(shard.span(first).start, shard.span(last - 1).stop)
+    offsets = np.concatenate([[0], shard.index["end"][first:last].astype(np.int64) - span.start]).astype(np.int32)
+    columns = {"input_ids": shard.tokens[span].astype(np.int32)}
+    if has_labels:
+        columns["labels"] = np.where(shard.mask[span], columns["input_ids"], np.int32(IGNORE))
+    return {name: pa.ListArray.from_arrays(offsets, values) for name, values in columns.items()}

@@ -1,0 +1,32 @@
+"""What a training script imports. docs/training.md shows each in use."""
+
+from molecule_assets.errors import needs_extra
+
+with needs_extra("torch", "molecule_assets.loaders"):
+    import torch  # noqa: F401
+
+from molecule_assets.loaders.collate import Collator
+from molecule_assets.loaders.examples import MixedDataset, PackedDataset, SFTDataset
+from molecule_assets.loaders.mixed import MixedTokenDataset
+from molecule_assets.loaders.plain import (
+    DocumentDataset,
+    RandomWindowDataset,
+    WindowDataset,
+    make_loaders,
+    validation_sets,
+)
+from molecule_assets.loaders.stream_loader import StreamLoader
+
+__all__ = [
+    "Collator",
+    "DocumentDataset",
+    "MixedDataset",
+    "MixedTokenDataset",
+    "PackedDataset",
+    "RandomWindowDataset",
+    "SFTDataset",
+    "StreamLoader",
+    "WindowDataset",
+    "make_loaders",
+    "validation_sets",
+]

@@ -1,0 +1,73 @@
+"""Rows of any length into one batch, for a DataLoader or the transformers Trainer."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+import torch
+
+from molecule_assets.errors import MoleculeError
+from molecule_assets.loaders.rows import IGNORE, Row
+from molecule_assets.mixing.packing import labelled_window
+from molecule_assets.mixing.stream import whole_number
+from molecule_assets.release.reader import ReleaseLike, open_release
+
+
+class Collator:
+    """Pads on the right, to the batch's longest row or to `pad_to`.
+
+    Masks come from lengths, never from the pad id, which may also be the EOS that a model must learn.
+    A row over `max_length` (by default, `pad_to`) is an error, unless `truncate` says which side to cut; it then
+    keeps a label. Rows with `position_ids` get no attention mask, and `use_cache=False`: only then does
+    transformers keep packed examples apart.
+    """
+
+    def __init__(
+        self,
+        release: ReleaseLike | None = None,
+        *,
+        pad_id: int | None = None,
+        pad_to: int | None = None,
+        max_length: int | None = None,
+        truncate: Literal["left", "right"] | None = None,
+    ) -> None:
+        if pad_id is None and release is not None:
+            pad_id = open_release(release).filler_id
+        limits = [
+            whole_number(name, n, 2) for name, n in (("pad_to", pad_to), ("max_length", max_length)) if n is not None
+        ]
+        if truncate not in (None, "left", "right") or (truncate and not limits):
+            raise MoleculeError('truncate must be "left" or "right", and needs max_length or pad_to.')
+        self._pad_id, self._pad_to, self._limit, self._truncate = (
+            pad_id or 0,
+            pad_to,
+            min(limits, default=None),
+            truncate,
+        )
+
+    def __call__(self, examples: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+        rows = [self._fitted(example) for example in examples]
+        width = self._pad_to or max(len(row["input_ids"]) for row in rows)
+        fillers = {"input_ids": self._pad_id, "labels": IGNORE, "attention_mask": 0, "position_ids": 0}
+        batch: dict[str, Any] = {
+            name: torch.stack(
+                [torch.nn.functional.pad(row[name], (0, width - len(row[name])), value=filler) for row in rows]
+            )
+            for name, filler in fillers.items()
+            if name in rows[0]
+        }
+        return batch | {"use_cache": False} if "position_ids" in batch else batch
+
+    def _fitted(self, example: Mapping[str, Any]) -> Row:
+        names = ("input_ids", "labels", "position_ids" if "position_ids" in example else "attention_mask")
+        row = {name: torch.as_tensor(example[name], dtype=torch.long) for name in names if name in example}
+        length = len(row["input_ids"])
+        row.setdefault(names[2], torch.ones(length, dtype=torch.long))
+        row.setdefault("labels", row["input_ids"].masked_fill(row.get("attention_mask", torch.tensor(1)) == 0, IGNORE))
+        if self._limit is None or length <= self._limit:
+            return row
+        if self._truncate is None:
+            raise MoleculeError(
+                f'A row has {length:,} tokens, over the limit of {self._limit:,}. Raise it, or pass truncate="right".'
+            )
+        window = labelled_window((row["labels"] != IGNORE).numpy(), self._limit, self._truncate)
+        return {name: values[window] for name, values in row.items()}

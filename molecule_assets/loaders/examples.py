@@ -1,0 +1,134 @@
+"""Examples with a loss mask: as they are, packed into rows, or mixed by domain weight."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.data import Dataset
+
+from molecule_assets.errors import MoleculeError
+from molecule_assets.loaders.collate import Collator
+from molecule_assets.loaders.rows import IGNORE, Row, masked_row
+from molecule_assets.loaders.stream_loader import StreamDataset, StreamLoader
+from molecule_assets.mixing.packing import best_fit
+from molecule_assets.mixing.permute import seed_for, shuffled
+from molecule_assets.mixing.stream import Stream, whole_number
+from molecule_assets.mixing.weights import Weights
+from molecule_assets.release.manifest import ExampleKind, Split
+from molecule_assets.release.reader import ReleaseLike, open_release
+from molecule_assets.store.digests import key_of
+
+
+class ExampleDataset(Dataset[Row]):
+    """Unpadded `input_ids` and `labels`, domain after domain; with a `seed`, in that seed's shuffled order."""
+
+    _kind: ExampleKind
+
+    def __init__(
+        self,
+        release: ReleaseLike,
+        split: Split = "train",
+        *,
+        domains: str | Sequence[str] | None = None,
+        seed: int | None = None,
+    ) -> None:
+        self._release = open_release(release)
+        self._domains = [domains] if isinstance(domains, str) else list(domains or self._release.domains)
+        self._shards = [self._release.examples(self._kind, domain, split).checked() for domain in self._domains]
+        self._starts = [0, *accumulate(map(len, self._shards))]
+        self._order = np.arange(len(self))
+        if seed is not None and len(self):
+            self._order = shuffled(self._order, len(self), seed_for("examples", whole_number("seed", seed, 0)))
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def __getitem__(self, number: int) -> Row:
+        return self._row(*self._place(number))
+
+    def domain_of(self, number: int) -> str:
+        return self._domains[self._place(number)[0]]
+
+    def _place(self, number: int) -> tuple[int, int]:
+        stored = int(self._order[number])
+        shard = bisect_right(self._starts, stored) - 1
+        return shard, stored - self._starts[shard]
+
+    def _row(self, shard: int, example: int) -> Row:
+        span = self._shards[shard].span(example)
+        return masked_row(self._shards[shard].tokens[span], self._shards[shard].mask[span])
+
+
+class SFTDataset(ExampleDataset):
+    """Conversations, with labels on the assistant's content and its closing token."""
+
+    _kind = "sft"
+
+
+class PackedDataset(Dataset[Row]):
+    """Whole examples, best-fit packed into rows of at most `max_length`, with `position_ids` that restart at each."""
+
+    def __init__(self, examples: ExampleDataset, max_length: int) -> None:
+        self._examples = examples
+        lengths = np.concatenate([shard.lengths() for shard in examples._shards])[examples._order].tolist()
+        if max(lengths, default=0) > whole_number("max_length", max_length):
+            raise MoleculeError(
+                f"The longest example has {max(lengths):,} tokens, more than a row of {max_length:,}. "
+                "Raise max_length here, or lower it in the recipe and build again."
+            )
+        self._rows = sorted(best_fit(lengths, max_length), key=min)  # in the examples' order, not by length
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, number: int) -> Row:
+        parts = [self._examples[example] for example in self._rows[number]]
+        row = {name: torch.cat([part[name] for part in parts]) for name in ("input_ids", "labels")}
+        row["position_ids"] = torch.cat([torch.arange(len(part["input_ids"])) for part in parts])
+        row["labels"][row["position_ids"] == 0] = IGNORE  # one example must not learn to predict the next
+        return row
+
+
+class MixedDataset(StreamDataset):
+    """Examples drawn by domain weight, as MixedTokenDataset draws windows. Weights count examples, not tokens."""
+
+    def __init__(
+        self,
+        examples: ExampleDataset,
+        weights: Weights | None = None,
+        seed: int = 42,
+        *,
+        phases: Mapping[int, Weights] | None = None,
+        num_samples: int | None = None,
+    ) -> None:
+        self._examples, release = examples, examples._release
+        sizes = {domain: len(shard) for domain, shard in zip(examples._domains, examples._shards, strict=True)}
+        stream = Stream(
+            sizes, {d: release.weights[d] for d in sizes} if weights is None else weights, seed, phases, "example"
+        )
+        self._shard_numbers = [examples._domains.index(domain) for domain in stream.domains]
+        digests = [release.digest_of(examples._shards[number]) for number in self._shard_numbers]
+        super().__init__(stream, num_samples, key_of(digests, stream.blocks, stream.seed))
+
+    def __getitem__(self, position: int) -> Row:
+        (domain,), (example,) = self._stream.take(self._checked(position), 1)
+        return self._examples._row(self._shard_numbers[domain], example)
+
+    def loader(
+        self,
+        batch_size: int,
+        rank: int = 0,
+        world_size: int = 1,
+        num_workers: int = 0,
+        collate_fn: Callable[[list[Row]], Row] | None = None,
+        **options: Any,
+    ) -> StreamLoader:
+        make_batch = partial(self._batch, collate_fn or Collator(self._examples._release))
+        return StreamLoader(self, make_batch, batch_size, rank, world_size, num_workers=num_workers, **options)
+
+    def _batch(self, collate: Callable[[list[Row]], Row], start: int, count: int) -> Row:
+        return collate([self[position] for position in range(start, start + count)])

@@ -1,0 +1,85 @@
+"""Fixed-length windows over a release's bins, mixed by domain weight."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+
+from molecule_assets.loaders.rows import Row, positions_in_documents, window_row
+from molecule_assets.loaders.stream_loader import StreamDataset, StreamLoader
+from molecule_assets.mixing.weights import Weights
+from molecule_assets.mixing.windows import window_stream
+from molecule_assets.release.manifest import Split
+from molecule_assets.release.reader import ReleaseLike, open_release
+from molecule_assets.store.digests import key_of
+
+
+class MixedTokenDataset(StreamDataset):
+    """`mix[i]` has `input_ids` and `labels`, and depends on nothing but the data, these settings and `i`.
+
+    weights: by domain; None takes the recipe's. A domain left out has weight 0.
+    phases: new weights from given positions on, as in `{100_000: {"math": 1}}`.
+    position_ids: add positions that restart at each document.
+    shift_labels: give next-token targets, for a model that does not shift its labels.
+    num_samples: where the stream ends. Without it the stream is endless, and `len` is the number of windows.
+    """
+
+    def __init__(
+        self,
+        release: ReleaseLike,
+        seq_len: int = 1024,
+        weights: Weights | None = None,
+        seed: int = 42,
+        *,
+        split: Split = "train",
+        phases: Mapping[int, Weights] | None = None,
+        position_ids: bool = False,
+        shift_labels: bool = False,
+        num_samples: int | None = None,
+    ) -> None:
+        self._release = open_release(release)
+        stream = window_stream(self._release, seq_len, weights, seed, phases, split, shift_labels)
+        self._shards = [self._release.documents(domain, split).checked() for domain in stream.domains]
+        self._seq_len, self._position_ids, self._shift_labels = int(seq_len), position_ids, bool(shift_labels)
+        digests = [self._release.digest_of(shard) for shard in self._shards]
+        super().__init__(
+            stream, num_samples, key_of(digests, stream.blocks, stream.seed, self._seq_len, self._shift_labels)
+        )
+
+    def __getitem__(self, position: int) -> Row:
+        return {name: values[0] for name, values in self._rows(self._checked(position), 1).items()}
+
+    def batch(self, step: int, batch_size: int, rank: int = 0, world_size: int = 1) -> torch.Tensor:
+        """One step's ids, `[batch_size, seq_len]`, as `loader` gives them; one column more with `shift_labels`."""
+        if step < 0 or batch_size < 1 or not 0 <= rank < world_size:
+            raise IndexError(f"there is no step {step} of batch_size {batch_size} for rank {rank} of {world_size}")
+        start = (step * world_size + rank) * batch_size
+        if start + batch_size > self._limit:
+            raise IndexError(f"step {step} lies beyond num_samples")
+        return self._windows(start, batch_size)
+
+    def loader(
+        self, batch_size: int, rank: int = 0, world_size: int = 1, num_workers: int = 0, **options: Any
+    ) -> StreamLoader:
+        """`batch_size` is per rank. Other options, such as `pin_memory`, go to torch's DataLoader."""
+        return StreamLoader(self, self._rows, batch_size, rank, world_size, num_workers=num_workers, **options)
+
+    def _windows(self, start: int, count: int) -> torch.Tensor:
+        bins, stride, width = (
+            [shard.tokens for shard in self._shards],
+            self._seq_len,
+            self._seq_len + self._shift_labels,
+        )
+        domains, windows = self._stream.take(start, count)
+        rows = [
+            bins[domain][window * stride : window * stride + width]
+            for domain, window in zip(domains, windows, strict=True)
+        ]
+        return torch.from_numpy(np.concatenate(rows, dtype=np.int64).reshape(count, width))
+
+    def _rows(self, start: int, count: int) -> Row:
+        rows = window_row(self._windows(start, count), self._shift_labels)
+        if self._position_ids:
+            rows["position_ids"] = positions_in_documents(rows["input_ids"], self._release.eos_id)
+        return rows

@@ -1,0 +1,83 @@
+"""Batches of a mixed stream for one rank, with a state of one integer and a fingerprint."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from torch.utils.data import DataLoader, Dataset
+
+from molecule_assets.errors import MoleculeError
+from molecule_assets.loaders.rows import Row
+from molecule_assets.mixing.stream import Stream, whole_number
+
+ENDLESS = 1 << 62
+MakeBatch = Callable[[int, int], Row]  # from a first position and a count
+
+
+class StreamDataset(Dataset[Row]):
+    """A dataset whose item at each position is decided by a `Stream`. Without `num_samples` it never ends."""
+
+    def __init__(self, stream: Stream, num_samples: int | None, fingerprint: str) -> None:
+        self._stream = stream
+        self._limit = ENDLESS if num_samples is None else whole_number("num_samples", num_samples)
+        self._fingerprint = fingerprint
+
+    def __len__(self) -> int:
+        return self._stream.natural_length if self._limit == ENDLESS else self._limit
+
+    def __iter__(self) -> Iterator[Row]:
+        return map(self.__getitem__, range(len(self)))
+
+    def domain_of(self, position: int) -> str:
+        return self._stream.domains[self._stream.take(self._checked(position), 1)[0][0]]
+
+    def _checked(self, position: int) -> int:
+        if not -len(self) <= position < self._limit:
+            raise IndexError(f"position {position} is outside this dataset of {len(self):,}")
+        return int(position) + (len(self) if position < 0 else 0)
+
+
+class StreamLoader:
+    """Each step covers `batch_size * world_size` positions, and the ranks take consecutive slices of them.
+
+    Iterating goes on from where the last iteration stopped. A last step that would be short is left out.
+    """
+
+    def __init__(
+        self, dataset: StreamDataset, make_batch: MakeBatch, batch_size: int, rank: int, world_size: int, **options: Any
+    ) -> None:
+        self._step = whole_number("batch_size", batch_size) * whole_number("world_size", world_size)
+        if whole_number("rank", rank, 0) >= world_size:
+            raise MoleculeError(f"rank is {rank}, but a world_size of {world_size} has ranks 0 to {world_size - 1}.")
+        self._batches = _Batches(make_batch, batch_size, rank * batch_size)
+        self._dataset = dataset
+        self._options = options
+        self._position = 0
+
+    def __iter__(self) -> Iterator[Row]:
+        starts = range(self._position, self._dataset._limit - self._step + 1, self._step)
+        batches: Any = map(self._batches.__getitem__, starts)
+        if any(self._options.values()):
+            batches = DataLoader(self._batches, batch_size=None, sampler=starts, **self._options)
+        for start, batch in zip(starts, batches, strict=False):
+            self._position = start + self._step  # what the trainer has taken, not what workers have prefetched
+            yield batch
+
+    def state_dict(self) -> dict[str, int | str]:
+        """The same on every rank. It may be loaded with another batch size, world size or number of workers."""
+        return {"position": self._position, "fingerprint": self._dataset._fingerprint}
+
+    def load_state_dict(self, state: Mapping[str, int | str]) -> None:
+        if state.get("fingerprint") != self._dataset._fingerprint:
+            raise MoleculeError(
+                "This state was saved with other data, or another length, seed, weights or phases. "
+                "Use the same settings, and the release it was saved with: open_release(project, release_id)."
+            )
+        self._position = whole_number("The state's position", state.get("position"), 0)
+
+
+class _Batches(Dataset[Row]):
+    def __init__(self, make_batch: MakeBatch, size: int, offset: int) -> None:
+        self._make_batch, self._size, self._offset = make_batch, size, offset
+
+    def __getitem__(self, step_start: int) -> Row:
+        return self._make_batch(step_start + self._offset, self._size)

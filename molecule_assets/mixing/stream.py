@@ -1,0 +1,122 @@
+"""Which item of which domain stands at each position of a mixed stream.
+
+1. A position gives its phase, and its block and slot within that phase.
+2. A keyed shuffle of the block's slots gives the domain. Counting gives that domain's draw number.
+3. The draw number gives the epoch, and that epoch's shuffle gives the item.
+
+So every block holds the exact ratios, and a domain's items each come once before any comes twice.
+"""
+
+from bisect import bisect_right
+from collections.abc import Mapping
+from dataclasses import dataclass
+from numbers import Integral
+
+import numpy as np
+
+from molecule_assets.errors import MoleculeError
+from molecule_assets.mixing.permute import scramble, seed_for, shuffled
+from molecule_assets.mixing.weights import Weights, block_of
+
+PAGE_POSITIONS = 1 << 14  # worked out at once, since numpy's cost per call would swamp one batch
+PAGES_KEPT = 8
+
+Page = tuple[list[int], list[int]]  # domain numbers, and items
+
+
+def whole_number(name: str, value: object, least: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise MoleculeError(f"{name} is {value!r}. Give a whole number, {least} or more.")
+    return int(value)
+
+
+@dataclass(frozen=True)
+class Phase:
+    start: int
+    counts: np.ndarray  # draws per block, for each domain
+    drawn: np.ndarray  # draws before this phase, for each domain
+
+    @property
+    def block(self) -> int:
+        return int(self.counts.sum())
+
+    @property
+    def page_blocks(self) -> int:
+        return -(-PAGE_POSITIONS // self.block)
+
+
+class Stream:
+    def __init__(
+        self,
+        sizes: Mapping[str, int],
+        weights: Weights,
+        seed: int,
+        phases: Mapping[int, Weights] | None = None,
+        unit: str = "item",
+    ) -> None:
+        """`sizes` counts each domain's items. `phases` gives new weights from each of its positions on."""
+        later = {whole_number("A phase's position", start): own for start, own in dict(phases or {}).items()}
+        self.blocks = {start: block_of(own, sizes) for start, own in sorted({0: weights, **later}.items())}
+        self.domains = sorted({domain for block in self.blocks.values() for domain in block})
+        if empty := [domain for domain in self.domains if not sizes[domain]]:
+            usable = {domain: count for domain, count in self.blocks[0].items() if sizes[domain]}
+            raise MoleculeError(
+                f"These domains have a weight above 0 but not one {unit}: {', '.join(empty)}. "
+                + (f"Add data, or give weights without them: {usable}" if usable else "Add data, or ask for less.")
+            )
+        self.sizes = [sizes[domain] for domain in self.domains]
+        self.seed = whole_number("seed", seed, 0)
+        self._phases: list[Phase] = []
+        for start, block in self.blocks.items():
+            drawn = self.drawn_before(start) if start else np.zeros(len(self.domains), np.int64)
+            self._phases.append(Phase(start, np.array([block.get(domain, 0) for domain in self.domains]), drawn))
+        self._starts = list(self.blocks)
+        self._spans = [phase.block * phase.page_blocks for phase in self._phases]
+        self._pages: dict[tuple[int, int], Page] = {}
+
+    @property
+    def natural_length(self) -> int:
+        """As many positions as the domains have items, in whole blocks."""
+        block = self._phases[0].block
+        return -(-sum(self.sizes) // block) * block
+
+    def take(self, start: int, count: int) -> Page:
+        """The domain numbers and items at `count` positions from `start`."""
+        domains: list[int] = []
+        items: list[int] = []
+        end = start + count
+        while start < end:
+            phase = bisect_right(self._starts, start) - 1
+            number, offset = divmod(start - self._starts[phase], self._spans[phase])
+            page = self._pages.get((phase, number)) or self._make_page(phase, number)
+            stop = offset + min([end, *self._starts[phase + 1 : phase + 2]]) - start
+            domains += page[0][offset:stop]
+            items += page[1][offset:stop]
+            start = end - count + len(items)
+        return domains, items
+
+    def drawn_before(self, position: int) -> np.ndarray:
+        """How many draws each domain has had when `position` is reached."""
+        phase = next(phase for phase in reversed(self._phases) if phase.start <= position)
+        blocks, slot = divmod(position - phase.start, phase.block)
+        begun = np.bincount(self._slots(phase, blocks, 1)[:slot], minlength=len(self.domains))
+        return phase.drawn + blocks * phase.counts + begun
+
+    def _slots(self, phase: Phase, first_block: int, blocks: int) -> np.ndarray:
+        positions = np.arange(first_block * phase.block, (first_block + blocks) * phase.block, dtype=np.uint64)
+        keys = scramble(scramble(positions + np.uint64(phase.start + 1)) ^ seed_for("slots", self.seed))
+        return np.repeat(np.arange(len(self.domains)), phase.counts)[keys.reshape(blocks, -1).argsort(axis=1)].ravel()
+
+    def _make_page(self, phase_number: int, number: int) -> Page:
+        phase = self._phases[phase_number]
+        first_block = number * phase.page_blocks
+        slots = self._slots(phase, first_block, phase.page_blocks)
+        items = np.empty(len(slots), np.int64)
+        for place, (domain, size) in enumerate(zip(self.domains, self.sizes, strict=True)):
+            count = int(phase.counts[place])
+            draws = int(phase.drawn[place]) + first_block * count + np.arange(phase.page_blocks * count)
+            items[slots == place] = shuffled(draws, size, seed_for("items", self.seed, domain))
+        if len(self._pages) >= PAGES_KEPT:
+            del self._pages[next(iter(self._pages))]
+        page = self._pages[phase_number, number] = (slots.tolist(), items.tolist())
+        return page

@@ -1,0 +1,19 @@
+"""Stored tokens as something a person can read."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from molecule_assets.release.manifest import ExampleKind, Split
+from molecule_assets.release.reader import Release
+from molecule_assets.tokenizing.encoder import load_encoder
+
+
+def labelled_runs(
+    release: Release, kind: ExampleKind, domain: str, split: Split, example: int
+) -> list[tuple[str, bool]]:
+    """An example as runs of text, each with whether it carries labels."""
+    shard, encoder = release.examples(kind, domain, split), load_encoder(release.tokenizer_path, fast=False)
+    ids, mask = shard[example], shard.mask[shard.span(example)]
+    cuts = [0, *(np.flatnonzero(np.diff(mask)) + 1).tolist(), len(ids)]
+    return [(encoder.decode(ids[start:end]), bool(mask[start])) for start, end in pairwise(cuts)]
