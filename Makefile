@@ -27,5 +27,5 @@ $(BIN)/python:
 	@touch $@
 
 .venv/installed-everything: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) '.[torch,dev]'
+	$(INSTALL) '.[torch,neural,dev]'
 	@touch $@ .venv/installed

@@ -17,9 +17,11 @@ from msgspec.inspect import LiteralType, StructType, Type, type_info
 from molecule_assets.errors import MoleculeError, did_you_mean
 
 RECIPE_FILE = "molecule.toml"
+PLUGIN = r"\w+(\.\w+)*:\w+"
 DEFAULT_WEIGHTS = {"general": 40, "math": 20, "code": 20, "reason": 10, "eq": 10}
 
 Name = Annotated[str, Meta(min_length=1)]
+Count = Annotated[int, Meta(ge=0)]
 Positive = Annotated[int, Meta(ge=1)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 Format = Literal["jsonl", "json", "csv", "tsv", "parquet", "arrow", "text", "document"]
@@ -85,6 +87,7 @@ class DomainSettings(Section, frozen=True):
     weight: Annotated[float, Meta(ge=0)] = 1.0
     raw: Paths = None
     teacher: Paths = None
+    speech: Paths = None
 
     def __post_init__(self) -> None:
         if not math.isfinite(self.weight):
@@ -115,10 +118,41 @@ class SftSettings(Section, frozen=True):
     reasoning: Literal["keep", "drop"] = "keep"
 
 
+class Offsets(Section, frozen=True):
+    """The first id of each stream of speech codes."""
+
+    coarse: Count
+    global_: Count = field(name="global")
+    semantic: Count
+
+
+class SpeechSettings(Section, frozen=True):
+    codec: Name = "mfcc"
+    units: Annotated[int, Meta(ge=2, le=65536)] = 256
+    refit: Literal["on-request", "on-change"] = "on-request"
+    codebook: Name | None = None
+    whisper_path: Name = "openai/whisper-tiny"
+    glm_path: Name = "zai-org/glm-4-voice-tokenizer"
+    bicodec_path: Name = "SparkAudio/Spark-TTS-0.5B"
+    offsets: Offsets | None = None
+    audio_field: Name = "audio"
+    max_seconds: Annotated[float, Meta(gt=0, le=86400)] = 60.0
+    max_length: Positive = 4096
+    workers: Positive | None = None
+
+    def __post_init__(self) -> None:
+        if self.codec not in ("mfcc", "whisper", "glm-bicodec") and not re.fullmatch(PLUGIN, self.codec):
+            raise ValueError(
+                f'"{self.codec}" is not a codec. Choose from: mfcc, whisper, glm-bicodec, or "my.module:MyCodec"'
+            )
+        if self.codebook and self.codec not in ("mfcc", "whisper"):
+            raise ValueError("codebook applies only to the fitted codecs, mfcc and whisper")
+
+
 class ReadSettings(Section, frozen=True):
     """A file stops the build when its unreadable records exceed both limits."""
 
-    max_unreadable: Annotated[int, Meta(ge=0)] = 10
+    max_unreadable: Count = 10
     max_unreadable_fraction: Share = 0.05
 
 
@@ -147,6 +181,7 @@ class Recipe(Section, frozen=True):
     domains: dict[str, DomainSettings] = field(default_factory=_default_domains)
     tokenizer: TokenizerSettings = TokenizerSettings()
     sft: SftSettings = SftSettings()
+    speech: SpeechSettings = SpeechSettings()
     read: ReadSettings = ReadSettings()
     schedule: ScheduleSettings = ScheduleSettings()
     store: StoreSettings = StoreSettings()
@@ -232,7 +267,7 @@ def _choices(kind: Type, path: list[str]) -> list[str]:
     if isinstance(kind, LiteralType):
         return [str(value) for value in kind.values]
     if isinstance(kind, StructType):
-        fields = {entry.name: entry.type for entry in kind.fields}
+        fields = {entry.encode_name: entry.type for entry in kind.fields}
         return _choices(fields[path[0]], path[1:]) if path else list(fields)
     inner = [kind.item_type] if hasattr(kind, "item_type") else getattr(kind, "types", ())
     return [choice for member in inner for choice in _choices(member, path)]

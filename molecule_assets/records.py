@@ -1,4 +1,4 @@
-"""What every record becomes: a document, a conversation, or a drop with its reason.
+"""What every record becomes: a document, a conversation, an utterance, or a drop with its reason.
 
 These types are also the stored form of a release's records, so fields may only be added, at the end.
 """
@@ -75,8 +75,28 @@ class BatchResult(msgspec.Struct, frozen=True, array_like=True, gc=False, tag="r
     answer: Conversation | Drop
 
 
+class Clip(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """An audio file, or a segment of it in seconds. The last two fields are filled in once the file is found."""
+
+    file: str
+    begin: float | None = None
+    end: float | None = None
+    digest: str = ""
+    seconds: float = 0.0
+
+    @property
+    def identity(self) -> tuple[str, float, float | None]:
+        return self.digest, self.begin or 0.0, self.end
+
+
+class Utterance(msgspec.Struct, frozen=True, array_like=True, gc=False, tag="utterance"):
+    task: str
+    text: str
+    clips: dict[str, Clip]  # by the manifest's field: audio, ref_audio, vc_audio
+
+
 Document = str
-Record = Document | Conversation | Drop | BatchRequest | BatchResult
+Record = Document | Conversation | Utterance | Drop | BatchRequest | BatchResult
 
 # Reasons that mean we could not make sense of a record. Too many in one file stop the build.
 UNREADABLE = frozenset(
@@ -88,7 +108,7 @@ unpack_records = msgspec.msgpack.Decoder(list[Record]).decode
 
 
 def text_of(record: Record) -> str:
-    """The text that a record puts in a bin."""
+    """The text that a record puts in a bin, or an utterance's transcript."""
     if isinstance(record, str):
         return record
-    return record.text if isinstance(record, Conversation) else ""
+    return record.text if isinstance(record, Conversation | Utterance) else ""

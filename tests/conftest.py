@@ -1,3 +1,4 @@
+import os
 import shutil
 
 import pytest
@@ -6,6 +7,8 @@ from playwright.sync_api import sync_playwright
 from molecule_assets.cli import main
 from molecule_assets.pipeline import chunks
 from tests.support import ONE_DOMAIN, Site, sentences, unavailable
+
+os.environ["OMP_NUM_THREADS"] = "1"  # tests run side by side, and torch would give each of them every core
 
 
 @pytest.fixture(autouse=True)
@@ -97,7 +100,6 @@ def tiny_model():
 
     def make(vocab_size, positions=128):
         torch.manual_seed(0)
-        torch.set_num_threads(1)
         no_dropout = {
             "resid_pdrop": 0.0,
             "embd_pdrop": 0.0,

@@ -19,6 +19,10 @@ from molecule_assets.pipeline.merge import merge_domains
 from molecule_assets.pipeline.publish import publish
 from molecule_assets.pipeline.read import read_corpus
 from molecule_assets.pipeline.sft import build_sft
+from molecule_assets.pipeline.speech.codec import prepare_codec
+from molecule_assets.pipeline.speech.codes import encode_speech
+from molecule_assets.pipeline.speech.manifest import read_speech
+from molecule_assets.pipeline.speech.shards import build_speech
 from molecule_assets.pipeline.tokenizer import prepare_tokenizer
 from molecule_assets.pipeline.workers import ThisProcess
 
@@ -91,7 +95,7 @@ class Site:
         self.notices.clear()
         return open_build(self.root, workers or ThisProcess(), self.notices, repair=repair)
 
-    def build(self, workers=None, retrain=False, repair=False):
+    def build(self, workers=None, retrain=False, refit=False, repair=False):
         """The graph's steps in order, without the seconds that Dagster adds to each run."""
         with self.open(workers, repair) as build:
             domains = build.project.domains
@@ -102,9 +106,20 @@ class Site:
                 "tokenizer": prepare_tokenizer(build, retrain=retrain),
                 "domain_bin": build_bins(build, domains),
                 "sft_shards": build_sft(build, domains),
+                "speech_manifest": read_speech(build, domains),
+                "speech_codec": prepare_codec(build, refit=refit),
+                "speech_codes": encode_speech(build, domains),
+                "speech_shards": build_speech(build, domains),
                 "release": publish(build),
             }
         return open_release(self.root)
+
+    def rebuilt(self):
+        """The assets that the last build could not wholly reuse."""
+        results = {
+            name: step.values() if isinstance(step, dict) else [step] for name, step in self.steps.items() if step
+        }
+        return [name for name, built in results.items() if any(not one.reused or one.chunks_made for one in built)]
 
     def start(self, program, *arguments, **options):
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "cwd": self.root, "text": True} | options

@@ -46,6 +46,7 @@ def parser() -> ArgumentParser:
     build = command("build", "build:build", "rebuild what has changed, and release it")
     build.add_argument("--workers", type=positive, metavar="N", help="worker processes (default: one for each core)")
     build.add_argument("--retrain-tokenizer", action="store_true", help="train a new tokenizer, which changes the ids")
+    build.add_argument("--refit-codec", action="store_true", help="fit a new speech codebook, which changes the codes")
     build.add_argument("--repair", action="store_true", help="rehash everything, and rebuild what is damaged")
 
     ui = command("ui", "ui:ui", "serve the Dagster UI and daemon on 127.0.0.1")
@@ -72,6 +73,7 @@ def parser() -> ArgumentParser:
         const="sft",
         help="show fine-tuning examples, with their labels marked",
     )
+    show.add_argument("--speech", dest="kind", action="store_const", const="speech", help="show speech examples")
     show.add_argument("--text", help="split this text with the release's tokenizer")
 
     plan = command("plan", "training:plan", "what a token budget takes from each domain", reads_release=True)

@@ -21,9 +21,22 @@ def build(arguments: Namespace) -> None:
         from molecule_assets.defs.run import materialize_everything
 
         built = materialize_everything(
-            project, progress, workers=arguments.workers, retrain=arguments.retrain_tokenizer, repair=arguments.repair
+            project,
+            progress,
+            workers=arguments.workers,
+            retrain=arguments.retrain_tokenizer,
+            refit=arguments.refit_codec,
+            repair=arguments.repair,
         )
     with open_release(project.root, built) as release:
-        say(files_table([source for domain in release.contents.domains.values() for source in domain.sources]))
+        say(
+            files_table(
+                [
+                    source
+                    for domain in release.contents.domains.values()
+                    for source in domain.sources + domain.speech_sources
+                ]
+            )
+        )
         say(f"\n{domains_table(release)}\n")
         say(f"{headline(release)}, in build/current{' (unchanged)' if built == before else ''}")

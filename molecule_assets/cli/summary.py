@@ -12,12 +12,14 @@ MOST_FILES = 12
 
 def domains_table(release: Release) -> str:
     entries = release.contents.domains
-    numbers = [[d.read, d.kept, d.read - d.kept, d.tokens, d.val_tokens, d.sft.kept] for d in entries.values()]
+    numbers = [
+        [d.read, d.kept, d.read - d.kept, d.tokens, d.val_tokens, d.sft.kept, d.speech.kept] for d in entries.values()
+    ]
     rows: list[list[object]] = [
         [name, *own, counts(d.dropped)] for (name, d), own in zip(entries.items(), numbers, strict=True)
     ]
     rows.append(["total", *map(sum, zip(*numbers, strict=True)), ""])
-    return table(["domain", "read", "kept", "dropped", "tokens", "val tokens", "sft", "why dropped"], rows)
+    return table(["domain", "read", "kept", "dropped", "tokens", "val tokens", "sft", "speech", "why dropped"], rows)
 
 
 def files_table(sources: Sequence[SourceEntry]) -> str:

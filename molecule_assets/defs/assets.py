@@ -19,6 +19,10 @@ from molecule_assets.pipeline.merge import merge_domains
 from molecule_assets.pipeline.publish import publish
 from molecule_assets.pipeline.read import read_corpus
 from molecule_assets.pipeline.sft import build_sft
+from molecule_assets.pipeline.speech.codec import prepare_codec
+from molecule_assets.pipeline.speech.codes import encode_speech
+from molecule_assets.pipeline.speech.manifest import read_speech
+from molecule_assets.pipeline.speech.shards import build_speech
 from molecule_assets.pipeline.tokenizer import prepare_tokenizer
 from molecule_assets.recipe import Project
 
@@ -30,6 +34,7 @@ COMMON: dict[str, Any] = {"backfill_policy": dg.BackfillPolicy.single_run(), "re
 RETRAIN = dg.Field(
     bool, default_value=False, description="Train a new tokenizer. Its ids will not fit old checkpoints."
 )
+REFIT = dg.Field(bool, default_value=False, description="Fit a new codebook. Its codes will not fit old checkpoints.")
 
 
 def project_assets(project: Project) -> list[dg.AssetsDefinition | dg.AssetSpec]:
@@ -80,6 +85,32 @@ def project_assets(project: Project) -> list[dg.AssetsDefinition | dg.AssetSpec]
             build_sft,
             metadata.shard_metadata,
         ),
+        files("speech_files", description="`data/speech_<domain>.jsonl`, and the audio that it names."),
+        per_domain(
+            "speech_manifest",
+            "speech",
+            ["speech_files"],
+            "The manifest's rows, with their audio found, identified and checked.",
+            read_speech,
+            metadata.merge_metadata,
+        ),
+        speech_codec,
+        per_domain(
+            "speech_codes",
+            "speech",
+            ["speech_manifest", "speech_codec"],
+            "Each clip's codes, encoded once.",
+            encode_speech,
+            metadata.codes_metadata,
+        ),
+        per_domain(
+            "speech_shards",
+            "speech",
+            ["speech_codes", "tokenizer"],
+            "Recognition, synthesis and conversion sequences, with a loss mask.",
+            build_speech,
+            metadata.shard_metadata,
+        ),
         release,
     ]
 
@@ -92,7 +123,19 @@ def tokenizer(context: dg.AssetExecutionContext) -> dg.MaterializeResult[None]:
         return _result(built, metadata.tokenizer_metadata(context.resources.build, built.summary))
 
 
-@dg.asset(deps=["domain_bin", "sft_shards"], group_name="releases", **COMMON)
+@dg.asset(deps=["speech_manifest"], group_name="speech", config_schema={"refit": REFIT}, **COMMON)
+def speech_codec(context: dg.AssetExecutionContext) -> dg.MaterializeResult[None]:
+    """The codec that turns audio into codes. One fitted to the corpus is kept until you ask for another."""
+    with plain_failures():
+        built = prepare_codec(context.resources.build, refit=context.op_execution_context.op_config["refit"])
+        return (
+            _result(built, metadata.codec_metadata(built.summary))
+            if built
+            else dg.MaterializeResult(metadata={"codec": "no speech"})
+        )
+
+
+@dg.asset(deps=["domain_bin", "sft_shards", "speech_shards"], group_name="releases", **COMMON)
 def release(context: dg.AssetExecutionContext) -> dg.MaterializeResult[None]:
     """A whole, unchanging folder to train from. `build/current` moves to it last."""
     with plain_failures():
@@ -122,10 +165,10 @@ def _per_domain(
     def asset(context: dg.AssetExecutionContext) -> Iterator[dg.MaterializeResult[None] | dg.AssetCheckResult]:
         build = context.resources.build
         with plain_failures():
-            chosen = _chosen_domains(context, build.project)
-            for domain, built in step(build, chosen).items():
+            results = step(build, _chosen_domains(context, build.project))
+            for domain, built in results.items():
                 context.add_asset_metadata(describe(build, domain, built) | _identity(built), partition_key=domain)
-            checks = check_results(name, build, chosen)
+            checks = check_results(name, build, list(results))
         yield dg.MaterializeResult()
         yield from checks
 

@@ -5,13 +5,17 @@ from collections.abc import Sequence
 import dagster as dg
 
 from molecule_assets.pipeline.build import Build
-from molecule_assets.pipeline.checks import CHECKS, check_domains
+from molecule_assets.pipeline.checks import CHECKS, check_domains, check_examples
 
-CHECKED_ASSET = "domain_bin"
+EXAMPLE_ASSETS = ("sft_shards", "speech_shards")
+EXAMPLES_CHECK = "examples_are_sound"
 
 
 def check_specs(asset: str) -> list[dg.AssetCheckSpec]:
-    checks = CHECKS if asset == CHECKED_ASSET else {}
+    if asset in EXAMPLE_ASSETS:
+        description = "Sizes agree with the index, ids are in range, and every example has a label."
+        return [dg.AssetCheckSpec(EXAMPLES_CHECK, asset=asset, description=description, blocking=True)]
+    checks = CHECKS if asset == "domain_bin" else {}
     return [
         dg.AssetCheckSpec(name, asset=asset, description=c.description, blocking=c.blocking)
         for name, c in checks.items()
@@ -19,18 +23,22 @@ def check_specs(asset: str) -> list[dg.AssetCheckSpec]:
 
 
 def check_results(asset: str, build: Build, domains: Sequence[str]) -> list[dg.AssetCheckResult]:
-    if asset != CHECKED_ASSET:
+    if asset in EXAMPLE_ASSETS:
+        return [_result(EXAMPLES_CHECK, check_examples(build, asset, domains), blocking=True)]
+    if asset != "domain_bin":
         return []
     findings = check_domains(build, domains)
-    results = []
-    for name, check in CHECKS.items():
-        problems = [f"{domain}: {problem}" for domain in domains for problem in findings[domain][name]]
-        results.append(
-            dg.AssetCheckResult(
-                check_name=name,
-                passed=not problems,
-                severity=dg.AssetCheckSeverity.ERROR if check.blocking else dg.AssetCheckSeverity.WARN,
-                metadata={"domains": ", ".join(domains), "problems": "\n".join(problems) or "none"},
-            )
-        )
-    return results
+    return [
+        _result(name, {d: findings[d][name] for d in domains}, blocking=check.blocking)
+        for name, check in CHECKS.items()
+    ]
+
+
+def _result(name: str, found: dict[str, list[str]], *, blocking: bool) -> dg.AssetCheckResult:
+    problems = [f"{domain}: {problem}" for domain, own in found.items() for problem in own]
+    return dg.AssetCheckResult(
+        check_name=name,
+        passed=not problems,
+        severity=dg.AssetCheckSeverity.ERROR if blocking else dg.AssetCheckSeverity.WARN,
+        metadata={"domains": ", ".join(found), "problems": "\n".join(problems) or "none"},
+    )

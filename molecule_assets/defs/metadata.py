@@ -12,10 +12,11 @@ from molecule_assets.pipeline.chunks import load_records
 from molecule_assets.pipeline.merge import DROPPED_FILE, Merge, kept_records
 from molecule_assets.pipeline.read import Corpus
 from molecule_assets.pipeline.shards import Shards, open_shard
+from molecule_assets.pipeline.speech.codes import DomainCodes
 from molecule_assets.pipeline.tokenizer_report import report_tokenizer
 from molecule_assets.records import text_of
 from molecule_assets.release.ledger import read_drops
-from molecule_assets.release.manifest import Manifest, TokenizerEntry
+from molecule_assets.release.manifest import CodecEntry, Manifest, TokenizerEntry
 from molecule_assets.store.releases import release_path
 
 Metadata = dict[str, int | float | bool | str | dg.MetadataValue]
@@ -82,6 +83,18 @@ def tokenizer_metadata(build: Build, tokenizer: TokenizerEntry) -> Metadata:
         "report": _table([{"domain": domain, **asdict(report)} for domain, report in reports.items()]),
         "warnings": " ".join(tokenizer.warnings) or "none",
     }
+
+
+def codec_metadata(codec: CodecEntry) -> Metadata:
+    return {
+        "codec": codec.name,
+        "codes": _counts(codec.sizes),
+        "fitted_to_seconds": min(codec.corpus_seconds, codec.budget_seconds),
+    }
+
+
+def codes_metadata(build: Build, domain: str, built: Built[DomainCodes]) -> Metadata:
+    return {"clips": built.summary.clips, "seconds": built.summary.seconds, "clips_encoded": built.chunks_made}
 
 
 def release_metadata(build: Build, built: Built[Manifest]) -> Metadata:

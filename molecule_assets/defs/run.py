@@ -8,20 +8,28 @@ from molecule_assets.defs.instance import open_instance
 from molecule_assets.errors import MoleculeError
 from molecule_assets.pipeline.build import Reporter
 from molecule_assets.recipe import Project
+from molecule_assets.sources.discover import discover
 from molecule_assets.store.objects import Store
 
 
 def materialize_everything(
-    project: Project, reporter: Reporter, *, workers: int | None, retrain: bool, repair: bool
+    project: Project, reporter: Reporter, *, workers: int | None, retrain: bool, refit: bool, repair: bool
 ) -> str:
     """Returns the release's id."""
     job = project_definitions(project, reporter).resolve_job_def(JOB_NAME)
+    store, steps = Store.of(project.root), {"tokenizer": {"config": {"retrain": retrain}}}
+    if discover(project, ["speech"]).every():
+        steps["speech_codec"] = {"config": {"refit": refit}}
+    else:  # even a step with nothing to do costs Dagster a tenth of a second
+        job = job.get_subset(
+            asset_selection={key for key in job.asset_layer.selected_asset_keys if not key.path[0].startswith("speech")}
+        )
     config = {
         "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
         "resources": {"build": {"config": {"workers": workers, "repair": repair}}},
-        "ops": {"tokenizer": {"config": {"retrain": retrain}}},
+        "ops": steps,
     }
-    with open_instance(Store.of(project.root)) as instance:
+    with open_instance(store) as instance:
         result = job.execute_in_process(config, instance, tags=every_domain(project), raise_on_error=False)
     if not result.success:
         raise _explain(result)

@@ -15,6 +15,7 @@ from molecule_assets.loaders.plain import (
     make_loaders,
     validation_sets,
 )
+from molecule_assets.loaders.speech import SpeechDataset, speech_prompt
 from molecule_assets.loaders.stream_loader import StreamLoader
 
 __all__ = [
@@ -25,8 +26,10 @@ __all__ = [
     "PackedDataset",
     "RandomWindowDataset",
     "SFTDataset",
+    "SpeechDataset",
     "StreamLoader",
     "WindowDataset",
     "make_loaders",
+    "speech_prompt",
     "validation_sets",
 ]

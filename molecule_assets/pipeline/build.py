@@ -84,6 +84,17 @@ class Build:
             raise MoleculeError(f"{asset} has not been built{f' for {domain}' if domain else ''}. {BUILD_EVERYTHING}")
         return key
 
+    def summaries(self, asset: str, kind: type[S]) -> list[S]:
+        """Of those partitions that have been built."""
+        keys = (self.store.ref(f"{asset}/{domain}") for domain in self.project.domains)
+        return [summary for key in keys if key and (summary := self.store.find(key, kind)) is not None]
+
+    def notice_drops(self, domain: str, kind: str, dropped: Mapping[str, int]) -> None:
+        if reasons := ", ".join(f"{reason} {count:,}" for reason, count in dropped.items()):
+            self.notice(
+                f"{domain}: the {kind} shards leave out some records ({reasons}). See {kind}/{domain}.dropped.jsonl."
+            )
+
     def notice(self, message: str) -> None:
         if message not in self._noticed:
             self._noticed.add(message)

@@ -1,4 +1,4 @@
-"""What must hold of a domain's bins before they are released."""
+"""What must hold of a domain's bins and shards before they are released."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -12,11 +12,13 @@ from molecule_assets.pipeline.build import Build
 from molecule_assets.pipeline.chunks import load_records
 from molecule_assets.pipeline.merge import DROPPED_FILE, Merge
 from molecule_assets.pipeline.shards import Shards, open_shard
+from molecule_assets.pipeline.speech.shards import speech_entry
 from molecule_assets.pipeline.tokenizer import current_tokenizer
 from molecule_assets.records import text_of
+from molecule_assets.release.ledger import read_drops
 from molecule_assets.release.manifest import SPLITS, ShardEntry, TokenizerEntry
 from molecule_assets.release.shard import Shard
-from molecule_assets.release.verify import id_problems, ledger_problems, size_problems
+from molecule_assets.release.verify import example_problems, id_problems, ledger_problems, size_problems
 from molecule_assets.store.digests import key_of
 from molecule_assets.store.objects import Store
 from molecule_assets.tokenizing.encoder import load_encoder
@@ -56,7 +58,7 @@ def domain_ledger(merge: Merge, bins: Shards) -> ShardEntry:
 
 
 def _ledger(subject: Subject) -> Iterator[str]:
-    return ledger_problems(subject.entry, subject.store.path(subject.merge) / DROPPED_FILE)
+    return ledger_problems("the ledger", subject.entry, read_drops(subject.store.path(subject.merge) / DROPPED_FILE))
 
 
 def _ids(subject: Subject) -> Iterator[str]:
@@ -160,3 +162,29 @@ def _check(subject: Subject, key: str) -> Findings:
             findings[name] = [str(error).rstrip(".")]
     is_sound = not any(findings[name] for name, check in CHECKS.items() if check.blocking)
     return subject.store.put(key, findings) if is_sound else findings  # a failure is looked at afresh each time
+
+
+def check_examples(build: Build, asset: str, domains: Sequence[str]) -> dict[str, list[str]]:
+    """For `sft_shards` or `speech_shards`: sizes agree, ids are in range, and every example has a label."""
+    if not domains:
+        return {}
+    limit = (
+        speech_entry(build).vocabulary.embedding_size
+        if asset == "speech_shards"
+        else current_tokenizer(build).vocab_size
+    )
+    shards = {domain: build.upstream(asset, domain) for domain in domains}
+    keys = {domain: key_of("example checks 1", build.store.files(key), limit) for domain, key in shards.items()}
+    makers = {
+        keys[domain]: partial(_check_examples, build.store, keys[domain], key, limit) for domain, key in shards.items()
+    }
+    built = build.make("Checking", list[str], makers)
+    return {
+        domain: found.summary
+        for domain, found in build.record(f"{asset}_checks", {d: built[key] for d, key in keys.items()}).items()
+    }
+
+
+def _check_examples(store: Store, key: str, shards: str, limit: int) -> list[str]:
+    problems = [problem for split in SPLITS for problem in example_problems(open_shard(store, shards, split), limit)]
+    return problems or store.put(key, problems)

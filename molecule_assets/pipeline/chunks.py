@@ -14,6 +14,7 @@ from molecule_assets.records import (
     Conversation,
     Drop,
     Record,
+    Utterance,
     pack_records,
     unpack_records,
 )
@@ -23,7 +24,7 @@ from molecule_assets.store.objects import Store
 CHUNK_BYTES = 4 << 20
 RECORDS_FILE, ROWS_FILE = "records.msgpack", "rows.bin"
 ROW = np.dtype([("line", "<u8"), ("hash", "<u8", (2,)), ("split", "<u8"), ("bytes", "<u4"), ("kind", "u1")])
-DROP, DOCUMENT, CONVERSATION, HALF = range(4)  # a half is a batch request or result, before the join
+DROP, DOCUMENT, CONVERSATION, UTTERANCE, HALF = range(5)  # a half is a batch request or result, before the join
 NO_HASH = bytes(16)
 NOT_UNICODE = Drop(
     "bad_encoding",
@@ -69,6 +70,9 @@ class ChunkWriter:
         elif type(record) is Conversation:
             kind, identity = CONVERSATION, _identity(record, packed)
             split = xxh3_128_digest(pack_records(record.first_prompt))
+        elif type(record) is Utterance:  # one recording stays in one split, whatever tasks use it
+            kind, identity = UTTERANCE, xxh3_128_digest(packed)
+            split = xxh3_128_digest(pack_records(record.clips["audio"].identity))
         else:
             kind, identity, split = HALF if isinstance(record, BatchRequest | BatchResult) else DROP, NO_HASH, NO_HASH
             if isinstance(record, Drop):

@@ -1,4 +1,4 @@
-"""A tokenizer is kept, not derived: made again from today's corpus, it would have other ids.
+"""A tokenizer or a speech codebook is kept, not derived: made again from today's corpus, it would have other ids.
 
 So each release holds a copy of its own, from which a lost or damaged one is restored.
 """
@@ -52,6 +52,6 @@ def find_kept(
     return None
 
 
-def has_outgrown(fitted_on: int, budget: int, now: int) -> bool:
+def has_outgrown(fitted_on: float, budget: float, now: float) -> bool:
     """Something fitted to a trial corpus must not quietly serve the real one."""
     return fitted_on < budget and now >= GROWTH_LIMIT * max(fitted_on, 1)

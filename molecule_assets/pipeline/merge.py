@@ -13,12 +13,13 @@ from molecule_assets.pipeline.chunks import DROP, ROW, Chunk, load_records, load
 from molecule_assets.pipeline.read import Corpus
 from molecule_assets.records import Drop, Record
 from molecule_assets.release.ledger import DroppedRecord, encode_drops
-from molecule_assets.sources.discover import KINDS
+from molecule_assets.sources.discover import TEXT_KINDS, Kind
 from molecule_assets.store.digests import key_of
 from molecule_assets.store.objects import Store
 
 VERDICTS_FILE, DROPPED_FILE = "verdicts.bin", "dropped.jsonl"
 DROPPED, TRAIN, VAL = range(3)  # one byte for each record read, in order
+MERGED: dict[str, tuple[Kind, ...]] = {"teacher_merge": TEXT_KINDS, "speech_manifest": ("speech",)}
 
 
 class Merge(msgspec.Struct, frozen=True):
@@ -38,19 +39,23 @@ class MergedChunk:
     verdicts: np.ndarray
 
 
-def merge_key(build: Build, domain: str) -> str:
-    return key_of("merge 1", _corpus_keys(build, domain), build.project.recipe.val_fraction)
+def merge_key(build: Build, asset: str, domain: str) -> str:
+    return key_of("merge 1", _corpus_keys(build, asset, domain), build.project.recipe.val_fraction)
 
 
 def merge_domains(build: Build, domains: Sequence[str]) -> dict[str, Built[Merge]]:
-    keys = {domain: merge_key(build, domain) for domain in domains}
+    return merge_corpora(build, "teacher_merge", domains)
+
+
+def merge_corpora(build: Build, asset: str, domains: Sequence[str]) -> dict[str, Built[Merge]]:
+    keys = {domain: merge_key(build, asset, domain) for domain in domains}
     val_fraction = build.project.recipe.val_fraction
     makers = {
-        key: partial(_merge, build.store, key, _corpus_keys(build, domain), val_fraction)
+        key: partial(_merge, build.store, key, _corpus_keys(build, asset, domain), val_fraction)
         for domain, key in keys.items()
     }
     built = build.make("Merging", Merge, makers)
-    return build.record("teacher_merge", {domain: built[key] for domain, key in keys.items()})
+    return build.record(asset, {domain: built[key] for domain, key in keys.items()})
 
 
 def merged_chunks(store: Store, key: str) -> list[MergedChunk]:
@@ -82,8 +87,8 @@ def first_copies(hashes: np.ndarray) -> np.ndarray:
     return first
 
 
-def _corpus_keys(build: Build, domain: str) -> list[str]:
-    return [build.upstream(f"{kind}_corpus", domain) for kind in KINDS]
+def _corpus_keys(build: Build, asset: str, domain: str) -> list[str]:
+    return [build.upstream(f"{kind}_corpus", domain) for kind in MERGED[asset]]
 
 
 def _merge(store: Store, key: str, corpora: list[str], val_fraction: float) -> Merge:

@@ -16,6 +16,7 @@ from molecule_assets.pipeline import chunks
 from molecule_assets.pipeline.build import Build
 from molecule_assets.pipeline.chunks import Chunk, ChunkWriter, write_chunks
 from molecule_assets.recipe import SourceSettings
+from molecule_assets.records import Record
 from molecule_assets.sources.discover import Source
 from molecule_assets.sources.formats import read_values
 from molecule_assets.sources.formats.json_lines import read_json_lines
@@ -23,6 +24,7 @@ from molecule_assets.sources.layout import Layout, detect_layout, suffix_of
 from molecule_assets.sources.limits import UnreadableFile
 from molecule_assets.sources.shapes import to_record
 from molecule_assets.sources.spans import find_spans
+from molecule_assets.speech.rows import to_utterance
 from molecule_assets.store.digests import digest_bytes, key_of
 from molecule_assets.store.objects import Store
 from molecule_assets.store.snapshots import Snapshot, still_holds
@@ -109,7 +111,7 @@ def _plan(build: Build, source: Source, parsed: Parsed) -> list[_Reading]:
     """Nothing, if the file was parsed before; else the work to do."""
     store, snapshot = build.store, build.snapshots.take(source.path)
     settings = replace(source.settings, path="-", exclude=(), requests=None)
-    key = key_of(PARSER, snapshot.digest, suffix_of(source.path), settings, chunks.CHUNK_BYTES)
+    key = key_of(PARSER, snapshot.digest, suffix_of(source.path), settings, source.audio_field, chunks.CHUNK_BYTES)
     if known := store.find(key, ParsedFile):
         if all(store.find(chunk.key, Chunk) for chunk in known.chunks):
             parsed.files[source] = replace(known, name=source.name)
@@ -140,6 +142,12 @@ def _finish(store: Store, reading: _Reading, made: list[tuple[Chunk, bool]], par
     parsed.files[reading.source] = replace(store.put(reading.key, file), name=reading.source.name)
 
 
+def _shape_reader(source: Source) -> Callable[[object], tuple[str | None, Record]]:
+    if source.audio_field:
+        return partial(to_utterance, audio_field=source.audio_field)
+    return partial(to_record, fields=source.settings.fields)
+
+
 def _parse_span(store: Store, source: Source, settings: SourceSettings, start: int, end: int) -> Part:
     try:
         with source.path.open("rb") as file:
@@ -147,18 +155,18 @@ def _parse_span(store: Store, source: Source, settings: SourceSettings, start: i
             data = file.read(end - start)
     except OSError as error:
         return describe_failure(error)
-    key = key_of(PARSER, "span", digest_bytes(data), settings)
+    key = key_of(PARSER, "span", digest_bytes(data), settings, source.audio_field)
     if chunk := store.find(key, Chunk):
         return [(chunk, False)]
-    writer = ChunkWriter()
+    writer, shape = ChunkWriter(), _shape_reader(source)
     for line, value in read_json_lines(io.BytesIO(data), settings):
-        writer.add(line, *to_record(value, settings.fields))
+        writer.add(line, *shape(value))
     return [writer.commit(store, key, lines=int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n"))))]
 
 
 def _parse_stream(store: Store, source: Source, size: int, layout: Layout) -> Part:
-    values = read_values(source.path, size, layout, source.settings)
+    values, shape = read_values(source.path, size, layout, source.settings), _shape_reader(source)
     try:
-        return list(write_chunks(store, ((line, *to_record(value, source.settings.fields)) for line, value in values)))
+        return list(write_chunks(store, ((line, *shape(value)) for line, value in values)))
     except (UnreadableFile, FileNotFoundError) as error:
         return describe_failure(error)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 import msgspec
 
@@ -28,7 +29,8 @@ class Corpus(msgspec.Struct, frozen=True):
 
 
 def corpus_settings(project: Project, domain: str, kind: Kind) -> str:
-    return key_of(getattr(project.recipe.domains[domain], kind), project.recipe.read)
+    speech = (project.recipe.speech.audio_field, project.recipe.speech.max_seconds) if kind == "speech" else None
+    return key_of(getattr(project.recipe.domains[domain], kind), project.recipe.read, speech)
 
 
 def read_corpus(build: Build, kind: Kind, domains: Sequence[str]) -> dict[str, Built[Corpus]]:
@@ -40,13 +42,20 @@ def read_corpus(build: Build, kind: Kind, domains: Sequence[str]) -> dict[str, B
         joined = join_batches(build, {source: parsed.files[source] for source in own})
         require_readable(joined.files, build.project.recipe.read)
         inputs = {file.name: file.digest for file in [*joined.consulted, *joined.files]}
-        corpus = Corpus(corpus_settings(build.project, domain, kind), joined.files, inputs)
-        key = key_of("corpus 1", corpus)
-        if not (reused := build.store.find(key, Corpus) is not None):
-            needs = [key for file in [*joined.consulted, *joined.files] for key in file.keys]
-            build.store.put(key, corpus, needs)
-        results[domain] = Built(key, corpus, reused, sum(parsed.chunks_made[source] for source in own))
-    return build.record(f"{kind}_corpus", results)
+        built = store_corpus(build, domain, kind, joined.files, inputs, joined.consulted)
+        results[domain] = replace(built, chunks_made=sum(parsed.chunks_made[source] for source in own))
+    return results
+
+
+def store_corpus(
+    build: Build, domain: str, kind: Kind, files: list[ParsedFile], inputs: dict[str, str], made_from: list[ParsedFile]
+) -> Built[Corpus]:
+    corpus = Corpus(corpus_settings(build.project, domain, kind), files, dict(sorted(inputs.items())))
+    key = key_of("corpus 1", corpus)
+    if not (reused := build.store.find(key, Corpus) is not None):
+        build.store.put(key, corpus, needs=[needed for file in [*made_from, *files] for needed in file.keys])
+    build.store.set_ref(f"{kind}_corpus/{domain}", key)
+    return Built(key, corpus, reused)
 
 
 def require_readable(files: Sequence[ParsedFile], limits: ReadSettings) -> None:
@@ -64,7 +73,7 @@ def _problem_with(file: ParsedFile, limits: ReadSettings) -> str | None:
         return None
     dropped = sum((Counter(chunk.dropped) for chunk in file.chunks), Counter())
     unreadable = sum(dropped[reason] for reason in UNREADABLE)
-    hollow = unreadable + dropped["empty"] + dropped["no_prompt"]
+    hollow = unreadable + dropped["empty"] + dropped["no_prompt"] + dropped["missing_field"]
     if hollow and hollow + dropped["incomplete"] == file.rows:
         headline, advice = "has no readable record", "Correct the file or its settings, or remove it."
     elif unreadable > limits.max_unreadable and unreadable > limits.max_unreadable_fraction * file.rows:

@@ -54,12 +54,7 @@ def build_sft(build: Build, domains: Sequence[str]) -> dict[str, Built[Shards]]:
         entry = built.summary.entry
         if entry.read and not (build.project.recipe.sft.template or tokenizer.has_chatml):
             build.notice(f"This tokenizer has no {IM_START}, so the SFT shards use the human-assistant template.")
-        if entry.dropped:
-            reasons = ", ".join(f"{reason} {count:,}" for reason, count in entry.dropped.items())
-            build.notice(
-                f"{domain}: some conversations are in the bin but not the SFT shards ({reasons}). "
-                f"See sft/{domain}.dropped.jsonl."
-            )
+        build.notice_drops(domain, "sft", entry.dropped)
     return results
 
 

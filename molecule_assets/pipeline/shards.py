@@ -43,6 +43,8 @@ class Encoding:
     encode: Callable[[Path, list[Record], bool], Encoded]  # the tokenizer's folder, the records, and whether fast
     applies_to: Callable[[Chunk], bool]
     has_mask: bool = False
+    merge: str = "teacher_merge"  # the asset that decides which records are kept
+    dtype: str | None = None  # for ids beyond the tokenizer's; else the recipe's
 
 
 class EncodedChunk(msgspec.Struct, frozen=True):
@@ -59,7 +61,12 @@ class Shards(msgspec.Struct, frozen=True):
 
 
 def shards_key(build: Build, encoding: Encoding, domain: str) -> str:
-    return key_of("shards 1", encoding.identity, build.upstream("teacher_merge", domain), build.project.recipe.dtype)
+    return key_of(
+        "shards 1",
+        encoding.identity,
+        build.upstream(encoding.merge, domain),
+        encoding.dtype or build.project.recipe.dtype,
+    )
 
 
 def open_shard(store: Store, key: str, split: Split) -> Shard:
@@ -70,14 +77,14 @@ def open_shard(store: Store, key: str, split: Split) -> Shard:
 def build_shards(
     build: Build, encoding: Encoding, tokenizer: TokenizerEntry, domains: Sequence[str]
 ) -> dict[str, Built[Shards]]:
-    store, dtype = build.store, build.project.recipe.dtype
+    store, dtype = build.store, encoding.dtype or build.project.recipe.dtype
     if tokenizer.vocab_size - 1 > np.iinfo(dtype).max:
         raise MoleculeError(
             f'molecule.toml: dtype is "{dtype}", but the tokenizer has ids up to {tokenizer.vocab_size - 1:,}. '
             'Set dtype = "int32".'
         )
     keys = {domain: shards_key(build, encoding, domain) for domain in domains}
-    merges = {key: build.upstream("teacher_merge", domain) for domain, key in keys.items()}
+    merges = {key: build.upstream(encoding.merge, domain) for domain, key in keys.items()}
     chunks = {
         key: [chunk for _, chunk in store.summary(merge, Merge).chunks if encoding.applies_to(chunk)]
         for key, merge in merges.items()
@@ -109,7 +116,7 @@ def _encode_chunks(
     build: Build, encoding: Encoding, tokenizer: TokenizerEntry, chunks: list[Chunk], *, fast: bool
 ) -> dict[str, Built[EncodedChunk]]:
     """By the digest of each chunk's records."""
-    store, dtype = build.store, "uint16" if tokenizer.vocab_size <= 1 << 16 else "uint32"
+    store, dtype = build.store, encoding.dtype or ("uint16" if tokenizer.vocab_size <= 1 << 16 else "uint32")
     keys = {chunk.digest: key_of("encoded 1", encoding.identity, chunk.digest, fast) for chunk in chunks}
     encode = partial(encoding.encode, store.path(tokenizer.key))
     makers = {keys[c.digest]: partial(_encode_chunk, store, keys[c.digest], c.key, encode, fast, dtype) for c in chunks}

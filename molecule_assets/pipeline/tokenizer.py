@@ -48,7 +48,8 @@ def prepare_tokenizer(build: Build, *, retrain: bool = False) -> Built[Tokenizer
 
 def require_records(build: Build) -> None:
     merges = [build.store.summary(build.upstream("teacher_merge", domain), Merge) for domain in build.project.domains]
-    if not any(merge.kept for merge in merges):
+    manifests = [source.path for domain in build.project.domains for source in build.sources.of(domain, "speech")]
+    if not any(merge.kept for merge in merges) and not any(path.stat().st_size for path in manifests):
         reasons = ", ".join(sorted({reason for merge in merges for reason in merge.dropped}))
         files = ", ".join(sorted({file for merge in merges for file, _ in merge.chunks})[:5])
         cause = f"every record of {files} was dropped ({reasons})" if reasons else "its files are empty"
@@ -68,8 +69,7 @@ def _kept(build: Build) -> Built[TokenizerEntry] | None:
     kept = find_kept(build.store, "tokenizer", TokenizerEntry, lambda manifest: manifest.tokenizer, way_on)
     if kept is None or kept.settings != settings_digest(settings) or kept.inputs:
         return None
-    keys = [build.store.ref(f"teacher_merge/{domain}") for domain in build.project.domains]
-    now = sum(merge.train_bytes for key in keys if key and (merge := build.store.find(key, Merge)))
+    now = sum(merge.train_bytes for merge in build.summaries("teacher_merge", Merge))
     if has_outgrown(kept.corpus_bytes, kept.budget_bytes, now):
         raise MoleculeError(
             f"The tokenizer was trained on {kept.corpus_bytes:,} bytes, and the corpus has since grown to {now:,}. "

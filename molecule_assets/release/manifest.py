@@ -8,9 +8,10 @@ from molecule_assets.store.digests import FileDigest, digest_bytes
 
 Split = Literal["train", "val"]
 SPLITS: tuple[Split, ...] = ("train", "val")
-ExampleKind = Literal["sft"]
-EXAMPLE_KINDS: tuple[ExampleKind, ...] = ("sft",)
+ExampleKind = Literal["sft", "speech"]
+EXAMPLE_KINDS: tuple[ExampleKind, ...] = ("sft", "speech")
 TOKENIZER_FOLDER = "tokenizer"
+CODEC_FOLDER = "speech_codec"
 INPUTS_FILE = "inputs.json"
 
 
@@ -28,13 +29,13 @@ class SourceEntry(msgspec.Struct, frozen=True):
 class ShardEntry(msgspec.Struct, frozen=True, kw_only=True):
     """The ledger and the size of one domain's tokens."""
 
-    read: int
-    kept: int
-    dropped: dict[str, int]
-    documents: int
-    val_documents: int
-    tokens: int
-    val_tokens: int
+    read: int = 0
+    kept: int = 0
+    dropped: dict[str, int] = {}
+    documents: int = 0
+    val_documents: int = 0
+    tokens: int = 0
+    val_tokens: int = 0
 
     def counts(self, split: Split) -> tuple[int, int]:
         """The tokens and the documents in a split."""
@@ -55,6 +56,8 @@ class DomainEntry(ShardEntry, frozen=True, kw_only=True):
     sources: list[SourceEntry]
     tokenizer_report: TokenizerReport
     sft: ShardEntry
+    speech: ShardEntry
+    speech_sources: list[SourceEntry]
 
 
 class TokenizerEntry(msgspec.Struct, frozen=True, kw_only=True):
@@ -79,6 +82,32 @@ class SftEntry(msgspec.Struct, frozen=True):
     max_length: int
 
 
+class CodecEntry(msgspec.Struct, frozen=True, kw_only=True):
+    key: str
+    settings: str  # a digest of the recipe's keys that choose the codec
+    name: str
+    locations: dict[str, str]  # of its checkpoints, as the recipe gives them
+    digests: dict[str, str]  # of their files
+    resampler: str
+    inputs: dict[str, str]
+    sizes: dict[str, int] = {}
+    budget_seconds: float = 0.0
+    corpus_seconds: float = 0.0
+
+
+class SpeechVocabulary(msgspec.Struct, frozen=True):
+    markers: dict[str, int]
+    ranges: dict[str, tuple[int, int]]  # each stream's first id, and the one after its last
+    embedding_size: int
+
+
+class SpeechEntry(msgspec.Struct, frozen=True):
+    codec: CodecEntry
+    vocabulary: SpeechVocabulary
+    max_seconds: float
+    max_length: int
+
+
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     format_version: int
     dtype: Literal["int32", "uint16"]
@@ -89,6 +118,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     recipe: str  # a digest
     tokenizer: TokenizerEntry
     sft: SftEntry
+    speech: SpeechEntry | None
     domains: dict[str, DomainEntry]
     files: dict[str, FileDigest]
 

@@ -37,7 +37,7 @@ class Release:
     """A release, whose bytes never change.
 
     Public: `id`, `path`, `manifest`, `domains`, `weights`, `dtype`, `eos_id`, `pad_id`, `vocab_size`,
-    `tokenizer_path`, `tokens`, `documents`, `dropped` and `close`.
+    `embedding_size`, `tokenizer_path`, `tokens`, `documents`, `dropped` and `close`.
     """
 
     def __init__(self, path: Path) -> None:
@@ -59,6 +59,8 @@ class Release:
         self.eos_id = self.contents.eos_id
         self.pad_id = self.contents.pad_id
         self.vocab_size = self.contents.vocab_size
+        speech = self.contents.speech
+        self.embedding_size = speech.vocabulary.embedding_size if speech else self.vocab_size
         self.tokenizer_path = path / TOKENIZER_FOLDER
 
     @cached_property
@@ -75,7 +77,13 @@ class Release:
         return self._shard(self.path, self.dtype, self.domain(domain), domain, split)
 
     def examples(self, kind: ExampleKind, domain: str, split: Split = "train") -> Shard:
-        return self._shard(self.path / kind, self.dtype, getattr(self.domain(domain), kind), domain, split)
+        return self._shard(
+            self.path / kind,
+            "int32" if kind == "speech" else self.dtype,
+            getattr(self.domain(domain), kind),
+            domain,
+            split,
+        )
 
     def _shard(self, folder: Path, dtype: str, entry: ShardEntry, domain: str, split: Split) -> Shard:
         if split not in SPLITS:
@@ -91,10 +99,11 @@ class Release:
         """What to pad with. Masks come from lengths, so EOS serves where there is no pad token."""
         return self.eos_id if self.pad_id is None else self.pad_id
 
-    def dropped(self, domain: str) -> Iterator[DroppedRecord]:
-        """A domain's dropped records, each with `file`, `line`, `reason` and `detail`."""
+    def dropped(self, domain: str, kind: ExampleKind | None = None) -> Iterator[DroppedRecord]:
+        """What a domain's bins, or "sft" or "speech" shards, left out, by `file`, `line`, `reason`, `detail`."""
         self.domain(domain)
-        return read_drops(self.path / f"{domain}.dropped.jsonl")
+        name = f"{kind}/{domain}.dropped.jsonl" if kind else f"{domain}.dropped.jsonl"
+        return read_drops(self.path / name) if name in self.contents.files else iter(())
 
     def domain(self, name: str) -> DomainEntry:
         if name not in self.contents.domains:
@@ -103,7 +112,8 @@ class Release:
 
     def chunks(self, domain: str, kind: ExampleKind | None = None) -> list[tuple[str, str]]:
         """The (source file, digest) of each chunk, as the index numbers them."""
-        return [(source.file, digest) for source in self.domain(domain).sources for digest in source.chunks]
+        sources = self.domain(domain).speech_sources if kind == "speech" else self.domain(domain).sources
+        return [(source.file, digest) for source in sources for digest in source.chunks]
 
     def records(self, digest: str) -> list[Record]:
         return _load_records(self.path / records_name(digest), digest)

@@ -23,13 +23,15 @@ REPAIR = "Run: molecule-assets build --repair. If this release is a copy, copy i
 
 def map_file(path: Path, dtype: np.dtype, count: int) -> np.ndarray:
     """A read-only view of a file that must hold exactly `count` items."""
+    if not count:  # a release without speech has no speech files at all
+        return np.empty(0, dtype)
     try:
         size = path.stat().st_size
     except FileNotFoundError:
         raise MoleculeError(f"{path}: is missing. {REPAIR}") from None
     if size != count * dtype.itemsize:
         raise MoleculeError(f"{path}: has {size:,} bytes, not {count * dtype.itemsize:,}. {REPAIR}")
-    return np.asarray(np.memmap(path, dtype, "r")) if count else np.empty(0, dtype)
+    return np.asarray(np.memmap(path, dtype, "r"))
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,12 @@
 """Recheck every digest and count of a release."""
 
 from collections import Counter
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from molecule_assets.errors import MoleculeError
-from molecule_assets.release.ledger import read_drops
+from molecule_assets.release.ledger import DroppedRecord
 from molecule_assets.release.manifest import EXAMPLE_KINDS, SPLITS, ShardEntry
 from molecule_assets.release.reader import Release
 from molecule_assets.release.shard import Shard
@@ -33,26 +32,24 @@ def verify_release(release: Release) -> list[str]:
     if problems:
         return problems
     for domain, entry in release.contents.domains.items():
-        problems += ledger_problems(entry, release.path / f"{domain}.dropped.jsonl")
+        problems += ledger_problems(domain, entry, release.dropped(domain))
         for split in SPLITS:
             shard = release.documents(domain, split)
             problems += list(size_problems(shard)) or id_problems(shard, release.vocab_size, release.eos_id)
         for kind in EXAMPLE_KINDS:
-            problems += ledger_problems(getattr(entry, kind), release.path / kind / f"{domain}.dropped.jsonl")
+            problems += ledger_problems(f"{kind}/{domain}", getattr(entry, kind), release.dropped(domain, kind))
             for split in SPLITS:
-                problems += example_problems(release.examples(kind, domain, split), release.vocab_size)
+                problems += example_problems(release.examples(kind, domain, split), release.embedding_size)
     return problems
 
 
-def ledger_problems(entry: ShardEntry, dropped: Path) -> Iterator[str]:
+def ledger_problems(name: str, entry: ShardEntry, dropped: Iterable[DroppedRecord]) -> Iterator[str]:
     if entry.read != entry.kept + sum(entry.dropped.values()):
-        yield (
-            f"{dropped.name}: {entry.read:,} read, but {entry.kept:,} kept and {sum(entry.dropped.values()):,} dropped"
-        )
+        yield (f"{name}: {entry.read:,} read, but {entry.kept:,} kept and {sum(entry.dropped.values()):,} dropped")
     if entry.kept != entry.documents + entry.val_documents:
-        yield f"{dropped.name}: {entry.kept:,} kept, but {entry.documents + entry.val_documents:,} written"
-    if (listed := dict(Counter(drop.reason for drop in read_drops(dropped)))) != entry.dropped:
-        yield f"{dropped.name} lists {listed}, where the ledger has {entry.dropped}"
+        yield f"{name}: {entry.kept:,} kept, but {entry.documents + entry.val_documents:,} written"
+    if (listed := dict(Counter(drop.reason for drop in dropped))) != entry.dropped:
+        yield f"{name}.dropped.jsonl lists {listed}, where the ledger has {entry.dropped}"
 
 
 def size_problems(shard: Shard) -> Iterator[str]:

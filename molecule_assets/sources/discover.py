@@ -3,8 +3,8 @@
 import glob
 import json
 import os
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Literal
@@ -13,11 +13,13 @@ from molecule_assets.errors import MoleculeError, did_you_mean
 from molecule_assets.recipe import RECIPE_FILE, Paths, Project, SourceSettings
 from molecule_assets.store.objects import STORE_FOLDER
 
-Kind = Literal["teacher", "raw"]
-KINDS: tuple[Kind, ...] = ("teacher", "raw")
+Kind = Literal["teacher", "raw", "speech"]
+TEXT_KINDS: tuple[Kind, ...] = ("teacher", "raw")
+KINDS: tuple[Kind, ...] = (*TEXT_KINDS, "speech")
 DEFAULT_PATHS = {
     "teacher": ("data/teacher_{}.*", "data/teacher_{}"),
     "raw": ("data/raw/{}",),
+    "speech": ("data/speech_{}.jsonl", "data/speech_{}.jsonl.*"),
 }
 IGNORED_NAMES = {"__pycache__", "__macosx", "thumbs.db", "desktop.ini"}
 IGNORED_STARTS = (".", "~$")
@@ -41,6 +43,7 @@ class Source:
     name: str
     path: Path
     settings: SourceSettings
+    audio_field: str | None = None  # set for a speech manifest alone
 
 
 @dataclass(frozen=True)
@@ -54,14 +57,19 @@ class Sources:
         return [source for sources in self.by_place.values() for source in sources]
 
 
-def discover(project: Project) -> Sources:
+def discover(project: Project, kinds: Sequence[Kind] = KINDS) -> Sources:
     """A file that is both teacher and raw data of one domain is read once, as teacher data."""
     found = {}
     for domain, settings in project.recipe.domains.items():
         taken: set[str] = set()
-        for kind in KINDS:
+        for kind in kinds:
             defaults = [pattern.format(domain) for pattern in DEFAULT_PATHS[kind]]
             sources = find_sources(project, getattr(settings, kind), defaults, f"domains.{domain}.{kind}")
+            if kind == "speech":
+                sources, taken = (
+                    [replace(source, audio_field=project.recipe.speech.audio_field) for source in sources],
+                    set(),
+                )
             found[domain, kind] = [source for source in sources if source.name not in taken]
             taken.update(source.name for source in sources)
     return Sources(found)
@@ -115,7 +123,9 @@ def stray_files(project: Project, used: set[str]) -> list[str]:
 
 
 def stray_warning(project: Project, name: str) -> str:
-    places = [f"data/{place}" for d in project.domains for place in (f"teacher_{d}.jsonl", f"raw/{d}/")]
+    places = [
+        f"data/{place}" for d in project.domains for place in (f"teacher_{d}.jsonl", f"raw/{d}/", f"speech_{d}.jsonl")
+    ]
     guess = did_you_mean("/".join(name.split("/")[:3]), places)
     advice = guess if guess.endswith("?") else "Move it under data/raw/<domain>/."
     return f"{name} belongs to no domain and was not read. {advice} Or list it in {RECIPE_FILE}."

@@ -45,7 +45,7 @@ def collect_garbage(store: Store, domains: Collection[str], keep: int, *, dry_ru
         freed = _bytes_freed(folders + leftovers)
         if not dry_run:
             for ref in retired:
-                (store.root / "refs" / ref).unlink()
+                store.drop_ref(ref)
             for folder in folders:
                 remove_folder(store.scratch, folder)
             for folder in leftovers:

@@ -123,6 +123,9 @@ class Store:
                 return data
         raise self._damaged(key)
 
+    def has_all_needs(self, key: str) -> bool:
+        return all(map(self.has, self._required_label(key).needs))
+
     def is_intact(self, key: str) -> bool:
         label = self.label(key)
         return label is not None and not damage(self.path(key), label.files)
@@ -142,6 +145,9 @@ class Store:
     def set_ref(self, name: str, key: str) -> None:
         if self.ref(name) != key:
             replace_file(self.scratch, self.root / "refs" / name, key.encode())
+
+    def drop_ref(self, name: str) -> None:
+        (self.root / "refs" / name).unlink(missing_ok=True)
 
     def refs(self) -> list[str]:
         folder = self.root / "refs"

@@ -1,6 +1,6 @@
 """Stored tokens as something a person can read."""
 
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 import numpy as np
 
@@ -16,4 +16,15 @@ def labelled_runs(
     shard, encoder = release.examples(kind, domain, split), load_encoder(release.tokenizer_path, fast=False)
     ids, mask = shard[example], shard.mask[shard.span(example)]
     cuts = [0, *(np.flatnonzero(np.diff(mask)) + 1).tolist(), len(ids)]
-    return [(encoder.decode(ids[start:end]), bool(mask[start])) for start, end in pairwise(cuts)]
+    ranges = release.contents.speech.vocabulary.ranges if kind == "speech" and release.contents.speech else {}
+
+    def stream_of(token: int) -> str | None:
+        return next((stream for stream, (first, end) in ranges.items() if first <= token < end), None)
+
+    def spell(run: np.ndarray) -> str:
+        groups = ((stream, list(tokens)) for stream, tokens in groupby(run.tolist(), stream_of))
+        return "".join(
+            f"({len(tokens)} {stream} codes)" if stream else encoder.decode(tokens) for stream, tokens in groups
+        )
+
+    return [(spell(ids[start:end]), bool(mask[start])) for start, end in pairwise(cuts)]

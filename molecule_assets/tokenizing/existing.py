@@ -8,7 +8,7 @@ from tokenizers import AddedToken, Tokenizer
 
 from molecule_assets.errors import MoleculeError
 from molecule_assets.tokenizing.bundle import CONFIG_FILE, TOKENIZER_FILE, Bundle, parse_tokenizer, special_tokens
-from molecule_assets.tokenizing.special import ROLES
+from molecule_assets.tokenizing.special import IM_END, IM_START, ROLES, SPEECH_MARKERS
 
 TEMPLATE_FILE = "chat_template.jinja"
 COMPANIONS = ("config.json", "special_tokens_map.json", CONFIG_FILE, TEMPLATE_FILE)  # later ones win
@@ -57,7 +57,9 @@ def adopt(files: list[Path], eos: str | None, more_special: Sequence[str] = ()) 
             f"{files[0]}: nothing says which token ends a document. Set eos under [tokenizer] in molecule.toml. "
             f"Its special tokens are: {', '.join(sorted(added)[:12]) or 'none'}."
         )
-    wanted = dict.fromkeys([*roles.values(), *more_special])
+    wanted = dict.fromkeys(
+        [*roles.values(), *sorted(added.intersection([IM_START, IM_END, *SPEECH_MARKERS])), *more_special]
+    )
     tokenizer.add_special_tokens(
         [AddedToken(token, normalized=False) for token in wanted if token not in special_tokens(tokenizer)]
     )

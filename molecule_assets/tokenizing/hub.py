@@ -12,13 +12,18 @@ def is_hub_id(name: str, local: Path) -> bool:
     return not local.exists() and not name.endswith(".json") and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name) is not None
 
 
-def download(hub_id: str, required: Sequence[str], optional: Sequence[str] = ()) -> dict[str, Path]:
-    from huggingface_hub import errors, hf_hub_download
+def download(
+    hub_id: str, required: Sequence[str], optional: Sequence[str] = (), *, cached_first: bool = False
+) -> dict[str, Path]:
+    """With `cached_first`, what the hub's own cache knows of a file is taken without asking the hub."""
+    from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
 
     files = {}
     for name in (*required, *optional):
         try:
-            files[name] = Path(hf_hub_download(hub_id, name))
+            cached = try_to_load_from_cache(hub_id, name) if cached_first else None
+            if cached is None or isinstance(cached, str):  # anything else: the cache knows that there is no such file
+                files[name] = Path(cached or hf_hub_download(hub_id, name))
         except (errors.EntryNotFoundError, OSError, ValueError) as error:
             if name in required or not isinstance(error, errors.EntryNotFoundError):
                 cause = str(error).strip().partition("\n")[0][:200]

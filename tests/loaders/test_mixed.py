@@ -162,9 +162,7 @@ def test_plan_gives_tokens_shares_and_epochs_and_warns_of_repetition(five, cli):
 
 def test_the_example_learns_stops_and_resumes(starter):
     starter.build()
-    output = starter.run(
-        "python", REPOSITORY / "examples/train_tiny.py", "--steps", 20, env=os.environ | {"OMP_NUM_THREADS": "1"}
-    )
+    output = starter.run("python", REPOSITORY / "examples/train_tiny.py", "--steps", 20)
     first, second = (line.replace(",", "").split() for line in output.splitlines() if line.startswith("loss"))
     assert float(first[1]) > float(second[1]) + 0.5 > float(second[3]) + 1
     assert (first[-1], second[-1]) == ("400", "800")

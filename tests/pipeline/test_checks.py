@@ -44,6 +44,17 @@ def copy_a_training_record(files, summary):
     np.frombuffer(files["val.index"], INDEX)["hash"][0] = np.frombuffer(files["train.index"], INDEX)["hash"][3]
 
 
+def unlabel_everything(files, summary):
+    files["train.mask"] = bytes(len(files["train.mask"]))
+
+
+def test_an_example_with_no_label_blocks_the_release(pair):
+    pair.build()
+    forge(pair, "sft_shards", unlabel_everything)
+    with pair.open() as build, pytest.raises(MoleculeError, match=r"sft_shards\[math\]: .* an example with no label"):
+        publish(build)
+
+
 FAULTS = {
     "ledger_balances": ("teacher_merge", lose_a_record),
     "ids_in_vocabulary": ("domain_bin", write_a_huge_id),

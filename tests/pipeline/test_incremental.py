@@ -29,8 +29,7 @@ def test_a_second_build_reuses_everything(pair):
     first = pair.build().id
     os.utime(pair.root / TEACHER)
     assert pair.build().id == first
-    results = [built for step in pair.steps.values() for built in (step.values() if isinstance(step, dict) else [step])]
-    assert all(built.reused and not built.chunks_made for built in results)
+    assert pair.rebuilt() == []
 
 
 def test_an_append_encodes_one_chunk_and_leaves_other_domains_alone(pair, small_chunks):

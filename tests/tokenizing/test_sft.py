@@ -260,8 +260,4 @@ def test_changing_sft_rebuilds_only_its_shards_and_the_release(pair):
     pair.build()
     pair.append("molecule.toml", '[sft]\ntemplate = "human-assistant"')
     pair.build()
-    results = {name: step.values() if isinstance(step, dict) else [step] for name, step in pair.steps.items()}
-    assert [name for name, built in results.items() if not all(one.reused for one in built)] == [
-        "sft_shards",
-        "release",
-    ]
+    assert pair.rebuilt() == ["sft_shards", "release"]

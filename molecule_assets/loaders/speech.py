@@ -1,0 +1,86 @@
+"""Speech examples for training, and the prompts that a trained model takes."""
+
+import os
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from molecule_assets.errors import MoleculeError
+from molecule_assets.loaders.examples import ExampleDataset
+from molecule_assets.loaders.rows import Row, as_tensor
+from molecule_assets.records import Clip
+from molecule_assets.release.manifest import CODEC_FOLDER
+from molecule_assets.release.reader import Release, ReleaseLike, open_release
+from molecule_assets.sources.shapes.values import Dropped
+from molecule_assets.speech.audio import clip_seconds, load_clip
+from molecule_assets.speech.codecs import CodecPlan, codec_files, encode_clip
+from molecule_assets.speech.layouts import LAYOUTS, TEXT, Codes, lay_out, streams_of
+from molecule_assets.store.digests import digest_file
+from molecule_assets.tokenizing.encoder import load_encoder
+
+AudioPath = str | os.PathLike[str]
+
+
+class SpeechDataset(ExampleDataset):
+    """Recognition, synthesis and conversion examples, with -100 on each prompt. Ids lie below `embedding_size`."""
+
+    _kind = "speech"
+
+
+def speech_prompt(
+    release: ReleaseLike,
+    task: str = "stt",
+    *,
+    audio: AudioPath | None = None,
+    text: str | None = None,
+    ref_audio: AudioPath | None = None,
+    begin_time: float | None = None,
+    end_time: float | None = None,
+    project: AudioPath | None = None,
+) -> Row:
+    """`input_ids` and `attention_mask`, `[1, length]`: exactly the unlabelled start of a training example.
+
+    stt takes `audio`; tts-a takes `text` and `ref_audio`; vc takes `audio` and `ref_audio`. The times cut `audio`,
+    or for tts-a `ref_audio`. For a copied release, `project` is where the paths of its codec's files start.
+    """
+    opened = open_release(release)
+    if (speech := opened.contents.speech) is None:
+        raise MoleculeError(f"Release {opened.id} has no speech. Add data/speech_<domain>.jsonl and build again.")
+    if task not in LAYOUTS:
+        raise MoleculeError(f'There is no task "{task}". Choose from: {", ".join(LAYOUTS)}.')
+    prompt, needed = LAYOUTS[task][0], streams_of(task, prompt_only=True)
+    given = {"audio": audio, "ref_audio": ref_audio, TEXT: text}
+    if missing := [name for name in given if not given[name] and (name in needed or name in prompt)]:
+        raise MoleculeError(f"A prompt for {task} needs {' and '.join(missing)}.")
+
+    plan = _plan(opened.path, Path(project) if project else opened.path.parent.parent.parent)
+    begin, end = (None if time == -1 else time for time in (begin_time, end_time))
+    codes: dict[Codes, np.ndarray] = {}
+    for role, streams in needed.items():
+        path = Path(given[role] or "")
+        clip = Clip(str(path), begin, end) if path == Path(audio or path) else Clip(str(path))
+        try:
+            clip_seconds(path, clip, speech.max_seconds)
+            samples = load_clip(path, clip)
+        except Dropped as dropped:
+            raise MoleculeError(f"{role}: {dropped.drop.detail}.") from None
+        codes |= {(role, stream): own for stream, own in encode_clip(plan, samples, streams).items()}
+    text_ids = np.array(load_encoder(opened.tokenizer_path, fast=False).encode_one(text or ""))
+    ids = as_tensor(lay_out(prompt, speech.vocabulary, text_ids, codes))[None]
+    return {"input_ids": ids, "attention_mask": torch.ones_like(ids)}
+
+
+@lru_cache(maxsize=4)
+def _plan(release: Path, root: Path) -> CodecPlan:
+    with Release(release) as opened:
+        assert opened.contents.speech
+        codec = opened.contents.speech.codec
+    files = codec_files(root, codec.name, codec.locations)
+    for role, path in files.items():
+        if digest_file(path).xxh128 != codec.digests[role]:
+            raise MoleculeError(
+                f"{path}: is not the file that this release was encoded with, so its codes would differ. Restore it."
+            )
+    return CodecPlan(codec.key, codec.name, root, tuple(files.items()), release / CODEC_FOLDER)

@@ -1,0 +1,134 @@
+"""Codecs. Each is one small protocol, and one line in `CODECS`."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from numbers import Integral
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from molecule_assets.errors import MoleculeError, needs_extra
+from molecule_assets.plugins import load_plugin, plugin_failure, plugin_file
+from molecule_assets.speech.checkpoints import checkpoint_files
+from molecule_assets.speech.layouts import STREAMS
+from molecule_assets.speech.mfcc import content_features
+from molecule_assets.speech.units import Codebook, Features, FittedCodec
+
+Files = Mapping[str, Path]
+CODEBOOK_PARTS = ("mean", "deviation", *STREAMS)
+
+
+class Codec(Protocol):
+    """What a codec of the user's own must have. It is made with no arguments, once in each worker."""
+
+    @property
+    def sizes(self) -> Mapping[str, int]:
+        """How many codes each of "coarse", "global" and "semantic" has."""
+
+    def encode(self, samples: np.ndarray, streams: list[str]) -> Mapping[str, np.ndarray]:
+        """At least the named streams of one clip: float32, mono, 16 kHz, 400 samples or more."""
+
+
+def _whisper(files: Files) -> Features:
+    with needs_extra("neural", 'The codec "whisper"'):
+        from molecule_assets.speech.neural.whisper import WhisperFeatures
+    return WhisperFeatures(files)
+
+
+def _glm_bicodec(files: Files) -> Codec:
+    with needs_extra("neural", 'The codec "glm-bicodec"'):
+        from molecule_assets.speech.neural.glm_bicodec import GlmBiCodec
+    return GlmBiCodec(files)
+
+
+@dataclass(frozen=True)
+class CodecKind:
+    checkpoints: tuple[str, ...] = ()  # the recipe's keys that locate its files
+    features: Callable[[Files], Features] | None = None  # for a codec fitted to the corpus
+    pretrained: Callable[[Files], Codec] | None = None
+    workers: int | None = None  # a default limit, for one that needs gigabytes in each
+
+
+CODECS = {
+    "mfcc": CodecKind(features=lambda files: content_features),
+    "whisper": CodecKind(("whisper_path",), features=_whisper),
+    "glm-bicodec": CodecKind(("glm_path", "bicodec_path"), pretrained=_glm_bicodec, workers=2),
+}
+
+
+def kind_of(name: str) -> CodecKind:
+    return CODECS.get(name, CodecKind())
+
+
+def codec_files(root: Path, name: str, locations: Mapping[str, str]) -> dict[str, Path]:
+    if name not in CODECS:
+        return {"module": plugin_file(root, name)}
+    return {
+        role: path
+        for key in CODECS[name].checkpoints
+        for role, path in checkpoint_files(root, key, locations[key]).items()
+    }
+
+
+@dataclass(frozen=True)
+class CodecPlan:
+    """All that a worker needs to load a codec."""
+
+    key: str
+    name: str
+    root: Path
+    files: tuple[tuple[str, Path], ...]
+    codebook: Path
+
+
+def read_codebook(folder: Path) -> Codebook:
+    try:
+        return {part: np.load(folder / f"{part}.npy") for part in CODEBOOK_PARTS}
+    except (OSError, ValueError, EOFError) as error:
+        raise MoleculeError(
+            f"{folder}: is not a codebook ({error}). Give a copy of a release's speech_codec folder."
+        ) from None
+
+
+@lru_cache(maxsize=1)
+def load_codec(plan: CodecPlan) -> Codec:
+    kind, files = kind_of(plan.name), dict(plan.files)
+    if kind.features:
+        return FittedCodec(kind.features(files), read_codebook(plan.codebook))
+    if kind.pretrained:
+        return kind.pretrained(files)
+    make = load_plugin(plan.root, plan.name)
+    try:
+        codec = make()
+        if not all(isinstance(codec.sizes[stream], Integral) and codec.sizes[stream] > 0 for stream in STREAMS):
+            raise ValueError("each of its sizes must be a whole number above 0")
+    except Exception as error:  # noqa: BLE001 - the user's code may raise anything
+        raise plugin_failure(
+            plan.name, f"must take no arguments, and have sizes for {', '.join(STREAMS)}", error
+        ) from None
+    return codec
+
+
+def encode_clip(plan: CodecPlan, samples: np.ndarray, streams: list[str]) -> dict[str, np.ndarray]:
+    """One clip at a time, never a padded batch, so its codes cannot depend on its neighbours."""
+    codec = load_codec(plan)
+    try:
+        given = codec.encode(samples, streams)
+        codes = {stream: np.asarray(given[stream]) for stream in streams}
+        for stream, own in codes.items():
+            if (
+                own.ndim != 1
+                or own.dtype.kind not in "iu"
+                or not len(own)
+                or not 0 <= own.min() <= own.max() < codec.sizes[stream]
+            ):
+                raise ValueError(
+                    f"its {stream} codes must be one or more integers from 0 to {codec.sizes[stream] - 1:,}"
+                )
+    except MoleculeError:
+        raise
+    except Exception as error:  # noqa: BLE001 - the user's code may raise anything
+        raise plugin_failure(f"The codec {plan.name}", "failed on a clip", error) from None
+    return codes

@@ -1,0 +1,38 @@
+"""Mel spectrograms on the Slaney scale, as `[time, filters]`."""
+
+from functools import cache
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from molecule_assets.speech.audio import SAMPLE_RATE
+
+KNEE_HZ, KNEE_MELS, LOG_STEP = 1000, 15, np.log(6.4) / 27  # the scale is linear below the knee and logarithmic above
+
+
+def mel_spectrogram(
+    samples: Tensor, *, fft: int, window: int, hop: int, filters: int, lowest_hz: float, power: int
+) -> Tensor:
+    hann = torch.hann_window(window, device=samples.device)
+    magnitudes = torch.stft(samples, fft, hop, window, hann, return_complex=True).abs().T
+    return magnitudes**power @ _filters(fft, filters, lowest_hz).to(samples.device)
+
+
+def whisper_log_mel(samples: Tensor, filters: int) -> Tensor:
+    logs = (
+        mel_spectrogram(samples, fft=400, window=400, hop=160, filters=filters, lowest_hz=0, power=2)[:-1]
+        .clamp(min=1e-10)
+        .log10()
+    )
+    return (torch.maximum(logs, logs.max() - 8) + 4) / 4
+
+
+@cache
+def _filters(fft: int, count: int, lowest_hz: float) -> Tensor:
+    highest_hz = SAMPLE_RATE / 2
+    mels = np.linspace(lowest_hz * KNEE_MELS / KNEE_HZ, KNEE_MELS + np.log(highest_hz / KNEE_HZ) / LOG_STEP, count + 2)
+    edges = np.where(mels < KNEE_MELS, mels * KNEE_HZ / KNEE_MELS, KNEE_HZ * np.exp((mels - KNEE_MELS) * LOG_STEP))
+    hertz = np.linspace(0, highest_hz, fft // 2 + 1)
+    triangles = [np.interp(hertz, edges[n : n + 3], [0, 2 / (edges[n + 2] - edges[n]), 0]) for n in range(count)]
+    return torch.tensor(np.stack(triangles, axis=1), dtype=torch.float32)
