@@ -118,6 +118,22 @@ class SftSettings(Section, frozen=True):
     reasoning: Literal["keep", "drop"] = "keep"
 
 
+class DedupSettings(Section, frozen=True):
+    near: bool = False
+    threshold: Annotated[float, Meta(ge=0.3, le=1)] = 0.8
+
+
+class FilterSettings(Section, frozen=True):
+    min_chars: Count = 0
+    max_chars: Positive | None = None
+    max_repetition: Share | None = None
+    function: Name | None = None
+
+    def __post_init__(self) -> None:
+        if self.function and not re.fullmatch(PLUGIN, self.function):
+            raise ValueError('Write function as "my.module:keep"')
+
+
 class Offsets(Section, frozen=True):
     """The first id of each stream of speech codes."""
 
@@ -181,6 +197,9 @@ class Recipe(Section, frozen=True):
     domains: dict[str, DomainSettings] = field(default_factory=_default_domains)
     tokenizer: TokenizerSettings = TokenizerSettings()
     sft: SftSettings = SftSettings()
+    dedup: DedupSettings = DedupSettings()
+    filter: FilterSettings = FilterSettings()
+    benchmarks: Paths = None
     speech: SpeechSettings = SpeechSettings()
     read: ReadSettings = ReadSettings()
     schedule: ScheduleSettings = ScheduleSettings()

@@ -11,6 +11,17 @@ def positive(text: str) -> int:
     return int(text)
 
 
+def index(text: str) -> int:
+    if not (digits := text.replace(",", "")).isdecimal() or len(digits) > 15:
+        raise ArgumentTypeError(f"{text} is not a whole number, 0 or more")
+    return int(digits)
+
+
+def phase(text: str) -> tuple[int, dict[str, float]]:
+    position, _, rest = text.partition(":")
+    return positive(position), weights(rest)
+
+
 def token_count(text: str) -> int:
     if not (match := re.fullmatch(r"(\d[\d_]*\.?\d*(?:e\d\d?)?)([kmbt]?)", text.lower().replace(",", ""))):
         raise ArgumentTypeError(f"{text} is not a number of tokens, such as 500000, 20M or 1.5B")
@@ -86,8 +97,39 @@ def parser() -> ArgumentParser:
     export.add_argument("--overwrite", action="store_true", help="replace DIR and all that it holds")
     export.add_argument("--tokens", type=token_count, metavar="N", help="for nanogpt, the size of train.bin")
 
-    for mixes in (plan, export):
+    trace = command(
+        "trace", "inspect:trace", "from a token, row or step to its source line, or back", reads_release=True
+    )
+    start = trace.add_mutually_exclusive_group(required=True)
+    start.add_argument("--offset", type=index, metavar="N", help="a token's offset in --domain's bin")
+    start.add_argument("--sft", type=index, metavar="ROW", help="a row of SFTDataset, or of --domain's shard")
+    start.add_argument("--speech", type=index, metavar="ROW", help="a row of SpeechDataset, or of --domain's shard")
+    start.add_argument("--step", type=index, metavar="N", help="a step of MixedTokenDataset's loader, from 0")
+    start.add_argument("--file", help="a source file, with --line")
+    trace.add_argument("--line", type=positive, metavar="N")
+    trace.add_argument("--domain")
+    trace.add_argument("--split", choices=("train", "val"), default="train")
+    trace.add_argument("--batch-size", type=positive, metavar="N", help="for each rank")
+    trace.add_argument("--world-size", type=positive, default=1, metavar="N")
+    trace.add_argument("--seq-len", type=positive, metavar="N")
+    trace.add_argument("--seed", type=index, default=42, metavar="N", help="(default: 42)")
+    trace.add_argument("--phase", type=phase, action="append", default=[], metavar="POSITION:D=W,...")
+    trace.add_argument("--shift-labels", action="store_true")
+
+    diff = command("diff", "inspect:diff", "what differs between two releases")
+    diff.add_argument("--from", dest="before", metavar="ID", help="(default: the one before --to)")
+    diff.add_argument("--to", dest="after", metavar="ID", help="(default: the current one)")
+    diff.add_argument(
+        "--limit", type=positive, metavar="N", help="records to name (default: 5 of each, or 1000 in JSON)"
+    )
+
+    report = command("report", "inspect:report", "write one HTML page about a release", reads_release=True)
+    report.add_argument("--out", metavar="FILE", help="(default: report-<id>.html)")
+
+    releases = command("releases", "inspect:releases", "list the releases, oldest first")
+
+    for mixes in (plan, export, trace):
         mixes.add_argument("--weights", type=weights, metavar="D=W,...", help="(default: the recipe's)")
-    for reports in (show, plan):
+    for reports in (show, plan, trace, diff, report, releases):
         reports.add_argument("--json", action="store_true", help="print JSON")
     return top

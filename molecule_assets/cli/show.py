@@ -77,7 +77,7 @@ def _show_examples(release: Release, kind: ExampleKind, arguments: Namespace) ->
     examples = []
     for domain in [arguments.domain] if arguments.domain else release.domains:
         chunks = release.chunks(domain, kind)
-        for number, where in enumerate(release.examples(kind, domain, arguments.split).index[: arguments.limit]):
+        for number, where in enumerate(release.shard(kind, domain, arguments.split).index[: arguments.limit]):
             examples.append(
                 (
                     domain,

@@ -44,6 +44,7 @@ def project_assets(project: Project) -> list[dg.AssetsDefinition | dg.AssetSpec]
     return [
         files("raw_files", description="`data/raw/<domain>/`, or the recipe's `raw` paths."),
         files("teacher_files", description="`data/teacher_<domain>.jsonl`, or the recipe's `teacher` paths."),
+        files("benchmark_files", description="`data/eval/`: benchmarks to keep out of the training data."),
         per_domain(
             "raw_corpus",
             "text",
@@ -63,8 +64,8 @@ def project_assets(project: Project) -> list[dg.AssetsDefinition | dg.AssetSpec]
         per_domain(
             "teacher_merge",
             "text",
-            ["raw_corpus", "teacher_corpus"],
-            "Teacher records, then raw, without duplicates, split by content hash.",
+            ["raw_corpus", "teacher_corpus", "benchmark_files"],
+            "Teacher records, then raw, without duplicates or benchmark leaks, split by content hash.",
             merge_domains,
             metadata.merge_metadata,
         ),

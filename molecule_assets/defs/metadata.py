@@ -6,6 +6,7 @@ from itertools import islice
 import dagster as dg
 from msgspec.structs import asdict
 
+from molecule_assets.inspection.report import shares_of
 from molecule_assets.pipeline.build import Build, Built
 from molecule_assets.pipeline.checks import domain_ledger
 from molecule_assets.pipeline.chunks import load_records
@@ -22,6 +23,7 @@ from molecule_assets.store.releases import release_path
 Metadata = dict[str, int | float | bool | str | dg.MetadataValue]
 PREVIEW_CHARACTERS = 200
 TABLE_ROWS = 20
+PLOT_WIDTH = 24
 
 
 def corpus_metadata(build: Build, domain: str, built: Built[Corpus]) -> Metadata:
@@ -116,7 +118,17 @@ def release_metadata(build: Build, built: Built[Manifest]) -> Metadata:
         "dropped": sum(sum(domain.dropped.values()) for domain in domains.values()),
         "verified": build.repair,
         "domains": _table(rows),
+        "mix": _mix_plot(built.summary),
     }
+
+
+def _mix_plot(manifest: Manifest) -> dg.MetadataValue:
+    """The one Markdown value. Domain names are only letters, digits, _ and -, and stand in code spans."""
+    lines = ["| domain | asked for | available |", "|---|---|---|"]
+    for name, share in shares_of(manifest).items():
+        bars = (f"{'█' * round(PLOT_WIDTH * value)} {value:.0%}" for value in (share.asked, share.available))
+        lines.append(f"| `{name}` | {' | '.join(bars)} |")
+    return dg.MetadataValue.md("\n".join(lines))
 
 
 def _drops(dropped: dict[str, int]) -> Metadata:

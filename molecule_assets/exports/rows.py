@@ -20,7 +20,7 @@ def batches(release: Release, table: str, split: Split) -> Iterator[pa.RecordBat
     """One batch for each chunk, so memory does not grow with the release."""
     for domain in release.domains:
         kind = next((kind for kind in EXAMPLE_KINDS if kind == table), None)
-        shard = release.examples(kind, domain, split) if kind else release.documents(domain, split)
+        shard = release.shard(kind, domain, split)
         chunks = release.chunks(domain, kind)
         cuts = np.flatnonzero(np.diff(shard.index["chunk"].astype(np.int64), prepend=-1, append=-1))
         for first, last in pairwise(cuts.tolist()):

@@ -38,7 +38,7 @@ class ExampleDataset(Dataset[Row]):
     ) -> None:
         self._release = open_release(release)
         self._domains = [domains] if isinstance(domains, str) else list(domains or self._release.domains)
-        self._shards = [self._release.examples(self._kind, domain, split).checked() for domain in self._domains]
+        self._shards = [self._release.shard(self._kind, domain, split).checked() for domain in self._domains]
         self._starts = [0, *accumulate(map(len, self._shards))]
         self._order = np.arange(len(self))
         if seed is not None and len(self):

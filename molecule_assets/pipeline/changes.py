@@ -6,12 +6,11 @@ import msgspec
 
 from molecule_assets.errors import MoleculeError
 from molecule_assets.recipe import RECIPE_FILE, Project
-from molecule_assets.release.manifest import INPUTS_FILE
 from molecule_assets.release.reader import open_release
 from molecule_assets.sources.discover import discover, require_data
 from molecule_assets.store.digests import key_of
 from molecule_assets.store.objects import Store
-from molecule_assets.store.snapshots import MISSING, Snapshots, stamp_of
+from molecule_assets.store.snapshots import Snapshots, stamp_of
 
 
 @dataclass(frozen=True)
@@ -26,18 +25,17 @@ def find_changes(project: Project, snapshots: Snapshots) -> Changes:
     require_data(project, sources)
     recipe = key_of(project.recipe.shaping_a_release())
     released, released_recipe = _last_read(project)
-    names = sorted({*released, *(source.name for source in sources.every())})
+    names = sorted({*released, *(source.name for source in sources.every() + sources.benchmarks)})
     now = {name: snapshots.digest_or_missing(project.locate(name)) for name in names}
-    changed = [name for name in names if now[name] != released.get(name, MISSING)]
-    # What a failed build lacked, such as a request file or a tokenizer, is in no release. Its arrival is a change too.
-    beside = [project.locate(name) for name in filter(None, [project.recipe.tokenizer.path])]
-    beside += [
-        path
-        for folder in {project.locate(name).parent for name in changed}
-        if folder.is_dir()
-        for path in folder.iterdir()
-    ]
-    stamps = sorted((str(path), stamp_of(path) if path.is_file() else None) for path in beside if path.exists())
+    changed = [name for name in names if now[name] != released.get(name)]
+    # What a failed build lacked, such as a request file or a module, is in no release. Its arrival is a change too.
+    folders = {
+        project.root,
+        project.locate(project.recipe.tokenizer.path or ""),
+        *(project.locate(n).parent for n in changed),
+    }
+    beside = (path for folder in folders for pattern in ("*.json*", "*.py") for path in folder.glob(pattern))
+    stamps = sorted((str(path), stamp_of(path)) for path in beside if path.is_file())
     return Changes([RECIPE_FILE] * (recipe != released_recipe) + changed, key_of(recipe, now, stamps))
 
 
@@ -45,8 +43,6 @@ def _last_read(project: Project) -> tuple[dict[str, str], str | None]:
     Store.of(project.root)
     try:
         with open_release(project.root) as release:
-            return msgspec.json.decode(
-                (release.path / INPUTS_FILE).read_bytes(), type=dict[str, str]
-            ), release.contents.recipe
+            return release.inputs(), release.contents.recipe
     except (MoleculeError, FileNotFoundError, msgspec.DecodeError):  # none yet, or damaged: a build is due either way
         return {}, None

@@ -12,6 +12,7 @@ from molecule_assets.pipeline.checks import domain_ledger
 from molecule_assets.pipeline.chunks import RECORDS_FILE
 from molecule_assets.pipeline.merge import DROPPED_FILE, Merge
 from molecule_assets.pipeline.read import Corpus
+from molecule_assets.pipeline.screens import Screens
 from molecule_assets.pipeline.sft import sft_settings
 from molecule_assets.pipeline.shards import Shards
 from molecule_assets.pipeline.speech.codec import has_speech
@@ -71,7 +72,7 @@ class Contents:
 def gather(build: Build) -> tuple[Manifest, Contents]:
     recipe, tokenizer, contents = build.project.recipe, current_tokenizer(build), Contents(build.store)
     contents.copy_object(TOKENIZER_FOLDER, tokenizer.key)
-    contents.inputs |= tokenizer.inputs
+    contents.inputs |= tokenizer.inputs | build.store.summary(build.upstream("screens"), Screens).inputs
     if speech := speech_entry(build) if has_speech(build) else None:
         contents.copy_object(CODEC_FOLDER, speech.codec.key)
         contents.inputs |= speech.codec.inputs

@@ -9,6 +9,7 @@ from molecule_assets.pipeline.checks import check_domains, check_examples, probl
 from molecule_assets.pipeline.contents import Contents, gather
 from molecule_assets.pipeline.merge import MERGED, merge_key
 from molecule_assets.pipeline.read import Corpus, corpus_settings
+from molecule_assets.pipeline.screens import Screens, screens_settings
 from molecule_assets.pipeline.sft import sft_encoding
 from molecule_assets.pipeline.shards import shards_key
 from molecule_assets.pipeline.speech.codec import codec_settings, current_codec, has_speech
@@ -71,6 +72,8 @@ def _require_up_to_date(build: Build) -> None:
     """Dagster allows partial runs, so parts may come from different tokenizers, merges or recipes."""
     store, project = build.store, build.project
     stale = [] if current_tokenizer(build).settings == settings_digest(project.recipe.tokenizer) else ["tokenizer"]
+    if store.summary(build.upstream("screens"), Screens).settings != screens_settings(project.recipe):
+        stale.append("teacher_merge")
     if has_speech(build) and current_codec(build).settings != codec_settings(project.recipe.speech):
         stale.append("speech_codec")
     encodings = [bin_encoding(build), sft_encoding(build), *([speech_encoding(build)] if has_speech(build) else [])]

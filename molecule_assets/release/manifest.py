@@ -59,6 +59,9 @@ class DomainEntry(ShardEntry, frozen=True, kw_only=True):
     speech: ShardEntry
     speech_sources: list[SourceEntry]
 
+    def ledger(self, kind: ExampleKind | None) -> ShardEntry:
+        return self if kind is None else self.sft if kind == "sft" else self.speech
+
 
 class TokenizerEntry(msgspec.Struct, frozen=True, kw_only=True):
     key: str

@@ -16,12 +16,12 @@ from molecule_assets.errors import MoleculeError, did_you_mean
 from molecule_assets.records import Record, unpack_records
 from molecule_assets.release.ledger import DroppedRecord, read_drops
 from molecule_assets.release.manifest import (
+    INPUTS_FILE,
     SPLITS,
     TOKENIZER_FOLDER,
     DomainEntry,
     ExampleKind,
     Manifest,
-    ShardEntry,
     Split,
     records_name,
     release_id,
@@ -74,21 +74,18 @@ class Release:
 
     def documents(self, domain: str, split: Split = "train") -> Shard:
         """A domain's documents, as a sequence of token arrays that each end with EOS."""
-        return self._shard(self.path, self.dtype, self.domain(domain), domain, split)
+        return self.shard(None, domain, split)
 
-    def examples(self, kind: ExampleKind, domain: str, split: Split = "train") -> Shard:
-        return self._shard(
-            self.path / kind,
-            "int32" if kind == "speech" else self.dtype,
-            getattr(self.domain(domain), kind),
-            domain,
-            split,
-        )
-
-    def _shard(self, folder: Path, dtype: str, entry: ShardEntry, domain: str, split: Split) -> Shard:
+    def shard(self, kind: ExampleKind | None, domain: str, split: Split = "train") -> Shard:
+        """A domain's shard of examples, or for no kind, its bin."""
         if split not in SPLITS:
             raise MoleculeError(f'There is no split "{split}". Choose from: train, val.')
-        return Shard(folder / shard_stem(domain, split), dtype, *entry.counts(split))
+        dtype, counts = "int32" if kind == "speech" else self.dtype, self.domain(domain).ledger(kind).counts(split)
+        return Shard(self.path / (kind or "") / shard_stem(domain, split), dtype, *counts)
+
+    def inputs(self) -> dict[str, str]:
+        """The digest of every file that the release was built from, by name."""
+        return msgspec.json.decode((self.path / INPUTS_FILE).read_bytes(), type=dict[str, str])
 
     def digest_of(self, shard: Shard) -> list[str]:
         names = (str(shard.file(suffix).relative_to(self.path)) for suffix in ("bin", "mask"))

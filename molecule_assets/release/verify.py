@@ -37,9 +37,9 @@ def verify_release(release: Release) -> list[str]:
             shard = release.documents(domain, split)
             problems += list(size_problems(shard)) or id_problems(shard, release.vocab_size, release.eos_id)
         for kind in EXAMPLE_KINDS:
-            problems += ledger_problems(f"{kind}/{domain}", getattr(entry, kind), release.dropped(domain, kind))
+            problems += ledger_problems(f"{kind}/{domain}", entry.ledger(kind), release.dropped(domain, kind))
             for split in SPLITS:
-                problems += example_problems(release.examples(kind, domain, split), release.embedding_size)
+                problems += example_problems(release.shard(kind, domain, split), release.embedding_size)
     return problems
 
 

@@ -9,6 +9,8 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import Literal
 
+import msgspec
+
 from molecule_assets.errors import MoleculeError, did_you_mean
 from molecule_assets.recipe import RECIPE_FILE, Paths, Project, SourceSettings
 from molecule_assets.store.objects import STORE_FOLDER
@@ -49,11 +51,13 @@ class Source:
 @dataclass(frozen=True)
 class Sources:
     by_place: dict[tuple[str, Kind], list[Source]]
+    benchmarks: list[Source]
 
     def of(self, domain: str, kind: Kind) -> list[Source]:
         return self.by_place[domain, kind]
 
     def every(self) -> list[Source]:
+        """Those of the domains, which benchmarks are not."""
         return [source for sources in self.by_place.values() for source in sources]
 
 
@@ -72,7 +76,16 @@ def discover(project: Project, kinds: Sequence[Kind] = KINDS) -> Sources:
                 )
             found[domain, kind] = [source for source in sources if source.name not in taken]
             taken.update(source.name for source in sources)
-    return Sources(found)
+    benchmarks = find_sources(project, project.recipe.benchmarks, ["data/eval"], "benchmarks")
+    return Sources(found, [_by_line(source) if source.settings.split == "group" else source for source in benchmarks])
+
+
+def _by_line(benchmark: Source) -> Source:
+    """Grouped into long documents, a text file's questions would each be too small a part of one to be found."""
+    is_text = ".txt" in map(str.lower, benchmark.path.suffixes)
+    return (
+        replace(benchmark, settings=msgspec.structs.replace(benchmark.settings, split="line")) if is_text else benchmark
+    )
 
 
 def require_data(project: Project, sources: Sources) -> None:
@@ -113,6 +126,7 @@ def find_sources(project: Project, declared: Paths, defaults: list[str], key: st
 def stray_files(project: Project, used: set[str]) -> list[str]:
     """Files under `data/` that no domain reads or excludes. `data/README.md` is for people."""
     declared = [getattr(domain, kind) for domain in project.recipe.domains.values() for kind in KINDS]
+    declared.append(project.recipe.benchmarks)
     tables = [entry for paths in declared if paths for entry in paths if isinstance(entry, SourceSettings)]
     names = map(project.name_of, _files(project.root / "data")) if (project.root / "data").is_dir() else ()
     return [

@@ -13,7 +13,7 @@ def labelled_runs(
     release: Release, kind: ExampleKind, domain: str, split: Split, example: int
 ) -> list[tuple[str, bool]]:
     """An example as runs of text, each with whether it carries labels."""
-    shard, encoder = release.examples(kind, domain, split), load_encoder(release.tokenizer_path, fast=False)
+    shard, encoder = release.shard(kind, domain, split), load_encoder(release.tokenizer_path, fast=False)
     ids, mask = shard[example], shard.mask[shard.span(example)]
     cuts = [0, *(np.flatnonzero(np.diff(mask)) + 1).tolist(), len(ids)]
     ranges = release.contents.speech.vocabulary.ranges if kind == "speech" and release.contents.speech else {}

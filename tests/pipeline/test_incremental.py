@@ -15,9 +15,11 @@ from molecule_assets.pipeline.publish import publish
 from molecule_assets.pipeline.read import read_corpus
 from molecule_assets.pipeline.tokenizer import prepare_tokenizer
 from molecule_assets.pipeline.workers import LocalWorkers
+from molecule_assets.release.verify import verify_release
 from tests.support import Site, jsonl, sentences
 
 TEACHER = "data/teacher_math.jsonl"
+EVERY_OPTION = '[dedup]\nnear = true\n[filter]\nmin_chars = 40\nmax_repetition = 0.5\nfunction = "rules:keep"\n'
 
 
 def clean_copy(site, folder):
@@ -93,8 +95,14 @@ def test_after_random_edits_an_incremental_build_equals_a_clean_one(pair, tmp_pa
         if not any(files[name]):
             path.unlink()
         settings = f'dtype = "{rng.choice(["int32", "uint16"])}"\nval_fraction = {rng.choice([0.1, 0.1, 0.3])}\n'
-        pair.recipe(settings + '[domains.math]\n[domains.code]\n[tokenizer]\npath = "fixed"\n')
-        pair.build()
+        pair.recipe(
+            settings
+            + '[domains.math]\n[domains.code]\n[tokenizer]\npath = "fixed"\n'
+            + (EVERY_OPTION if seed % 2 else "")
+        )
+        pair.write("data/eval/b.jsonl", pool[: 5 + step // 4])
+        pair.write("rules.py", f"def keep(text):\n    return not text.startswith('{seed}-{step // 5}')\n")
+        assert verify_release(pair.build()) == []
         clean = clean_copy(pair, tmp_path / f"clean{step}")
         clean.build()
         assert pair.files() == clean.files()

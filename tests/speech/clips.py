@@ -47,4 +47,4 @@ def calls(site):
 def stored_codes(release, stream):
     """Each example's codes of one stream, read from the shards."""
     start, end = release.manifest["speech"]["vocabulary"]["ranges"][stream]
-    return [(ids[(ids >= start) & (ids < end)] - start).tolist() for ids in release.examples("speech", "math")]
+    return [(ids[(ids >= start) & (ids < end)] - start).tolist() for ids in release.shard("speech", "math")]

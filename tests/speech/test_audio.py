@@ -86,4 +86,4 @@ def test_the_audio_field_can_be_renamed(site):
     with pytest.raises(MoleculeError, match="set audio_field"):
         site.build()
     site.recipe(ONE_DOMAIN + '[speech]\naudio_field = "wav"')
-    assert len(site.build().examples("speech", "math")) == 1
+    assert len(site.build().shard("speech", "math")) == 1

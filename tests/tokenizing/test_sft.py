@@ -196,7 +196,7 @@ def test_emollm_s_labels_are_exactly_its_answers_and_packing_fills_the_rows(tmp_
     data = shared("real/emollm_data.json").read_text()
     release = build(Site(tmp_path), data, tokenizer="vocab_size = 8000")
     dialogues, examples = [row["conversation"] for row in json.loads(data)], marked(release)
-    lines = release.examples("sft", "math").index["line"].tolist()
+    lines = release.shard("sft", "math").index["line"].tolist()
     assert len(dialogues) == 1596 == len(examples) + release.manifest["domains"]["math"]["dropped"].get("duplicate", 0)
     assert list(map(answers, examples)) == [
         [f"{turn['output']}<|im_end|>" for turn in dialogues[line - 1]] for line in lines
@@ -250,7 +250,7 @@ def test_examples_mix_by_weight_and_keep_the_bins_split(five):
     for split in ("train", "val"):
         in_bin = five.release.documents("general", split).index
         assert (
-            five.release.examples("sft", "general", split).index["line"].tolist()
+            five.release.shard("sft", "general", split).index["line"].tolist()
             == in_bin["line"][in_bin["chunk"] == 0].tolist()
             != []
         )

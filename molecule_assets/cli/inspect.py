@@ -1,0 +1,155 @@
+"""`trace`, `diff`, `report` and `releases`."""
+
+from argparse import Namespace
+from datetime import datetime
+from pathlib import Path
+
+from molecule_assets.cli.terminal import one_line, say, say_json, table
+from molecule_assets.errors import MoleculeError
+from molecule_assets.inspection.diff import Diff, diff_releases
+from molecule_assets.inspection.report import render_report, report_domains
+from molecule_assets.inspection.trace import Loss, Origin, trace_line, trace_offset, trace_positions, trace_row
+from molecule_assets.release.reader import Release, open_release
+from molecule_assets.store.atomic import replace_file
+from molecule_assets.store.objects import Store
+from molecule_assets.store.releases import current_release, find_release, pinned_releases, publication_times
+
+MOST_SOURCES = 20
+
+
+def trace(arguments: Namespace) -> None:
+    with open_release(arguments.project, arguments.release) as release:
+        found = _trace(release, arguments)
+    if arguments.json:
+        say_json({"release": release.id, "records": found})
+        return
+    for one in found:
+        if isinstance(one, Loss):
+            say(f"{one.file}:{one.line} was dropped from {one.domain}'s {one.shard} as {one.reason}: {one.detail}")
+        else:
+            window = "" if one.position is None else f"window {one.position:,}: "
+            say(
+                f"{window}{one.file}:{one.line} is row {one.row:,} of {one.domain}'s {one.split} {one.shard}, "
+                f"tokens {one.start:,} to {one.end - 1:,}"
+            )
+            say(f"  {one_line(one.text, 160 if len(found) > 2 else 2000)}")
+
+
+def _trace(release: Release, given: Namespace) -> list[Origin | Loss]:
+    def needed(asked: str, name: str) -> object:
+        if (value := getattr(given, name)) is None:
+            raise MoleculeError(f"--{asked} needs --{name.replace('_', '-')} too.")
+        return value
+
+    if given.file:
+        needed("file", "line")
+        return trace_line(release, given.file.removeprefix("./"), given.line)
+    if given.offset is not None:
+        needed("offset", "domain")
+        return [trace_offset(release, given.domain, given.split, given.offset)]
+    if given.step is None:
+        return [
+            trace_row(
+                release,
+                "speech" if given.sft is None else "sft",
+                given.domain,
+                given.split,
+                given.sft or given.speech or 0,
+            )
+        ]
+    needed("step", "batch_size")
+    needed("step", "seq_len")
+    size = given.batch_size * given.world_size
+    positions = range(given.step * size, (given.step + 1) * size)
+    return list(
+        trace_positions(
+            release,
+            positions,
+            given.seq_len,
+            given.seed,
+            given.weights,
+            dict(given.phase),
+            given.split,
+            given.shift_labels,
+        )
+    )
+
+
+def diff(arguments: Namespace) -> None:
+    with (
+        _open(arguments.project, arguments.after) as after,
+        _open(arguments.project, arguments.before or _previous(arguments.project, after)) as before,
+    ):
+        found = diff_releases(before, after, arguments.limit or (1000 if arguments.json else 5))
+    say_json(found) if arguments.json else _say_diff(found)
+
+
+def _open(project: str, release: str | None) -> Release:
+    """By id, or by its folder."""
+    return (
+        open_release(release)
+        if release and Path(release, "manifest.json").is_file()
+        else open_release(project, release)
+    )
+
+
+def _previous(project: str, after: Release) -> str:
+    known = list(publication_times(Store.of(Path(project).expanduser())))
+    if after.id not in known[1:]:
+        raise MoleculeError(f"There is no release before {after.id} to compare it with. Name one with --from.")
+    return known[known.index(after.id) - 1]
+
+
+def _say_diff(found: Diff) -> None:
+    flags = {"tokenizer": found.tokenizer_changed, "speech codec": found.codec_changed, "recipe": found.recipe_changed}
+    say(
+        f"From {found.before} to {found.after}."
+        + "".join(f" The {name} changed." for name, changed in flags.items() if changed)
+    )
+    if not found.tokenizer_changed:
+        say("The tokenizer is the same.")
+    for name, change in list(found.sources.items())[:MOST_SOURCES]:
+        say(f"  {change:8}{name}")
+    if len(found.sources) > MOST_SOURCES:
+        say(f"  and {len(found.sources) - MOST_SOURCES:,} more files")
+    rows = [
+        [d.domain, d.added, d.removed, d.tokens_before, d.tokens_after, f"{d.tokens_after - d.tokens_before:+,}"]
+        for d in found.domains
+    ]
+    say(f"\n{table(['domain', 'added', 'removed', 'tokens before', 'tokens after', 'change'], rows)}\n")
+    for domain in found.domains:
+        for sign, records in (("-", domain.removed_records), ("+", domain.added_records)):
+            for record in records:
+                say(f"{sign} {record.file}:{record.line}  {one_line(record.text, 100)}")
+
+
+def report(arguments: Namespace) -> None:
+    with open_release(arguments.project, arguments.release) as release:
+        domains = report_domains(release)
+        if arguments.json:
+            say_json({"release": release.id, "domains": domains})
+        if arguments.out or not arguments.json:
+            out = Path(arguments.out or f"report-{release.id}.html").absolute()
+            replace_file(out.parent, out, render_report(release, domains).encode())
+    if not arguments.json:
+        say(f"Wrote {out}")
+
+
+def releases(arguments: Namespace) -> None:
+    store = Store.of(Path(arguments.project).expanduser().resolve())
+    find_release(store, None)
+    listed = []
+    for name, when in publication_times(store).items():
+        with open_release(arguments.project, name) as release:
+            listed.append(
+                {
+                    "id": name,
+                    "published": datetime.fromtimestamp(when).astimezone().isoformat(" ", "seconds"),
+                    "tokens": sum(domain.tokens for domain in release.contents.domains.values()),
+                    "tokenizer": release.contents.tokenizer.digest[:8],
+                    "current": name == current_release(store),
+                    "pinned": name in pinned_releases(store),
+                }
+            )
+    rows = [[*list(row.values())[:4], ", ".join(flag for flag in ("current", "pinned") if row[flag])] for row in listed]
+    say_json(listed) if arguments.json else say(table(["release", "published", "tokens", "tokenizer", ""], rows))

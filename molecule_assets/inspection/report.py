@@ -1,0 +1,111 @@
+"""A release's figures and samples, and one self-contained HTML page of them."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+import jinja2
+import numpy as np
+
+from molecule_assets.inspection.trace import origin_of
+from molecule_assets.release.ledger import DroppedRecord
+from molecule_assets.release.manifest import EXAMPLE_KINDS, DomainEntry, ExampleKind, Manifest
+from molecule_assets.release.reader import Release
+from molecule_assets.tokenizing.display import labelled_runs
+
+DROP_EXAMPLES, SAMPLES, SAMPLE_CHARACTERS = 3, 2, 700
+INVISIBLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+@dataclass(frozen=True)
+class Share:
+    asked: float
+    available: float
+
+
+@dataclass(frozen=True)
+class Sample:
+    shard: str
+    file: str
+    line: int
+    runs: list[tuple[str, bool]]  # text, and whether it carries labels
+
+
+@dataclass(frozen=True)
+class DropGroup:
+    shard: str
+    reason: str
+    count: int
+    examples: list[DroppedRecord]
+
+
+@dataclass(frozen=True)
+class DomainReport:
+    name: str
+    entry: DomainEntry
+    share: Share
+    lengths: dict[int, int]  # how many documents have up to this many tokens, and more than half as many
+    drops: list[DropGroup]
+    samples: list[Sample]
+
+
+def shares_of(manifest: Manifest) -> dict[str, Share]:
+    weight, tokens = sum(d.weight for d in manifest.domains.values()), sum(d.tokens for d in manifest.domains.values())
+    return {
+        name: Share(domain.weight / weight, domain.tokens / max(1, tokens)) for name, domain in manifest.domains.items()
+    }
+
+
+def report_domains(release: Release) -> list[DomainReport]:
+    return [
+        DomainReport(
+            name, release.domain(name), share, _lengths(release, name), _drops(release, name), _samples(release, name)
+        )
+        for name, share in shares_of(release.contents).items()
+    ]
+
+
+def render_report(release: Release, domains: list[DomainReport]) -> str:
+    """Every value is escaped, and the page's own policy forbids scripts and requests."""
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters |= {"number": "{:,}".format, "percent": "{:.1%}".format}
+    page = environment.from_string(Path(__file__).with_name("report.html").read_text("utf-8"))
+    return INVISIBLE.sub(
+        lambda match: ascii(match[0])[1:-1], page.render(id=release.id, manifest=release.contents, domains=domains)
+    )
+
+
+def _lengths(release: Release, domain: str) -> dict[int, int]:
+    powers = np.ceil(np.log2(release.documents(domain).lengths())).astype(int)
+    return {2**power: count for power, count in enumerate(np.bincount(powers).tolist()) if power >= powers.min()}
+
+
+def _drops(release: Release, domain: str) -> list[DropGroup]:
+    groups = []
+    kinds: list[ExampleKind | None] = [None, *EXAMPLE_KINDS]
+    for kind in kinds:
+        examples: dict[str, list[DroppedRecord]] = defaultdict(list)
+        for drop in release.dropped(domain, kind):
+            if len(examples[drop.reason]) < DROP_EXAMPLES:
+                examples[drop.reason].append(drop)
+        counts = release.domain(domain).ledger(kind).dropped
+        groups += [DropGroup(kind or "bin", reason, count, examples[reason]) for reason, count in counts.items()]
+    return sorted(groups, key=lambda group: -group.count)
+
+
+def _samples(release: Release, domain: str) -> list[Sample]:
+    samples = []
+    kinds: list[ExampleKind | None] = [None, *EXAMPLE_KINDS]
+    for kind in kinds:
+        count = len(release.shard(kind, domain, "train"))
+        for row in np.linspace(0, count - 1, min(count, SAMPLES), dtype=int).tolist():
+            origin = origin_of(release, kind, domain, "train", row)
+            runs = labelled_runs(release, kind, domain, "train", row) if kind else [(origin.text, False)]
+            cut = [
+                (text[:SAMPLE_CHARACTERS] + "…" * (len(text) > SAMPLE_CHARACTERS), labelled) for text, labelled in runs
+            ]
+            samples.append(Sample(origin.shard, origin.file, origin.line, cut))
+    return samples

@@ -1,0 +1,143 @@
+"""From a token, a row or a training step to its source line, and from a source line to where it went."""
+
+from bisect import bisect_right
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from molecule_assets.errors import MoleculeError, did_you_mean
+from molecule_assets.mixing.weights import Weights
+from molecule_assets.mixing.windows import window_stream
+from molecule_assets.records import Record, Utterance, text_of
+from molecule_assets.release.manifest import SPLITS, ExampleKind, SourceEntry, Split
+from molecule_assets.release.reader import Release
+
+LINE_SPANNING = ("text", "document", "csv", "tsv")
+
+
+@dataclass(frozen=True)
+class Origin:
+    """One record, where it came from, and where its tokens are."""
+
+    file: str
+    line: int
+    text: str
+    domain: str
+    shard: str  # bin, sft or speech
+    split: Split
+    row: int
+    start: int
+    end: int
+    position: int | None = None  # in the training stream; `start` and `end` are then those of its part in that window
+
+
+@dataclass(frozen=True)
+class Loss:
+    file: str
+    line: int
+    domain: str
+    shard: str
+    reason: str
+    detail: str
+
+
+def describe(record: Record) -> str:
+    if isinstance(record, Utterance):
+        clips = ", ".join(f"{role} {clip.file}" for role, clip in record.clips.items())
+        return f"{record.task} ({clips}) {record.text}".rstrip()
+    return text_of(record)
+
+
+def origin_of(release: Release, kind: ExampleKind | None, domain: str, split: Split, row: int) -> Origin:
+    shard = release.shard(kind, domain, split)
+    where, span = shard.index[row], shard.span(row)
+    file, digest = release.chunks(domain, kind)[where["chunk"]]
+    text = describe(release.records(digest)[where["row"]])
+    return Origin(file, int(where["line"]), text, domain, kind or "bin", split, row, span.start, span.stop)
+
+
+def trace_offset(release: Release, domain: str, split: Split, offset: int) -> Origin:
+    shard = release.documents(domain, split)
+    if not 0 <= offset < shard.token_count:
+        raise MoleculeError(
+            f"{shard.file('bin').name} has {shard.token_count:,} tokens, so no offset {offset:,}. Offsets count from 0."
+        )
+    return origin_of(release, None, domain, split, bisect_right(shard.index["end"], offset))
+
+
+def trace_row(release: Release, kind: ExampleKind, domain: str | None, split: Split, row: int) -> Origin:
+    """Without a domain, rows count through all of them, as in an unshuffled SFTDataset or SpeechDataset."""
+    passed = 0
+    for name in [domain] if domain else release.domains:
+        if 0 <= row - passed < (count := len(release.shard(kind, name, split))):
+            return origin_of(release, kind, name, split, row - passed)
+        passed += count
+    raise MoleculeError(f"There are {passed:,} {kind} rows in the {split} split, so no row {row:,}. Rows count from 0.")
+
+
+def trace_positions(
+    release: Release,
+    positions: range,
+    seq_len: int,
+    seed: int,
+    weights: Weights | None = None,
+    phases: Mapping[int, Weights] | None = None,
+    split: Split = "train",
+    shift_labels: bool = False,
+) -> Iterator[Origin]:
+    """The records in each of these windows of a MixedTokenDataset with the same settings."""
+    stream = window_stream(release, seq_len, weights, seed, phases, split, shift_labels)
+    for position, number, window in zip(positions, *stream.take(positions.start, len(positions)), strict=True):
+        at, end = window * seq_len, (window + 1) * seq_len + shift_labels
+        while at < end:
+            origin = trace_offset(release, stream.domains[number], split, at)
+            yield replace(origin, start=at, end=min(end, origin.end), position=position)
+            at = origin.end
+
+
+def trace_line(release: Release, file: str, line: int) -> list[Origin | Loss]:
+    """Every shard that holds the record on this line, and every ledger that lists it."""
+    sources = [
+        (name, source)
+        for name, domain in release.contents.domains.items()
+        for source in domain.sources + domain.speech_sources
+    ]
+    names = sorted({source.file for _, source in sources})
+    matches = (
+        [file]
+        if file in names
+        else [name for name in names if f"/{name}".endswith(f"/{file}") or file.endswith(f"/{name}")]
+    )
+    if len(matches) != 1:
+        raise MoleculeError(
+            f'Release {release.id} read no single file "{file}". {did_you_mean(file, (matches or names)[:50])}'
+        )
+    found = [
+        fate
+        for domain, source in sources
+        if source.file == matches[0]
+        for fate in _fates(release, domain, source, line)
+    ]
+    if not found:
+        raise MoleculeError(f"{matches[0]} had no record on line {line:,} when release {release.id} was built.")
+    return found
+
+
+def _fates(release: Release, domain: str, source: SourceEntry, line: int) -> list[Origin | Loss]:
+    kinds: list[ExampleKind | None] = ["speech"] if source.kind == "speech" else [None, "sft"]
+    own = [number for number, (file, _) in enumerate(release.chunks(domain, kinds[0])) if file == source.file]
+    fates: list[Origin | Loss] = []  # in each shard and ledger, the last record that starts on or before the line
+    for kind in kinds:
+        for split in SPLITS:
+            index = release.shard(kind, domain, split).index
+            rows = np.flatnonzero(np.isin(index["chunk"], own) & (index["line"] <= line))
+            fates += [origin_of(release, kind, domain, split, int(row)) for row in rows[-1:]]
+        drops = (drop for drop in release.dropped(domain, kind) if drop.file == source.file and drop.line <= line)
+        if drop := max(drops, key=lambda drop: drop.line, default=None):
+            fates.append(Loss(drop.file, drop.line, domain, kind or "bin", drop.reason, drop.detail))
+    start = max((fate.line for fate in fates), default=0)
+    fates = [fate for fate in fates if fate.line == start]
+    # The ledger does not say how long a dropped record was, so any later line may be part of it.
+    reach = max((fate.text.count("\n") if isinstance(fate, Origin) else line for fate in fates), default=0)
+    return fates if line <= start + (reach if source.format in LINE_SPANNING else 0) else []

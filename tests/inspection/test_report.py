@@ -1,0 +1,50 @@
+import json
+
+import dagster as dg
+
+from molecule_assets.defs import metadata
+from molecule_assets.pipeline.build import Built
+
+HOSTILE = '<script>document.title = "ran"</script><img src="x.png"> ![a](x.png) **bold** \x1b[31m'
+
+
+def test_the_report_shows_users_text_as_text_and_makes_no_request(site, cli, page, tmp_path):
+    site.write(
+        "data/raw/math/<b>name.jsonl", [{"prompt": HOSTILE, "response": HOSTILE}, f"{HOSTILE}\n{HOSTILE}", "plain"]
+    )
+    release = site.build()
+    cli("report", site.root, "--out", out := tmp_path / "report.html")
+    requests = []
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto(out.as_uri(), wait_until="networkidle")
+    assert (requests, page.title()) == ([out.as_uri()], f"Release {release.id}")
+    assert page.locator("script, img, b").count() == 0
+    assert page.locator("pre mark").all_inner_texts() == [HOSTILE.replace("\x1b", "\\x1b") + "<|im_end|>"]
+    assert "data/raw/math/<b>name.jsonl:2: same as" in page.locator("body").inner_text()
+    assert "\x1b" not in cli("trace", site.root, "--sft", 0) + cli("show", site.root, "--sft") + cli(
+        "report", site.root, "--json"
+    )
+
+
+def test_the_ui_gets_users_text_only_as_text_or_table_values(site):
+    site.write("data/teacher_math.jsonl", [HOSTILE, HOSTILE])
+    release = site.build()
+    with site.open() as build:
+        shown = metadata.merge_metadata(build, "math", site.steps["teacher_merge"]["math"])
+        shown |= metadata.release_metadata(build, Built(release.id, release.contents, False))
+    values = dg.AssetMaterialization("any", metadata=shown).metadata
+    assert values["preview"] == dg.MetadataValue.text(HOSTILE)
+    assert [name for name, value in values.items() if isinstance(value, dg.MarkdownMetadataValue)] == ["mix"]
+
+
+def test_the_report_s_figures_are_the_release_s(five, cli):
+    general = json.loads(cli("report", five.root, "--json"))["domains"][0]
+    sizes = [(five.current / f"{domain}.bin").stat().st_size for domain in five.release.domains]
+    assert general["share"] == {"asked": 0.4, "available": sizes[0] / sum(sizes)}
+    lengths = [len(ids) for ids in five.release.documents("general")]
+    assert general["lengths"] == {
+        str(2**n): sum(2**n / 2 < size <= 2**n for size in lengths)
+        for n in range(20)
+        if str(2**n) in general["lengths"]
+    }
+    assert sum(general["lengths"].values()) == len(lengths)
