@@ -27,5 +27,5 @@ $(BIN)/python:
 	@touch $@
 
 .venv/installed-everything: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) '.[torch,neural,dev]'
+	$(INSTALL) '.[torch,neural,dask,dev]'
 	@touch $@ .venv/installed

@@ -183,6 +183,10 @@ class ScheduleSettings(Section, frozen=True):
             raise ValueError(f'{self.timezone} is not a time zone. Use a name such as "Asia/Shanghai"') from None
 
 
+class ClusterSettings(Section, frozen=True):
+    scheduler: Name | None = None
+
+
 class StoreSettings(Section, frozen=True):
     keep_releases: Positive = 5
 
@@ -203,6 +207,7 @@ class Recipe(Section, frozen=True):
     speech: SpeechSettings = SpeechSettings()
     read: ReadSettings = ReadSettings()
     schedule: ScheduleSettings = ScheduleSettings()
+    cluster: ClusterSettings = ClusterSettings()
     store: StoreSettings = StoreSettings()
 
     def __post_init__(self) -> None:
@@ -215,8 +220,10 @@ class Recipe(Section, frozen=True):
             raise ValueError("No domain has a weight above 0. Declare one that does")
 
     def shaping_a_release(self) -> "Recipe":
-        """This recipe, without the settings that only say when to build and what to keep."""
-        return msgspec.structs.replace(self, schedule=ScheduleSettings(), store=StoreSettings())
+        """This recipe, without the settings that only say when and where to build and what to keep."""
+        return msgspec.structs.replace(
+            self, schedule=ScheduleSettings(), cluster=ClusterSettings(), store=StoreSettings()
+        )
 
 
 @dataclass(frozen=True)

@@ -56,6 +56,7 @@ def parser() -> ArgumentParser:
 
     build = command("build", "build:build", "rebuild what has changed, and release it")
     build.add_argument("--workers", type=positive, metavar="N", help="worker processes (default: one for each core)")
+    build.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster, such as tcp://127.0.0.1:8786")
     build.add_argument("--retrain-tokenizer", action="store_true", help="train a new tokenizer, which changes the ids")
     build.add_argument("--refit-codec", action="store_true", help="fit a new speech codebook, which changes the codes")
     build.add_argument("--repair", action="store_true", help="rehash everything, and rebuild what is damaged")

@@ -24,19 +24,12 @@ def build(arguments: Namespace) -> None:
             project,
             progress,
             workers=arguments.workers,
+            scheduler=arguments.scheduler,
             retrain=arguments.retrain_tokenizer,
             refit=arguments.refit_codec,
             repair=arguments.repair,
         )
     with open_release(project.root, built) as release:
-        say(
-            files_table(
-                [
-                    source
-                    for domain in release.contents.domains.values()
-                    for source in domain.sources + domain.speech_sources
-                ]
-            )
-        )
+        say(files_table([source for _, source in release.sources()]))
         say(f"\n{domains_table(release)}\n")
         say(f"{headline(release)}, in build/current{' (unchanged)' if built == before else ''}")

@@ -11,12 +11,17 @@ import dagster as dg
 from molecule_assets.defs.instance import close_abandoned_runs, prune_runs
 from molecule_assets.errors import MoleculeError, describe_os_error
 from molecule_assets.pipeline.build import Build, Reporter, open_build
-from molecule_assets.pipeline.workers import LocalWorkers
+from molecule_assets.pipeline.workers import LocalWorkers, Workers
+from molecule_assets.recipe import load_project
+from molecule_assets.store.objects import Store
 
 PROGRESS_EVERY_SECONDS = 10
 OPTIONS = {
     "workers": dg.Field(
         dg.Noneable(int), default_value=None, description="Worker processes. By default, one for each core."
+    ),
+    "scheduler": dg.Field(
+        dg.Noneable(str), default_value=None, description="A Dask scheduler's address, to run there."
     ),
     "repair": dg.Field(
         bool, default_value=False, description="Rehash every source and cached object, and verify the release."
@@ -56,12 +61,24 @@ def build_resource(root: Path, reporter: Reporter | None) -> dg.ResourceDefiniti
         options, run_id = context.resource_config, context.run.run_id
         with ExitStack() as stack:
             with plain_failures():
-                if options["workers"] is not None and options["workers"] < 1:
-                    raise MoleculeError("workers must be at least 1.")
-                workers, told = LocalWorkers(options["workers"]), reporter or LogReporter(context.log)
+                workers, told = (
+                    _workers(root, options["workers"], options["scheduler"]),
+                    reporter or LogReporter(context.log),
+                )
                 opened = stack.enter_context(open_build(root, workers, told, f"run {run_id}", repair=options["repair"]))
                 stack.enter_context(close_abandoned_runs(context.instance, opened.store, run_id))
                 prune_runs(context.instance, opened.store)
             yield opened
 
     return build
+
+
+def _workers(root: Path, count: int | None, scheduler: str | None) -> Workers:
+    """Asking for a number of workers overrules the recipe's cluster."""
+    if count is not None and count < 1:
+        raise MoleculeError("workers must be at least 1.")
+    if address := scheduler or (None if count else load_project(root).recipe.cluster.scheduler):
+        from molecule_assets.pipeline.cluster import ClusterWorkers
+
+        return ClusterWorkers(address, Store.of(root))
+    return LocalWorkers(count)

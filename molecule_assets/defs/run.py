@@ -11,9 +11,18 @@ from molecule_assets.recipe import Project
 from molecule_assets.sources.discover import discover
 from molecule_assets.store.objects import Store
 
+INTERRUPTS = {"DagsterExecutionInterruptedError", "KeyboardInterrupt"}
+
 
 def materialize_everything(
-    project: Project, reporter: Reporter, *, workers: int | None, retrain: bool, refit: bool, repair: bool
+    project: Project,
+    reporter: Reporter,
+    *,
+    workers: int | None,
+    scheduler: str | None,
+    retrain: bool,
+    refit: bool,
+    repair: bool,
 ) -> str:
     """Returns the release's id."""
     job = project_definitions(project, reporter).resolve_job_def(JOB_NAME)
@@ -26,7 +35,7 @@ def materialize_everything(
         )
     config = {
         "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
-        "resources": {"build": {"config": {"workers": workers, "repair": repair}}},
+        "resources": {"build": {"config": {"workers": workers, "scheduler": scheduler, "repair": repair}}},
         "ops": steps,
     }
     with open_instance(store) as instance:
@@ -40,7 +49,7 @@ def _explain(result: dg.ExecuteInProcessResult) -> BaseException:
     messages = []
     for event in result.all_events:
         error = getattr(event.event_specific_data, "error", None)
-        if error and "Interrupt" in error.to_string():
+        if error and INTERRUPTS & {error.cls_name, error.cause and error.cause.cls_name}:
             return KeyboardInterrupt()
         if error and (event.is_step_failure or event.is_resource_init_failure):
             cause = error.cause or error

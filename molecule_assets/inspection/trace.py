@@ -98,11 +98,7 @@ def trace_positions(
 
 def trace_line(release: Release, file: str, line: int) -> list[Origin | Loss]:
     """Every shard that holds the record on this line, and every ledger that lists it."""
-    sources = [
-        (name, source)
-        for name, domain in release.contents.domains.items()
-        for source in domain.sources + domain.speech_sources
-    ]
+    sources = release.sources()
     names = sorted({source.file for _, source in sources})
     matches = (
         [file]

@@ -22,6 +22,7 @@ from molecule_assets.release.manifest import (
     DomainEntry,
     ExampleKind,
     Manifest,
+    SourceEntry,
     Split,
     records_name,
     release_id,
@@ -106,6 +107,10 @@ class Release:
         if name not in self.contents.domains:
             raise MoleculeError(f'Release {self.id} has no domain "{name}". {did_you_mean(name, self.domains)}')
         return self.contents.domains[name]
+
+    def sources(self) -> list[tuple[str, SourceEntry]]:
+        """Every file that a domain read, with that domain's name."""
+        return [(name, source) for name, d in self.contents.domains.items() for source in d.sources + d.speech_sources]
 
     def chunks(self, domain: str, kind: ExampleKind | None = None) -> list[tuple[str, str]]:
         """The (source file, digest) of each chunk, as the index numbers them."""
