@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: build ui test lint
+.PHONY: build ui test lint bench
 
 build: .venv/installed
 	$(BIN)/molecule-assets build
@@ -18,6 +18,11 @@ lint: .venv/installed-everything
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+BENCHMARKS ?= build loader tokenizer dedup speech
+bench: .venv/installed-everything
+	$(BIN)/python -m compileall -q molecule_assets
+	set -e; for name in $(BENCHMARKS); do $(BIN)/python benchmarks/$${name}_speed.py; done
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

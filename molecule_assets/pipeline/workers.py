@@ -1,5 +1,7 @@
 """Where chunk work runs. Tasks are top-level functions with small arguments: paths and keys, never text."""
 
+import ctypes
+import gc
 import math
 import multiprocessing
 import os
@@ -14,6 +16,7 @@ from typing import Any, Protocol
 
 from molecule_assets.errors import MoleculeError
 
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 Call = Callable[[], Any]
 # Each worker is one core's worth of work. Thread pools inside it would only compete.
 ONE_THREAD = {
@@ -99,6 +102,11 @@ def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
 def _become_worker() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.environ.update(ONE_THREAD)
+    gc.set_threshold(100_000)  # a chunk makes that many small objects, and hardly any cycles
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        # glibc would return each chunk's buffers to the kernel and fault them in again: a tenth of a build.
+        mallopt(M_MMAP_THRESHOLD, 32 << 20)
+        mallopt(M_TRIM_THRESHOLD, 64 << 20)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
 
 

@@ -1,0 +1,36 @@
+"""Near dedup: our whole build with it on, against datatrove's MinHash stages alone. Then how ours scales."""
+
+import json
+
+from build_speed import full_build, peer
+from measure import WORK, parts_of, reference_corpus, show, tenfold_corpus
+
+NEAR = "[dedup]\nnear = true"
+
+
+def dropped() -> str:
+    domains = json.loads((WORK / "project/build/current/manifest.json").read_text())["domains"].values()
+    return (
+        f"{sum(d['dropped'].get('near_duplicate', 0) for d in domains):,} of {sum(d['read'] for d in domains):,} "
+        "dropped"
+    )
+
+
+def main() -> None:
+    ours = show("whole build, reference", full_build(parts_of(reference_corpus()), 1, NEAR), dropped())
+    show("whole build, tenfold", full_build(parts_of(tenfold_corpus()), 1, NEAR), dropped())
+    text = json.loads((reference_corpus() / "zh.jsonl").open().readline())["text"][:200]
+    for count in (30_000, 300_000):
+        with (WORK / "copies.jsonl").open("w") as file:
+            file.writelines(json.dumps({"text": f"{text} {n}"}, ensure_ascii=False) + "\n" for n in range(count))
+        show(
+            f"whole build, {count:,} copies of one text",
+            full_build({"copies": WORK / "copies.jsonl"}, 1, NEAR),
+            dropped(),
+        )
+    theirs = peer("datatrove_minhash", reference_corpus())
+    show("datatrove's MinHash, reference", theirs, f"{theirs.wall / ours.wall:.1f} times ours")
+
+
+if __name__ == "__main__":
+    main()
