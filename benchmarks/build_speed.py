@@ -1,4 +1,4 @@
-"""A whole build against its peers, in one run with one tokenizer: build_speed.py [reference] [tenfold] [scaling]."""
+"""A whole build against its peers, with one tokenizer: build_speed.py [reference] [tenfold] [scaling] [--no-peers]."""
 
 import filecmp
 import json
@@ -29,7 +29,7 @@ from measure import (
 )
 
 DATATROVE = ["datatrove[io]==0.10.1", "tokenizers>=0.23,<0.24", "regex", "spacy", "xxhash<4"]
-RUNS = 3
+RUNS, ROUNDS = 3, 5
 SETTLE_SECONDS = 2.1  # a file younger than this is hashed twice, in case it is still being written
 
 
@@ -68,9 +68,13 @@ def agreement() -> str:
 
 
 def compare(corpus: Path, peers: list[tuple[str, ...]]) -> Cost:
-    ours = show("molecule-assets build", full_build(parts_of(corpus)))
-    for name, *options in peers:
-        cost = median([peer(name, corpus, *options) for _ in range(RUNS if name == "bare_loop" else 1)])
+    """We and the bare loop take turns, so that a machine that slows down for a minute slows both."""
+    rounds = [(full_build(parts_of(corpus), 1), peer("bare_loop", corpus)) for _ in range(ROUNDS)]
+    ours, bare = (median(list(costs)) for costs in zip(*rounds, strict=True))
+    show("molecule-assets build", ours, " ".join(f"{cost.wall:.1f}" for cost, _ in rounds))
+    show("bare_loop", bare, f"we take {ours.wall / bare.wall:.2f} times as long, {agreement()}")
+    for name, *options in peers if "--no-peers" not in sys.argv else []:
+        cost = peer(name, corpus, *options)
         show(" ".join([name, *options]), cost, f"{cost.wall / ours.wall:.2f} times ours, {agreement()}")
     store, bins = (
         disk_bytes(WORK / "project/build"),
@@ -85,7 +89,7 @@ def reference() -> None:
     corpus = reference_corpus()
     compare(
         corpus,
-        [("bare_loop",), ("encode_batch",), ("per_document",), ("datatrove", "2", "1000"), ("datatrove", "1", "1000")],
+        [("encode_batch",), ("per_document",), ("datatrove", "2", "1000"), ("datatrove", "1", "1000")],
     )
     show(
         "a build that also trains the tokenizer",
@@ -96,7 +100,7 @@ def reference() -> None:
 def tenfold() -> None:
     print("Ten times the reference corpus.")
     corpus = tenfold_corpus()
-    full = compare(corpus, [("bare_loop",)] + [("datatrove", "2", "1000")] * ("--no-datatrove" not in sys.argv))
+    full = compare(corpus, [("datatrove", "2", "1000")])
     show("no change", median([measure(COMMAND, "build", WORK / "project") for _ in range(RUNS)]))
     largest = corpus / "en.jsonl"
     size, appends = largest.stat().st_size, []
@@ -160,5 +164,5 @@ def scaling() -> None:
 
 if __name__ == "__main__":
     for section in (reference, tenfold, scaling):
-        if section.__name__ in sys.argv or len(sys.argv) == 1:
+        if section.__name__ in sys.argv or not set(sys.argv[1:]) - {"--no-peers"}:
             section()

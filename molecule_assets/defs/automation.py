@@ -13,12 +13,15 @@ from molecule_assets.pipeline.changes import find_changes
 from molecule_assets.recipe import Project, load_project
 from molecule_assets.store.lock import current_writer
 from molecule_assets.store.objects import Store
+from molecule_assets.store.releases import current_release
 from molecule_assets.store.snapshots import Snapshots
 
 JOB_NAME = "build_release"
 SENSOR_NAME = "sources_changed"
 TICK_SECONDS = 10
 MOST_ATTEMPTS = 3
+# A growing file is a new input at every tick. Beside a lasting fault, that would fill the disk with unreleased work.
+PATIENT_AFTER, PATIENT_SECONDS = 12, 900
 START_UP_SECONDS = 60  # a started run that has not taken the lock after this long is dead
 NOT_STARTED = [dg.DagsterRunStatus.QUEUED, dg.DagsterRunStatus.NOT_STARTED]
 STARTED = [dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED]
@@ -30,10 +33,13 @@ RELOAD = (
 
 @dataclass(frozen=True)
 class Attempts:
-    """The sensor's cursor: how many runs it has asked for on one state of the inputs."""
+    """The sensor's cursor: the runs it has asked for since the release last moved."""
 
+    release: str | None = None
+    total: int = 0
+    latest: float = 0.0
     state: str = ""
-    count: int = 0
+    on_this_state: int = 0
 
 
 def every_domain(project: Project) -> dict[str, str]:
@@ -68,12 +74,20 @@ def sources_sensor(loaded: Project) -> dg.SensorDefinition:
             context.update_cursor(msgspec.json.encode(Attempts()).decode())
             return dg.SkipReason("The current release is up to date.")
         attempts = msgspec.json.decode(context.cursor or "{}", type=Attempts)
-        count = attempts.count if attempts.state == changes.state else 0
+        if attempts.release != (release := current_release(store)):
+            attempts = Attempts(release, state=attempts.state, on_this_state=attempts.on_this_state)
+        count = attempts.on_this_state if attempts.state == changes.state else 0
         if count >= MOST_ATTEMPTS:
             return dg.SkipReason(
                 f"{count} runs failed on these same inputs, so waiting for a change. {_last_failure(context.instance)}"
             )
-        context.update_cursor(msgspec.json.encode(Attempts(changes.state, count + 1)).decode())
+        if attempts.total >= PATIENT_AFTER and time.time() - attempts.latest < PATIENT_SECONDS:
+            return dg.SkipReason(
+                f"{attempts.total} runs in a row failed, so trying only now and then. {_last_failure(context.instance)}"
+            )
+        context.update_cursor(
+            msgspec.json.encode(Attempts(release, attempts.total + 1, time.time(), changes.state, count + 1)).decode()
+        )
         # No run key: a file restored to earlier content would repeat one, and Dagster would skip the run.
         return dg.RunRequest(tags=every_domain(project) | {"changed": ", ".join(changes.names)[:200]})
 

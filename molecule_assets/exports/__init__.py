@@ -35,6 +35,8 @@ def export(
     tokens: int | None = None,
 ) -> list[str]:
     """The folder appears whole or not at all. Returns what the user should be told."""
+    if tokens and name != "nanogpt":
+        raise MoleculeError(f"--tokens applies only to nanogpt: {name} holds every document once. Leave it out.")
     out = out.expanduser().resolve()
     _require_place(release, out, overwrite)
     require_whole(release)

@@ -66,17 +66,12 @@ class MixedTokenDataset(StreamDataset):
         return StreamLoader(self, self._rows, batch_size, rank, world_size, num_workers=num_workers, **options)
 
     def _windows(self, start: int, count: int) -> torch.Tensor:
-        bins, stride, width = (
-            [shard.tokens for shard in self._shards],
-            self._seq_len,
-            self._seq_len + self._shift_labels,
-        )
-        domains, windows = self._stream.take(start, count)
-        rows = [
-            bins[domain][window * stride : window * stride + width]
-            for domain, window in zip(domains, windows, strict=True)
-        ]
-        return torch.from_numpy(np.concatenate(rows, dtype=np.int64).reshape(count, width))
+        """Joining memoryviews is much cheaper than slicing and concatenating arrays."""
+        bins, stride = [shard.tokens.data for shard in self._shards], self._seq_len
+        width = stride + self._shift_labels
+        places = zip(*self._stream.take(start, count), strict=True)
+        joined = b"".join([bins[domain][(at := window * stride) : at + width] for domain, window in places])
+        return torch.from_numpy(np.ndarray((count, width), self._shards[0].tokens.dtype, joined).astype(np.int64))
 
     def _rows(self, start: int, count: int) -> Row:
         rows = window_row(self._windows(start, count), self._shift_labels)

@@ -17,8 +17,8 @@ from molecule_assets.errors import MoleculeError
 from molecule_assets.pipeline.build import Build
 from molecule_assets.pipeline.chunks import Entry, load_records, load_rows, write_chunks
 from molecule_assets.pipeline.parse import ParsedFile, parse_files
-from molecule_assets.recipe import SourceSettings
 from molecule_assets.records import BatchRequest, BatchResult, Conversation, Drop, Record
+from molecule_assets.settings import SourceSettings
 from molecule_assets.sources.discover import Source
 from molecule_assets.sources.neighbours import batch_files_in
 from molecule_assets.store.digests import key_of

@@ -15,8 +15,8 @@ from molecule_assets.errors import raise_together
 from molecule_assets.pipeline import chunks
 from molecule_assets.pipeline.build import Build
 from molecule_assets.pipeline.chunks import Chunk, ChunkWriter, write_chunks
-from molecule_assets.recipe import SourceSettings
 from molecule_assets.records import Record
+from molecule_assets.settings import SourceSettings
 from molecule_assets.sources.discover import Source
 from molecule_assets.sources.formats import read_values
 from molecule_assets.sources.formats.json_lines import read_json_lines

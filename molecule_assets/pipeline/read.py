@@ -10,8 +10,9 @@ from molecule_assets.errors import raise_together
 from molecule_assets.pipeline.build import Build, Built
 from molecule_assets.pipeline.join import join_batches
 from molecule_assets.pipeline.parse import ParsedFile, parse_files
-from molecule_assets.recipe import Project, ReadSettings
+from molecule_assets.recipe import Project
 from molecule_assets.records import UNREADABLE
+from molecule_assets.settings import ReadSettings
 from molecule_assets.sources.discover import Kind, require_data
 from molecule_assets.store.digests import key_of
 

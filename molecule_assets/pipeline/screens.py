@@ -14,11 +14,11 @@ from molecule_assets.pipeline.chunks import Chunk, load_records, load_rows
 from molecule_assets.pipeline.parse import ParsedFile, parse_files
 from molecule_assets.pipeline.read import require_readable
 from molecule_assets.plugins import load_plugin, plugin_failure, plugin_file
-from molecule_assets.recipe import FilterSettings, Recipe
 from molecule_assets.records import Conversation, Drop, text_of
 from molecule_assets.screening.filters import judge
 from molecule_assets.screening.leaks import LeakIndex, items_of
 from molecule_assets.screening.minhash import BINS, compared_text, signatures
+from molecule_assets.settings import FilterSettings, Recipe
 from molecule_assets.store.digests import key_of
 from molecule_assets.store.objects import Store
 

@@ -12,9 +12,9 @@ from molecule_assets.mixing.packing import labelled_window
 from molecule_assets.pipeline.build import Build, Built
 from molecule_assets.pipeline.shards import Encoded, Encoding, Shards, build_shards
 from molecule_assets.pipeline.tokenizer import current_tokenizer
-from molecule_assets.recipe import SftSettings
 from molecule_assets.records import Conversation, Drop, Record
 from molecule_assets.release.manifest import TokenizerEntry
+from molecule_assets.settings import SftSettings
 from molecule_assets.store.digests import key_of
 from molecule_assets.tokenizing.bundle import Bundle
 from molecule_assets.tokenizing.encoder import load_encoder

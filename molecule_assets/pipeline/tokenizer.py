@@ -10,8 +10,8 @@ from molecule_assets.pipeline.build import Build, Built
 from molecule_assets.pipeline.kept import find_kept, has_outgrown
 from molecule_assets.pipeline.merge import Merge
 from molecule_assets.pipeline.sample import sample_texts
-from molecule_assets.recipe import TokenizerSettings
 from molecule_assets.release.manifest import TokenizerEntry
+from molecule_assets.settings import TokenizerSettings
 from molecule_assets.store.digests import key_of
 from molecule_assets.store.objects import Store
 from molecule_assets.tokenizing.bundle import TOKENIZER_FILE, Bundle, special_tokens

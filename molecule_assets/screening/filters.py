@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from molecule_assets.recipe import FilterSettings
 from molecule_assets.records import Conversation, Drop, Record, text_of
 from molecule_assets.screening.characters import window_hashes
+from molecule_assets.settings import FilterSettings
 
 LEAST_WINDOWS = 100
 TAIL_WINDOWS = 1500  # a teacher may write well for pages and only then get stuck

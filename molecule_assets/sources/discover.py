@@ -12,7 +12,8 @@ from typing import Literal
 import msgspec
 
 from molecule_assets.errors import MoleculeError, did_you_mean
-from molecule_assets.recipe import RECIPE_FILE, Paths, Project, SourceSettings
+from molecule_assets.recipe import RECIPE_FILE, Project
+from molecule_assets.settings import Paths, SourceSettings
 from molecule_assets.store.objects import STORE_FOLDER
 
 Kind = Literal["teacher", "raw", "speech"]
@@ -140,6 +141,8 @@ def stray_warning(project: Project, name: str) -> str:
     places = [
         f"data/{place}" for d in project.domains for place in (f"teacher_{d}.jsonl", f"raw/{d}/", f"speech_{d}.jsonl")
     ]
+    if name.startswith(tuple(places)):
+        return f"{name} was not read, because {RECIPE_FILE} gives that domain other paths. List it there too."
     guess = did_you_mean("/".join(name.split("/")[:3]), places)
     advice = guess if guess.endswith("?") else "Move it under data/raw/<domain>/."
     return f"{name} belongs to no domain and was not read. {advice} Or list it in {RECIPE_FILE}."

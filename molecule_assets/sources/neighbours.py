@@ -4,8 +4,8 @@ from contextlib import closing
 from itertools import islice
 from pathlib import Path
 
-from molecule_assets.recipe import SourceSettings
 from molecule_assets.records import BatchRequest, BatchResult
+from molecule_assets.settings import SourceSettings
 from molecule_assets.sources.discover import is_ignored
 from molecule_assets.sources.formats import read_values
 from molecule_assets.sources.layout import detect_layout

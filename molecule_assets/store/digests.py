@@ -5,7 +5,7 @@ from pathlib import Path
 import msgspec
 import xxhash
 
-from molecule_assets.recipe import without_defaults
+from molecule_assets.settings import without_defaults
 
 BLOCK_BYTES = 1 << 20
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from molecule_assets.store.atomic import remove_folder
 from molecule_assets.store.lock import try_lock
-from molecule_assets.store.objects import Store
+from molecule_assets.store.objects import Store, named_in_hex
 from molecule_assets.store.releases import (
     MANIFEST_FILE,
     current_release,
@@ -37,7 +37,7 @@ def collect_garbage(store: Store, domains: Collection[str], keep: int, *, dry_ru
     retired = {ref for ref in store.refs() if "/" in ref and ref.partition("/")[2] not in domains}
     needed = {key for ref in store.refs() if ref not in retired for key in _needs(store, ref)}
     objects = [store.path(key) for key in store.all_keys() if key not in needed]
-    leftovers = list(store.scratch.glob("*"))
+    leftovers = list(named_in_hex(store.scratch, 32))
 
     with ExitStack() as locks:  # held until the folders are gone, so that no reader slips in
         free = [release for release in old if _lock_out_readers(release_path(store, release), locks)]

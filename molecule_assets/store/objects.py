@@ -40,6 +40,11 @@ def require_known_format(path: Path, data: bytes) -> None:
         )
 
 
+def named_in_hex(folder: Path, digits: int) -> Iterator[Path]:
+    """Only what we could have made. A folder called build/ may hold other things, which gc must never take."""
+    return (path for path in folder.glob("*") if len(path.name) == digits and not path.name.strip("0123456789abcdef"))
+
+
 @dataclass(frozen=True)
 class Store:
     root: Path
@@ -72,7 +77,7 @@ class Store:
         return self.path(key).is_dir()
 
     def all_keys(self) -> Iterator[str]:
-        return (path.name for path in (self.root / "objects").glob("[!.]*"))
+        return (path.name for path in named_in_hex(self.root / "objects", 32))
 
     def draft(self) -> AbstractContextManager[Draft]:
         return drafting(self.scratch)

@@ -8,7 +8,7 @@ import msgspec
 
 from molecule_assets.errors import MoleculeError
 from molecule_assets.store.atomic import replace_file, replace_symlink
-from molecule_assets.store.objects import Store
+from molecule_assets.store.objects import Store, named_in_hex
 
 MANIFEST_FILE = "manifest.json"
 
@@ -28,7 +28,7 @@ def publication_times(store: Store) -> dict[str, float]:
         known = msgspec.json.decode((store.root / "history.json").read_bytes(), type=dict[str, float])
     except (FileNotFoundError, msgspec.DecodeError):
         known = {}
-    present = {path.name: path.stat().st_mtime for path in (store.root / "releases").glob("[!.]*") if path.is_dir()}
+    present = {path.name: path.stat().st_mtime for path in named_in_hex(store.root / "releases", 16)}
     return {name: present[name] for name in sorted(present.keys() - known.keys(), key=present.__getitem__)} | {
         name: when for name, when in known.items() if name in present
     }

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from molecule_assets.recipe import TokenizerSettings
+from molecule_assets.settings import TokenizerSettings
 from molecule_assets.tokenizing.bundle import Bundle
 from molecule_assets.tokenizing.byte_bpe import train_byte_bpe
 from molecule_assets.tokenizing.existing import adopt
@@ -13,7 +13,7 @@ from molecule_assets.tokenizing.special import IM_END, IM_START, ROLES, SPECIAL_
 from molecule_assets.tokenizing.templates import CHATML_JINJA
 
 # More text gains little, and each trainer's memory grows with it: Unigram's by over 200 bytes a byte of Chinese.
-BYTE_BPE_BYTES, OTHER_BYTES, UNIGRAM_BYTES = 64_000_000, 20_000_000, 4_000_000
+BYTE_BPE_BYTES, OTHER_BYTES, UNIGRAM_BYTES = 40_000_000, 20_000_000, 4_000_000
 
 
 @dataclass(frozen=True)

@@ -86,6 +86,18 @@ def test_after_three_failures_it_says_why_and_waits_for_a_change(pair, ticker):
     assert isinstance(ticker.tick(), dg.RunRequest)
 
 
+def test_a_growing_file_always_gets_runs_that_release_but_not_endless_ones_that_fail(pair, ticker):
+    def grow_and_tick(number):
+        pair.append(TEACHER, [f"line {number}"])
+        return ticker.tick()
+
+    for number in range(14):
+        assert isinstance(grow_and_tick(number), dg.RunRequest)
+        pair.build()
+    assert all(isinstance(grow_and_tick(number), dg.RunRequest) for number in range(20, 32))
+    assert "12 runs in a row failed" in grow_and_tick(32)
+
+
 def test_an_idle_tick_reads_no_source(pair, ticker, monkeypatch):
     monkeypatch.setattr(snapshots, "CLOCK_TICK_NS", 0)
     pair.build()

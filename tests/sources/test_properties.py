@@ -8,7 +8,7 @@ import pytest
 from molecule_assets import MoleculeError
 from molecule_assets.pipeline import chunks
 from molecule_assets.pipeline.read import read_corpus
-from molecule_assets.recipe import Fields
+from molecule_assets.settings import Fields
 from molecule_assets.sources import streams
 from molecule_assets.sources.formats import json_tree
 from molecule_assets.sources.shapes import to_record

@@ -4,8 +4,8 @@ import shutil
 import pytest
 
 from molecule_assets import MoleculeError
-from molecule_assets.recipe import Fields
 from molecule_assets.records import Conversation, Drop
+from molecule_assets.settings import Fields
 from molecule_assets.sources.shapes import to_record
 from tests.support import SHAPES
 

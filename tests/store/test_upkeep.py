@@ -4,12 +4,13 @@ import json
 import os
 import pickle
 import shutil
+import tarfile
 
 import pytest
 
 from molecule_assets import MoleculeError, open_release
 from molecule_assets.store.objects import Store
-from tests.support import sentences
+from tests.support import REPOSITORY, sentences
 
 TEACHER = "data/teacher_math.jsonl"
 
@@ -135,7 +136,7 @@ def test_gc_spares_the_current_the_pinned_and_the_open(pair, cli):
     cli("pin", pair.root, "--release", pinned[:8])
     reader = pickle.loads(pickle.dumps(open_release(pair.root, opened)))
     tokens = reader.tokens("math").copy()
-    leftover = pair.write("build/drafts/dead/part", "x")
+    leftover = pair.write(f"build/drafts/{'dead' * 8}/part", "x")
 
     before = set(pair.root.rglob("*"))
     assert f"Would remove release {doomed}" in cli("gc", pair.root, "--keep", 1, "--dry-run")
@@ -171,3 +172,23 @@ def test_a_file_system_without_hard_links_gets_copies(pair, cli, monkeypatch):
     monkeypatch.setattr(os, "link", refuse)
     pair.build()
     assert "is whole" in cli("verify", pair.root)
+
+
+def test_other_things_in_a_folder_called_build_are_left_alone(pair, cli):
+    theirs = [pair.write(f"build/{folder}/v1/mine.txt", "mine") for folder in ("objects", "releases", "drafts")]
+    pair.build()
+    cli("gc", pair.root, "--keep", 1)
+    assert all(path.exists() for path in theirs)
+
+
+def test_a_store_of_format_version_1_opens_whole_and_keeps_its_tokenizer_and_codebook(starter, cli):
+    with tarfile.open(REPOSITORY / "tests/fixtures/store_v1.tar.gz") as archive:
+        archive.extractall(starter.root, filter="data")
+    cli("verify", starter.root)
+    old = starter.files()
+    assert starter.texts("math")[0].startswith("一件外套原价 240 元")
+    assert "今天天气很好" in cli("trace", starter.root, "--speech", 1)
+    starter.append("data/raw/math/notes.jsonl", ["新的一行"])
+    starter.build()
+    kept = [name for name in old if name.startswith(("tokenizer/", "speech_codec/"))]
+    assert [starter.files()[name] for name in kept] == [old[name] for name in kept] != []

@@ -15,9 +15,9 @@ from molecule_assets.pipeline.build import Build, Built
 from molecule_assets.pipeline.kept import find_kept, has_outgrown
 from molecule_assets.pipeline.merge import TRAIN, VAL, Merge, kept_records
 from molecule_assets.pipeline.speech.manifest import utterances
-from molecule_assets.recipe import SpeechSettings
 from molecule_assets.records import Clip
 from molecule_assets.release.manifest import CODEC_FOLDER, CodecEntry
+from molecule_assets.settings import SpeechSettings
 from molecule_assets.sources.shapes.values import Dropped
 from molecule_assets.speech.audio import RESAMPLER, SAMPLE_RATE, load_clip
 from molecule_assets.speech.codecs import (

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from typing import IO, TYPE_CHECKING
 
-from molecule_assets.recipe import SourceSettings
+from molecule_assets.settings import SourceSettings
 from molecule_assets.sources.limits import BAD_ENCODING, UnreadableFile
 
 if TYPE_CHECKING:

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import IO
 
-from molecule_assets.recipe import SourceSettings
 from molecule_assets.records import Drop
+from molecule_assets.settings import SourceSettings
 from molecule_assets.sources.limits import MAX_RECORD_BYTES, TOO_LARGE, UnreadableFile
 from molecule_assets.sources.shapes import names_a_shape
 from molecule_assets.sources.shapes.values import clean_key

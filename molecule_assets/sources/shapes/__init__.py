@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 
-from molecule_assets.recipe import Fields
 from molecule_assets.records import Drop, Record
+from molecule_assets.settings import Fields
 from molecule_assets.sources.shapes import batch, chat, pairs
 from molecule_assets.sources.shapes.pairs import ANSWER_KEYS, PROMPT_KEYS, TEXT_KEYS
 from molecule_assets.sources.shapes.suggest import describe_unknown, wrapped_records

@@ -2,8 +2,8 @@
 
 import re
 
-from molecule_assets.recipe import Fields
 from molecule_assets.records import Conversation, Document, Turn
+from molecule_assets.settings import Fields
 from molecule_assets.sources.shapes.chat import conversation, side_turns, turns_of
 from molecule_assets.sources.shapes.values import (
     Dropped,

@@ -1,0 +1,218 @@
+"""Every key of the recipe, with its default and its limits. Keys are public: add to them, but never rename one."""
+
+import math
+import re
+from functools import cache
+from typing import Annotated, Literal
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+import msgspec
+from msgspec import Meta, field
+
+PLUGIN = r"\w+(\.\w+)*:\w+"
+DEFAULT_WEIGHTS = {"general": 40, "math": 20, "code": 20, "reason": 10, "eq": 10}
+
+Name = Annotated[str, Meta(min_length=1)]
+Count = Annotated[int, Meta(ge=0)]
+Positive = Annotated[int, Meta(ge=1)]
+Share = Annotated[float, Meta(ge=0, le=1)]
+Format = Literal["jsonl", "json", "csv", "tsv", "parquet", "arrow", "text", "document"]
+
+
+class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A table of the recipe."""
+
+
+def without_defaults(value: object) -> object:
+    """Settings as cache keys see them, so that a key added in a later version rebuilds nothing."""
+    if isinstance(value, Section):
+        settings = ((key, getattr(value, key.name)) for key in _fields(type(value)))
+        return {key.name: without_defaults(setting) for key, setting in settings if setting != key.default}
+    if isinstance(value, dict):
+        return {name: without_defaults(item) for name, item in value.items()}
+    return [without_defaults(item) for item in value] if isinstance(value, tuple) else value
+
+
+_fields = cache(msgspec.structs.fields)
+
+
+class Fields(Section, frozen=True):
+    """Which keys hold a record's parts. Several keys for one part are joined by newlines."""
+
+    text: Name | tuple[Name, ...] = ()
+    prompt: Name | tuple[Name, ...] = ()
+    response: Name | tuple[Name, ...] = ()
+    system: Name | tuple[Name, ...] = ()
+    reasoning: Name | tuple[Name, ...] = ()
+
+    def __post_init__(self) -> None:
+        is_document = self.text and not (self.prompt or self.response or self.system or self.reasoning)
+        if not (is_document or (self.prompt and self.response and not self.text)):
+            raise ValueError("Set either text alone, or prompt and response")
+
+    def keys(self, *parts: str) -> list[str]:
+        values = [getattr(self, part) for part in parts or self.__struct_fields__]
+        return [key for value in values for key in ([value] if isinstance(value, str) else value)]
+
+
+class SourceSettings(Section, frozen=True):
+    path: Name
+    exclude: tuple[Name, ...] = ()
+    format: Format | None = None
+    encoding: Name | None = None
+    records: Name | None = None
+    fields: Fields | None = None
+    split: Literal["group", "file", "line", "blank-line"] = "group"
+    requests: Name | None = None
+
+    def __post_init__(self) -> None:
+        try:
+            "a".encode(self.encoding or "utf-8")
+        except LookupError:
+            raise ValueError(f'{self.encoding} is not an encoding. Try "gb18030", "big5" or "cp1252"') from None
+
+
+Paths = Name | tuple[Name | SourceSettings, ...] | None  # None: the default paths
+
+
+class DomainSettings(Section, frozen=True):
+    weight: Annotated[float, Meta(ge=0)] = 1.0
+    raw: Paths = None
+    teacher: Paths = None
+    speech: Paths = None
+
+    def __post_init__(self) -> None:
+        if not math.isfinite(self.weight):
+            raise ValueError("The weight must be a finite number")
+
+
+class TokenizerSettings(Section, frozen=True):
+    kind: Literal["byte-bpe", "char-bpe"] = "byte-bpe"
+    like: Name | None = None
+    vocab_size: Positive = 40960
+    sample_bytes: Positive | None = None
+    retrain: Literal["on-request", "on-change"] = "on-request"
+    path: Name | None = None
+    eos: Name | None = None
+    special_tokens: tuple[Name, ...] = ()
+
+    def __post_init__(self) -> None:
+        if sum([self.kind != "byte-bpe", self.like is not None, self.path is not None]) > 1:
+            raise ValueError("Set only one of kind, like and path")
+        if self.eos and not (self.like or self.path):
+            raise ValueError("eos applies only with like or path. A tokenizer trained here ends documents with [EOS]")
+
+
+class SftSettings(Section, frozen=True):
+    template: Literal["chatml", "human-assistant", "tokenizer"] | None = None
+    max_length: Annotated[int, Meta(ge=2)] = 4096
+    truncate: bool = False
+    reasoning: Literal["keep", "drop"] = "keep"
+
+
+class DedupSettings(Section, frozen=True):
+    near: bool = False
+    threshold: Annotated[float, Meta(ge=0.3, le=1)] = 0.8
+
+
+class FilterSettings(Section, frozen=True):
+    min_chars: Count = 0
+    max_chars: Positive | None = None
+    max_repetition: Share | None = None
+    function: Name | None = None
+
+    def __post_init__(self) -> None:
+        if self.function and not re.fullmatch(PLUGIN, self.function):
+            raise ValueError('Write function as "my.module:keep"')
+
+
+class Offsets(Section, frozen=True):
+    """The first id of each stream of speech codes."""
+
+    coarse: Count
+    global_: Count = field(name="global")
+    semantic: Count
+
+
+class SpeechSettings(Section, frozen=True):
+    codec: Name = "mfcc"
+    units: Annotated[int, Meta(ge=2, le=65536)] = 256
+    refit: Literal["on-request", "on-change"] = "on-request"
+    codebook: Name | None = None
+    whisper_path: Name = "openai/whisper-tiny"
+    glm_path: Name = "zai-org/glm-4-voice-tokenizer"
+    bicodec_path: Name = "SparkAudio/Spark-TTS-0.5B"
+    offsets: Offsets | None = None
+    audio_field: Name = "audio"
+    max_seconds: Annotated[float, Meta(gt=0, le=86400)] = 60.0
+    max_length: Positive = 4096
+    workers: Positive | None = None
+
+    def __post_init__(self) -> None:
+        if self.codec not in ("mfcc", "whisper", "glm-bicodec") and not re.fullmatch(PLUGIN, self.codec):
+            raise ValueError(
+                f'"{self.codec}" is not a codec. Choose from: mfcc, whisper, glm-bicodec, or "my.module:MyCodec"'
+            )
+        if self.codebook and self.codec not in ("mfcc", "whisper"):
+            raise ValueError("codebook applies only to the fitted codecs, mfcc and whisper")
+
+
+class ReadSettings(Section, frozen=True):
+    """A file stops the build when its unreadable records exceed both limits."""
+
+    max_unreadable: Count = 10
+    max_unreadable_fraction: Share = 0.05
+
+
+class ScheduleSettings(Section, frozen=True):
+    cron: Name = "0 2 * * *"
+    timezone: Name = "UTC"
+
+    def __post_init__(self) -> None:
+        try:
+            ZoneInfo(self.timezone)
+        except (ZoneInfoNotFoundError, ValueError, OSError):
+            raise ValueError(f'{self.timezone} is not a time zone. Use a name such as "Asia/Shanghai"') from None
+
+
+class ClusterSettings(Section, frozen=True):
+    scheduler: Name | None = None
+
+
+class StoreSettings(Section, frozen=True):
+    keep_releases: Positive = 5
+
+
+def _default_domains() -> dict[str, DomainSettings]:
+    return {name: DomainSettings(float(weight)) for name, weight in DEFAULT_WEIGHTS.items()}
+
+
+class Recipe(Section, frozen=True):
+    dtype: Literal["int32", "uint16"] = "int32"
+    val_fraction: Annotated[float, Meta(ge=0, lt=1)] = 0.01
+    domains: dict[str, DomainSettings] = field(default_factory=_default_domains)
+    tokenizer: TokenizerSettings = TokenizerSettings()
+    sft: SftSettings = SftSettings()
+    dedup: DedupSettings = DedupSettings()
+    filter: FilterSettings = FilterSettings()
+    benchmarks: Paths = None
+    speech: SpeechSettings = SpeechSettings()
+    read: ReadSettings = ReadSettings()
+    schedule: ScheduleSettings = ScheduleSettings()
+    cluster: ClusterSettings = ClusterSettings()
+    store: StoreSettings = StoreSettings()
+
+    def __post_init__(self) -> None:
+        for name in self.domains:
+            if not re.fullmatch(r"\w[\w-]{0,63}", name):
+                raise ValueError(f'"{name}" cannot name a domain. Use up to 64 letters, digits, _ and -')
+        if len({name.casefold() for name in self.domains}) < len(self.domains):
+            raise ValueError("Two domains differ only in case, so their files would collide. Rename one")
+        if not any(domain.weight for domain in self.domains.values()):
+            raise ValueError("No domain has a weight above 0. Declare one that does")
+
+    def shaping_a_release(self) -> "Recipe":
+        """This recipe, without the settings that only say when and where to build and what to keep."""
+        return msgspec.structs.replace(
+            self, schedule=ScheduleSettings(), cluster=ClusterSettings(), store=StoreSettings()
+        )
