@@ -39,7 +39,7 @@ REFIT = dg.Field(bool, default_value=False, description="Fit a new codebook. Its
 
 def project_assets(project: Project) -> list[dg.AssetsDefinition | dg.AssetSpec]:
     domains = dg.StaticPartitionsDefinition(project.domains)
-    files = partial(dg.AssetSpec, group_name="sources", kinds={"file"})
+    files = partial(dg.AssetSpec, group_name="text", kinds={"file"})
     per_domain = partial(_per_domain, domains)
     return [
         files("raw_files", description="`data/raw/<domain>/`, or the recipe's `raw` paths."),
@@ -86,7 +86,11 @@ def project_assets(project: Project) -> list[dg.AssetsDefinition | dg.AssetSpec]
             build_sft,
             metadata.shard_metadata,
         ),
-        files("speech_files", description="`data/speech_<domain>.jsonl`, and the audio that it names."),
+        files(
+            "speech_files",
+            group_name="speech",
+            description="`data/speech_<domain>.jsonl`, and the audio that it names.",
+        ),
         per_domain(
             "speech_manifest",
             "speech",

@@ -119,6 +119,9 @@ def release_metadata(build: Build, built: Built[Manifest]) -> Metadata:
         "verified": build.repair,
         "domains": _table(rows),
         "mix": _mix_plot(built.summary),
+        # Dagster plots a partitioned asset across its partitions. Here each domain gets a plot over time.
+        **{f"tokens_{name}": domain.tokens for name, domain in domains.items()},
+        **{f"dropped_{name}": domain.read - domain.kept for name, domain in domains.items()},
     }
 
 
