@@ -1,6 +1,7 @@
 """Materialize the whole graph in this process, as `molecule-assets build` does."""
 
 import dagster as dg
+from sqlalchemy.exc import DatabaseError
 
 from molecule_assets.defs import project_definitions
 from molecule_assets.defs.automation import JOB_NAME, every_domain
@@ -38,8 +39,14 @@ def materialize_everything(
         "resources": {"build": {"config": {"workers": workers, "scheduler": scheduler, "repair": repair}}},
         "ops": steps,
     }
-    with open_instance(store) as instance:
-        result = job.execute_in_process(config, instance, tags=every_domain(project), raise_on_error=False)
+    try:
+        with open_instance(store) as instance:
+            result = job.execute_in_process(config, instance, tags=every_domain(project), raise_on_error=False)
+    except DatabaseError as error:
+        raise MoleculeError(
+            f"Dagster's run history cannot be written ({error.orig}). The current release is whole. "
+            "Free some disk space or, if the history is damaged, delete build/dagster."
+        ) from None
     if not result.success:
         raise _explain(result)
     return str(result.asset_materializations_for_node("release")[0].metadata["key"].value)

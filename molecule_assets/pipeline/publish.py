@@ -18,7 +18,6 @@ from molecule_assets.pipeline.tokenizer import current_tokenizer, require_record
 from molecule_assets.release.manifest import (
     Manifest,
     encode_manifest,
-    release_id,
 )
 from molecule_assets.release.reader import Release
 from molecule_assets.release.verify import verify_release
@@ -26,7 +25,7 @@ from molecule_assets.sources.discover import stray_files, stray_warning
 from molecule_assets.store.atomic import move
 from molecule_assets.store.digests import damage
 from molecule_assets.store.gc import collect_garbage
-from molecule_assets.store.releases import MANIFEST_FILE, make_current, release_path
+from molecule_assets.store.releases import MANIFEST_FILE, make_current, release_id, release_path
 
 MOST_STRAYS_NAMED = 10
 

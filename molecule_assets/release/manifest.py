@@ -4,7 +4,7 @@ from typing import Literal
 
 import msgspec
 
-from molecule_assets.store.digests import FileDigest, digest_bytes
+from molecule_assets.store.digests import FileDigest
 
 Split = Literal["train", "val"]
 SPLITS: tuple[Split, ...] = ("train", "val")
@@ -128,10 +128,6 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
 
 def encode_manifest(manifest: Manifest) -> bytes:
     return msgspec.json.format(msgspec.json.encode(manifest)) + b"\n"
-
-
-def release_id(manifest: bytes) -> str:
-    return digest_bytes(manifest)[:16]
 
 
 def shard_stem(domain: str, split: Split) -> str:

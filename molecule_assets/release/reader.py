@@ -25,13 +25,12 @@ from molecule_assets.release.manifest import (
     SourceEntry,
     Split,
     records_name,
-    release_id,
     shard_stem,
 )
 from molecule_assets.release.shard import REPAIR, Shard
 from molecule_assets.store.digests import digest_bytes
 from molecule_assets.store.objects import Store, require_known_format
-from molecule_assets.store.releases import MANIFEST_FILE, find_release, release_path
+from molecule_assets.store.releases import MANIFEST_FILE, find_release, release_id, release_path
 
 
 class Release:

@@ -7,7 +7,8 @@ from pathlib import Path
 import msgspec
 
 from molecule_assets.errors import MoleculeError
-from molecule_assets.store.atomic import replace_file, replace_symlink
+from molecule_assets.store.atomic import remove_folder, replace_file, replace_symlink
+from molecule_assets.store.digests import digest_bytes
 from molecule_assets.store.objects import Store, named_in_hex
 
 MANIFEST_FILE = "manifest.json"
@@ -19,7 +20,14 @@ def release_path(store: Store, release: str) -> Path:
 
 def current_release(store: Store) -> str | None:
     link = store.root / "current"
-    return Path(os.readlink(link)).name if link.is_symlink() else None
+    if link.is_symlink():
+        return Path(os.readlink(link)).name
+    copied = link / MANIFEST_FILE  # a zip file, or a copy that follows links, turns the link into a folder
+    return release_id(copied.read_bytes()) if copied.is_file() else None
+
+
+def release_id(manifest: bytes) -> str:
+    return digest_bytes(manifest)[:16]
 
 
 def publication_times(store: Store) -> dict[str, float]:
@@ -35,13 +43,13 @@ def publication_times(store: Store) -> dict[str, float]:
 
 
 def make_current(store: Store, release: str) -> None:
-    if current_release(store) == release:
+    link, current = store.root / "current", current_release(store)
+    if link.is_symlink() and current == release:
         return
-    link = store.root / "current"
     if link.is_dir() and not link.is_symlink():
-        raise MoleculeError(
-            f"{link}: is a folder, where a link belongs; a copy of the store may have made it one. Move it away."
-        )
+        if current is None:
+            raise MoleculeError(f"{link}: is a folder, where the link to the current release belongs. Move it away.")
+        remove_folder(store.scratch, link)
     history = publication_times(store)
     history.pop(release, None)
     replace_file(store.scratch, store.root / "history.json", msgspec.json.encode(history | {release: time.time()}))

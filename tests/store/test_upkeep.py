@@ -10,7 +10,7 @@ import pytest
 
 from molecule_assets import MoleculeError, open_release
 from molecule_assets.store.objects import Store
-from tests.support import REPOSITORY, sentences
+from tests.support import REPOSITORY, Site, sentences
 
 TEACHER = "data/teacher_math.jsonl"
 
@@ -192,3 +192,17 @@ def test_a_store_of_format_version_1_opens_whole_and_keeps_its_tokenizer_and_cod
     starter.build()
     kept = [name for name in old if name.startswith(("tokenizer/", "speech_codec/"))]
     assert [starter.files()[name] for name in kept] == [old[name] for name in kept] != []
+
+
+def test_a_project_copied_with_its_links_followed_still_opens_and_builds(pair, tmp_path):
+    first = pair.build().id
+    copy = Site(shutil.copytree(pair.root, tmp_path / "copy"))
+    assert open_release(copy.root).id == first
+    copy.append(TEACHER, ["more"])
+    assert copy.build().id == copy.current.name != first
+    assert "tokenizer" not in copy.rebuilt()
+
+
+def test_a_damaged_run_history_is_a_plain_error(pair, cli):
+    pair.write("build/dagster/history/runs.db", "not a database" * 99)
+    assert "delete build/dagster" in cli("build", pair.root, status=1)
