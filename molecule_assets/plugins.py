@@ -32,12 +32,13 @@ def plugin_file(root: Path, reference: str) -> Path:
 
 def load_plugin(root: Path, reference: str) -> Any:
     path, (module, _, name) = plugin_file(root, reference), reference.partition(":")
-    if str(root) not in sys.path:
-        sys.path.append(str(root))  # for the module's own imports
+    sys.path.append(str(root))  # for the module's own imports, and no longer: a worker may serve other projects
     try:
         return getattr(_run(module, path, path.read_bytes()), name)
     except Exception as error:  # noqa: BLE001 - the user's code may raise anything
         raise plugin_failure(reference, "could not be loaded", error) from None
+    finally:
+        sys.path.remove(str(root))
 
 
 def plugin_failure(reference: str, what: str, error: Exception) -> MoleculeError:

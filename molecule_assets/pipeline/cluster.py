@@ -65,11 +65,7 @@ class ClusterWorkers:
                 f"The Dask scheduler at {self._address} cannot be reached. Correct the address, or start it with: "
                 "dask scheduler"
             ) from None
-        task = _guarded_task(self._open.enter_context(self._store.draft()).path, code_version())
-        for complaint in client.run(task, pickle.dumps([])).values():
-            if complaint:
-                raise MoleculeError(complaint)
-        return client, task
+        return client, _guarded_task(self._open.enter_context(self._store.draft()).path, code_version())
 
     def _next(self, client: Client, finished: SimpleQueue[Any]) -> Any:
         staffed = time.monotonic()
@@ -100,12 +96,7 @@ def _guarded_task(beacon: Path, version: str) -> Callable[[bytes], list[Any] | s
     def molecule_assets_task(calls: bytes) -> list[Any] | str:
         from distributed import get_worker
 
-        try:
-            worker = get_worker().address
-        except ValueError:  # client.run is outside any task
-            import socket
-
-            worker = socket.gethostname()
+        worker = get_worker().address
         try:
             from molecule_assets.version import code_version
 
