@@ -1,9 +1,12 @@
-"""The one kind of error that users are meant to read."""
+"""The one kind of error that users are meant to read, and help with wording and printing it."""
 
 import errno
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+
+CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 class MoleculeError(Exception):
@@ -48,3 +51,8 @@ def describe_os_error(error: OSError) -> str:
             "molecule-assets gc --keep 1"
         )
     return f"{where}{error.strerror or error}. Check the path and its permissions, and try again."
+
+
+def printable(text: str) -> str:
+    """Users' text with its control characters spelled out, for a terminal or a page."""
+    return CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)

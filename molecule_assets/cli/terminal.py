@@ -11,12 +11,9 @@ from typing import Self, TextIO
 
 import msgspec
 
-CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+from molecule_assets.errors import CONTROLS, printable
+
 QUIET_SECONDS = 10  # between progress lines in a log
-
-
-def printable(text: str) -> str:
-    return CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def say(text: str = "", file: TextIO | None = None) -> None:

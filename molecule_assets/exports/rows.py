@@ -9,11 +9,10 @@ import pyarrow as pa
 from molecule_assets.records import Conversation, text_of
 from molecule_assets.release.manifest import EXAMPLE_KINDS, Split
 from molecule_assets.release.reader import Release
-from molecule_assets.release.shard import Shard
+from molecule_assets.release.shard import IGNORE, Shard
 
 TABLES = ("tokens", "text", *EXAMPLE_KINDS)
 MESSAGES = pa.list_(pa.struct([("role", pa.string()), ("content", pa.string()), ("train", pa.bool_())]))
-IGNORE = -100
 
 
 def batches(release: Release, table: str, split: Split) -> Iterator[pa.RecordBatch]:

@@ -1,6 +1,5 @@
 """A release's figures and samples, and one self-contained HTML page of them."""
 
-import re
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 import jinja2
 import numpy as np
 
+from molecule_assets.errors import printable
 from molecule_assets.inspection.trace import origin_of
 from molecule_assets.release.ledger import DroppedRecord
 from molecule_assets.release.manifest import EXAMPLE_KINDS, DomainEntry, ExampleKind, Manifest
@@ -15,7 +15,7 @@ from molecule_assets.release.reader import Release
 from molecule_assets.tokenizing.display import labelled_runs
 
 DROP_EXAMPLES, SAMPLES, SAMPLE_CHARACTERS = 3, 2, 700
-INVISIBLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+SHARD_KINDS: tuple[ExampleKind | None, ...] = (None, *EXAMPLE_KINDS)
 
 
 @dataclass(frozen=True)
@@ -73,9 +73,7 @@ def render_report(release: Release, domains: list[DomainReport]) -> str:
     )
     environment.filters |= {"number": "{:,}".format, "percent": "{:.1%}".format}
     page = environment.from_string(Path(__file__).with_name("report.html").read_text("utf-8"))
-    return INVISIBLE.sub(
-        lambda match: ascii(match[0])[1:-1], page.render(id=release.id, manifest=release.contents, domains=domains)
-    )
+    return printable(page.render(id=release.id, manifest=release.contents, domains=domains))
 
 
 def _lengths(release: Release, domain: str) -> dict[int, int]:
@@ -85,8 +83,7 @@ def _lengths(release: Release, domain: str) -> dict[int, int]:
 
 def _drops(release: Release, domain: str) -> list[DropGroup]:
     groups = []
-    kinds: list[ExampleKind | None] = [None, *EXAMPLE_KINDS]
-    for kind in kinds:
+    for kind in SHARD_KINDS:
         examples: dict[str, list[DroppedRecord]] = defaultdict(list)
         for drop in release.dropped(domain, kind):
             if len(examples[drop.reason]) < DROP_EXAMPLES:
@@ -98,8 +95,7 @@ def _drops(release: Release, domain: str) -> list[DropGroup]:
 
 def _samples(release: Release, domain: str) -> list[Sample]:
     samples = []
-    kinds: list[ExampleKind | None] = [None, *EXAMPLE_KINDS]
-    for kind in kinds:
+    for kind in SHARD_KINDS:
         count = len(release.shard(kind, domain, "train"))
         for row in np.linspace(0, count - 1, min(count, SAMPLES), dtype=int).tolist():
             origin = origin_of(release, kind, domain, "train", row)

@@ -6,10 +6,11 @@ from typing import Any, Literal
 import torch
 
 from molecule_assets.errors import MoleculeError
-from molecule_assets.loaders.rows import IGNORE, Row
+from molecule_assets.loaders.rows import Row
 from molecule_assets.mixing.packing import labelled_window
 from molecule_assets.mixing.stream import whole_number
 from molecule_assets.release.reader import ReleaseLike, open_release
+from molecule_assets.release.shard import IGNORE
 
 
 class Collator:

@@ -12,7 +12,7 @@ from torch.utils.data import Dataset
 
 from molecule_assets.errors import MoleculeError
 from molecule_assets.loaders.collate import Collator
-from molecule_assets.loaders.rows import IGNORE, Row, masked_row
+from molecule_assets.loaders.rows import Row, masked_row
 from molecule_assets.loaders.stream_loader import StreamDataset, StreamLoader
 from molecule_assets.mixing.packing import best_fit
 from molecule_assets.mixing.permute import seed_for, shuffled
@@ -20,6 +20,7 @@ from molecule_assets.mixing.stream import Stream, whole_number
 from molecule_assets.mixing.weights import Weights
 from molecule_assets.release.manifest import ExampleKind, Split
 from molecule_assets.release.reader import ReleaseLike, open_release
+from molecule_assets.release.shard import IGNORE
 from molecule_assets.store.digests import key_of
 
 

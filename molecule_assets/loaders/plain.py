@@ -9,12 +9,13 @@ from torch.utils.data import DataLoader, Dataset
 
 from molecule_assets.errors import MoleculeError
 from molecule_assets.loaders.bins import open_bin
-from molecule_assets.loaders.rows import IGNORE, Row, as_tensor, window_row
+from molecule_assets.loaders.rows import Row, as_tensor, window_row
 from molecule_assets.mixing.permute import seed_for, shuffled
 from molecule_assets.mixing.stream import whole_number
 from molecule_assets.mixing.windows import count_windows
 from molecule_assets.release.manifest import Split
 from molecule_assets.release.reader import ReleaseLike, open_release
+from molecule_assets.release.shard import IGNORE
 
 SCAN_TOKENS = 1 << 22
 

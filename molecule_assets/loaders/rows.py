@@ -3,8 +3,9 @@
 import numpy as np
 import torch
 
+from molecule_assets.release.shard import IGNORE
+
 Row = dict[str, torch.Tensor]
-IGNORE = -100  # the label that losses skip
 
 
 def as_tensor(ids: np.ndarray) -> torch.Tensor:

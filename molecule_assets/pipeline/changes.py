@@ -9,7 +9,6 @@ from molecule_assets.recipe import RECIPE_FILE, Project
 from molecule_assets.release.reader import open_release
 from molecule_assets.sources.discover import discover, require_data
 from molecule_assets.store.digests import key_of
-from molecule_assets.store.objects import Store
 from molecule_assets.store.snapshots import Snapshots, stamp_of
 
 
@@ -40,7 +39,6 @@ def find_changes(project: Project, snapshots: Snapshots) -> Changes:
 
 
 def _last_read(project: Project) -> tuple[dict[str, str], str | None]:
-    Store.of(project.root)
     try:
         with open_release(project.root) as release:
             return release.inputs(), release.contents.recipe

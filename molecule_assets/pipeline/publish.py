@@ -36,7 +36,7 @@ def publish(build: Build) -> Built[Manifest]:
     require_records(build)
     findings = check_domains(build, project.domains)
     problems = problems_in(findings, blocking=True)
-    speaking = [domain for domain in project.domains if build.sources.of(domain, "speech")] if has_speech(build) else []
+    speaking = build.sources.speech_domains if has_speech(build) else []
     for asset, domains in {"sft_shards": project.domains, "speech_shards": speaking}.items():
         problems += [
             f"{asset}[{domain}]: {one}."
@@ -46,8 +46,9 @@ def publish(build: Build) -> Built[Manifest]:
     raise_together([f"{problem} Nothing was released. Run: molecule-assets build --repair" for problem in problems])
 
     manifest, contents = gather(build)
-    contents.write(MANIFEST_FILE, encode_manifest(manifest))
-    name = release_id(encode_manifest(manifest))
+    encoded = encode_manifest(manifest)
+    contents.write(MANIFEST_FILE, encoded)
+    name = release_id(encoded)
     reused = _write(build, release_path(store, name), contents)
     if build.repair:
         with Release(release_path(store, name)) as release:
@@ -96,7 +97,7 @@ def _require_up_to_date(build: Build) -> None:
 
 def _forget_removed_speech(build: Build) -> None:
     """A build of a project without speech skips those steps, so nothing else would let go of their old results."""
-    if not any(build.sources.of(domain, "speech") for domain in build.project.domains):
+    if not build.sources.speech_domains:
         for ref in build.store.refs():
             if ref.startswith(("speech_codes/", "speech_shards/")):
                 build.store.drop_ref(ref)

@@ -17,6 +17,7 @@ DTYPES: dict[str, np.dtype] = {
     "uint32": np.dtype("<u4"),
     "int64": np.dtype("<i8"),
 }
+IGNORE = -100  # the label that losses skip, for a token whose mask is 0
 BLOCK_TOKENS = 1 << 20
 REPAIR = "Run: molecule-assets build --repair. If this release is a copy, copy it again."
 

@@ -57,6 +57,10 @@ class Sources:
     def of(self, domain: str, kind: Kind) -> list[Source]:
         return self.by_place[domain, kind]
 
+    @property
+    def speech_domains(self) -> list[str]:
+        return [domain for (domain, kind), sources in self.by_place.items() if kind == "speech" and sources]
+
     def every(self) -> list[Source]:
         """Those of the domains, which benchmarks are not."""
         return [source for sources in self.by_place.values() for source in sources]

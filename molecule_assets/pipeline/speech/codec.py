@@ -44,8 +44,7 @@ def codec_settings(settings: SpeechSettings) -> str:
 
 def has_speech(build: Build) -> bool:
     """Whether any domain kept a speech row. Without one no codec is loaded, and none is forgotten."""
-    sources = any(build.sources.of(domain, "speech") for domain in build.project.domains)
-    return sources and any(merge.kept for merge in build.summaries("speech_manifest", Merge))
+    return bool(build.sources.speech_domains) and any(merge.kept for merge in build.summaries("speech_manifest", Merge))
 
 
 def current_codec(build: Build) -> CodecEntry:
