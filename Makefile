@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: build ui test lint bench
+.PHONY: build ui test test-slow lint bench
 
 build: .venv/installed
 	$(BIN)/molecule-assets build
@@ -11,7 +11,10 @@ ui: .venv/installed
 	$(BIN)/molecule-assets ui
 
 test: .venv/installed-everything
-	$(BIN)/pytest --numprocesses 3 --dist worksteal
+	$(BIN)/pytest --numprocesses 3 --dist worksteal -m 'not slow'
+
+test-slow: .venv/installed-everything
+	$(BIN)/pytest --numprocesses 3 --dist worksteal -m slow
 
 lint: .venv/installed-everything
 	$(BIN)/ruff check .

@@ -50,24 +50,18 @@ def step_alone(corpus: Path, settings: str = "") -> tuple[Path, Cost]:
 
 
 def steps(root: str, which: str) -> None:
-    from molecule_assets.cli.terminal import Progress
-    from molecule_assets.pipeline.build import open_build
-    from molecule_assets.pipeline.merge import merge_domains
-    from molecule_assets.pipeline.read import read_corpus
-    from molecule_assets.pipeline.tokenizer import prepare_tokenizer
-    from molecule_assets.pipeline.workers import LocalWorkers
+    from molecule_assets.engine.workers import LocalWorkers
+    from molecule_assets.graph import STAGES
+    from molecule_assets.stages.build import Request, open_build
+    from molecule_assets.terminal import Progress
 
-    with open_build(Path(root), LocalWorkers(), Progress()) as build:
-        if which == "tokenizer":
-            prepare_tokenizer(build)
-        else:
-            for kind in ("raw", "teacher"):
-                read_corpus(build, kind, build.project.domains)
-            merge_domains(build, build.project.domains)
+    with open_build(Path(root), STAGES, LocalWorkers(), Progress(), Request()) as build:
+        for stage in ["tokenizer"] if which == "tokenizer" else ["raw_corpus", "teacher_corpus", "teacher_merge"]:
+            build.run(stage)
 
 
 def trained(root: Path) -> Path:
-    return root / "build/objects" / (root / "build/refs/tokenizer").read_text() / "tokenizer.json"
+    return root / "build/objects" / json.loads((root / "build/refs/tokenizer").read_text())["key"] / "tokenizer.json"
 
 
 def main() -> None:

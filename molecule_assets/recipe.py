@@ -30,8 +30,12 @@ class Project:
         return self.root / Path(name).expanduser()
 
     def name_of(self, path: Path) -> str:
-        """How ledgers and messages name a file: relative to the project where possible."""
-        return str(path).removeprefix(f"{self.root}/")
+        return name_in(self.root, path)
+
+
+def name_in(root: Path, path: Path) -> str:
+    """How ledgers and messages name a file: relative to the project where possible."""
+    return str(path).removeprefix(f"{root}/")
 
 
 def load_project(root: str | Path) -> Project:

@@ -3,11 +3,12 @@
 import math
 import re
 from functools import cache
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import msgspec
 from msgspec import Meta, field
+from msgspec.structs import replace
 
 PLUGIN = r"\w+(\.\w+)*:\w+"
 DEFAULT_WEIGHTS = {"general": 40, "math": 20, "code": 20, "reason": 10, "eq": 10}
@@ -22,15 +23,23 @@ Format = Literal["jsonl", "json", "csv", "tsv", "parquet", "arrow", "text", "doc
 class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """A table of the recipe."""
 
+    def reset(self, *keys: str) -> Self:
+        """These settings, with `keys` back at their defaults."""
+        return replace(self, **{key.name: key.default for key in _fields(type(self)) if key.name in keys})
 
-def without_defaults(value: object) -> object:
-    """Settings as cache keys see them, so that a key added in a later version rebuilds nothing."""
+
+def stated(value: object) -> object:
+    """What the user chose, which is the settings that differ from their defaults.
+
+    This tells whether the user has changed the recipe, whatever keys and defaults a later version brings. It is
+    never a cache key: those hash every resolved value.
+    """
     if isinstance(value, Section):
         settings = ((key, getattr(value, key.name)) for key in _fields(type(value)))
-        return {key.name: without_defaults(setting) for key, setting in settings if setting != key.default}
+        return {key.name: stated(setting) for key, setting in settings if setting != key.default}
     if isinstance(value, dict):
-        return {name: without_defaults(item) for name, item in value.items()}
-    return [without_defaults(item) for item in value] if isinstance(value, tuple) else value
+        return {name: stated(item) for name, item in value.items()}
+    return [stated(item) for item in value] if isinstance(value, tuple) else value
 
 
 _fields = cache(msgspec.structs.fields)
@@ -64,6 +73,7 @@ class SourceSettings(Section, frozen=True):
     fields: Fields | None = None
     split: Literal["group", "file", "line", "blank-line"] = "group"
     requests: Name | None = None
+    columns: tuple[Name, ...] = ()
 
     def __post_init__(self) -> None:
         try:
@@ -102,6 +112,10 @@ class TokenizerSettings(Section, frozen=True):
         if self.eos and not (self.like or self.path):
             raise ValueError("eos applies only with like or path. A tokenizer trained here ends documents with [EOS]")
 
+    def in_effect(self) -> Self:
+        """Without the keys that have no say in what the tokenizer is."""
+        return self.reset("retrain", *(["vocab_size", "sample_bytes"] if self.path else []))
+
 
 class SftSettings(Section, frozen=True):
     template: Literal["chatml", "human-assistant", "tokenizer"] | None = None
@@ -120,10 +134,13 @@ class FilterSettings(Section, frozen=True):
     max_chars: Positive | None = None
     max_repetition: Share | None = None
     function: Name | None = None
+    files: Name | tuple[Name, ...] = ()
 
     def __post_init__(self) -> None:
         if self.function and not re.fullmatch(PLUGIN, self.function):
             raise ValueError('Write function as "my.module:keep"')
+        if self.files and not self.function:
+            raise ValueError("files names what function reads, and no function is set. Set it, or remove files")
 
 
 class Offsets(Section, frozen=True):
@@ -147,6 +164,7 @@ class SpeechSettings(Section, frozen=True):
     max_seconds: Annotated[float, Meta(gt=0, le=86400)] = 60.0
     max_length: Positive = 4096
     workers: Positive | None = None
+    files: Name | tuple[Name, ...] = ()
 
     def __post_init__(self) -> None:
         if self.codec not in ("mfcc", "whisper", "glm-bicodec") and not re.fullmatch(PLUGIN, self.codec):
@@ -155,6 +173,19 @@ class SpeechSettings(Section, frozen=True):
             )
         if self.codebook and self.codec not in ("mfcc", "whisper"):
             raise ValueError("codebook applies only to the fitted codecs, mfcc and whisper")
+        if self.files and ":" not in self.codec:
+            raise ValueError("files applies only to a codec of your own. The built-in ones watch their own files")
+
+    def in_effect(self) -> Self:
+        """Without the keys that have no say in the codes or the sequences."""
+        unused = ["workers", "refit"]
+        if self.codec not in ("mfcc", "whisper") or self.codebook:
+            unused.append("units")
+        if self.codec != "whisper":
+            unused.append("whisper_path")
+        if self.codec != "glm-bicodec":
+            unused += ["glm_path", "bicodec_path"]
+        return self.reset(*unused)
 
 
 class ReadSettings(Section, frozen=True):
@@ -211,8 +242,15 @@ class Recipe(Section, frozen=True):
         if not any(domain.weight for domain in self.domains.values()):
             raise ValueError("No domain has a weight above 0. Declare one that does")
 
-    def shaping_a_release(self) -> "Recipe":
+    def deciding_a_build(self) -> Self:
         """This recipe, without the settings that only say when and where to build and what to keep."""
-        return msgspec.structs.replace(
-            self, schedule=ScheduleSettings(), cluster=ClusterSettings(), store=StoreSettings()
+        return replace(self.reset("schedule", "cluster", "store"), speech=self.speech.reset("workers"))
+
+    def shaping_a_release(self, *, has_speech: bool) -> Self:
+        """Only the settings that can change a release's bytes, and so may change its id."""
+        return replace(
+            self.deciding_a_build().reset("read"),
+            tokenizer=self.tokenizer.in_effect(),
+            dedup=self.dedup if self.dedup.near else DedupSettings(),
+            speech=self.speech.in_effect() if has_speech else SpeechSettings(),
         )

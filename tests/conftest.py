@@ -5,7 +5,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from molecule_assets.cli import main
-from molecule_assets.pipeline import chunks
+from molecule_assets.stages import chunks
 from tests.support import ONE_DOMAIN, Site, sentences, unavailable
 
 os.environ["OMP_NUM_THREADS"] = "1"  # tests run side by side, and torch would give each of them every core

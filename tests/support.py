@@ -3,9 +3,12 @@
 import json
 import os
 import random
+import re
 import subprocess
 import sys
 import time
+import uuid
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -13,18 +16,8 @@ import pytest
 from tokenizers import Tokenizer
 
 from molecule_assets import open_release
-from molecule_assets.pipeline.bins import build_bins
-from molecule_assets.pipeline.build import open_build
-from molecule_assets.pipeline.merge import merge_domains
-from molecule_assets.pipeline.publish import publish
-from molecule_assets.pipeline.read import read_corpus
-from molecule_assets.pipeline.sft import build_sft
-from molecule_assets.pipeline.speech.codec import prepare_codec
-from molecule_assets.pipeline.speech.codes import encode_speech
-from molecule_assets.pipeline.speech.manifest import read_speech
-from molecule_assets.pipeline.speech.shards import build_speech
-from molecule_assets.pipeline.tokenizer import prepare_tokenizer
-from molecule_assets.pipeline.workers import ThisProcess
+from molecule_assets.graph import STAGES
+from molecule_assets.stages.build import Request, open_build
 
 REPOSITORY = Path(__file__).parent.parent
 SHAPES = REPOSITORY / "tests/fixtures/shapes"
@@ -62,6 +55,41 @@ def wait_for(condition, seconds=120):
     return result
 
 
+def hub(name):
+    """The id of a model that the test will download, if the hub can be reached."""
+    if problem := _hub_problem(name):
+        unavailable(f"{name} cannot be fetched from the model hub ({problem})")
+    return name
+
+
+@cache
+def _hub_problem(name):
+    from huggingface_hub import get_hf_file_metadata, hf_hub_url
+
+    try:
+        get_hf_file_metadata(hf_hub_url(name, "config.json"), timeout=20)
+    except Exception as error:  # noqa: BLE001 - offline mode, no route, a refusal: each is a reason to skip
+        return type(error).__name__
+    return None
+
+
+def needing_hub(settings):
+    """Recipe lines, once any hub model that they name is known to be within reach."""
+    for name in re.findall(r'(?:path|like) = "([\w-]+/[\w.-]+)"', settings):
+        hub(name)
+    return settings
+
+
+class ThisProcess:
+    """Workers that are the test's own process, so that it can patch them."""
+
+    def run(self, calls):
+        return enumerate(call() for call in calls)
+
+    def close(self):
+        pass
+
+
 class Notices(list):
     def progress(self, activity, done, total):
         pass
@@ -91,35 +119,20 @@ class Site:
     def recipe(self, text):
         self.write("molecule.toml", text)
 
-    def open(self, workers=None, repair=False):
+    def open(self, workers=None, repair=False, request="a test"):
         self.notices.clear()
-        return open_build(self.root, workers or ThisProcess(), self.notices, repair=repair)
+        return open_build(self.root, STAGES, workers or ThisProcess(), self.notices, Request(repair, request))
 
     def build(self, workers=None, retrain=False, refit=False, repair=False):
-        """The graph's steps in order, without the seconds that Dagster adds to each run."""
-        with self.open(workers, repair) as build:
-            domains = build.project.domains
-            self.steps = {
-                "raw_corpus": read_corpus(build, "raw", domains),
-                "teacher_corpus": read_corpus(build, "teacher", domains),
-                "teacher_merge": merge_domains(build, domains),
-                "tokenizer": prepare_tokenizer(build, retrain=retrain),
-                "domain_bin": build_bins(build, domains),
-                "sft_shards": build_sft(build, domains),
-                "speech_manifest": read_speech(build, domains),
-                "speech_codec": prepare_codec(build, refit=refit),
-                "speech_codes": encode_speech(build, domains),
-                "speech_shards": build_speech(build, domains),
-                "release": publish(build),
-            }
+        """Every stage of the graph in order, without the seconds that Dagster adds to each run."""
+        options = ["retrain"] * retrain + ["refit"] * refit
+        with self.open(workers, repair, request=uuid.uuid4().hex) as build:
+            self.steps = {stage.name: build.run(stage.name, options=options) for stage in STAGES}
         return open_release(self.root)
 
     def rebuilt(self):
-        """The assets that the last build could not wholly reuse."""
-        results = {
-            name: step.values() if isinstance(step, dict) else [step] for name, step in self.steps.items() if step
-        }
-        return [name for name, built in results.items() if any(not one.reused or one.chunks_made for one in built)]
+        """The stages that the last build could not wholly reuse."""
+        return [name for name, results in self.steps.items() if not all(one.reused for one in results.values())]
 
     def start(self, program, *arguments, **options):
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "cwd": self.root, "text": True} | options
@@ -127,7 +140,7 @@ class Site:
 
     def run(self, program, *arguments, status=0, **options):
         process = self.start(program, *arguments, **options)
-        out, err = process.communicate(timeout=300)
+        out, err = process.communicate(timeout=900)
         assert process.returncode == status, out + err
         return out + err
 

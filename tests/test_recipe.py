@@ -4,6 +4,7 @@ import re
 import pytest
 
 from molecule_assets import MoleculeError
+from molecule_assets.engine.inputs import identity_of
 from molecule_assets.recipe import load_project
 from molecule_assets.store.digests import key_of
 
@@ -56,4 +57,4 @@ def test_a_recipe_saved_on_windows_reads_the_same(site, encoding):
 def test_stating_a_default_changes_no_cache_key(site):
     plain = load_project(site.root).recipe
     site.append("molecule.toml", '[tokenizer]\nkind = "byte-bpe"\nvocab_size = 40960\n')
-    assert key_of(pickle.loads(pickle.dumps(load_project(site.root).recipe))) == key_of(plain)
+    assert key_of(identity_of(pickle.loads(pickle.dumps(load_project(site.root).recipe)))) == key_of(identity_of(plain))

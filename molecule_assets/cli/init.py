@@ -4,9 +4,9 @@ import shutil
 from argparse import Namespace
 from pathlib import Path
 
-from molecule_assets.cli.terminal import say
 from molecule_assets.errors import MoleculeError
 from molecule_assets.recipe import RECIPE_FILE, load_project
+from molecule_assets.terminal import say
 
 PACKAGE = Path(__file__).parent.parent
 # A wheel carries the repository's own project as starter/. In a checkout it is the root itself.

@@ -4,15 +4,15 @@ from argparse import Namespace
 from datetime import datetime
 from pathlib import Path
 
-from molecule_assets.cli.terminal import one_line, say, say_json, table
 from molecule_assets.errors import MoleculeError
 from molecule_assets.inspection.diff import Diff, diff_releases
 from molecule_assets.inspection.report import render_report, report_domains
-from molecule_assets.inspection.trace import Loss, Origin, trace_line, trace_offset, trace_positions, trace_row
+from molecule_assets.inspection.trace import Omission, Origin, trace_line, trace_offset, trace_positions, trace_row
 from molecule_assets.release.reader import Release, open_release
 from molecule_assets.store.atomic import replace_file
 from molecule_assets.store.objects import Store
 from molecule_assets.store.releases import current_release, find_release, pinned_releases, publication_times
+from molecule_assets.terminal import one_line, say, say_json, table
 
 MOST_SOURCES = 20
 
@@ -24,18 +24,21 @@ def trace(arguments: Namespace) -> None:
         say_json({"release": release.id, "records": found})
         return
     for one in found:
-        if isinstance(one, Loss):
-            say(f"{one.file}:{one.line} was dropped from {one.domain}'s {one.shard} as {one.reason}: {one.detail}")
+        place = f"{one.file}:{one.line}" + (f", sample {one.sample}," if one.sample else "")
+        if isinstance(one, Omission):
+            say(f"{place} was dropped from {one.domain}'s {one.shard} as {one.reason}: {one.detail}")
         else:
             window = "" if one.position is None else f"window {one.position:,}: "
             say(
-                f"{window}{one.file}:{one.line} is row {one.row:,} of {one.domain}'s {one.split} {one.shard}, "
+                f"{window}{place} is row {one.row:,} of {one.domain}'s {one.split} {one.shard}, "
                 f"tokens {one.start:,} to {one.end - 1:,}"
             )
             say(f"  {one_line(one.text, 160 if len(found) > 2 else 2000)}")
+            for name, value in one.columns.items():
+                say(f"  {name}: {one_line(str(value))}")
 
 
-def _trace(release: Release, given: Namespace) -> list[Origin | Loss]:
+def _trace(release: Release, given: Namespace) -> list[Origin | Omission]:
     def needed(asked: str, name: str) -> object:
         if (value := getattr(given, name)) is None:
             raise MoleculeError(f"--{asked} needs --{name.replace('_', '-')} too.")
@@ -48,15 +51,8 @@ def _trace(release: Release, given: Namespace) -> list[Origin | Loss]:
         needed("offset", "domain")
         return [trace_offset(release, given.domain, given.split, given.offset)]
     if given.step is None:
-        return [
-            trace_row(
-                release,
-                "speech" if given.sft is None else "sft",
-                given.domain,
-                given.split,
-                given.sft or given.speech or 0,
-            )
-        ]
+        kind, row = ("speech", given.speech) if given.sft is None else ("sft", given.sft)
+        return [trace_row(release, kind, given.domain, given.split, row)]
     needed("step", "batch_size")
     needed("step", "seq_len")
     size = given.batch_size * given.world_size
@@ -81,7 +77,10 @@ def diff(arguments: Namespace) -> None:
         _open(arguments.project, arguments.before or _previous(arguments.project, after)) as before,
     ):
         found = diff_releases(before, after, arguments.limit or (1000 if arguments.json else 5))
-    say_json(found) if arguments.json else _say_diff(found)
+    if arguments.json:
+        say_json(found)
+    else:
+        _say_diff(found)
 
 
 def _open(project: str, release: str | None) -> Release:
@@ -127,7 +126,8 @@ def report(arguments: Namespace) -> None:
     with open_release(arguments.project, arguments.release) as release:
         domains = report_domains(release)
         if arguments.json:
-            say_json({"release": release.id, "domains": domains})
+            as_json = [vars(domain) | {"entry": domain.entry.as_written()} for domain in domains]
+            say_json({"release": release.id, "domains": as_json})
         if arguments.out or not arguments.json:
             out = Path(arguments.out or f"report-{release.id}.html").absolute()
             replace_file(out.parent, out, render_report(release, domains).encode())
@@ -151,5 +151,11 @@ def releases(arguments: Namespace) -> None:
                     "pinned": name in pinned_releases(store),
                 }
             )
-    rows = [[*list(row.values())[:4], ", ".join(flag for flag in ("current", "pinned") if row[flag])] for row in listed]
-    say_json(listed) if arguments.json else say(table(["release", "published", "tokens", "tokenizer", ""], rows))
+    if arguments.json:
+        say_json(listed)
+        return
+    rows = []
+    for row in listed:
+        flags = ", ".join(flag for flag in ("current", "pinned") if row[flag])
+        rows.append([row["id"], row["published"], row["tokens"], row["tokenizer"], flags])
+    say(table(["release", "published", "tokens", "tokenizer", ""], rows))

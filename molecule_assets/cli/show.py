@@ -4,9 +4,8 @@ from argparse import Namespace
 from itertools import islice
 
 from molecule_assets.cli.summary import domains_table, files_table, headline, tokenizer_table
-from molecule_assets.cli.terminal import one_line, say, say_json, table
-from molecule_assets.release.manifest import ExampleKind
 from molecule_assets.release.reader import Release, open_release
+from molecule_assets.terminal import one_line, say, say_json, table
 from molecule_assets.tokenizing.display import labelled_runs
 from molecule_assets.tokenizing.encoder import load_encoder
 
@@ -48,7 +47,7 @@ def _show_domain(release: Release, arguments: Namespace) -> None:
     encoder = load_encoder(release.tokenizer_path, fast=False)
     documents = [
         {
-            "file": chunks[where["chunk"]][0],
+            "file": chunks[where["chunk"]].file,
             "line": int(where["line"]),
             "tokens": len(shard[n]),
             "text": encoder.decode(shard[n]),
@@ -73,19 +72,13 @@ def _show_domain(release: Release, arguments: Namespace) -> None:
         say(f"  {one_line(str(document['text']), SHOWN_CHARACTERS)}")
 
 
-def _show_examples(release: Release, kind: ExampleKind, arguments: Namespace) -> None:
+def _show_examples(release: Release, kind: str, arguments: Namespace) -> None:
     examples = []
     for domain in [arguments.domain] if arguments.domain else release.domains:
         chunks = release.chunks(domain, kind)
         for number, where in enumerate(release.shard(kind, domain, arguments.split).index[: arguments.limit]):
-            examples.append(
-                (
-                    domain,
-                    chunks[where["chunk"]][0],
-                    int(where["line"]),
-                    labelled_runs(release, kind, domain, arguments.split, number),
-                )
-            )
+            runs = labelled_runs(release, kind, domain, arguments.split, number)
+            examples.append((domain, chunks[where["chunk"]].file, int(where["line"]), runs))
     if arguments.json:
         say_json([dict(zip(("domain", "file", "line", "runs"), example, strict=True)) for example in examples])
         return

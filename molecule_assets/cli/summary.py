@@ -2,24 +2,26 @@
 
 from collections.abc import Sequence
 
-from molecule_assets.cli.terminal import counts, table
 from molecule_assets.release.manifest import SourceEntry
 from molecule_assets.release.reader import Release
 from molecule_assets.sources.layout import describe_format
+from molecule_assets.terminal import counts, table
 
 MOST_FILES = 12
 
 
 def domains_table(release: Release) -> str:
     entries = release.contents.domains
+    kinds = release.contents.example_kinds
     numbers = [
-        [d.read, d.kept, d.read - d.kept, d.tokens, d.val_tokens, d.sft.kept, d.speech.kept] for d in entries.values()
+        [d.read, d.kept, d.read - d.kept, d.tokens, d.val_tokens, *(d.ledger(kind).kept for kind in kinds)]
+        for d in entries.values()
     ]
     rows: list[list[object]] = [
         [name, *own, counts(d.dropped)] for (name, d), own in zip(entries.items(), numbers, strict=True)
     ]
     rows.append(["total", *map(sum, zip(*numbers, strict=True)), ""])
-    return table(["domain", "read", "kept", "dropped", "tokens", "val tokens", "sft", "speech", "why dropped"], rows)
+    return table(["domain", "read", "kept", "dropped", "tokens", "val tokens", *kinds, "why dropped"], rows)
 
 
 def files_table(sources: Sequence[SourceEntry]) -> str:

@@ -10,12 +10,12 @@ import urllib.request
 from argparse import Namespace
 from contextlib import suppress
 
-from molecule_assets.cli.terminal import say
 from molecule_assets.defs import project_definitions
 from molecule_assets.defs.instance import open_instance
 from molecule_assets.errors import MoleculeError
 from molecule_assets.recipe import Project, load_project
 from molecule_assets.store.objects import Store
+from molecule_assets.terminal import say
 
 HOST = "127.0.0.1"
 WATCH_SECONDS = 2

@@ -1,11 +1,11 @@
-"""The Dagster side: assets, checks, the sensor and the schedule. Each asset calls one pipeline function."""
+"""The Dagster side: assets, checks, the sensor and the schedule. The assets follow from graph.py."""
 
 import dagster as dg
 
 from molecule_assets.defs.assets import project_assets
 from molecule_assets.defs.automation import JOB_NAME, nightly_schedule, sources_sensor
 from molecule_assets.defs.resource import build_resource
-from molecule_assets.pipeline.build import Reporter
+from molecule_assets.engine.runner import Reporter
 from molecule_assets.recipe import Project
 
 

@@ -6,11 +6,10 @@ from functools import cache
 
 import dagster as dg
 import msgspec
-from dagster._utils.schedules import is_valid_cron_string
 
 from molecule_assets.errors import MoleculeError
-from molecule_assets.pipeline.changes import find_changes
 from molecule_assets.recipe import Project, load_project
+from molecule_assets.stages.changes import find_changes
 from molecule_assets.store.lock import current_writer
 from molecule_assets.store.objects import Store
 from molecule_assets.store.releases import current_release
@@ -96,24 +95,24 @@ def sources_sensor(loaded: Project) -> dg.SensorDefinition:
 
 def nightly_schedule(project: Project) -> dg.ScheduleDefinition:
     settings = project.recipe.schedule
-    if not is_valid_cron_string(settings.cron):
-        raise MoleculeError(
-            f'molecule.toml: schedule.cron: "{settings.cron}" is not a cron line. Use five fields, such as "0 2 * * *".'
-        )
-
-    @dg.schedule(
+    schedule = dg.schedule(
         settings.cron,
         job_name=JOB_NAME,
         execution_timezone=settings.timezone,
         default_status=dg.DefaultScheduleStatus.RUNNING,
         description="Rehashes every source, rebuilds what changed or was damaged, and verifies the release.",
     )
-    def nightly() -> dg.RunRequest:
-        return dg.RunRequest(
-            tags=every_domain(project), run_config={"resources": {"build": {"config": {"repair": True}}}}
-        )
 
-    return nightly
+    def nightly() -> dg.RunRequest:
+        repair = {"resources": {"build": {"config": {"repair": True}}}}
+        return dg.RunRequest(tags=every_domain(project), run_config=repair)
+
+    try:
+        return schedule(nightly)
+    except dg.DagsterInvalidDefinitionError:
+        raise MoleculeError(
+            f'molecule.toml: schedule.cron: "{settings.cron}" is not a cron line. Use five fields, such as "0 2 * * *".'
+        ) from None
 
 
 def _active_run(instance: dg.DagsterInstance) -> str | None:

@@ -1,44 +1,31 @@
-"""The pipeline's checks as asset checks. Each covers a run's domains, since partitioned checks fail in range runs."""
+"""A stage's checks as asset checks. Each covers a run's domains, since partitioned checks fail in range runs."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import dagster as dg
 
-from molecule_assets.pipeline.build import Build
-from molecule_assets.pipeline.checks import CHECKS, check_domains, check_examples
-
-EXAMPLE_ASSETS = ("sft_shards", "speech_shards")
-EXAMPLES_CHECK = "examples_are_sound"
+from molecule_assets.stages.build import Build
+from molecule_assets.stages.stage import Stage
 
 
-def check_specs(asset: str) -> list[dg.AssetCheckSpec]:
-    if asset in EXAMPLE_ASSETS:
-        description = "Sizes agree with the index, ids are in range, and every example has a label."
-        return [dg.AssetCheckSpec(EXAMPLES_CHECK, asset=asset, description=description, blocking=True)]
-    checks = CHECKS if asset == "domain_bin" else {}
+def check_specs(stage: Stage[Any]) -> list[dg.AssetCheckSpec]:
     return [
-        dg.AssetCheckSpec(name, asset=asset, description=c.description, blocking=c.blocking)
-        for name, c in checks.items()
+        dg.AssetCheckSpec(check.name, asset=stage.name, description=check.description, blocking=check.blocking)
+        for check in stage.checks
     ]
 
 
-def check_results(asset: str, build: Build, domains: Sequence[str]) -> list[dg.AssetCheckResult]:
-    if asset in EXAMPLE_ASSETS:
-        return [_result(EXAMPLES_CHECK, check_examples(build, asset, domains), blocking=True)]
-    if asset != "domain_bin":
-        return []
-    findings = check_domains(build, domains)
-    return [
-        _result(name, {d: findings[d][name] for d in domains}, blocking=check.blocking)
-        for name, check in CHECKS.items()
-    ]
-
-
-def _result(name: str, found: dict[str, list[str]], *, blocking: bool) -> dg.AssetCheckResult:
-    problems = [f"{domain}: {problem}" for domain, own in found.items() for problem in own]
-    return dg.AssetCheckResult(
-        check_name=name,
-        passed=not problems,
-        severity=dg.AssetCheckSeverity.ERROR if blocking else dg.AssetCheckSeverity.WARN,
-        metadata={"domains": ", ".join(found), "problems": "\n".join(problems) or "none"},
-    )
+def check_results(stage: Stage[Any], build: Build, domains: Sequence[str]) -> list[dg.AssetCheckResult]:
+    findings, results = stage.check(build, domains), []
+    for check in stage.checks:
+        problems = [f"{domain}: {problem}" for domain, found in findings.items() for problem in found[check.name]]
+        results.append(
+            dg.AssetCheckResult(
+                check_name=check.name,
+                passed=not problems,
+                severity=dg.AssetCheckSeverity.ERROR if check.blocking else dg.AssetCheckSeverity.WARN,
+                metadata={"domains": ", ".join(findings), "problems": "\n".join(problems) or "none"},
+            )
+        )
+    return results

@@ -8,20 +8,18 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import dagster as dg
-from dagster._core.instance.ref import InstanceRef
 
+from molecule_assets.defs.dagster_private import NO_COMPUTE_LOGS, KeptOpenEventLog
 from molecule_assets.store.atomic import replace_file
 from molecule_assets.store.objects import Store
 
 KEEP_RUNS = 1000
-INSTANCE_SETTINGS = """\
+INSTANCE_SETTINGS = f"""\
 telemetry:
   enabled: false
 nux:
   enabled: false
-compute_logs:  # steps print nothing, and capturing it starts four processes a run
-  module: dagster._core.storage.noop_compute_log_manager
-  class: NoOpComputeLogManager
+{NO_COMPUTE_LOGS}
 retention:
   sensor:
     purge_after_days: 7
@@ -43,11 +41,11 @@ def open_instance(store: Store) -> dg.DagsterInstance:
         if not (home / "dagster.yaml").exists():
             replace_file(home, home / "dagster.yaml", INSTANCE_SETTINGS.encode())
         event_log = {
-            "module": "molecule_assets.defs.event_log",
-            "class": "KeptOpenEventLog",
+            "module": KeptOpenEventLog.__module__,
+            "class": KeptOpenEventLog.__name__,
             "config": {"base_dir": f"{home}/history/runs/"},
         }
-        return dg.DagsterInstance.from_ref(InstanceRef.from_dir(str(home), overrides={"event_log_storage": event_log}))
+        return dg.DagsterInstance.local_temp(str(home), overrides={"event_log_storage": event_log})
 
 
 @contextmanager

@@ -9,10 +9,12 @@ from pathlib import Path
 import dagster as dg
 
 from molecule_assets.defs.instance import close_abandoned_runs, prune_runs
+from molecule_assets.engine.runner import Reporter
+from molecule_assets.engine.workers import LocalWorkers, Workers
 from molecule_assets.errors import MoleculeError, describe_os_error
-from molecule_assets.pipeline.build import Build, Reporter, open_build
-from molecule_assets.pipeline.workers import LocalWorkers, Workers
+from molecule_assets.graph import STAGES
 from molecule_assets.recipe import load_project
+from molecule_assets.stages.build import Build, Request, open_build
 from molecule_assets.store.objects import Store
 
 PROGRESS_EVERY_SECONDS = 10
@@ -61,11 +63,10 @@ def build_resource(root: Path, reporter: Reporter | None) -> dg.ResourceDefiniti
         options, run_id = context.resource_config, context.run.run_id
         with ExitStack() as stack:
             with plain_failures():
-                workers, told = (
-                    _workers(root, options["workers"], options["scheduler"]),
-                    reporter or LogReporter(context.log),
-                )
-                opened = stack.enter_context(open_build(root, workers, told, f"run {run_id}", repair=options["repair"]))
+                workers = _workers(root, options["workers"], options["scheduler"])
+                request = Request(options["repair"], _request_id(context.instance, context.run))
+                told = reporter or LogReporter(context.log)
+                opened = stack.enter_context(open_build(root, STAGES, workers, told, request, f"run {run_id}"))
                 stack.enter_context(close_abandoned_runs(context.instance, opened.store, run_id))
                 prune_runs(context.instance, opened.store)
             yield opened
@@ -73,12 +74,21 @@ def build_resource(root: Path, reporter: Reporter | None) -> dg.ResourceDefiniti
     return build
 
 
+def _request_id(instance: dg.DagsterInstance, run: dg.DagsterRun) -> str:
+    """A backfill's id, or that of a run and its re-executions. Empty if they stop short of the release."""
+    request, selection = run.root_run_id or run.run_id, run.asset_selection
+    if backfill_id := run.tags.get("dagster/backfill"):
+        backfill = instance.get_backfill(backfill_id)
+        request, selection = backfill_id, set(backfill.asset_selection or ()) if backfill else None
+    return request if not selection or dg.AssetKey("release") in selection else ""
+
+
 def _workers(root: Path, count: int | None, scheduler: str | None) -> Workers:
     """Asking for a number of workers overrules the recipe's cluster."""
     if count is not None and count < 1:
         raise MoleculeError("workers must be at least 1.")
     if address := scheduler or (None if count else load_project(root).recipe.cluster.scheduler):
-        from molecule_assets.pipeline.cluster import ClusterWorkers
+        from molecule_assets.engine.cluster import ClusterWorkers
 
         return ClusterWorkers(address, Store.of(root))
     return LocalWorkers(count)

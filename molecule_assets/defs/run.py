@@ -1,39 +1,45 @@
 """Materialize the whole graph in this process, as `molecule-assets build` does."""
 
+import warnings
+from collections.abc import Mapping
+
 import dagster as dg
 from sqlalchemy.exc import DatabaseError
 
 from molecule_assets.defs import project_definitions
 from molecule_assets.defs.automation import JOB_NAME, every_domain
 from molecule_assets.defs.instance import open_instance
+from molecule_assets.engine.runner import Reporter
 from molecule_assets.errors import MoleculeError
-from molecule_assets.pipeline.build import Reporter
+from molecule_assets.graph import STAGES
 from molecule_assets.recipe import Project
 from molecule_assets.sources.discover import discover
 from molecule_assets.store.objects import Store
 
+# Inside a notebook's event loop Dagster cannot run its own, which it does not need, and leaves this behind.
+warnings.filterwarnings("ignore", "coroutine 'BaseEventLoop.shutdown_asyncgens' was never awaited", RuntimeWarning)
 INTERRUPTS = {"DagsterExecutionInterruptedError", "KeyboardInterrupt"}
 
 
 def materialize_everything(
     project: Project,
     reporter: Reporter,
+    options: Mapping[str, bool],
     *,
     workers: int | None,
     scheduler: str | None,
-    retrain: bool,
-    refit: bool,
     repair: bool,
 ) -> str:
-    """Returns the release's id."""
-    job = project_definitions(project, reporter).resolve_job_def(JOB_NAME)
-    store, steps = Store.of(project.root), {"tokenizer": {"config": {"retrain": retrain}}}
-    if discover(project, ["speech"]).every():
-        steps["speech_codec"] = {"config": {"refit": refit}}
-    else:  # even a step with nothing to do costs Dagster a tenth of a second
-        job = job.get_subset(
-            asset_selection={key for key in job.asset_layer.selected_asset_keys if not key.path[0].startswith("speech")}
-        )
+    """Run every asset for every domain, with the stages' `options` by name. Returns the release's id."""
+    job, store = project_definitions(project, reporter).resolve_job_def(JOB_NAME), Store.of(project.root)
+    # Even a step with nothing to do costs Dagster a tenth of a second.
+    optional = {stage.only_with for stage in STAGES if stage.only_with}
+    absent = {kind for kind in optional if not discover(project, [kind]).every()}
+    stages = [stage for stage in STAGES if stage.part_of is None and stage.only_with not in absent]
+    steps = {
+        stage.name: {"config": {stage.option.name: options[stage.option.name]}} for stage in stages if stage.option
+    }
+    selection = [dg.AssetKey(stage.name) for stage in stages] if absent else None
     config = {
         "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
         "resources": {"build": {"config": {"workers": workers, "scheduler": scheduler, "repair": repair}}},
@@ -41,7 +47,9 @@ def materialize_everything(
     }
     try:
         with open_instance(store) as instance:
-            result = job.execute_in_process(config, instance, tags=every_domain(project), raise_on_error=False)
+            result = job.execute_in_process(
+                config, instance, raise_on_error=False, asset_selection=selection, tags=every_domain(project)
+            )
     except DatabaseError as error:
         raise MoleculeError(
             f"Dagster's run history cannot be written ({error.orig}). The current release is whole. "

@@ -5,18 +5,19 @@ from collections.abc import Callable
 from pathlib import Path
 
 from molecule_assets.errors import MoleculeError
-from molecule_assets.exports.job import Job
 from molecule_assets.exports.megatron import write_megatron
 from molecule_assets.exports.nanogpt import write_nanogpt
 from molecule_assets.exports.nanotron import write_nanotron
+from molecule_assets.exports.request import ExportRequest
 from molecule_assets.exports.tables import write_datasets, write_parquet
 from molecule_assets.mixing.weights import Weights
 from molecule_assets.release.manifest import TOKENIZER_FOLDER
 from molecule_assets.release.reader import Release
 from molecule_assets.release.verify import require_whole
 from molecule_assets.store.atomic import drafting, move
+from molecule_assets.store.releases import store_holding
 
-EXPORTS: dict[str, Callable[[Job], None]] = {
+EXPORTS: dict[str, Callable[[ExportRequest], None]] = {
     "nanogpt": write_nanogpt,
     "megatron": write_megatron,
     "nanotron": write_nanotron,
@@ -41,8 +42,8 @@ def export(
     _require_place(release, out, overwrite)
     require_whole(release)
     with drafting(out.parent, f".{out.name}.unfinished-") as draft:
-        job = Job(release, draft, out, release.weights if weights is None else weights, tokens)
-        EXPORTS[name](job)
+        request = ExportRequest(release, draft, out, release.weights if weights is None else weights, tokens)
+        EXPORTS[name](request)
         for file in release.contents.files:
             if file.startswith(f"{TOKENIZER_FOLDER}/"):
                 draft.copy(file, release.path / file)
@@ -57,12 +58,13 @@ def export(
                 if not out.exists() and (replaced.path / "old").exists():
                     move(replaced.path / "old", out)
                 raise
-    return job.notes
+    return request.notes
 
 
 def _require_place(release: Release, out: Path, overwrite: bool) -> None:
-    home = release.path.parents[1] if release.path.parent.name == "releases" else release.path
-    if out.is_relative_to(home) or home.is_relative_to(out) or out.is_relative_to(home.parent / "data"):
+    store = store_holding(release.path)
+    places = [store.root, store.root.parent / "data"] if store else [release.path]
+    if any(out.is_relative_to(place) or place.is_relative_to(out) for place in places):
         raise MoleculeError(f"{out}: overlaps the project's data or its store. Give --out a folder of its own.")
     if out.exists() and not out.is_dir():
         raise MoleculeError(f"{out}: is a file. Give --out a folder.")

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from molecule_assets.errors import MoleculeError
-from molecule_assets.exports.job import Job
+from molecule_assets.exports.request import ExportRequest
 from molecule_assets.mixing.windows import repetition_warnings
 from molecule_assets.release.manifest import SPLITS
 from molecule_assets.release.shard import Shard
@@ -19,25 +19,25 @@ from molecule_assets.release.shard import Shard
 STRETCH_TOKENS = 1 << 21
 
 
-def write_nanogpt(job: Job) -> None:
-    if not job.fits_16_bits:
+def write_nanogpt(request: ExportRequest) -> None:
+    if not request.fits_16_bits:
         raise MoleculeError(
-            f"nanogpt holds 16-bit ids, and this tokenizer's go up to {job.release.vocab_size - 1:,}. "
+            f"nanogpt holds 16-bit ids, and this tokenizer's go up to {request.release.vocab_size - 1:,}. "
             "Use --format megatron or nanotron, or a vocabulary of at most 65,536."
         )
     for split in SPLITS:
-        shares = job.shares(split)
-        shards = {domain: job.release.documents(domain, split) for domain in shares}
+        shares = request.shares(split)
+        shards = {domain: request.release.documents(domain, split) for domain in shares}
         total = max((shards[domain].token_count / share for domain, share in shares.items()), default=0)
         if split == "train":
-            total = job.tokens or total
-            job.notes.extend(
+            total = request.tokens or total
+            request.notes.extend(
                 repetition_warnings({d: total * share / shards[d].token_count for d, share in shares.items()})
             )
-        with job.draft.open(f"{split}.bin") as file:
+        with request.draft.open(f"{split}.bin") as file:
             for stretch in _interleave([(shards[domain], share) for domain, share in shares.items()], total):
                 file.write(stretch)
-    job.draft.write("meta.pkl", pickle.dumps({"vocab_size": job.release.vocab_size}, protocol=4))
+    request.draft.write("meta.pkl", pickle.dumps({"vocab_size": request.release.vocab_size}, protocol=4))
 
 
 def _interleave(domains: list[tuple[Shard, float]], total: float) -> Iterator[np.ndarray]:

@@ -7,37 +7,40 @@ import numpy as np
 import pyarrow as pa
 
 from molecule_assets.records import Conversation, text_of
-from molecule_assets.release.manifest import EXAMPLE_KINDS, Split
-from molecule_assets.release.reader import Release
+from molecule_assets.release.manifest import BIN, MASK, Split
+from molecule_assets.release.reader import Release, ReleasedChunk
 from molecule_assets.release.shard import IGNORE, Shard
 
-TABLES = ("tokens", "text", *EXAMPLE_KINDS)
 MESSAGES = pa.list_(pa.struct([("role", pa.string()), ("content", pa.string()), ("train", pa.bool_())]))
+
+
+def table_names(release: Release) -> list[str]:
+    """The bins as ids and as text, and then each kind of example."""
+    return ["tokens", "text", *release.contents.example_kinds]
 
 
 def batches(release: Release, table: str, split: Split) -> Iterator[pa.RecordBatch]:
     """One batch for each chunk, so memory does not grow with the release."""
+    kind = table if table in release.contents.example_kinds else BIN
+    has_labels = MASK in release.contents.shards[kind].columns
     for domain in release.domains:
-        kind = next((kind for kind in EXAMPLE_KINDS if kind == table), None)
         shard = release.shard(kind, domain, split)
         chunks = release.chunks(domain, kind)
         cuts = np.flatnonzero(np.diff(shard.index["chunk"].astype(np.int64), prepend=-1, append=-1))
         for first, last in pairwise(cuts.tolist()):
             index = shard.index[first:last]
-            file, digest = chunks[index["chunk"][0]]
+            chunk = chunks[index["chunk"][0]]
             where = {
                 "domain": [domain] * len(index),
-                "file": [file] * len(index),
+                "file": [chunk.file] * len(index),
                 "line": index["line"].astype(np.int64),
             }
-            columns = (
-                _texts(release, digest, index) if table == "text" else _tokens(shard, first, last, kind is not None)
-            )
+            columns = _texts(release, chunk, index) if table == "text" else _tokens(shard, first, last, has_labels)
             yield pa.record_batch(columns | where)
 
 
-def _texts(release: Release, digest: str, index: np.ndarray) -> dict[str, pa.Array]:
-    records = list(map(release.records(digest).__getitem__, index["row"].tolist()))
+def _texts(release: Release, chunk: ReleasedChunk, index: np.ndarray) -> dict[str, pa.Array]:
+    records = list(map(release.records(chunk).__getitem__, index["row"].tolist()))
     talks = [record if isinstance(record, Conversation) else None for record in records]
     messages = [
         talk and [(turn.role, turn.text, turn.train and turn.role == "assistant") for turn in talk.turns]

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 import pyarrow as pa
 from pyarrow.parquet import ParquetWriter
 
-from molecule_assets.exports.job import Job
-from molecule_assets.exports.rows import TABLES, batches
+from molecule_assets.exports.request import ExportRequest
+from molecule_assets.exports.rows import batches, table_names
 from molecule_assets.release.manifest import SPLITS, Split
 from molecule_assets.store.digests import key_of
 
@@ -15,27 +15,29 @@ SPLIT_NAMES: dict[Split, str] = {"train": "train", "val": "validation"}
 ARROW_FILE = "data-00000-of-00001.arrow"
 
 
-def write_parquet(job: Job) -> None:
+def write_parquet(request: ExportRequest) -> None:
     """The README's front matter makes each table a configuration: `load_dataset(folder, "text")`."""
     configs: list[dict[str, object]] = []
-    for table in TABLES:
+    for table in table_names(request.release):
         files = [
             {"split": name, "path": path}
             for split, name in SPLIT_NAMES.items()
-            if _write(job, path := f"{table}/{name}.parquet", batches(job.release, table, split), ParquetWriter)
+            if _write(request, path := f"{table}/{name}.parquet", batches(request.release, table, split), ParquetWriter)
         ]
         if files:
             configs.append({"config_name": table, "data_files": files, "default": not configs})
-    job.draft.write("README.md", f"---\nconfigs: {json.dumps(configs)}\n---\n\nRelease {job.release.id}.\n".encode())
+    request.draft.write(
+        "README.md", f"---\nconfigs: {json.dumps(configs)}\n---\n\nRelease {request.release.id}.\n".encode()
+    )
 
 
-def write_datasets(job: Job) -> None:
+def write_datasets(request: ExportRequest) -> None:
     """One DatasetDict of tokenized rows: train and validation, then sft_train and so on."""
     names = []
-    for table in TABLES:
+    for table in table_names(request.release):
         for split in SPLITS if table != "text" else ():
             name = f"{table}_{SPLIT_NAMES[split]}".removeprefix("tokens_")
-            if _write(job, f"{name}/{ARROW_FILE}", batches(job.release, table, split), pa.ipc.new_stream):
+            if _write(request, f"{name}/{ARROW_FILE}", batches(request.release, table, split), pa.ipc.new_stream):
                 formatting: dict[str, object] = {
                     "_format_columns": None,
                     "_format_kwargs": {},
@@ -44,20 +46,22 @@ def write_datasets(job: Job) -> None:
                 }
                 state = {
                     "_data_files": [{"filename": ARROW_FILE}],
-                    "_fingerprint": key_of(job.release.id, name),
+                    "_fingerprint": key_of(request.release.id, name),
                     "_split": name,
                 }
-                job.draft.write(f"{name}/state.json", json.dumps(state | formatting).encode())
-                job.draft.write(f"{name}/dataset_info.json", b"{}")
+                request.draft.write(f"{name}/state.json", json.dumps(state | formatting).encode())
+                request.draft.write(f"{name}/dataset_info.json", b"{}")
                 names.append(name)
-    job.draft.write("dataset_dict.json", json.dumps({"splits": names}).encode())
+    request.draft.write("dataset_dict.json", json.dumps({"splits": names}).encode())
 
 
-def _write(job: Job, name: str, rows: Iterator[pa.RecordBatch], open_writer: Callable[..., ParquetWriter]) -> bool:
+def _write(
+    request: ExportRequest, name: str, rows: Iterator[pa.RecordBatch], open_writer: Callable[..., ParquetWriter]
+) -> bool:
     """`datasets` refuses an empty split, so none is written."""
     if (first := next(rows, None)) is None:
         return False
-    with job.draft.open(name) as file, open_writer(pa.PythonFile(file, "w"), first.schema) as writer:
+    with request.draft.open(name) as file, open_writer(pa.PythonFile(file, "w"), first.schema) as writer:
         writer.write_batch(first)
         for batch in rows:
             writer.write_batch(batch)

@@ -6,10 +6,10 @@ from itertools import islice
 import numpy as np
 
 from molecule_assets.inspection.trace import Origin, origin_of
-from molecule_assets.release.manifest import SPLITS, DomainEntry, ExampleKind
+from molecule_assets.release.manifest import BIN, SPLITS, DomainEntry
 from molecule_assets.release.reader import Release
 
-KINDS: tuple[ExampleKind | None, ...] = (None, "speech")  # SFT examples are records of the bins
+KINDS = (BIN, "speech")  # those that hold each record once; the other kinds' examples are records of the bins
 
 
 @dataclass(frozen=True)

@@ -10,12 +10,11 @@ import numpy as np
 from molecule_assets.errors import printable
 from molecule_assets.inspection.trace import origin_of
 from molecule_assets.release.ledger import DroppedRecord
-from molecule_assets.release.manifest import EXAMPLE_KINDS, DomainEntry, ExampleKind, Manifest
+from molecule_assets.release.manifest import BIN, DomainEntry, Manifest
 from molecule_assets.release.reader import Release
 from molecule_assets.tokenizing.display import labelled_runs
 
 DROP_EXAMPLES, SAMPLES, SAMPLE_CHARACTERS = 3, 2, 700
-SHARD_KINDS: tuple[ExampleKind | None, ...] = (None, *EXAMPLE_KINDS)
 
 
 @dataclass(frozen=True)
@@ -83,23 +82,23 @@ def _lengths(release: Release, domain: str) -> dict[int, int]:
 
 def _drops(release: Release, domain: str) -> list[DropGroup]:
     groups = []
-    for kind in SHARD_KINDS:
+    for kind in release.contents.shards:
         examples: dict[str, list[DroppedRecord]] = defaultdict(list)
         for drop in release.dropped(domain, kind):
             if len(examples[drop.reason]) < DROP_EXAMPLES:
                 examples[drop.reason].append(drop)
         counts = release.domain(domain).ledger(kind).dropped
-        groups += [DropGroup(kind or "bin", reason, count, examples[reason]) for reason, count in counts.items()]
+        groups += [DropGroup(kind, reason, count, examples[reason]) for reason, count in counts.items()]
     return sorted(groups, key=lambda group: -group.count)
 
 
 def _samples(release: Release, domain: str) -> list[Sample]:
     samples = []
-    for kind in SHARD_KINDS:
+    for kind in release.contents.shards:
         count = len(release.shard(kind, domain, "train"))
         for row in np.linspace(0, count - 1, min(count, SAMPLES), dtype=int).tolist():
             origin = origin_of(release, kind, domain, "train", row)
-            runs = labelled_runs(release, kind, domain, "train", row) if kind else [(origin.text, False)]
+            runs = [(origin.text, False)] if kind == BIN else labelled_runs(release, kind, domain, "train", row)
             cut = [
                 (text[:SAMPLE_CHARACTERS] + "…" * (len(text) > SAMPLE_CHARACTERS), labelled) for text, labelled in runs
             ]

@@ -2,15 +2,16 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from molecule_assets.columns import Value
 from molecule_assets.errors import MoleculeError, did_you_mean
 from molecule_assets.mixing.weights import Weights
 from molecule_assets.mixing.windows import window_stream
 from molecule_assets.records import Record, Utterance, text_of
-from molecule_assets.release.manifest import SPLITS, ExampleKind, SourceEntry, Split
+from molecule_assets.release.manifest import BIN, SPLITS, SourceEntry, Split
 from molecule_assets.release.reader import Release
 
 LINE_SPANNING = ("text", "document", "csv", "tsv")
@@ -24,22 +25,27 @@ class Origin:
     line: int
     text: str
     domain: str
-    shard: str  # bin, sft or speech
+    shard: str  # its kind, such as bin or sft
     split: Split
     row: int
     start: int
     end: int
     position: int | None = None  # in the training stream; `start` and `end` are then those of its part in that window
+    sample: int = 0
+    columns: dict[str, Value] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
-class Loss:
+class Omission:
+    """A record that one kind of shard left out."""
+
     file: str
     line: int
     domain: str
     shard: str
     reason: str
     detail: str
+    sample: int = 0
 
 
 def describe(record: Record) -> str:
@@ -49,12 +55,13 @@ def describe(record: Record) -> str:
     return text_of(record)
 
 
-def origin_of(release: Release, kind: ExampleKind | None, domain: str, split: Split, row: int) -> Origin:
+def origin_of(release: Release, kind: str, domain: str, split: Split, row: int) -> Origin:
     shard = release.shard(kind, domain, split)
     where, span = shard.index[row], shard.span(row)
-    file, digest = release.chunks(domain, kind)[where["chunk"]]
-    text = describe(release.records(digest)[where["row"]])
-    return Origin(file, int(where["line"]), text, domain, kind or "bin", split, row, span.start, span.stop)
+    chunk, place = release.chunks(domain, kind)[where["chunk"]], int(where["row"])
+    text, columns = describe(release.records(chunk)[place]), release.columns(chunk)
+    origin = Origin(chunk.file, int(where["line"]), text, domain, kind, split, row, span.start, span.stop)
+    return replace(origin, sample=columns.sample(place), columns=columns.of(place))
 
 
 def trace_offset(release: Release, domain: str, split: Split, offset: int) -> Origin:
@@ -63,10 +70,10 @@ def trace_offset(release: Release, domain: str, split: Split, offset: int) -> Or
         raise MoleculeError(
             f"{shard.file('bin').name} has {shard.token_count:,} tokens, so no offset {offset:,}. Offsets count from 0."
         )
-    return origin_of(release, None, domain, split, bisect_right(shard.index["end"], offset))
+    return origin_of(release, BIN, domain, split, bisect_right(shard.index["end"], offset))
 
 
-def trace_row(release: Release, kind: ExampleKind, domain: str | None, split: Split, row: int) -> Origin:
+def trace_row(release: Release, kind: str, domain: str | None, split: Split, row: int) -> Origin:
     """Without a domain, rows count through all of them, as in an unshuffled SFTDataset or SpeechDataset."""
     passed = 0
     for name in [domain] if domain else release.domains:
@@ -96,15 +103,11 @@ def trace_positions(
             at = origin.end
 
 
-def trace_line(release: Release, file: str, line: int) -> list[Origin | Loss]:
+def trace_line(release: Release, file: str, line: int) -> list[Origin | Omission]:
     """Every shard that holds the record on this line, and every ledger that lists it."""
     sources = release.sources()
     names = sorted({source.file for _, source in sources})
-    matches = (
-        [file]
-        if file in names
-        else [name for name in names if f"/{name}".endswith(f"/{file}") or file.endswith(f"/{name}")]
-    )
+    matches = [file] if file in names else [name for name in names if _one_ends_the_other(name, file)]
     if len(matches) != 1:
         raise MoleculeError(
             f'Release {release.id} read no single file "{file}". {did_you_mean(file, (matches or names)[:50])}'
@@ -120,20 +123,33 @@ def trace_line(release: Release, file: str, line: int) -> list[Origin | Loss]:
     return found
 
 
-def _fates(release: Release, domain: str, source: SourceEntry, line: int) -> list[Origin | Loss]:
-    kinds: list[ExampleKind | None] = ["speech"] if source.kind == "speech" else [None, "sft"]
-    own = [number for number, (file, _) in enumerate(release.chunks(domain, kinds[0])) if file == source.file]
-    fates: list[Origin | Loss] = []  # in each shard and ledger, the last record that starts on or before the line
-    for kind in kinds:
-        for split in SPLITS:
-            index = release.shard(kind, domain, split).index
-            rows = np.flatnonzero(np.isin(index["chunk"], own) & (index["line"] <= line))
-            fates += [origin_of(release, kind, domain, split, int(row)) for row in rows[-1:]]
-        drops = (drop for drop in release.dropped(domain, kind) if drop.file == source.file and drop.line <= line)
-        if drop := max(drops, key=lambda drop: drop.line, default=None):
-            fates.append(Loss(drop.file, drop.line, domain, kind or "bin", drop.reason, drop.detail))
+def _one_ends_the_other(name: str, given: str) -> bool:
+    return f"/{name}".endswith(f"/{given}") or given.endswith(f"/{name}")
+
+
+def _fates(release: Release, domain: str, source: SourceEntry, line: int) -> list[Origin | Omission]:
+    """What each shard and ledger made of the records that start on this line, or of the one that spans it."""
+    kinds = [kind for kind in release.contents.shards if source in release.sources_of(domain, kind)]
+    fates = [fate for kind in kinds for fate in _last_starting_by(release, domain, kind, source.file, line)]
     start = max((fate.line for fate in fates), default=0)
     fates = [fate for fate in fates if fate.line == start]
+    if source.format not in LINE_SPANNING:
+        return fates if line == start else []
     # The ledger does not say how long a dropped record was, so any later line may be part of it.
     reach = max((fate.text.count("\n") if isinstance(fate, Origin) else line for fate in fates), default=0)
-    return fates if line <= start + (reach if source.format in LINE_SPANNING else 0) else []
+    return fates if line <= start + reach else []
+
+
+def _last_starting_by(release: Release, domain: str, kind: str, file: str, line: int) -> Iterator[Origin | Omission]:
+    """In each split and in the ledger, the file's records with the last first line that is not after `line`."""
+    own_chunks = [number for number, chunk in enumerate(release.chunks(domain, kind)) if chunk.file == file]
+    for split in SPLITS:
+        index = release.shard(kind, domain, split).index
+        rows = np.flatnonzero(np.isin(index["chunk"], own_chunks) & (index["line"] <= line))
+        for row in rows[index["line"][rows] == index["line"][rows].max(initial=0)].tolist():
+            yield origin_of(release, kind, domain, split, row)
+    drops = [drop for drop in release.dropped(domain, kind) if drop.file == file and drop.line <= line]
+    last = max((drop.line for drop in drops), default=0)
+    for drop in drops:
+        if drop.line == last:
+            yield Omission(drop.file, drop.line, domain, kind, drop.reason, drop.detail, drop.sample)

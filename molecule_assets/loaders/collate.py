@@ -6,7 +6,7 @@ from typing import Any, Literal
 import torch
 
 from molecule_assets.errors import MoleculeError
-from molecule_assets.loaders.rows import Row
+from molecule_assets.loaders.tensors import Tensors
 from molecule_assets.mixing.packing import labelled_window
 from molecule_assets.mixing.stream import whole_number
 from molecule_assets.release.reader import ReleaseLike, open_release
@@ -58,7 +58,7 @@ class Collator:
         }
         return batch | {"use_cache": False} if "position_ids" in batch else batch
 
-    def _fitted(self, example: Mapping[str, Any]) -> Row:
+    def _fitted(self, example: Mapping[str, Any]) -> Tensors:
         names = ("input_ids", "labels", "position_ids" if "position_ids" in example else "attention_mask")
         row = {name: torch.as_tensor(example[name], dtype=torch.long) for name in names if name in example}
         length = len(row["input_ids"])

@@ -12,22 +12,22 @@ from torch.utils.data import Dataset
 
 from molecule_assets.errors import MoleculeError
 from molecule_assets.loaders.collate import Collator
-from molecule_assets.loaders.rows import Row, masked_row
 from molecule_assets.loaders.stream_loader import StreamDataset, StreamLoader
+from molecule_assets.loaders.tensors import Tensors, masked_row
 from molecule_assets.mixing.packing import best_fit
 from molecule_assets.mixing.permute import seed_for, shuffled
 from molecule_assets.mixing.stream import Stream, whole_number
 from molecule_assets.mixing.weights import Weights
-from molecule_assets.release.manifest import ExampleKind, Split
+from molecule_assets.release.manifest import Split
 from molecule_assets.release.reader import ReleaseLike, open_release
 from molecule_assets.release.shard import IGNORE
 from molecule_assets.store.digests import key_of
 
 
-class ExampleDataset(Dataset[Row]):
+class ExampleDataset(Dataset[Tensors]):
     """Unpadded `input_ids` and `labels`, domain after domain; with a `seed`, in that seed's shuffled order."""
 
-    _kind: ExampleKind
+    _kind: str
 
     def __init__(
         self,
@@ -48,7 +48,7 @@ class ExampleDataset(Dataset[Row]):
     def __len__(self) -> int:
         return self._starts[-1]
 
-    def __getitem__(self, number: int) -> Row:
+    def __getitem__(self, number: int) -> Tensors:
         return self._row(*self._place(number))
 
     def domain_of(self, number: int) -> str:
@@ -59,7 +59,7 @@ class ExampleDataset(Dataset[Row]):
         shard = bisect_right(self._starts, stored) - 1
         return shard, stored - self._starts[shard]
 
-    def _row(self, shard: int, example: int) -> Row:
+    def _row(self, shard: int, example: int) -> Tensors:
         span = self._shards[shard].span(example)
         return masked_row(self._shards[shard].tokens[span], self._shards[shard].mask[span])
 
@@ -70,7 +70,7 @@ class SFTDataset(ExampleDataset):
     _kind = "sft"
 
 
-class PackedDataset(Dataset[Row]):
+class PackedDataset(Dataset[Tensors]):
     """Whole examples, best-fit packed into rows of at most `max_length`, with `position_ids` that restart at each."""
 
     def __init__(self, examples: ExampleDataset, max_length: int) -> None:
@@ -86,7 +86,7 @@ class PackedDataset(Dataset[Row]):
     def __len__(self) -> int:
         return len(self._rows)
 
-    def __getitem__(self, number: int) -> Row:
+    def __getitem__(self, number: int) -> Tensors:
         parts = [self._examples[example] for example in self._rows[number]]
         row = {name: torch.cat([part[name] for part in parts]) for name in ("input_ids", "labels")}
         row["position_ids"] = torch.cat([torch.arange(len(part["input_ids"])) for part in parts])
@@ -115,7 +115,7 @@ class MixedDataset(StreamDataset):
         digests = [release.digest_of(examples._shards[number]) for number in self._shard_numbers]
         super().__init__(stream, num_samples, key_of(digests, stream.blocks, stream.seed))
 
-    def __getitem__(self, position: int) -> Row:
+    def __getitem__(self, position: int) -> Tensors:
         (domain,), (example,) = self._stream.take(self._checked(position), 1)
         return self._examples._row(self._shard_numbers[domain], example)
 
@@ -125,11 +125,11 @@ class MixedDataset(StreamDataset):
         rank: int = 0,
         world_size: int = 1,
         num_workers: int = 0,
-        collate_fn: Callable[[list[Row]], Row] | None = None,
+        collate_fn: Callable[[list[Tensors]], Tensors] | None = None,
         **options: Any,
     ) -> StreamLoader:
         make_batch = partial(self._batch, collate_fn or Collator(self._examples._release))
         return StreamLoader(self, make_batch, batch_size, rank, world_size, num_workers=num_workers, **options)
 
-    def _batch(self, collate: Callable[[list[Row]], Row], start: int, count: int) -> Row:
+    def _batch(self, collate: Callable[[list[Tensors]], Tensors], start: int, count: int) -> Tensors:
         return collate([self[position] for position in range(start, start + count)])

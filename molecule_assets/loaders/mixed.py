@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from molecule_assets.loaders.rows import Row, positions_in_documents, window_row
 from molecule_assets.loaders.stream_loader import StreamDataset, StreamLoader
+from molecule_assets.loaders.tensors import Tensors, positions_in_documents, window_row
 from molecule_assets.mixing.weights import Weights
 from molecule_assets.mixing.windows import window_stream
 from molecule_assets.release.manifest import Split
@@ -47,7 +47,7 @@ class MixedTokenDataset(StreamDataset):
             stream, num_samples, key_of(digests, stream.blocks, stream.seed, self._seq_len, self._shift_labels)
         )
 
-    def __getitem__(self, position: int) -> Row:
+    def __getitem__(self, position: int) -> Tensors:
         return {name: values[0] for name, values in self._rows(self._checked(position), 1).items()}
 
     def batch(self, step: int, batch_size: int, rank: int = 0, world_size: int = 1) -> torch.Tensor:
@@ -73,7 +73,7 @@ class MixedTokenDataset(StreamDataset):
         joined = b"".join([bins[domain][(at := window * stride) : at + width] for domain, window in places])
         return torch.from_numpy(np.ndarray((count, width), self._shards[0].tokens.dtype, joined).astype(np.int64))
 
-    def _rows(self, start: int, count: int) -> Row:
+    def _rows(self, start: int, count: int) -> Tensors:
         rows = window_row(self._windows(start, count), self._shift_labels)
         if self._position_ids:
             rows["position_ids"] = positions_in_documents(rows["input_ids"], self._release.eos_id)

@@ -9,7 +9,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from molecule_assets.errors import MoleculeError
 from molecule_assets.loaders.bins import open_bin
-from molecule_assets.loaders.rows import Row, as_tensor, window_row
+from molecule_assets.loaders.tensors import Tensors, as_tensor, window_row
 from molecule_assets.mixing.permute import seed_for, shuffled
 from molecule_assets.mixing.stream import whole_number
 from molecule_assets.mixing.windows import count_windows
@@ -20,7 +20,7 @@ from molecule_assets.release.shard import IGNORE
 SCAN_TOKENS = 1 << 22
 
 
-class WindowDataset(Dataset[Row]):
+class WindowDataset(Dataset[Tensors]):
     """Consecutive windows of `block_size` tokens. `shift_labels` gives next-token targets."""
 
     def __init__(
@@ -47,7 +47,7 @@ class WindowDataset(Dataset[Row]):
     def __len__(self) -> int:
         return self._length
 
-    def __getitem__(self, number: int) -> Row:
+    def __getitem__(self, number: int) -> Tensors:
         start = self._start_of(range(self._length)[number])
         return window_row(as_tensor(self._bin.shard.tokens[start : start + self._width]), self._shift_labels)
 
@@ -84,7 +84,7 @@ class RandomWindowDataset(WindowDataset):
         return int(shuffled(np.array([self._epoch * self._length + number]), offsets, self._seed)[0])
 
 
-class DocumentDataset(Dataset[Row]):
+class DocumentDataset(Dataset[Tensors]):
     """One document a row, cut and padded to `max_length`. A bare file has no index, so it needs `eos_id`."""
 
     def __init__(
@@ -114,7 +114,7 @@ class DocumentDataset(Dataset[Row]):
     def __len__(self) -> int:
         return len(self._bin.shard) if self._bounds is None else len(self._bounds) - 1
 
-    def __getitem__(self, number: int) -> Row:
+    def __getitem__(self, number: int) -> Tensors:
         shard, number = self._bin.shard, range(len(self))[number]
         ids = shard[number] if self._bounds is None else shard.tokens[self._bounds[number] : self._bounds[number + 1]]
         real = torch.arange(self._max_length) < len(ids)
@@ -143,7 +143,7 @@ def make_loaders(
     num_samples: int | None = None,
     shift_labels: bool = False,
     seed: int = 42,
-) -> tuple[DataLoader[Row], DataLoader[Row]]:
+) -> tuple[DataLoader[Tensors], DataLoader[Tensors]]:
     """Training and validation loaders. Training shuffles and drops a short last batch; validation does neither.
 
     A release's domain has its own validation split. With a bare training file, give `val_source`.

@@ -7,15 +7,17 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from molecule_assets.engine.inputs import UserFile
 from molecule_assets.errors import MoleculeError
 from molecule_assets.loaders.examples import ExampleDataset
-from molecule_assets.loaders.rows import Row, as_tensor
+from molecule_assets.loaders.tensors import Tensors, as_tensor
+from molecule_assets.plugins.plugin import read_plugin
 from molecule_assets.records import Clip
 from molecule_assets.release.manifest import CODEC_FOLDER
 from molecule_assets.release.reader import Release, ReleaseLike, open_release
-from molecule_assets.sources.shapes.values import Dropped
+from molecule_assets.sources.shapes.values import Unusable
 from molecule_assets.speech.audio import clip_seconds, load_clip
-from molecule_assets.speech.codecs import CodecPlan, codec_files, encode_clip
+from molecule_assets.speech.codecs import CODECS, CodecPlan, CodecSource, checkpoints_of, encode_clip
 from molecule_assets.speech.layouts import LAYOUTS, TEXT, Codes, lay_out, streams_of
 from molecule_assets.store.digests import digest_file
 from molecule_assets.tokenizing.encoder import load_encoder
@@ -39,7 +41,7 @@ def speech_prompt(
     begin_time: float | None = None,
     end_time: float | None = None,
     project: AudioPath | None = None,
-) -> Row:
+) -> Tensors:
     """`input_ids` and `attention_mask`, `[1, length]`: exactly the unlabelled start of a training example.
 
     stt takes `audio`; tts-a takes `text` and `ref_audio`; vc takes `audio` and `ref_audio`. The times cut `audio`,
@@ -64,8 +66,8 @@ def speech_prompt(
         try:
             clip_seconds(path, clip, speech.max_seconds)
             samples = load_clip(path, clip)
-        except Dropped as dropped:
-            raise MoleculeError(f"{role}: {dropped.drop.detail}.") from None
+        except Unusable as unusable:
+            raise MoleculeError(f"{role}: {unusable.drop.detail}.") from None
         codes |= {(role, stream): own for stream, own in encode_clip(plan, samples, streams).items()}
     text_ids = np.array(load_encoder(opened.tokenizer_path, fast=False).encode_one(text or ""))
     ids = as_tensor(lay_out(prompt, speech.vocabulary, text_ids, codes))[None]
@@ -77,10 +79,16 @@ def _plan(release: Path, root: Path) -> CodecPlan:
     with Release(release) as opened:
         assert opened.contents.speech
         codec = opened.contents.speech.codec
-    files = codec_files(root, codec.name, codec.locations)
-    for role, path in files.items():
-        if digest_file(path).xxh128 != codec.digests[role]:
+    if codec.name in CODECS:
+        paths = checkpoints_of(root, codec.name, codec.locations)
+        source = CodecSource(codec.name, tuple((role, UserFile(role, path, None)) for role, path in paths.items()))
+    else:
+        plugin = read_plugin(root, codec.name)
+        source, paths = CodecSource(codec.name, plugin=plugin), {"module": plugin.modules[0].path}
+    for role, digest in codec.digests.items():
+        path = paths.get(role, root / role)
+        if not path.is_file() or digest_file(path).xxh128 != digest:
             raise MoleculeError(
                 f"{path}: is not the file that this release was encoded with, so its codes would differ. Restore it."
             )
-    return CodecPlan(codec.key, codec.name, root, tuple(files.items()), release / CODEC_FOLDER)
+    return CodecPlan(source, release / CODEC_FOLDER)

@@ -6,14 +6,14 @@ from typing import Any
 from torch.utils.data import DataLoader, Dataset
 
 from molecule_assets.errors import MoleculeError
-from molecule_assets.loaders.rows import Row
+from molecule_assets.loaders.tensors import Tensors
 from molecule_assets.mixing.stream import Stream, whole_number
 
 ENDLESS = 1 << 62
-MakeBatch = Callable[[int, int], Row]  # from a first position and a count
+MakeBatch = Callable[[int, int], Tensors]  # from a first position and a count
 
 
-class StreamDataset(Dataset[Row]):
+class StreamDataset(Dataset[Tensors]):
     """A dataset whose item at each position is decided by a `Stream`. Without `num_samples` it never ends."""
 
     def __init__(self, stream: Stream, num_samples: int | None, fingerprint: str) -> None:
@@ -24,7 +24,7 @@ class StreamDataset(Dataset[Row]):
     def __len__(self) -> int:
         return self._stream.natural_length if self._limit == ENDLESS else self._limit
 
-    def __iter__(self) -> Iterator[Row]:
+    def __iter__(self) -> Iterator[Tensors]:
         return map(self.__getitem__, range(len(self)))
 
     def domain_of(self, position: int) -> str:
@@ -53,7 +53,7 @@ class StreamLoader:
         self._options = options
         self._position = 0
 
-    def __iter__(self) -> Iterator[Row]:
+    def __iter__(self) -> Iterator[Tensors]:
         starts = range(self._position, self._dataset._limit - self._step + 1, self._step)
         batches: Any = map(self._batches.__getitem__, starts)
         if any(self._options.values()):
@@ -75,9 +75,9 @@ class StreamLoader:
         self._position = whole_number("The state's position", state.get("position"), 0)
 
 
-class _Batches(Dataset[Row]):
+class _Batches(Dataset[Tensors]):
     def __init__(self, make_batch: MakeBatch, size: int, offset: int) -> None:
         self._make_batch, self._size, self._offset = make_batch, size, offset
 
-    def __getitem__(self, step_start: int) -> Row:
+    def __getitem__(self, step_start: int) -> Tensors:
         return self._make_batch(step_start + self._offset, self._size)

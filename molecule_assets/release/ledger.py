@@ -6,11 +6,12 @@ from pathlib import Path
 import msgspec
 
 
-class DroppedRecord(msgspec.Struct, frozen=True, gc=False):
+class DroppedRecord(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):
     file: str
     line: int
     reason: str
     detail: str
+    sample: int = 0  # which of the line's records, where it gives several
 
 
 def encode_drops(drops: Iterable[DroppedRecord]) -> bytes:

@@ -1,21 +1,38 @@
 """`manifest.json`, and the names of the files beside it. Fields may be added, with defaults; none may change."""
 
-from typing import Literal
+from collections import Counter
+from typing import Any, Literal
 
 import msgspec
+from msgspec.structs import replace
 
 from molecule_assets.store.digests import FileDigest
 
 Split = Literal["train", "val"]
 SPLITS: tuple[Split, ...] = ("train", "val")
-ExampleKind = Literal["sft", "speech"]
-EXAMPLE_KINDS: tuple[ExampleKind, ...] = ("sft", "speech")
+BIN = "bin"  # the kind of shard that holds every kept record's text; the others hold examples
+MASK = "mask"  # the column that says which tokens carry labels
 TOKENIZER_FOLDER = "tokenizer"
 CODEC_FOLDER = "speech_codec"
 INPUTS_FILE = "inputs.json"
 
 
-class SourceEntry(msgspec.Struct, frozen=True):
+class ShardFormat(msgspec.Struct, frozen=True, kw_only=True):
+    """How one kind of shard is stored. The manifest lists these, so a reader needs no code for a new kind."""
+
+    sources: Literal["sources", "speech_sources"] = "sources"  # the domain's list that its index counts through
+    dtype: str | None = None  # where it is not the release's
+    columns: dict[str, str] = {}  # for each file beside the bin with one value a token: its ending and its dtype
+
+
+VERSION_1_SHARDS = {
+    BIN: ShardFormat(),
+    "sft": ShardFormat(columns={MASK: "uint8"}),
+    "speech": ShardFormat(sources="speech_sources", dtype="int32", columns={MASK: "uint8"}),
+}
+
+
+class SourceEntry(msgspec.Struct, frozen=True, omit_defaults=True):
     file: str
     kind: str
     format: str
@@ -24,6 +41,7 @@ class SourceEntry(msgspec.Struct, frozen=True):
     shapes: dict[str, int]
     read: int
     chunks: list[str]  # digests, which name the files under records/
+    columns: list[str | None] = []  # for each chunk, the digest of its columns, if any chunk has some
 
 
 class ShardEntry(msgspec.Struct, frozen=True, kw_only=True):
@@ -41,6 +59,14 @@ class ShardEntry(msgspec.Struct, frozen=True, kw_only=True):
         """The tokens and the documents in a split."""
         return (self.tokens, self.documents) if split == "train" else (self.val_tokens, self.val_documents)
 
+    def then(self, later: "ShardEntry") -> "ShardEntry":
+        """One ledger for this step and the `later` one that read what this kept and wrote the tokens.
+
+        What was kept and what was written stay counted apart, so that a check can compare them.
+        """
+        dropped = dict(sorted((Counter(self.dropped) + Counter(later.dropped)).items()))
+        return replace(later, read=self.read, kept=self.kept - sum(later.dropped.values()), dropped=dropped)
+
 
 class TokenizerReport(msgspec.Struct, frozen=True):
     documents: int = 0
@@ -52,15 +78,21 @@ class TokenizerReport(msgspec.Struct, frozen=True):
 
 
 class DomainEntry(ShardEntry, frozen=True, kw_only=True):
+    """The ledger of the domain's bin, and all else about the domain."""
+
     weight: float
     sources: list[SourceEntry]
     tokenizer_report: TokenizerReport
-    sft: ShardEntry
-    speech: ShardEntry
     speech_sources: list[SourceEntry]
+    examples: dict[str, ShardEntry] = {}  # by kind. In the file each is a key of the domain itself, such as "sft"
 
-    def ledger(self, kind: ExampleKind | None) -> ShardEntry:
-        return self if kind is None else self.sft if kind == "sft" else self.speech
+    def ledger(self, kind: str) -> ShardEntry:
+        return self if kind == BIN else self.examples.get(kind, ShardEntry())
+
+    def as_written(self) -> dict[str, Any]:
+        fields = msgspec.to_builtins(self)
+        examples = fields.pop("examples")
+        return fields | examples
 
 
 class TokenizerEntry(msgspec.Struct, frozen=True, kw_only=True):
@@ -122,17 +154,45 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     tokenizer: TokenizerEntry
     sft: SftEntry
     speech: SpeechEntry | None
+    shards: dict[str, ShardFormat] = msgspec.field(default_factory=VERSION_1_SHARDS.copy)
     domains: dict[str, DomainEntry]
     files: dict[str, FileDigest]
 
+    @property
+    def example_kinds(self) -> list[str]:
+        return [kind for kind in self.shards if kind != BIN]
+
+
+class _RawDomains(msgspec.Struct):
+    domains: dict[str, dict[str, msgspec.Raw]]
+
 
 def encode_manifest(manifest: Manifest) -> bytes:
-    return msgspec.json.format(msgspec.json.encode(manifest)) + b"\n"
+    domains = {name: domain.as_written() for name, domain in manifest.domains.items()}
+    return msgspec.json.format(msgspec.json.encode(replace(manifest, domains=domains))) + b"\n"
 
 
-def shard_stem(domain: str, split: Split) -> str:
-    return domain if split == "train" else f"{domain}.val"
+def decode_manifest(data: bytes) -> Manifest:
+    manifest = msgspec.json.decode(data, type=Manifest)
+    for name, fields in msgspec.json.decode(data, type=_RawDomains).domains.items():
+        for kind in manifest.example_kinds:
+            manifest.domains[name].examples[kind] = msgspec.json.decode(fields.get(kind, b"{}"), type=ShardEntry)
+    return manifest
+
+
+def shard_stem(domain: str, split: Split = "train", kind: str = BIN) -> str:
+    """The start of the names of a shard's files, such as `math` or `sft/math.val`."""
+    stem = domain if split == "train" else f"{domain}.val"
+    return stem if kind == BIN else f"{kind}/{stem}"
+
+
+def ledger_name(domain: str, kind: str) -> str:
+    return f"{shard_stem(domain, kind=kind)}.dropped.jsonl"
 
 
 def records_name(digest: str) -> str:
     return f"records/{digest}.msgpack"
+
+
+def columns_name(digest: str) -> str:
+    return f"records/{digest}.columns"

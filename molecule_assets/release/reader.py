@@ -3,27 +3,31 @@
 import fcntl
 import os
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cached_property, lru_cache
+from itertools import zip_longest
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import msgspec
 import numpy as np
 
+from molecule_assets.columns import NO_COLUMNS, RowColumns, unpack_row_columns
 from molecule_assets.errors import MoleculeError, did_you_mean
 from molecule_assets.records import Record, unpack_records
 from molecule_assets.release.ledger import DroppedRecord, read_drops
 from molecule_assets.release.manifest import (
+    BIN,
     INPUTS_FILE,
     SPLITS,
     TOKENIZER_FOLDER,
     DomainEntry,
-    ExampleKind,
-    Manifest,
     SourceEntry,
     Split,
+    columns_name,
+    decode_manifest,
+    ledger_name,
     records_name,
     shard_stem,
 )
@@ -31,6 +35,12 @@ from molecule_assets.release.shard import REPAIR, Shard
 from molecule_assets.store.digests import digest_bytes
 from molecule_assets.store.objects import Store, require_known_format
 from molecule_assets.store.releases import MANIFEST_FILE, find_release, release_id, release_path
+
+
+class ReleasedChunk(NamedTuple):
+    file: str
+    records: str  # a digest
+    columns: str | None
 
 
 class Release:
@@ -49,7 +59,7 @@ class Release:
         self._data = (path / MANIFEST_FILE).read_bytes()  # by name: fails if gc took it before we had the lock
         try:
             require_known_format(path / MANIFEST_FILE, self._data)
-            self.contents = msgspec.json.decode(self._data, type=Manifest)
+            self.contents = decode_manifest(self._data)
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             raise MoleculeError(f"{path / MANIFEST_FILE}: is damaged ({error}). {REPAIR}") from None
         self.id = release_id(self._data)
@@ -74,14 +84,15 @@ class Release:
 
     def documents(self, domain: str, split: Split = "train") -> Shard:
         """A domain's documents, as a sequence of token arrays that each end with EOS."""
-        return self.shard(None, domain, split)
+        return self.shard(BIN, domain, split)
 
-    def shard(self, kind: ExampleKind | None, domain: str, split: Split = "train") -> Shard:
-        """A domain's shard of examples, or for no kind, its bin."""
+    def shard(self, kind: str, domain: str, split: Split = "train") -> Shard:
+        """A domain's bin, or its shard of one kind of example."""
         if split not in SPLITS:
             raise MoleculeError(f'There is no split "{split}". Choose from: train, val.')
-        dtype, counts = "int32" if kind == "speech" else self.dtype, self.domain(domain).ledger(kind).counts(split)
-        return Shard(self.path / (kind or "") / shard_stem(domain, split), dtype, *counts)
+        dtype = self.contents.shards[kind].dtype or self.dtype
+        counts = self.domain(domain).ledger(kind).counts(split)
+        return Shard(self.path / shard_stem(domain, split, kind), dtype, *counts)
 
     def inputs(self) -> dict[str, str]:
         """The digest of every file that the release was built from, by name."""
@@ -96,10 +107,10 @@ class Release:
         """What to pad with. Masks come from lengths, so EOS serves where there is no pad token."""
         return self.eos_id if self.pad_id is None else self.pad_id
 
-    def dropped(self, domain: str, kind: ExampleKind | None = None) -> Iterator[DroppedRecord]:
+    def dropped(self, domain: str, kind: str | None = None) -> Iterator[DroppedRecord]:
         """What a domain's bins, or "sft" or "speech" shards, left out, by `file`, `line`, `reason`, `detail`."""
         self.domain(domain)
-        name = f"{kind}/{domain}.dropped.jsonl" if kind else f"{domain}.dropped.jsonl"
+        name = ledger_name(domain, kind or BIN)
         return read_drops(self.path / name) if name in self.contents.files else iter(())
 
     def domain(self, name: str) -> DomainEntry:
@@ -111,13 +122,25 @@ class Release:
         """Every file that a domain read, with that domain's name."""
         return [(name, source) for name, d in self.contents.domains.items() for source in d.sources + d.speech_sources]
 
-    def chunks(self, domain: str, kind: ExampleKind | None = None) -> list[tuple[str, str]]:
-        """The (source file, digest) of each chunk, as the index numbers them."""
-        sources = self.domain(domain).speech_sources if kind == "speech" else self.domain(domain).sources
-        return [(source.file, digest) for source in sources for digest in source.chunks]
+    def sources_of(self, domain: str, kind: str = BIN) -> list[SourceEntry]:
+        """The files that one kind of shard is made from."""
+        return getattr(self.domain(domain), self.contents.shards[kind].sources)
 
-    def records(self, digest: str) -> list[Record]:
-        return _load_records(self.path / records_name(digest), digest)
+    def chunks(self, domain: str, kind: str = BIN) -> list[ReleasedChunk]:
+        """As the index numbers them."""
+        return [
+            ReleasedChunk(source.file, *digests)
+            for source in self.sources_of(domain, kind)
+            for digests in zip_longest(source.chunks, source.columns)
+        ]
+
+    def records(self, chunk: ReleasedChunk) -> list[Record]:
+        return _load(self.path / records_name(chunk.records), chunk.records, unpack_records)
+
+    def columns(self, chunk: ReleasedChunk) -> RowColumns:
+        if chunk.columns is None:
+            return NO_COLUMNS
+        return _load(self.path / columns_name(chunk.columns), chunk.columns, unpack_row_columns)
 
     def __enter__(self) -> Self:
         return self
@@ -135,11 +158,11 @@ class Release:
 ReleaseLike = str | os.PathLike[str] | Release
 
 
-@lru_cache(maxsize=4)
-def _load_records(path: Path, digest: str) -> list[Record]:
+@lru_cache(maxsize=8)
+def _load(path: Path, digest: str, unpack: Callable[[bytes], Any]) -> Any:
     if not path.exists() or digest_bytes(data := path.read_bytes()) != digest:
         raise MoleculeError(f"{path}: is missing or damaged. {REPAIR}")
-    return unpack_records(data)
+    return unpack(data)
 
 
 def open_release(path: ReleaseLike = ".", release: str | None = None) -> Release:

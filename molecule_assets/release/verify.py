@@ -7,11 +7,11 @@ import numpy as np
 
 from molecule_assets.errors import MoleculeError
 from molecule_assets.release.ledger import DroppedRecord
-from molecule_assets.release.manifest import EXAMPLE_KINDS, SPLITS, ShardEntry
+from molecule_assets.release.manifest import MASK, SPLITS, ShardEntry
 from molecule_assets.release.reader import Release
 from molecule_assets.release.shard import Shard
 from molecule_assets.store.digests import damage
-from molecule_assets.store.releases import MANIFEST_FILE
+from molecule_assets.store.releases import MANIFEST_FILE, store_holding
 
 HOW_TO_REPAIR = (
     "To rebuild the current release from its sources, run: molecule-assets build --repair\n"
@@ -25,9 +25,9 @@ def require_whole(release: Release) -> None:
 
 
 def verify_release(release: Release) -> list[str]:
-    """One line for each fault. None means that the release is whole."""
+    """One line for each fault. An empty list means that the release is whole."""
     problems = [f"{name} {fault}" for name, fault in damage(release.path, release.contents.files).items()]
-    if release.path.parent.name == "releases" and release.path.name != release.id:
+    if store_holding(release.path) and release.path.name != release.id:
         problems.append(f"{MANIFEST_FILE} does not match the digest in its folder's name")
     if problems:
         return problems
@@ -36,10 +36,11 @@ def verify_release(release: Release) -> list[str]:
         for split in SPLITS:
             shard = release.documents(domain, split)
             problems += list(size_problems(shard)) or id_problems(shard, release.vocab_size, release.eos_id)
-        for kind in EXAMPLE_KINDS:
+        for kind in release.contents.example_kinds:
+            has_mask = MASK in release.contents.shards[kind].columns
             problems += ledger_problems(f"{kind}/{domain}", entry.ledger(kind), release.dropped(domain, kind))
             for split in SPLITS:
-                problems += example_problems(release.shard(kind, domain, split), release.embedding_size)
+                problems += example_problems(release.shard(kind, domain, split), release.embedding_size, has_mask)
     return problems
 
 
@@ -71,9 +72,10 @@ def id_problems(shard: Shard, vocab_size: int, eos_id: int | None) -> Iterator[s
         start += len(block)
 
 
-def example_problems(shard: Shard, vocab_size: int) -> Iterator[str]:
+def example_problems(shard: Shard, vocab_size: int, has_mask: bool) -> Iterator[str]:
     yield from (sizes := list(size_problems(shard)))
     if not sizes and len(shard):
         yield from id_problems(shard, vocab_size, None)
-        if not np.logical_or.reduceat(shard.mask, shard.index["end"].astype(np.int64) - shard.lengths()).all():
+        starts = shard.index["end"].astype(np.int64) - shard.lengths()
+        if has_mask and not np.logical_or.reduceat(shard.mask, starts).all():
             yield f"{shard.file('mask').name} has an example with no label"

@@ -16,9 +16,9 @@ from molecule_assets.recipe import RECIPE_FILE, Project
 from molecule_assets.settings import Paths, SourceSettings
 from molecule_assets.store.objects import STORE_FOLDER
 
-Kind = Literal["teacher", "raw", "speech"]
-TEXT_KINDS: tuple[Kind, ...] = ("teacher", "raw")
-KINDS: tuple[Kind, ...] = (*TEXT_KINDS, "speech")
+SourceKind = Literal["teacher", "raw", "speech"]
+TEXT_KINDS: tuple[SourceKind, ...] = ("teacher", "raw")
+KINDS: tuple[SourceKind, ...] = (*TEXT_KINDS, "speech")
 DEFAULT_PATHS = {
     "teacher": ("data/teacher_{}.*", "data/teacher_{}"),
     "raw": ("data/raw/{}",),
@@ -51,10 +51,10 @@ class Source:
 
 @dataclass(frozen=True)
 class Sources:
-    by_place: dict[tuple[str, Kind], list[Source]]
+    by_place: dict[tuple[str, SourceKind], list[Source]]
     benchmarks: list[Source]
 
-    def of(self, domain: str, kind: Kind) -> list[Source]:
+    def of(self, domain: str, kind: SourceKind) -> list[Source]:
         return self.by_place[domain, kind]
 
     @property
@@ -66,7 +66,7 @@ class Sources:
         return [source for sources in self.by_place.values() for source in sources]
 
 
-def discover(project: Project, kinds: Sequence[Kind] = KINDS) -> Sources:
+def discover(project: Project, kinds: Sequence[SourceKind] = KINDS) -> Sources:
     """A file that is both teacher and raw data of one domain is read once, as teacher data."""
     found = {}
     for domain, settings in project.recipe.domains.items():
@@ -83,6 +83,11 @@ def discover(project: Project, kinds: Sequence[Kind] = KINDS) -> Sources:
             taken.update(source.name for source in sources)
     benchmarks = find_sources(project, project.recipe.benchmarks, ["data/eval"], "benchmarks")
     return Sources(found, [_by_line(source) if source.settings.split == "group" else source for source in benchmarks])
+
+
+def watched_files(project: Project, section: Literal["filter", "speech"]) -> list[Source]:
+    """What `files` names in that section of the recipe: the files that the user's code reads."""
+    return find_sources(project, getattr(project.recipe, section).files, [], f"{section}.files")
 
 
 def _by_line(benchmark: Source) -> Source:

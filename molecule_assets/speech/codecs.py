@@ -1,6 +1,7 @@
 """Codecs. Each is one small protocol, and one line in `CODECS`."""
 
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import lru_cache
 from numbers import Integral
@@ -9,8 +10,10 @@ from typing import Protocol
 
 import numpy as np
 
+from molecule_assets.engine.inputs import Input, UserFile
 from molecule_assets.errors import MoleculeError, needs_extra
-from molecule_assets.plugins import load_plugin, plugin_failure, plugin_file
+from molecule_assets.plugins.loading import USER_ERRORS, running
+from molecule_assets.plugins.plugin import Plugin, plugin_failure
 from molecule_assets.speech.checkpoints import checkpoint_files
 from molecule_assets.speech.layouts import STREAMS
 from molecule_assets.speech.mfcc import content_features
@@ -58,29 +61,48 @@ CODECS = {
 }
 
 
-def kind_of(name: str) -> CodecKind:
+def codec_kind(name: str) -> CodecKind:
     return CODECS.get(name, CodecKind())
 
 
-def codec_files(root: Path, name: str, locations: Mapping[str, str]) -> dict[str, Path]:
-    if name not in CODECS:
-        return {"module": plugin_file(root, name)}
+def checkpoints_of(root: Path, name: str, locations: Mapping[str, str]) -> dict[str, Path]:
+    """A built-in codec's files, by the role that each has."""
     return {
         role: path
-        for key in CODECS[name].checkpoints
+        for key in codec_kind(name).checkpoints
         for role, path in checkpoint_files(root, key, locations[key]).items()
     }
+
+
+class CodecSource(Input, frozen=True):
+    """A codec's code and weights: a built-in one's checkpoints by role, or the user's plugin."""
+
+    name: str
+    checkpoints: tuple[tuple[str, UserFile], ...] = ()
+    plugin: Plugin | None = None
+
+    def identity(self) -> object:
+        return self.name, self.digests
+
+    @property
+    def digests(self) -> dict[str, str]:
+        """As the manifest records them. A plugin's own module is "module", and its other files go by their names."""
+        if self.plugin is None:
+            return {role: file.digest for role, file in self.checkpoints}
+        main = self.plugin.modules[0]
+        return {"module": main.digest} | {name: one for name, one in self.plugin.digests.items() if name != main.name}
+
+    @property
+    def paths(self) -> dict[str, Path]:
+        return {role: file.path for role, file in self.checkpoints}
 
 
 @dataclass(frozen=True)
 class CodecPlan:
     """All that a worker needs to load a codec."""
 
-    key: str
-    name: str
-    root: Path
-    files: tuple[tuple[str, Path], ...]
-    codebook: Path
+    source: CodecSource
+    codebook: Path  # a folder whose content never changes
 
 
 def read_codebook(folder: Path) -> Codebook:
@@ -94,20 +116,23 @@ def read_codebook(folder: Path) -> Codebook:
 
 @lru_cache(maxsize=1)
 def load_codec(plan: CodecPlan) -> Codec:
-    kind, files = kind_of(plan.name), dict(plan.files)
+    kind, files = codec_kind(plan.source.name), plan.source.paths
     if kind.features:
         return FittedCodec(kind.features(files), read_codebook(plan.codebook))
     if kind.pretrained:
         return kind.pretrained(files)
-    make = load_plugin(plan.root, plan.name)
+    assert plan.source.plugin
+    with running(plan.source.plugin) as make:
+        return _make_own_codec(plan.source.name, make)
+
+
+def _make_own_codec(name: str, make: Callable[[], Codec]) -> Codec:
     try:
         codec = make()
         if not all(isinstance(codec.sizes[stream], Integral) and codec.sizes[stream] > 0 for stream in STREAMS):
             raise ValueError("each of its sizes must be a whole number above 0")
-    except Exception as error:  # noqa: BLE001 - the user's code may raise anything
-        raise plugin_failure(
-            plan.name, f"must take no arguments, and have sizes for {', '.join(STREAMS)}", error
-        ) from None
+    except USER_ERRORS as error:
+        raise plugin_failure(name, f"must take no arguments, and have sizes for {', '.join(STREAMS)}", error) from None
     return codec
 
 
@@ -115,7 +140,8 @@ def encode_clip(plan: CodecPlan, samples: np.ndarray, streams: list[str]) -> dic
     """One clip at a time, never a padded batch, so its codes cannot depend on its neighbours."""
     codec = load_codec(plan)
     try:
-        given = codec.encode(samples, streams)
+        with running(plan.source.plugin) if plan.source.plugin else nullcontext():
+            given = codec.encode(samples, streams)
         codes = {stream: np.asarray(given[stream]) for stream in streams}
         for stream, own in codes.items():
             if (
@@ -129,6 +155,6 @@ def encode_clip(plan: CodecPlan, samples: np.ndarray, streams: list[str]) -> dic
                 )
     except MoleculeError:
         raise
-    except Exception as error:  # noqa: BLE001 - the user's code may raise anything
-        raise plugin_failure(f"The codec {plan.name}", "failed on a clip", error) from None
+    except USER_ERRORS as error:
+        raise plugin_failure(f"The codec {plan.source.name}", "failed on a clip", error) from None
     return codes

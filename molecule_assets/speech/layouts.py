@@ -15,12 +15,12 @@ TEXT = "text"
 START_GLM, END_GLM, START_SEMANTIC, END_SEMANTIC, START_GLOBAL, END_GLOBAL, START_CONTENT, END_CONTENT = SPEECH_MARKERS
 
 Codes = tuple[str, str]  # a manifest's field, and one stream of that clip's codes
-Part = str | Codes  # a marker, TEXT, or codes
+Element = str | Codes  # a marker, TEXT, or codes
 
-_VOICE: tuple[Part, ...] = (START_GLOBAL, ("ref_audio", "global"), END_GLOBAL)
-_SOUND: tuple[Part, ...] = (START_SEMANTIC, ("audio", "semantic"), END_SEMANTIC)
+_VOICE: tuple[Element, ...] = (START_GLOBAL, ("ref_audio", "global"), END_GLOBAL)
+_SOUND: tuple[Element, ...] = (START_SEMANTIC, ("audio", "semantic"), END_SEMANTIC)
 # GPA's layouts: the prompt, then the supervised part. `vc` really does end a content that it never starts.
-LAYOUTS: dict[str, tuple[tuple[Part, ...], tuple[Part, ...]]] = {
+LAYOUTS: dict[str, tuple[tuple[Element, ...], tuple[Element, ...]]] = {
     "stt": ((START_GLM, ("audio", "coarse"), END_GLM, *_SOUND, START_CONTENT), (TEXT, END_CONTENT, IM_END)),
     "tts-a": ((*_VOICE, START_CONTENT, TEXT, END_CONTENT), (("audio", "semantic"), IM_END)),
     "vc": ((*_VOICE, *_SOUND, END_CONTENT), (("vc_audio", "semantic"), IM_END)),
@@ -30,23 +30,23 @@ LAYOUTS: dict[str, tuple[tuple[Part, ...], tuple[Part, ...]]] = {
 def streams_of(task: str, *, prompt_only: bool = False) -> dict[str, list[str]]:
     """Which streams a task needs of each of its clips. Nothing else is ever computed."""
     needed: dict[str, list[str]] = {}
-    for part in LAYOUTS[task][0] if prompt_only else sum(LAYOUTS[task], ()):
-        if isinstance(part, tuple):
-            needed.setdefault(part[0], []).append(part[1])
+    for element in LAYOUTS[task][0] if prompt_only else sum(LAYOUTS[task], ()):
+        if isinstance(element, tuple):
+            needed.setdefault(element[0], []).append(element[1])
     return needed
 
 
 def lay_out(
-    parts: Sequence[Part], vocabulary: SpeechVocabulary, text: np.ndarray, codes: Mapping[Codes, np.ndarray]
+    elements: Sequence[Element], vocabulary: SpeechVocabulary, text: np.ndarray, codes: Mapping[Codes, np.ndarray]
 ) -> np.ndarray:
     """Ids are joined as ids. They never pass through text, where a tokenizer could lose or invent some."""
 
-    def ids_of(part: Part) -> np.ndarray:
-        if isinstance(part, tuple):
-            return codes[part].astype(np.int64) + vocabulary.ranges[part[1]][0]
-        return text.astype(np.int64) if part == TEXT else np.array([vocabulary.markers[part]])
+    def ids_of(element: Element) -> np.ndarray:
+        if isinstance(element, tuple):
+            return codes[element].astype(np.int64) + vocabulary.ranges[element[1]][0]
+        return text.astype(np.int64) if element == TEXT else np.array([vocabulary.markers[element]])
 
-    return np.concatenate([ids_of(part) for part in parts])
+    return np.concatenate([ids_of(element) for element in elements])
 
 
 def plan_vocabulary(

@@ -3,7 +3,7 @@
 import math
 
 from molecule_assets.records import Clip, Drop, Record, Utterance
-from molecule_assets.sources.shapes.values import Dropped, Row, as_row, as_text, clean_key, is_blank
+from molecule_assets.sources.shapes.values import Row, Unusable, as_row, as_text, clean_key, is_blank
 from molecule_assets.speech.layouts import LAYOUTS, TEXT, streams_of
 
 WHOLE_FILE = -1
@@ -14,8 +14,8 @@ def to_utterance(value: object, audio_field: str) -> tuple[str | None, Record]:
         return None, value
     try:
         utterance = _read(as_row(value, "the row"), clean_key(audio_field))
-    except Dropped as dropped:
-        return None, dropped.drop
+    except Unusable as unusable:
+        return None, unusable.drop
     return utterance.task, utterance
 
 
@@ -24,12 +24,12 @@ def _read(row: Row, audio_field: str) -> Utterance:
     task = (clean_key(stated) or "stt") if isinstance(stated, str) else None
     if task not in LAYOUTS:
         shown = "null" if stated is None else repr(stated)[:40]
-        raise Dropped("unknown_task", f"the task is {shown}. Choose from: {', '.join(LAYOUTS)}")
+        raise Unusable("unknown_task", f"the task is {shown}. Choose from: {', '.join(LAYOUTS)}")
 
     def required(key: str) -> str:
         if is_blank(text := as_text(row.get(key), key)):
             advice = ". If it has another name, set audio_field under [speech]" if key == audio_field else ""
-            raise Dropped("missing_field", f"{task} needs {key} (found keys {', '.join(list(row)[:12])}){advice}")
+            raise Unusable("missing_field", f"{task} needs {key} (found keys {', '.join(list(row)[:12])}){advice}")
         return text
 
     audio = Clip(required(audio_field), _seconds(row, "begin_time"), _seconds(row, "end_time"))
@@ -48,5 +48,5 @@ def _seconds(row: Row, key: str) -> float | None:
     except ValueError:
         seconds = math.nan
     if seconds != WHOLE_FILE and not 0 <= seconds < 1e9:
-        raise Dropped("bad_segment", f"{key} is {text[:40]}. Give seconds, or -1 for the whole file")
+        raise Unusable("bad_segment", f"{key} is {text[:40]}. Give seconds, or -1 for the whole file")
     return None if seconds == WHOLE_FILE else seconds

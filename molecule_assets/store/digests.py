@@ -5,8 +5,6 @@ from pathlib import Path
 import msgspec
 import xxhash
 
-from molecule_assets.settings import without_defaults
-
 BLOCK_BYTES = 1 << 20
 
 
@@ -30,11 +28,8 @@ def digest_file(path: Path, size: int | None = None) -> FileDigest:
 
 
 def key_of(*parts: object) -> str:
-    """A step's identity: its name and version, the settings it reads, and its inputs' content.
-
-    Never pass a time or a number of workers. Raise the version whenever a step's output changes.
-    """
-    return digest_bytes(msgspec.json.encode(without_defaults(parts)))
+    """A digest of plain data. Saved loader states hold such digests, so equal parts must always give the same one."""
+    return digest_bytes(msgspec.json.encode(parts))
 
 
 def damage(folder: Path, files: dict[str, FileDigest], *, sealed_by: str | None = None) -> dict[str, str]:

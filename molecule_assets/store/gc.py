@@ -12,6 +12,7 @@ from pathlib import Path
 from molecule_assets.store.atomic import remove_folder
 from molecule_assets.store.lock import try_lock
 from molecule_assets.store.objects import Store, named_in_hex
+from molecule_assets.store.refs import drop_ref, read_ref, recent_builds, ref_names
 from molecule_assets.store.releases import (
     MANIFEST_FILE,
     current_release,
@@ -31,11 +32,13 @@ class Collected:
 
 
 def collect_garbage(store: Store, domains: Collection[str], keep: int, *, dry_run: bool = False) -> Collected:
-    """Keep the newest `keep` releases, the current, pinned and open ones, and whatever a ref needs."""
+    """Keep the newest `keep` releases, the current, pinned and open ones, and the work of the last `keep` builds."""
     protected = pinned_releases(store) | {current_release(store)}
     old = [release for release in list(publication_times(store))[::-1][keep:] if release not in protected]
-    retired = {ref for ref in store.refs() if "/" in ref and ref.partition("/")[2] not in domains}
-    needed = {key for ref in store.refs() if ref not in retired for key in _needs(store, ref)}
+    retired = {name for name in ref_names(store) if "/" in name and name.partition("/")[2] not in domains}
+    roots = {ref.key for name in ref_names(store) if name not in retired and (ref := read_ref(store, name))}
+    roots.update(key for build in recent_builds(store)[-keep:] for key in build.roots)
+    needed = roots.union(*(info.needs for info in map(store.info, roots) if info))
     objects = [store.path(key) for key in store.all_keys() if key not in needed]
     leftovers = list(named_in_hex(store.scratch, 32))
 
@@ -44,19 +47,13 @@ def collect_garbage(store: Store, domains: Collection[str], keep: int, *, dry_ru
         folders = [release_path(store, release) for release in free] + objects
         freed = _bytes_freed(folders + leftovers)
         if not dry_run:
-            for ref in retired:
-                store.drop_ref(ref)
+            for name in retired:
+                drop_ref(store, name)
             for folder in folders:
                 remove_folder(store.scratch, folder)
             for folder in leftovers:
                 shutil.rmtree(folder, ignore_errors=True)
     return Collected(free, [release for release in old if release not in free], len(objects), len(leftovers), freed)
-
-
-def _needs(store: Store, ref: str) -> list[str]:
-    key = store.ref(ref) or ""
-    label = store.label(key)
-    return [key, *(label.needs if label else [])]
 
 
 def _lock_out_readers(release: Path, locks: ExitStack) -> bool:

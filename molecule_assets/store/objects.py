@@ -1,4 +1,4 @@
-"""Immutable objects, named by what they were made from, and the refs that point at them."""
+"""Immutable objects, named by what they were made from. Looking one up never changes the store."""
 
 import errno
 from collections.abc import Iterable, Iterator
@@ -15,34 +15,52 @@ from molecule_assets.store.digests import FileDigest, damage, digest_bytes
 
 STORE_FOLDER = "build"
 FORMAT_VERSION = 1
-LABEL_FILE = "object.json"
+INFO_FILE = "object.json"
 
 S = TypeVar("S")
 
 
-class Label(msgspec.Struct):
+class ObjectInfo(msgspec.Struct):
     """What an object says about itself."""
 
     files: dict[str, FileDigest]
-    needs: list[str]  # objects that gc keeps for as long as a ref points at this one
+    needs: list[str]  # objects that gc keeps for as long as this one is a root
     summary: msgspec.Raw
+    step: str = ""  # the name and version of the task that made it
 
 
-class Versioned(msgspec.Struct):
+class DamagedObject(MoleculeError):
+    """An object is not as it was written. The build that meets it removes it, so the next one makes it again."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self.path = path
+
+    def __str__(self) -> str:
+        return (
+            f"{self.path}: a cached result is missing or damaged, and was not used. Run: molecule-assets build --repair"
+        )
+
+
+class FormatMarker(msgspec.Struct):
     format_version: int
 
 
 def require_known_format(path: Path, data: bytes) -> None:
-    if (version := msgspec.json.decode(data, type=Versioned).format_version) > FORMAT_VERSION:
+    if (version := msgspec.json.decode(data, type=FormatMarker).format_version) > FORMAT_VERSION:
         raise MoleculeError(
             f"{path}: has format_version {version}, and this molecule-assets reads up to {FORMAT_VERSION}. "
             "Upgrade molecule-assets. Nothing was changed."
         )
 
 
+def is_hex(name: str, digits: int) -> bool:
+    return len(name) == digits and not name.strip("0123456789abcdef")
+
+
 def named_in_hex(folder: Path, digits: int) -> Iterator[Path]:
     """Only what we could have made. A folder called build/ may hold other things, which gc must never take."""
-    return (path for path in folder.glob("*") if len(path.name) == digits and not path.name.strip("0123456789abcdef"))
+    return (path for path in folder.glob("*") if is_hex(path.name, digits))
 
 
 @dataclass(frozen=True)
@@ -64,7 +82,7 @@ class Store:
 
     def create(self) -> None:
         if not (self.root / "store.json").exists():
-            replace_file(self.scratch, self.root / "store.json", msgspec.json.encode(Versioned(FORMAT_VERSION)))
+            replace_file(self.scratch, self.root / "store.json", msgspec.json.encode(FormatMarker(FORMAT_VERSION)))
 
     @property
     def scratch(self) -> Path:
@@ -82,43 +100,39 @@ class Store:
     def draft(self) -> AbstractContextManager[Draft]:
         return drafting(self.scratch)
 
-    def commit(self, draft: Draft, key: str, summary: S, needs: Iterable[str] = ()) -> S:
-        label = Label(dict(draft.files), sorted(set(needs)), msgspec.Raw(msgspec.json.encode(summary)))
-        body = msgspec.json.encode(label)
-        draft.write(LABEL_FILE, body + b"\n" + digest_bytes(body).encode())
-        try:
-            draft.commit(self.path(key))
-        except OSError as error:
-            if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):  # another worker made the same object
-                raise
-        return summary
+    def commit(self, draft: Draft, key: str, summary: object, needs: Iterable[str] = (), step: str = "") -> None:
+        """Give a draft its name. An object that already has the name stays, unless it is damaged."""
+        info = ObjectInfo(dict(draft.files), sorted(needs), msgspec.Raw(msgspec.json.encode(summary)), step)
+        body = msgspec.json.encode(info)
+        draft.write(INFO_FILE, body + b"\n" + digest_bytes(body).encode())
+        while True:
+            try:
+                return draft.commit(self.path(key))
+            except OSError as error:
+                if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
+                    raise
+            if self.is_untouched(key):  # another worker made the same object
+                return None
+            self.discard(key)
 
-    def put(self, key: str, summary: S, needs: Iterable[str] = ()) -> S:
-        """Store an object that has no files."""
-        with self.draft() as draft:
-            return self.commit(draft, key, summary, needs)
-
-    def label(self, key: str) -> Label | None:
-        """None if the object is absent, or its label is not as written."""
+    def info(self, key: str) -> ObjectInfo | None:
+        """None if the object is absent, or what it says of itself is not as written."""
         try:
-            body, _, digest = (self.path(key) / LABEL_FILE).read_bytes().rpartition(b"\n")
+            body, _, digest = (self.path(key) / INFO_FILE).read_bytes().rpartition(b"\n")
         except FileNotFoundError:
             return None
-        return msgspec.json.decode(body, type=Label) if digest == digest_bytes(body).encode() else None
+        return msgspec.json.decode(body, type=ObjectInfo) if digest == digest_bytes(body).encode() else None
 
     def find(self, key: str, kind: type[S]) -> S | None:
-        """An object's summary if it can be reused. One that was written to since is discarded."""
-        label = self.label(key)
-        if label is None or damage(self.path(key), label.files, sealed_by=LABEL_FILE):
-            self.discard(key)
-            return None
-        return msgspec.json.decode(label.summary, type=kind)
+        """An object's summary, if it is there and none of its files was written to since."""
+        info = self._untouched_info(key)
+        return msgspec.json.decode(info.summary, type=kind) if info else None
 
     def summary(self, key: str, kind: type[S]) -> S:
-        return msgspec.json.decode(self._required_label(key).summary, type=kind)
+        return msgspec.json.decode(self._required_info(key).summary, type=kind)
 
     def files(self, key: str) -> dict[str, FileDigest]:
-        return self._required_label(key).files
+        return self._required_info(key).files
 
     def read(self, key: str, name: str) -> bytes:
         """A file's bytes, checked against its digest, so that damage never spreads to another object."""
@@ -126,46 +140,28 @@ class Store:
             data = (self.path(key) / name).read_bytes()
             if digest_bytes(data) == self.files(key)[name].xxh128:
                 return data
-        raise self._damaged(key)
+        raise DamagedObject(self.path(key))
 
-    def has_all_needs(self, key: str) -> bool:
-        return all(map(self.has, self._required_label(key).needs))
+    def is_untouched(self, key: str) -> bool:
+        """Judged by sizes and times, which is quick and finds everything but decay of the disk."""
+        return self._untouched_info(key) is not None
 
     def is_intact(self, key: str) -> bool:
-        label = self.label(key)
-        return label is not None and not damage(self.path(key), label.files)
+        """Judged by hashing every file."""
+        info = self.info(key)
+        return info is not None and not damage(self.path(key), info.files)
 
     def discard(self, key: str) -> None:
         if self.has(key):
             with suppress(FileNotFoundError):
                 remove_folder(self.scratch, self.path(key))
 
-    def ref(self, name: str) -> str | None:
-        """The key that an asset, or one partition of it such as `domain_bin/math`, last produced."""
-        try:
-            return (self.root / "refs" / name).read_text("ascii", "replace")
-        except FileNotFoundError:
-            return None
+    def _untouched_info(self, key: str) -> ObjectInfo | None:
+        info = self.info(key)
+        is_damaged = info and info.files and damage(self.path(key), info.files, sealed_by=INFO_FILE)
+        return None if is_damaged else info
 
-    def set_ref(self, name: str, key: str) -> None:
-        if self.ref(name) != key:
-            replace_file(self.scratch, self.root / "refs" / name, key.encode())
-
-    def drop_ref(self, name: str) -> None:
-        (self.root / "refs" / name).unlink(missing_ok=True)
-
-    def refs(self) -> list[str]:
-        folder = self.root / "refs"
-        return [str(path.relative_to(folder)) for path in folder.rglob("[!.]*") if path.is_file()]
-
-    def _required_label(self, key: str) -> Label:
-        if label := self.label(key):
-            return label
-        raise self._damaged(key)
-
-    def _damaged(self, key: str) -> MoleculeError:
-        self.discard(key)
-        return MoleculeError(
-            f"{self.path(key)}: a cached result is missing or damaged, and was not used. "
-            "Run: molecule-assets build --repair"
-        )
+    def _required_info(self, key: str) -> ObjectInfo:
+        if info := self.info(key):
+            return info
+        raise DamagedObject(self.path(key))

@@ -9,13 +9,19 @@ import msgspec
 from molecule_assets.errors import MoleculeError
 from molecule_assets.store.atomic import remove_folder, replace_file, replace_symlink
 from molecule_assets.store.digests import digest_bytes
-from molecule_assets.store.objects import Store, named_in_hex
+from molecule_assets.store.objects import Store, is_hex, named_in_hex
 
 MANIFEST_FILE = "manifest.json"
 
 
 def release_path(store: Store, release: str) -> Path:
     return store.root / "releases" / release
+
+
+def store_holding(release: Path) -> Store | None:
+    """The store that a release's folder is part of. None for a copy, whatever it and its parents are called."""
+    is_in_place = release.parent.name == "releases" and is_hex(release.name, 16)
+    return Store(release.parents[1]) if is_in_place and (release.parents[1] / "store.json").is_file() else None
 
 
 def current_release(store: Store) -> str | None:

@@ -35,6 +35,10 @@ def stamp_of(path: Path) -> Stamp:
     return found.st_size, found.st_mtime_ns, found.st_ctime_ns, found.st_ino
 
 
+def is_settled(stamp: Stamp) -> bool:
+    return time.time_ns() - stamp[2] > CLOCK_TICK_NS
+
+
 def still_holds(path: Path, snapshot: Snapshot) -> bool:
     """Whether all that was read since the snapshot is the content it describes. Appending is harmless."""
     stamp = stamp_of(path)
@@ -60,19 +64,24 @@ class Snapshots:
         return self
 
     def take(self, path: Path) -> Snapshot:
-        now, stamp = time.time_ns(), stamp_of(path)
+        stamp = stamp_of(path)
         earlier = (self._saved.get(str(path)), self._taken.get(str(path)))
         known = next((one for one in earlier if one and one.stamp == stamp and one.settled), None)
         if known is None:
-            known = Snapshot(stamp, digest_file(path, stamp[0]), settled=now - stamp[2] > CLOCK_TICK_NS)
+            settled = is_settled(stamp)  # before hashing, which may take long
+            known = Snapshot(stamp, digest_file(path, stamp[0]), settled)
         self._taken[str(path)] = known
         return known
 
-    def digest_or_missing(self, path: Path) -> str:
+    def take_if_readable(self, path: Path) -> Snapshot | None:
         try:
-            return self.take(path).digest.xxh128
+            return self.take(path)
         except (OSError, MoleculeError):
-            return MISSING
+            return None
+
+    def digest_or_missing(self, path: Path) -> str:
+        snapshot = self.take_if_readable(path)
+        return snapshot.digest.xxh128 if snapshot else MISSING
 
     def save(self) -> None:
         untouched = {path: known for path, known in self._saved.items() if path in self._taken or Path(path).exists()}

@@ -13,7 +13,7 @@ from molecule_assets.tokenizing.special import IM_END, IM_START, ROLES, SPECIAL_
 from molecule_assets.tokenizing.templates import CHATML_JINJA
 
 # More text gains little, and each trainer's memory grows with it: Unigram's by over 200 bytes a byte of Chinese.
-BYTE_BPE_BYTES, OTHER_BYTES, UNIGRAM_BYTES = 40_000_000, 20_000_000, 4_000_000
+SAMPLE_BUDGETS = (40_000_000, 20_000_000, 4_000_000)  # in bytes: for byte-bpe, for most others, and for Unigram
 
 
 @dataclass(frozen=True)
@@ -22,17 +22,18 @@ class Training:
     train: Callable[[Sequence[str]], Bundle]
 
 
-def plan_training(settings: TokenizerSettings, like_files: list[Path]) -> Training:
+def plan_training(settings: TokenizerSettings, like_files: list[Path], budgets: tuple[int, int, int]) -> Training:
+    byte_bpe_bytes, other_bytes, unigram_bytes = budgets
     size, extra = settings.vocab_size, settings.special_tokens
     if not like_files and settings.kind == "byte-bpe":
         special = list(dict.fromkeys([*SPECIAL_TOKENS, *extra]))
         return Training(
-            settings.sample_bytes or BYTE_BPE_BYTES,
+            settings.sample_bytes or byte_bpe_bytes,
             lambda texts: Bundle(train_byte_bpe(texts, size, special), ROLES, CHATML_JINJA),
         )
     like = adopt(like_files, settings.eos) if like_files else char_bpe_pipeline()
     more = [IM_START, IM_END, *SPEECH_MARKERS, *extra]
     return Training(
-        settings.sample_bytes or (UNIGRAM_BYTES if is_unigram(like) else OTHER_BYTES),
+        settings.sample_bytes or (unigram_bytes if is_unigram(like) else other_bytes),
         lambda texts: Bundle(retrain_like(like, texts, size, more), like.roles, like.chat_template or CHATML_JINJA),
     )

@@ -7,8 +7,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from molecule_assets.pipeline.read import read_corpus
-from molecule_assets.pipeline.workers import usable_cores
+from molecule_assets.engine.workers import usable_cores
 from molecule_assets.store.lock import current_writer, writer_lock
 from molecule_assets.store.objects import Store
 from tests.support import ONE_DOMAIN, sentences, wait_for
@@ -34,7 +33,7 @@ def test_a_stopped_build_leaves_no_process_no_lock_and_its_finished_chunks(site,
     if event == "ctrl-c":
         os.killpg(process.pid, signal.SIGINT)
     elif event == "worker killed":
-        next(child for child in family if "spawn_main" in " ".join(child.cmdline())).kill()
+        family[0].kill()
     else:
         process.kill()
     message = process.communicate(timeout=60)[1]
@@ -50,8 +49,8 @@ def test_a_stopped_build_leaves_no_process_no_lock_and_its_finished_chunks(site,
     assert current_writer(Store.of(site.root)) is None
     assert not site.current.exists()
     with site.open() as build:
-        corpus = read_corpus(build, "teacher", ["math"])["math"]
-    assert corpus.chunks_made < len(corpus.summary.files[0].chunks)
+        corpus = build.run("teacher_corpus")["math"]
+    assert corpus.parts_made < len(corpus.summary.files[0].chunks)
     assert finished[0].stat().st_ino == inode
 
 

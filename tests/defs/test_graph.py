@@ -10,7 +10,7 @@ from molecule_assets.defs import project_definitions
 from molecule_assets.defs.instance import open_instance
 from molecule_assets.recipe import load_project
 from molecule_assets.store.objects import Store
-from tests.pipeline.test_checks import forge, write_another_token
+from tests.stages.test_checks import forge, write_another_token
 from tests.support import Site
 
 MATERIALIZE = ["asset", "materialize", "-m", "molecule_assets.definitions", "--select", "*"]

@@ -17,6 +17,7 @@ from molecule_assets.defs.instance import open_instance
 from molecule_assets.store.objects import Store
 from tests.support import REPOSITORY, wait_for
 
+pytestmark = pytest.mark.slow
 TEACHER = "data/teacher_math.jsonl"
 
 

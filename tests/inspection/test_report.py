@@ -2,8 +2,7 @@ import json
 
 import dagster as dg
 
-from molecule_assets.defs import metadata
-from molecule_assets.pipeline.build import Built
+from molecule_assets.defs.metadata import metadata_of
 
 HOSTILE = '<script>document.title = "ran"</script><img src="x.png"> ![a](x.png) **bold** \x1b[31m'
 
@@ -28,13 +27,17 @@ def test_the_report_shows_users_text_as_text_and_makes_no_request(site, cli, pag
 
 def test_the_ui_gets_users_text_only_as_text_or_table_values(site):
     site.write("data/teacher_math.jsonl", [HOSTILE, HOSTILE])
-    release = site.build()
+    site.build()
     with site.open() as build:
-        shown = metadata.merge_metadata(build, "math", site.steps["teacher_merge"]["math"])
-        shown |= metadata.release_metadata(build, Built(release.id, release.contents, False))
-    values = dg.AssetMaterialization("any", metadata=shown).metadata
-    assert values["preview"] == dg.MetadataValue.text(HOSTILE)
-    assert [name for name, value in values.items() if isinstance(value, dg.MarkdownMetadataValue)] == ["mix"]
+        shown = {
+            stage: metadata_of(build.stages[stage], build, domain, result)
+            for stage, results in site.steps.items()
+            for domain, result in results.items()
+        }
+    values = {stage: dg.AssetMaterialization("any", metadata=own).metadata for stage, own in shown.items()}
+    assert values["teacher_merge"]["preview"] == dg.MetadataValue.text(HOSTILE)
+    markdown = [name for own in values.values() for name in own if isinstance(own[name], dg.MarkdownMetadataValue)]
+    assert markdown == ["mix"]
 
 
 def test_the_report_s_figures_are_the_release_s(five, cli):

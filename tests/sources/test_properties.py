@@ -6,12 +6,11 @@ import random
 import pytest
 
 from molecule_assets import MoleculeError
-from molecule_assets.pipeline import chunks
-from molecule_assets.pipeline.read import read_corpus
 from molecule_assets.settings import Fields
 from molecule_assets.sources import streams
 from molecule_assets.sources.formats import json_tree
 from molecule_assets.sources.shapes import to_record
+from molecule_assets.stages import chunks
 from tests.sources.test_formats import TWINS
 from tests.support import ONE_DOMAIN, SHAPES, Site, sentences
 
@@ -77,7 +76,7 @@ def test_damaged_and_arbitrary_bytes_give_records_or_a_clear_error(site, name):
         site.write(f"data/raw/math/{name}", bytes(data))
         try:
             with site.open() as build:
-                (file,) = read_corpus(build, "raw", ["math"])["math"].summary.files
+                (file,) = build.run("raw_corpus")["math"].summary.files
             assert file.rows or len(data) < 100
         except MoleculeError as error:
             assert str(error).startswith(f"data/raw/math/{name}: ")

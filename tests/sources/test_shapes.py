@@ -129,7 +129,7 @@ def test_every_shape_is_read_with_no_settings(site, name):
     for file in filter(None, [name, REQUESTS.get(name)]):
         site.write(f"data/teacher_math/{file}.jsonl", (SHAPES / f"{file}.jsonl").read_bytes())
     release = site.build()
-    records = [r for file, digest in release.chunks("math") if "teacher" in file for r in release.records(digest)]
+    records = [r for chunk in release.chunks("math") if "teacher" in chunk.file for r in release.records(chunk)]
     assert list(map(outline, records)) == EXPECTED[name]
 
 

@@ -4,9 +4,9 @@ import psutil
 import pytest
 
 from molecule_assets import MoleculeError
-from molecule_assets.pipeline.changes import find_changes
-from molecule_assets.pipeline.workers import LocalWorkers
+from molecule_assets.engine.workers import LocalWorkers
 from molecule_assets.recipe import load_project
+from molecule_assets.stages.changes import find_changes
 from molecule_assets.store.objects import Store
 from molecule_assets.store.snapshots import Snapshots
 from tests.speech.clips import COUNTING_CODEC, MANIFEST, calls, save, stored_codes, tone, use_counting_codec

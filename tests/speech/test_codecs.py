@@ -12,7 +12,7 @@ from molecule_assets import MoleculeError
 from molecule_assets.loaders import SpeechDataset, speech_prompt
 from molecule_assets.speech.neural.glm_bicodec import normalise_volume
 from tests.speech.clips import MANIFEST, save, stored_codes, tone
-from tests.support import ONE_DOMAIN, shared
+from tests.support import ONE_DOMAIN, hub, shared
 
 STREAMS = {"coarse": "glm_semantic", "semantic": "bicodec_semantic", "global": "bicodec_global"}
 
@@ -111,6 +111,8 @@ def accuracy(codes, labels, is_test):
 
 @pytest.mark.parametrize(("codec", "least"), [("mfcc", 0.88), ("whisper", 0.94)])
 def test_stored_codes_tell_real_digits_and_speakers_apart(site, codec, least):
+    if codec == "whisper":
+        hub("openai/whisper-tiny")
     paths = sorted(shared("speech/fsdd/recordings").glob("*.wav"))
     digits, speakers, takes = zip(*(path.stem.split("_") for path in paths), strict=True)
     is_test = np.array(takes).astype(int) < 5
@@ -123,6 +125,6 @@ def test_stored_codes_tell_real_digits_and_speakers_apart(site, codec, least):
         accuracy(stored_codes(release, "global"), speakers, is_test),
     )
     print(f"{codec}: digits {scores[0]:.1%}, speakers from global codes {scores[1]:.1%}")
-    assert (len(paths), site.steps["speech_codec"].reused) == (600, True)
+    assert (len(paths), "speech_codec" not in site.rebuilt()) == (600, True)
     assert scores[0] >= least
     assert scores[1] >= 0.88

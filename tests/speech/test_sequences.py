@@ -6,7 +6,7 @@ from transformers import AutoTokenizer
 from molecule_assets import MoleculeError
 from molecule_assets.loaders import Collator, SpeechDataset, speech_prompt
 from tests.speech.clips import MANIFEST, calls, save, tone, use_counting_codec
-from tests.support import ONE_DOMAIN, overfit
+from tests.support import ONE_DOMAIN, needing_hub, overfit
 
 ROWS = [
     {"audio": "a.wav", "text": "hi"},
@@ -27,6 +27,7 @@ def speaking(site):
 @pytest.mark.parametrize("tokenizer", ["", 'path = "FacebookAI/roberta-base"\nspecial_tokens = MARKERS'])
 def test_each_layout_id_by_id_and_each_prompt_is_its_unlabelled_start(speaking, tokenizer):
     """RoBERTa's tokenizer adds a BOS unless told not to. The text bins are 16-bit, and the offsets are not."""
+    needing_hub(tokenizer)
     names = [
         f"{side}_{kind}"
         for kind in ("glm_token", "semantic_token", "global_token", "content")
@@ -87,7 +88,7 @@ def test_by_default_the_ranges_follow_the_text_vocabulary(speaking):
     ],
 )
 def test_overlapping_ranges_and_missing_markers_are_errors(speaking, settings, message):
-    use_counting_codec(speaking, settings)
+    use_counting_codec(speaking, needing_hub(settings))
     with pytest.raises(MoleculeError, match=message):
         speaking.build()
 

@@ -2,16 +2,28 @@ import shutil
 
 import pytest
 
+from molecule_assets.graph import STAGES
+from tests.speech.clips import MANIFEST, save, tone, use_counting_codec
 from tests.support import ONE_DOMAIN, REPOSITORY, Site, sentences
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["kill", "full-disk"])
 def test_a_failure_at_any_write_leaves_a_whole_release_and_a_store_that_recovers(site, tmp_path, how):
     site.write("data/teacher_math.jsonl", [{"prompt": text, "response": "好"} for text in sentences(5)])
     site.recipe(ONE_DOMAIN + '[tokenizer]\nvocab_size = 280\nretrain = "on-change"\n[store]\nkeep_releases = 1')
+    site.append("molecule.toml", "\n[filter]\nmin_chars = 3\n")
+    use_counting_codec(site)
+    site.write(MANIFEST, [{"audio": save(site, "1.wav", tone(0.1)).name, "text": "一"}])
     site.build().close()
-    site.append("data/teacher_math.jsonl", ["a new line"])
+    site.append("data/teacher_math.jsonl", ["a new line", "短"])
+    site.write("data/raw/math/a.txt", "a new file")
+    site.append("my_codec.py", "# edited\n")
+    site.append(MANIFEST, [{"audio": "1.wav", "text": "二"}])
     clean = Site(shutil.copytree(site.root, tmp_path / "clean", ignore=shutil.ignore_patterns("build")))
     clean.build()
+    rehearsal = Site(shutil.copytree(site.root, tmp_path / "rehearsal", symlinks=True))
+    rehearsal.build()
+    assert rehearsal.rebuilt() == [stage.name for stage in STAGES], "give every stage something to write here"
     failures = site.run("python", "-m", "tests.store.crash_driver", site.root, clean.root, how, cwd=REPOSITORY)
     assert int(failures.split()[0]) > 100

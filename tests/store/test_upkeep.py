@@ -10,6 +10,7 @@ import pytest
 
 from molecule_assets import MoleculeError, open_release
 from molecule_assets.store.objects import Store
+from molecule_assets.store.refs import read_ref
 from tests.support import REPOSITORY, Site, sentences
 
 TEACHER = "data/teacher_math.jsonl"
@@ -86,7 +87,7 @@ def test_a_lost_tokenizer_is_restored_from_a_release_and_not_retrained(pair, los
     pair.append(TEACHER, ["zebra " * 40])
     if loss == "decay":
         store = Store.of(pair.root)
-        flip_a_byte(store.path(store.ref("tokenizer")) / "tokenizer.json", decay=True)
+        flip_a_byte(store.path(read_ref(store, "tokenizer").key) / "tokenizer.json", decay=True)
     else:
         shutil.rmtree(pair.root / "build/objects")
         shutil.rmtree(pair.root / "build/refs")
@@ -146,7 +147,7 @@ def test_gc_spares_the_current_the_pinned_and_the_open(pair, cli):
     assert releases(pair) == {pinned, opened, current}
     assert not leftover.exists()
     pair.build().close()
-    assert pair.steps["tokenizer"].reused
+    assert "tokenizer" not in pair.rebuilt()
     assert pair.steps["domain_bin"]["math"].reused
     grow(pair, 6)
     assert (reader.tokens("math") == tokens).all()
@@ -157,11 +158,12 @@ def test_gc_spares_the_current_the_pinned_and_the_open(pair, cli):
     assert releases(pair) == {pair.current.name}
 
 
-def test_a_removed_domain_frees_its_objects(pair):
+def test_a_removed_domain_frees_its_objects(pair, cli):
     pair.build()
     key = pair.steps["domain_bin"]["code"].key
     pair.recipe("[domains.math]\n[tokenizer]\nvocab_size = 320")
     assert pair.build().domains == ["math"]
+    cli("gc", pair.root, "--keep", 1)
     assert not Store.of(pair.root).has(key)
 
 

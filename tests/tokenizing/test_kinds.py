@@ -6,8 +6,8 @@ from tokenizers import Tokenizer
 from transformers import AutoTokenizer
 
 from molecule_assets import MoleculeError
-from molecule_assets.pipeline import tokenizer as step
-from tests.support import ONE_DOMAIN, sentences
+from molecule_assets.stages.tokenizer import tasks as step
+from tests.support import ONE_DOMAIN, hub, needing_hub, sentences
 
 TEACHER = "data/teacher_math.jsonl"
 MIXED = "这是一段中英混输的句子, （chinese and English, here are words.）"
@@ -25,7 +25,7 @@ KINDS = {
 
 
 def build(site, settings, texts):
-    site.recipe(f"{ONE_DOMAIN}[tokenizer]\n{settings}\n")
+    site.recipe(f"{ONE_DOMAIN}[tokenizer]\n{needing_hub(settings)}\n")
     site.write(TEACHER, texts)
     return site.build()
 
@@ -91,7 +91,7 @@ def test_char_bpe_has_tab_and_newline_whatever_its_corpus_and_reports_unknowns_o
 
 
 def test_truncation_padding_and_bos_settings_do_not_reach_the_bins(site):
-    tokenizer = Tokenizer.from_pretrained("FacebookAI/roberta-base")
+    tokenizer = Tokenizer.from_pretrained(hub("FacebookAI/roberta-base"))
     expected = tokenizer.encode(text := "one two three four five six", add_special_tokens=False).ids
     tokenizer.enable_truncation(4)
     tokenizer.enable_padding(length=64)

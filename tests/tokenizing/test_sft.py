@@ -10,7 +10,7 @@ from transformers import AutoTokenizer
 
 from molecule_assets import MoleculeError
 from molecule_assets.loaders import Collator, MixedDataset, PackedDataset, SFTDataset
-from tests.support import ONE_DOMAIN, SHAPES, Site, overfit, shared
+from tests.support import ONE_DOMAIN, SHAPES, Site, needing_hub, overfit, shared
 
 TEACHER = "data/teacher_math.jsonl"
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -23,7 +23,7 @@ def talk(*texts):
 
 
 def build(site, rows, sft="", tokenizer="vocab_size = 300"):
-    site.recipe(f"{ONE_DOMAIN}[tokenizer]\n{tokenizer}\n[sft]\n{sft}\n")
+    site.recipe(f"{ONE_DOMAIN}[tokenizer]\n{needing_hub(tokenizer)}\n[sft]\n{sft}\n")
     site.write(TEACHER, rows)
     return site.build()
 

@@ -7,7 +7,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 from transformers import AutoTokenizer
 
 from molecule_assets import MoleculeError
-from molecule_assets.pipeline.sample import share_budget
+from molecule_assets.stages.tokenizer.sample import share_budget
 from molecule_assets.tokenizing import encoder
 from tests.support import ONE_DOMAIN, sentences
 

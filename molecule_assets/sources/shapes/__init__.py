@@ -9,7 +9,7 @@ from molecule_assets.settings import Fields
 from molecule_assets.sources.shapes import batch, chat, pairs
 from molecule_assets.sources.shapes.pairs import ANSWER_KEYS, PROMPT_KEYS, TEXT_KEYS
 from molecule_assets.sources.shapes.suggest import describe_unknown, wrapped_records
-from molecule_assets.sources.shapes.values import Dropped, Row, as_row, is_message
+from molecule_assets.sources.shapes.values import Row, Unusable, as_row, is_message
 
 
 @dataclass(frozen=True)
@@ -73,8 +73,8 @@ def to_record(value: object, fields: Fields | None) -> tuple[str | None, Record]
             return None, Drop("unknown_shape", describe_unknown(row))
         name = shape.name
         return name, shape.read(row)
-    except Dropped as dropped:
-        return name, dropped.drop
+    except Unusable as unusable:
+        return name, unusable.drop
 
 
 def names_a_shape(header: list[str], fields: Fields | None) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from molecule_assets.records import BatchRequest, BatchResult, Conversation, Turn
 from molecule_assets.sources.shapes.chat import conversation, message_turns, side_turns, turns_of
 from molecule_assets.sources.shapes.pairs import require_finished
-from molecule_assets.sources.shapes.values import Dropped, Row, answer_turn, as_list, as_row, as_text
+from molecule_assets.sources.shapes.values import Row, Unusable, answer_turn, as_list, as_row, as_text
 
 
 def read_openai_request(row: Row) -> BatchRequest:
@@ -28,7 +28,7 @@ def read_vllm_offline(row: Row) -> Conversation:
     output = _first(row["outputs"], "outputs")
     require_finished("length" if row.get("finished") is False else output.get("finish_reason"))
     if not row["prompt"]:
-        raise Dropped("no_prompt", "the prompt is missing or empty")
+        raise Unusable("no_prompt", "the prompt is missing or empty")
     return conversation(
         row, [*side_turns(row["prompt"], "user", "prompt"), answer_turn(as_text(output.get("text"), "text"))]
     )
@@ -41,7 +41,7 @@ def _request(row: Row, api: str, key: str) -> BatchRequest:
     elif body.get("prompt"):
         turns = side_turns(body["prompt"], "user", "prompt")
     else:
-        raise Dropped("bad_record", "this request has neither messages nor a prompt")
+        raise Unusable("bad_record", "this request has neither messages nor a prompt")
     return BatchRequest(as_text(row["custom_id"], "custom_id"), api, conversation(body, turns, answered=False))
 
 
@@ -50,8 +50,8 @@ def _result(row: Row, api: str, answer: Callable[[Row], list[Turn]]) -> BatchRes
     custom_id = as_text(row["custom_id"], "custom_id")
     try:
         return BatchResult(custom_id, api, conversation({}, answer(row)))
-    except Dropped as dropped:
-        return BatchResult(custom_id, api, dropped.drop)
+    except Unusable as unusable:
+        return BatchResult(custom_id, api, unusable.drop)
 
 
 def _openai_answer(row: Row) -> list[Turn]:
@@ -59,25 +59,25 @@ def _openai_answer(row: Row) -> list[Turn]:
     body = as_row(response.get("body") or response, "body")  # older vLLM has no envelope
     error = row.get("error") or body.get("error")
     if (status := response.get("status_code")) not in (None, 200):
-        raise Dropped("http_error", f"status {status}: {_message(error)}")
+        raise Unusable("http_error", f"status {status}: {_message(error)}")
     if error:
         code = error.get("code") if isinstance(error, dict) else None
         reason = {"batch_expired": "expired", "batch_cancelled": "canceled"}.get(str(code), "failed")
-        raise Dropped(reason, _message(error))
+        raise Unusable(reason, _message(error))
     choice = _first(body.get("choices"), "choices")
     require_finished(choice.get("finish_reason"))
     message = as_row(choice.get("message") or {"content": choice.get("text")}, "message")
     if message.get("refusal"):
-        raise Dropped("refused", _message(message["refusal"]))
+        raise Unusable("refused", _message(message["refusal"]))
     return message_turns({**message, "role": "assistant"})
 
 
 def _anthropic_answer(row: Row) -> list[Turn]:
     result = as_row(row["result"], "result")
     if (outcome := result.get("type")) in ("canceled", "expired"):
-        raise Dropped(str(outcome), f"the request was {outcome} before it was answered")
+        raise Unusable(str(outcome), f"the request was {outcome} before it was answered")
     if outcome != "succeeded":
-        raise Dropped("failed", _message(result.get("error")))
+        raise Unusable("failed", _message(result.get("error")))
     message = as_row(result.get("message"), "message")
     require_finished(message.get("stop_reason"))
     return message_turns({"role": "assistant", "content": message.get("content")})
@@ -85,7 +85,7 @@ def _anthropic_answer(row: Row) -> list[Turn]:
 
 def _first(items: object, what: str) -> Row:
     if not (listed := as_list(items, what)):
-        raise Dropped("no_answer", f"{what} is empty")
+        raise Unusable("no_answer", f"{what} is empty")
     return as_row(listed[0], f"an item of {what}")
 
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 from molecule_assets.records import Conversation, Role, ToolCall, Turn
 from molecule_assets.sources.shapes.values import (
-    Dropped,
     Row,
+    Unusable,
     answer_turn,
     as_list,
     as_row,
@@ -44,7 +44,7 @@ def read_rounds(row: Row) -> Conversation:
 
 def _listed(row: Row, key: str) -> Conversation:
     if media := first_filled(row, MEDIA_KEYS):
-        raise Dropped("non_text", f"the conversation is about its {media}, and only text is read")
+        raise Unusable("non_text", f"the conversation is about its {media}, and only text is read")
     turns = turns_of(row[key], key)
     if (
         turns
@@ -64,9 +64,9 @@ def conversation(row: Row, turns: Iterable[Turn], *, answered: bool = True) -> C
     if answered:
         answers = [turn for turn in turns if turn.role == "assistant"]
         if all(is_blank(turn.text) for turn in turns):
-            raise Dropped("empty", "has no text")
+            raise Unusable("empty", "has no text")
         if not answers or (is_blank(answers[-1].content) and not answers[-1].tool_calls):
-            raise Dropped("no_answer", "the answer is missing or empty")
+            raise Unusable("no_answer", "the answer is missing or empty")
     tools = from_json_text(row.get("tools") or row.get("functions"))
     return Conversation(turns, to_json_text(tools) if tools else None)
 
@@ -94,7 +94,7 @@ def message_turns(message: Row) -> list[Turn]:
         return _round_turns(message)
     speaker = clean_key(as_text(speaker, "role"))
     if (role := ROLES.get(speaker)) is None:
-        raise Dropped("bad_record", f'"{speaker[:40]}" is not a known role. Use system, user, assistant or tool')
+        raise Unusable("bad_record", f'"{speaker[:40]}" is not a known role. Use system, user, assistant or tool')
     body = message.get("content")
     body = message.get("value", message.get("text")) if body is None else body
     calls: list[ToolCall] = []
@@ -131,7 +131,7 @@ def _round_turns(round_: Row) -> list[Turn]:
             opening: list[tuple[Role, str]] = [("system", "system"), ("user", asked)]
             turns = [Turn(role, text) for role, key in opening if (text := as_text(round_.get(key), key))]
             return [*turns, answer_turn(as_text(round_.get(answered), answered), reasoning_of(round_))]
-    raise Dropped("bad_record", f"a turn has no role (found keys {', '.join(list(round_)[:8])})")
+    raise Unusable("bad_record", f"a turn has no role (found keys {', '.join(list(round_)[:8])})")
 
 
 def _parts(parts: list[object]) -> tuple[str, str | None, list[ToolCall], list[Turn]]:
@@ -150,7 +150,7 @@ def _parts(parts: list[object]) -> tuple[str, str | None, list[ToolCall], list[T
         elif kind == "tool_result":
             results += message_turns({"role": "tool", "content": body, "tool_call_id": part.get("tool_use_id")})
         elif kind != "redacted_thinking":  # which is ciphertext
-            raise Dropped("non_text", f"has a part of type {kind[:40]}, and only text is read")
+            raise Unusable("non_text", f"has a part of type {kind[:40]}, and only text is read")
     return "".join(texts), "".join(thoughts) or None, calls, results
 
 
@@ -158,7 +158,7 @@ def _tool_call(value: object) -> ToolCall:
     call = as_row(from_json_text(value), "a tool call")
     function = as_row(call["function"], "a tool call's function") if call.get("function") else call
     if not (name := as_text(function.get("name"), "a tool's name")):
-        raise Dropped("bad_record", "a tool call has no name")
+        raise Unusable("bad_record", "a tool call has no name")
     arguments = function.get(first_filled(function, ("arguments", "input", "parameters")) or "arguments")
     return ToolCall(
         name, to_json_text(arguments) if arguments else json.dumps({}), as_text(call.get("id"), "id") or None

@@ -6,8 +6,8 @@ from molecule_assets.records import Conversation, Document, Turn
 from molecule_assets.settings import Fields
 from molecule_assets.sources.shapes.chat import conversation, side_turns, turns_of
 from molecule_assets.sources.shapes.values import (
-    Dropped,
     Row,
+    Unusable,
     answer_turn,
     as_list,
     as_text,
@@ -37,7 +37,7 @@ def read_pair(row: Row) -> Conversation:
     asked = first_filled(row, PROMPT_KEYS) or "prompt"
     answered = "generation" if "generation" in row and row.get("model_name") else first_filled(row, ANSWER_KEYS)
     if answered in (None, "generation") and row.get("generation", "") is None:
-        raise Dropped("failed", "the teacher's generation is null")
+        raise Unusable("failed", "the teacher's generation is null")
     turns = side_turns(row.get(asked), "user", asked)
     if (more := first_filled(row, ("input", "context"))) and more != asked and len(turns) == 1:
         turns = [Turn("user", f"{turns[0].content}\n{as_text(row[more], more)}")]
@@ -55,7 +55,7 @@ def read_fields(row: Row, fields: Fields) -> Document | Conversation:
     """The shape that the recipe states."""
 
     def part(name: str) -> object:
-        values = [_lookup(row, key) for key in fields.keys(name)]
+        values = [look_up(row, key) for key in fields.keys(name)]
         if len(values) == 1 and isinstance(values[0], list) and any(isinstance(item, dict) for item in values[0]):
             return values[0]  # messages
         items = [
@@ -75,30 +75,30 @@ def has_field(row: Row, key: str) -> bool:
 
 def document(text: str) -> Document:
     if is_blank(text):
-        raise Dropped("empty", "has no text")
+        raise Unusable("empty", "has no text")
     return text
 
 
 def require_finished(reason: object) -> None:
     """Drop an answer that the teacher did not end of its own accord."""
     if reason in ("length", "max_tokens", "model_context_window_exceeded", "pause_turn"):
-        raise Dropped("truncated", f"the teacher stopped early: {reason}")
+        raise Unusable("truncated", f"the teacher stopped early: {reason}")
     if reason == "content_filter":
-        raise Dropped("filtered", "the provider's content filter stopped the answer")
+        raise Unusable("filtered", "the provider's content filter stopped the answer")
     if reason == "refusal":
-        raise Dropped("refused", "the teacher refused")
+        raise Unusable("refused", "the teacher refused")
     if reason in ("abort", "error"):
-        raise Dropped("failed", f"the teacher stopped with: {reason}")
+        raise Unusable("failed", f"the teacher stopped with: {reason}")
 
 
 def _pair(row: Row, prompt: list[Turn], answer: list[Turn]) -> Conversation:
     pair = conversation(row, prompt + answer)
     if all(is_blank(turn.content) for turn in prompt):
-        raise Dropped("no_prompt", "the prompt is missing or empty")
+        raise Unusable("no_prompt", "the prompt is missing or empty")
     return pair
 
 
-def _lookup(row: Row, key: str) -> object:
+def look_up(row: Row, key: str) -> object:
     """A key's value. Dots lead into nested objects."""
     if clean_key(key) in row:
         return row[clean_key(key)]

@@ -12,7 +12,7 @@ from molecule_assets.sources.limits import BAD_ENCODING
 Row = Mapping[str, object]
 
 
-class Dropped(Exception):
+class Unusable(Exception):
     """Raised from anywhere inside a shape to drop the record."""
 
     def __init__(self, reason: str, detail: str) -> None:
@@ -31,7 +31,7 @@ def _are_clean(keys: tuple[str, ...]) -> bool:
 def as_row(value: object, what: str) -> Row:
     """An object, with its keys trimmed and in lower case. A key already so written wins a clash."""
     if not isinstance(value, dict):
-        raise Dropped("bad_record", f"{what} is {kind_of(value)}, not an object")
+        raise Unusable("bad_record", f"{what} is {type_in_words(value)}, not an object")
     if _are_clean(tuple(value)):
         return value
     cleaned = {clean_key(key): item for key, item in value.items()}
@@ -42,7 +42,7 @@ def as_list(value: object, what: str) -> list[object]:
     """A list, which a CSV cell or a Parquet column may hold as JSON text."""
     value = from_json_text(value)
     if not isinstance(value, list):
-        raise Dropped("bad_record", f"{what} is {kind_of(value)}, not a list")
+        raise Unusable("bad_record", f"{what} is {type_in_words(value)}, not a list")
     return value
 
 
@@ -72,11 +72,11 @@ def as_text(value: object, what: str) -> str:
         try:
             return value.decode()
         except UnicodeDecodeError:
-            raise Dropped(BAD_ENCODING.reason, f"{what} holds bytes that are not UTF-8 text") from None
-    raise Dropped("bad_record", f"{what} is {kind_of(value)}, not text")
+            raise Unusable(BAD_ENCODING.reason, f"{what} holds bytes that are not UTF-8 text") from None
+    raise Unusable("bad_record", f"{what} is {type_in_words(value)}, not text")
 
 
-def kind_of(value: object) -> str:
+def type_in_words(value: object) -> str:
     kinds = {dict: "an object", list: "a list", str: "text", bool: "true or false", int: "a number", float: "a number"}
     return (
         "null" if value is None else next((name for kind, name in kinds.items() if isinstance(value, kind)), "not JSON")
@@ -113,7 +113,7 @@ def answer_turn(
         before, opened, inside = thought.partition("<think>")
         is_opened = bool(opened) and is_blank(before)
         if is_opened and not closed:
-            raise Dropped("truncated", "the reasoning has no closing </think>")
+            raise Unusable("truncated", "the reasoning has no closing </think>")
         inline = before + inside
         is_quoted = thought.endswith("`") and answer.startswith("`")
         if (

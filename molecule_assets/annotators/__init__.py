@@ -1,0 +1,18 @@
+"""The annotators. Each is a file here whose `plan` says what the recipe asks of it, and one line in `ANNOTATORS`."""
+
+from collections.abc import Callable
+from importlib import import_module
+
+from molecule_assets.stages.annotate import Annotation
+from molecule_assets.stages.build import Build
+
+ANNOTATORS: tuple[Callable[[Build], Annotation | None], ...] = tuple(
+    import_module(f"{__name__}.{file}").plan
+    for file in (  # a record is dropped for the first rule that it fails, in this order
+        "decontaminate",
+        "length",
+        "repetition",
+        "user_filter",
+        "minhash",
+    )
+)

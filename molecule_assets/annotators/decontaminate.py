@@ -1,0 +1,85 @@
+"""The column `benchmark`: the file and line of the benchmark item that a record holds. Such a record is dropped."""
+
+import io
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+
+import msgspec
+import numpy as np
+
+from molecule_assets.columns import Columns
+from molecule_assets.engine.inputs import Stored
+from molecule_assets.engine.tasks import Task
+from molecule_assets.matching.overlap import OverlapIndex, items_of
+from molecule_assets.records import Drop, text_of
+from molecule_assets.stages.annotate import Annotation, Annotations, Annotator, Rule, TextRecord, text_batches
+from molecule_assets.stages.build import Build
+from molecule_assets.stages.chunks import load_entries
+from molecule_assets.stages.read.corpus import require_readable
+from molecule_assets.stages.read.parse import ParsedFile, parse_files
+from molecule_assets.store.atomic import Draft
+from molecule_assets.store.objects import Store
+
+INDEX_FILE, PLACES_FILE = "index.npz", "places.json"
+
+
+class IndexBenchmarks(Task[int], frozen=True):
+    """The summary is the number of items."""
+
+    step, version, activity = "benchmark index", 1, "Indexing benchmarks"
+    files: list[ParsedFile]
+
+    def run(self, store: Store, draft: Draft) -> int:
+        places: dict[str, str] = {}
+        for file in self.files:
+            for entry in load_entries(store, file.chunks):
+                for item in items_of(entry.record):
+                    places.setdefault(item, f"{file.name}:{entry.line}")
+        index = OverlapIndex.of(list(places))
+        np.savez(buffer := io.BytesIO(), hashes=index.hashes, items=index.items, needed=index.needed)
+        draft.write(INDEX_FILE, buffer.getvalue())
+        draft.write(PLACES_FILE, msgspec.json.encode(list(places.values())))
+        return len(places)
+
+
+class BenchmarkOverlap(Annotator, frozen=True):
+    step, version = "benchmark overlap", 1
+    index: Stored
+
+    def __call__(self, records: Sequence[TextRecord], store: Store) -> Annotations:
+        index, places = _load_index(store, self.index.key)
+        column: list[str | None] = []
+        for texts in text_batches([text_of(record) for record in records]):
+            found = index.find(texts)
+            column += [places[found[number]] if number in found else None for number in range(len(texts))]
+        return Annotations({"benchmark": column})
+
+
+class NoOverlap(Rule, frozen=True):
+    step, version = "no overlap", 1
+
+    def drops(self, columns: Columns) -> Iterator[tuple[int, Drop]]:
+        return (
+            (row, Drop("benchmark", f"overlaps {place}")) for row, place in enumerate(columns["benchmark"]) if place
+        )
+
+
+def plan(build: Build) -> Annotation | None:
+    parsed = parse_files(build, build.sources.benchmarks)
+    if not (files := [parsed[source].summary for source in build.sources.benchmarks]):
+        return None
+    require_readable(files, build.recipe.read)
+    for file in files:
+        if unread := file.dropped.total():
+            build.notice(
+                f"{file.name}: {unread:,} of its {file.rows:,} records could not be read, "
+                "so are not looked for in the data."
+            )
+    index = build.runner.make_one(IndexBenchmarks(files))
+    return Annotation(BenchmarkOverlap(Stored(index.key)), NoOverlap(), {file.name: file.digest for file in files})
+
+
+@lru_cache(maxsize=1)
+def _load_index(store: Store, key: str) -> tuple[OverlapIndex, list[str]]:
+    index = OverlapIndex(**np.load(io.BytesIO(store.read(key, INDEX_FILE))))
+    return index, msgspec.json.decode(store.read(key, PLACES_FILE), type=list[str])

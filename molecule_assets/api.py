@@ -1,0 +1,42 @@
+"""`molecule_assets.build`: the `build` command, for a script or a notebook."""
+
+import os
+
+from molecule_assets.errors import MoleculeError, describe_os_error
+from molecule_assets.recipe import load_project
+from molecule_assets.release.reader import Release, open_release
+from molecule_assets.sources.discover import discover, require_data
+from molecule_assets.store.objects import Store
+from molecule_assets.terminal import Progress
+
+
+def build(
+    project: str | os.PathLike[str] = ".",
+    *,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    retrain_tokenizer: bool = False,
+    refit_codec: bool = False,
+    repair: bool = False,
+) -> Release:
+    """Rebuild what has changed in a project, release it, and return that release, open.
+
+    It runs the same Dagster graph as `molecule-assets build`, whose flags these options are, and prints progress and
+    notes to stderr. A problem that you can fix raises MoleculeError, and leaves the last release as it was.
+    """
+    if workers is not None and (type(workers) is not int or workers < 1):
+        raise MoleculeError(f"workers is {workers!r}. Give a whole number above 0, or leave it out.")
+    try:
+        loaded = load_project(os.fspath(project))
+        if not Store.of(loaded.root).root.exists():
+            require_data(loaded, discover(loaded))  # before we leave a store in what may be the wrong folder
+        with Progress() as progress:
+            from molecule_assets.defs.run import materialize_everything  # importing Dagster takes a second
+
+            options = {"retrain": bool(retrain_tokenizer), "refit": bool(refit_codec)}
+            release = materialize_everything(
+                loaded, progress, options, workers=workers, scheduler=scheduler, repair=bool(repair)
+            )
+        return open_release(loaded.root, release)
+    except OSError as error:
+        raise MoleculeError(describe_os_error(error)) from error

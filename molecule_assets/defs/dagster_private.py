@@ -1,0 +1,51 @@
+"""Every use of a private Dagster name. pyproject.toml bounds Dagster's version for the sake of this file.
+
+Neither has a public equivalent. The SQLite event log has no public class to extend and no setting that keeps its
+connections open, and `dagster.yaml` can switch off compute logs only by naming a private module.
+"""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any, Self
+
+from dagster._core.storage.event_log import SqliteEventLogStorage
+from sqlalchemy import Connection, Engine, create_engine, event
+
+NO_COMPUTE_LOGS = """\
+compute_logs:  # steps print nothing, and capturing it starts four processes a run
+  module: dagster._core.storage.noop_compute_log_manager
+  class: NoOpComputeLogManager"""
+
+
+class KeptOpenEventLog(SqliteEventLogStorage):
+    """The same files and tables, so the UI reads them with the stock class.
+
+    The stock class makes an engine for every event, and so compiles its SQL and checkpoints its journal each
+    time. That is half of a small build. Should Dagster rename `_connect`, this class simply stops helping.
+    """
+
+    @classmethod
+    def from_config_value(cls, inst_data: Any, config_value: Mapping[str, object]) -> Self:
+        return cls(str(config_value["base_dir"]), inst_data)
+
+    @cached_property
+    def _engines(self) -> dict[str, Engine]:
+        return {}
+
+    @contextmanager
+    def _connect(self, shard: str) -> Iterator[Connection]:
+        with self._db_lock:
+            if shard not in self._engines:
+                engine = create_engine(self.conn_string_for_shard(shard), connect_args={"timeout": 30})
+                # In WAL mode a power cut can then lose the last events, but cannot corrupt the log.
+                event.listen(engine, "connect", lambda sqlite, _: sqlite.execute("PRAGMA synchronous = NORMAL"))
+                self._initdb(engine)
+                self._engines[shard] = engine
+            with self._engines[shard].begin() as connection:
+                yield connection
+
+    def dispose(self) -> None:
+        for engine in self._engines.values():
+            engine.dispose()
+        super().dispose()

@@ -1,0 +1,125 @@
+"""Workers on a Dask `distributed` cluster that shares the project's file system."""
+
+import logging
+import pickle
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import ExitStack
+from functools import cached_property
+from pathlib import Path
+from queue import Empty, SimpleQueue
+from typing import Any
+
+from molecule_assets.engine.workers import Call, batches
+from molecule_assets.errors import MoleculeError, needs_extra
+from molecule_assets.store.objects import Store
+from molecule_assets.version import code_version
+
+with needs_extra("dask", "Building on a cluster"):
+    from distributed import Client, KilledWorker
+
+CONNECT_SECONDS, NO_WORKER_SECONDS, POLL_SECONDS = 10, 30, 1
+
+
+class ClusterWorkers:
+    """It connects on first use, so a build with nothing to do needs no cluster. Dask reruns a lost worker's tasks."""
+
+    def __init__(self, address: str, store: Store) -> None:
+        self._address, self._store = address, store
+        self._open = ExitStack()
+
+    def run(self, calls: Sequence[Call]) -> Iterator[tuple[int, Any]]:
+        client, task = self._connection
+        finished: SimpleQueue[Any] = SimpleQueue()
+        futures = {}
+        try:
+            for batch in batches(len(calls), max(1, len(client.nthreads()))):
+                future = client.submit(task, pickle.dumps(calls[batch]), pure=False)
+                futures[future] = batch.start
+                future.add_done_callback(finished.put)
+            for _ in range(len(futures)):
+                future = self._next(client, finished)
+                yield from enumerate(future.result(), futures[future])
+        except ImportError as error:
+            if error.name != __package__:
+                raise
+            raise MoleculeError(error.msg) from None
+        except KilledWorker:
+            raise MoleculeError(
+                f"One task killed several workers of {self._address}, perhaps for lack of memory. Give them more."
+            ) from None
+        except (CancelledError, OSError) as error:
+            if isinstance(error, OSError) and error.errno and not isinstance(error, ConnectionError):
+                raise  # a task's own, such as a full disk
+            raise self._lost() from None
+
+    def close(self) -> None:
+        self._open.close()
+
+    @cached_property
+    def _connection(self) -> tuple[Client, Callable[[bytes], list[Any]]]:
+        logging.getLogger("distributed").setLevel(logging.CRITICAL)  # its tracebacks would bury our messages
+        try:
+            client = self._open.enter_context(Client(self._address, timeout=CONNECT_SECONDS, set_as_default=False))
+        except (OSError, ValueError):
+            raise MoleculeError(
+                f"The Dask scheduler at {self._address} cannot be reached. Correct the address, or start it with: "
+                "dask scheduler"
+            ) from None
+        return client, _guarded_task(self._open.enter_context(self._store.draft()).path, code_version())
+
+    def _next(self, client: Client, finished: SimpleQueue[Any]) -> Any:
+        staffed = time.monotonic()
+        while time.monotonic() - staffed < NO_WORKER_SECONDS:
+            try:
+                return finished.get(timeout=POLL_SECONDS)
+            except Empty:
+                if client.status != "running":
+                    raise self._lost() from None
+                staffed = time.monotonic() if client.nthreads() else staffed
+        raise MoleculeError(
+            f"The cluster at {self._address} has had no workers for {NO_WORKER_SECONDS} s. Start some with: "
+            f"dask worker {self._address}"
+        )
+
+    def _lost(self) -> MoleculeError:
+        return MoleculeError(
+            f"The Dask scheduler at {self._address} went away. Finished chunks are kept: start it and build again."
+        )
+
+
+def _guarded_task(beacon: Path, version: str) -> Callable[[bytes], list[Any]]:
+    """A closure travels by value, so it runs, and can say what is wrong, even where this package is absent.
+
+    Every task checks, because workers may join at any time. `beacon` is a folder just made in the store. Where
+    MoleculeError may not exist, the problem is raised as an ImportError in this package's name.
+    """
+    package = __package__
+
+    def molecule_assets_task(calls: bytes) -> list[Any]:
+        from distributed import get_worker
+
+        worker = get_worker().address
+        try:
+            from molecule_assets.version import code_version
+
+            theirs = code_version()
+        except ImportError:
+            theirs = "no version"
+        if theirs != version:
+            raise ImportError(
+                f"The worker at {worker} has {theirs} of molecule-assets, and this build has {version}. "
+                "Install the same there, and restart it.",
+                name=package,
+            )
+        if not beacon.is_dir():
+            from molecule_assets.errors import MoleculeError
+
+            raise MoleculeError(
+                f"The worker at {worker} cannot see the store, {beacon.parent.parent}. "
+                "Mount the project at that same path on every machine."
+            )
+        return [call() for call in pickle.loads(calls)]
+
+    return molecule_assets_task

@@ -1,0 +1,112 @@
+"""Make tasks: reuse what the store has, and give the rest to the workers."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import islice
+from typing import Any, Protocol, TypeVar
+
+from molecule_assets.engine.inputs import Stored, inputs_in
+from molecule_assets.engine.tasks import FanOut, Result, Task, execute
+from molecule_assets.engine.workers import Workers
+from molecule_assets.store.objects import Store
+
+S = TypeVar("S")
+Expected = tuple[type[Exception], ...]
+
+
+class Reporter(Protocol):
+    def progress(self, activity: str, done: int, total: int) -> None: ...
+
+    def notice(self, message: str) -> None: ...
+
+
+class Runner:
+    def __init__(self, store: Store, workers: Workers, reporter: Reporter) -> None:
+        self._store, self._workers, self._reporter = store, workers, reporter
+        self._present: set[str] = set()
+        self.used: set[str] = set()  # the key of every task that was asked for
+
+    def make(self, tasks: Sequence[Task[S]]) -> list[Result[S]]:
+        """Each task's result, in order. A task that is reused has none of its subtasks looked at."""
+        results = self._make(tasks, ())
+        self.used.update(results)
+        return [results[task.key] for task in tasks]
+
+    def make_one(self, task: Task[S]) -> Result[S]:
+        return self.make([task])[0]
+
+    def attempt(self, tasks: Sequence[Task[S]], expected: Expected) -> list[Result[S] | Exception]:
+        """Like `make`, but an `expected` error is that task's outcome, and the other tasks go on."""
+        outcomes = self._make(tasks, expected)
+        self.used.update(outcomes)
+        return [outcomes[task.key] for task in tasks]
+
+    def call(self, activity: str, calls: Sequence[Callable[[], S]]) -> list[S]:
+        """Run calls on the workers, uncached. Results are in the order of `calls`, whatever order they finish in."""
+        results: dict[int, S] = {}
+        if calls:
+            self._reporter.progress(activity, 0, len(calls))
+            for number, result in self._workers.run(calls):
+                results[number] = result
+                self._reporter.progress(activity, len(results), len(calls))
+        return [results[number] for number in range(len(calls))]
+
+    def _make(self, tasks: Sequence[Task[Any]], expected: Expected) -> dict[str, Any]:
+        outcomes: dict[str, Any] = {}
+        due: dict[type, list[Task[Any]]] = {}
+        for key, task in {task.key: task for task in tasks}.items():
+            if (summary := self._reusable(task)) is None:
+                due.setdefault(type(task), []).append(task)
+            else:
+                outcomes[key] = Result(key, summary)
+        for alike in due.values():
+            is_fan_out = isinstance(alike[0], FanOut)
+            outcomes |= self._fan_out(alike, expected) if is_fan_out else self._execute(alike, expected)
+        return outcomes
+
+    def _reusable(self, task: Task[S]) -> S | None:
+        """The stored summary, if every object that it names is there too."""
+        summary = task.find(self._store)
+        for named in inputs_in(summary):
+            if isinstance(named, Stored) and named.key != task.key and named.key not in self._present:
+                if not named.is_present(self._store):
+                    return None
+                self._present.add(named.key)
+        return summary
+
+    def _execute(self, tasks: list[Task[Any]], expected: Expected) -> dict[str, Any]:
+        below = self._make([subtask for task in tasks for subtask in task.subtasks], ())
+        tasks = sorted(tasks, key=lambda task: -len(task.inputs))  # the largest first, so that none starts last
+        calls = [partial(_outcome, expected, execute, self._store, task) for task in tasks]
+        summaries = [call() for call in calls] if tasks[0].is_quick else self.call(tasks[0].activity, calls)
+        outcomes: dict[str, Any] = {}
+        for task, summary in zip(tasks, summaries, strict=True):
+            made = len({subtask.key for subtask in task.subtasks if not below[subtask.key].reused})
+            outcomes[task.key] = summary if isinstance(summary, Exception) else Result(task.key, summary, False, made)
+        return outcomes
+
+    def _fan_out(self, tasks: list[Any], expected: Expected) -> dict[str, Any]:
+        """The parts of all the tasks share the workers."""
+        splits: dict[str, Any] = {task.key: _outcome(expected, task.split, self._store) for task in tasks}
+        outcomes = {key: split for key, split in splits.items() if isinstance(split, Exception)}
+        started = [task for task in tasks if task.key not in outcomes]
+        calls = [partial(_outcome, expected, call) for task in started for call in splits[task.key]]
+        finished = iter(self.call(tasks[0].activity, calls))
+        return outcomes | {
+            task.key: _outcome(expected, self._gather, task, list(islice(finished, len(splits[task.key]))))
+            for task in started
+        }
+
+    def _gather(self, task: FanOut[S, Any], parts: list[Any]) -> Result[S]:
+        for part in parts:
+            if isinstance(part, Exception):
+                raise part
+        summary = execute(self._store, task, lambda store, draft: task.gather(store, parts))
+        return Result(task.key, summary, False, task.count_made(parts))
+
+
+def _outcome(expected: Expected, function: Callable[..., S], *arguments: object) -> S | Exception:
+    try:
+        return function(*arguments)
+    except expected as error:
+        return error

@@ -1,0 +1,104 @@
+"""A task is one cached step. Its fields are its key, and those that name objects are its gc edges."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any, ClassVar, Generic, TypeVar, get_args
+
+from msgspec.structs import astuple
+
+from molecule_assets.engine.inputs import Input, Stored, Versioned, inputs_in
+from molecule_assets.store.atomic import Draft
+from molecule_assets.store.objects import Store
+
+S = TypeVar("S")
+P = TypeVar("P")
+
+
+@dataclass(frozen=True)
+class Result(Generic[S]):
+    key: str
+    summary: S
+    reused: bool = True
+    parts_made: int = 0  # how many of its chunks or clips were not in the store
+
+
+class Task(Versioned, Generic[S], frozen=True):
+    """Declare as a field everything that the result depends on. A field that is itself a task is made first.
+
+    A task sees no recipe, so it cannot read a setting that its key leaves out. It is pickled to a worker.
+    """
+
+    activity: ClassVar[str]  # what the progress line says, which is in no key
+    is_quick: ClassVar[bool] = False  # too little work to start a worker for
+
+    def run(self, store: Store, draft: Draft) -> S:
+        """Write any files into `draft`, and return their summary. The same fields must give the same bytes."""
+        raise NotImplementedError
+
+    def is_worth_storing(self, summary: S) -> bool:
+        return True
+
+    @cached_property
+    def inputs(self) -> list[Input]:
+        """Those in its own fields, and not those of the tasks among them."""
+        return list(inputs_in(astuple(self), stop_at=Task))
+
+    @property
+    def subtasks(self) -> list["Task[Any]"]:
+        return [one for one in self.inputs if isinstance(one, Task)]
+
+    @property
+    def label(self) -> str:
+        """The names and versions that its output is pinned to, such as "annotate 1, minhash 1"."""
+        pieces = [self, *(one for one in self.inputs if isinstance(one, Versioned) and not isinstance(one, Task))]
+        return ", ".join(dict.fromkeys(f"{piece.step} {piece.version}" for piece in pieces))
+
+    def summary(self, store: Store) -> S:
+        """Of a task that has been made, such as one in the fields of the task that is running."""
+        return store.summary(self.key, summary_type(type(self)))
+
+    def find(self, store: Store) -> S | None:
+        return store.find(self.key, summary_type(type(self)))
+
+
+class FanOut(Task[S], Generic[S, P], frozen=True):
+    """A task whose parts are known only once it starts. They run side by side, and store their own results."""
+
+    def split(self, store: Store) -> Sequence[Callable[[], P]]:
+        raise NotImplementedError
+
+    def gather(self, store: Store, parts: Sequence[P]) -> S:
+        raise NotImplementedError
+
+    def count_made(self, parts: Sequence[P]) -> int:
+        raise NotImplementedError
+
+    def run(self, store: Store, draft: Draft) -> S:
+        return self.gather(store, [call() for call in self.split(store)])
+
+
+def execute(store: Store, task: Task[S], work: Callable[[Store, Draft], S] | None = None) -> S:
+    """Run a task, or `work` in its place, and store the result. Nothing is stored if an input changed meanwhile."""
+    with store.draft() as draft:
+        summary = (work or task.run)(store, draft)
+        for one in task.inputs:
+            one.require_unchanged()
+        if task.is_worth_storing(summary):
+            named = [one.key for one in [*task.inputs, *inputs_in(summary)] if isinstance(one, Stored | Task)]
+            store.commit(draft, task.key, summary, needs=set(named) - {task.key}, step=task.label)
+    return summary
+
+
+def make_here(store: Store, task: Task[S]) -> Result[S]:
+    """Find or run a task that has no subtasks, in this process."""
+    if (summary := task.find(store)) is not None:
+        return Result(task.key, summary)
+    return Result(task.key, execute(store, task), reused=False)
+
+
+@cache
+def summary_type(cls: type) -> Any:
+    """`Merge`, for a class that derives from `Task[Merge]` or `Stage[Merge]`."""
+    bases = (base for parent in cls.__mro__ for base in vars(parent).get("__orig_bases__", ()))
+    return next(get_args(base)[0] for base in bases if get_args(base))

@@ -1,0 +1,117 @@
+"""Where tasks run. What travels to a worker is small: paths and keys, never a corpus's text."""
+
+import math
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from multiprocessing.connection import Connection, Pipe, wait
+from pathlib import Path
+from typing import Any, Protocol
+
+from molecule_assets.errors import MoleculeError
+
+Call = Callable[[], Any]
+# Each worker is one core's worth of work. Thread pools inside it would only compete.
+ONE_THREAD = {
+    "FASTOKENS_BPE_THREADS": "1",
+    "TOKENIZERS_PARALLELISM": "false",
+    "OPENBLAS_NUM_THREADS": "1",
+    "OMP_NUM_THREADS": "1",
+}
+START_WORKER = "import sys; sys.path[:] = sys.argv[3:]; from molecule_assets.engine.worker_main import serve; serve()"
+
+
+class Workers(Protocol):
+    def run(self, calls: Sequence[Call]) -> Iterator[tuple[int, Any]]:
+        """Yield each call's number and result, as they finish. An exception in a call is raised here."""
+
+    def close(self) -> None: ...
+
+
+class LocalWorkers:
+    """Worker processes, started on first use. They end when this process does, however it ends.
+
+    They are not multiprocessing's, which would each run the user's script again unless it has a `__main__` guard.
+    """
+
+    def __init__(self, count: int | None = None) -> None:
+        self._count = count or usable_cores()
+        self._processes: dict[Connection, subprocess.Popen[bytes]] = {}
+        self._lifelines: list[Connection] = []
+
+    def run(self, calls: Sequence[Call]) -> Iterator[tuple[int, Any]]:
+        waiting = batches(len(calls), self._count)[::-1]
+        busy: dict[Any, int] = {}  # the number of the first call that each worker was given
+        try:
+            while len(self._processes) < min(self._count, len(waiting)):
+                self._start_worker()
+            idle = list(self._processes)
+            while waiting or busy:
+                while waiting and idle:
+                    worker, batch = idle.pop(0), waiting.pop()
+                    busy[worker] = batch.start
+                    _exchange(worker.send, calls[batch])
+                for worker in [worker for worker in wait(list(busy)) if isinstance(worker, Connection)]:
+                    error, results = _exchange(worker.recv)
+                    if error:
+                        raise error
+                    idle.append(worker)
+                    yield from enumerate(results, busy.pop(worker))
+        finally:
+            if busy:  # their answers would be taken for those of the next calls
+                self.close()
+
+    def close(self) -> None:
+        """Kill rather than wait: whatever a worker has not committed is only a draft."""
+        for process in self._processes.values():
+            process.kill()
+        for process in self._processes.values():
+            process.wait()
+        for connection in [*self._processes, *self._lifelines]:
+            connection.close()
+        self._processes, self._lifelines = {}, []
+
+    def _start_worker(self) -> None:
+        (ours, theirs), (their_lifeline, our_lifeline) = Pipe(), Pipe(duplex=False)
+        descriptors = [theirs.fileno(), their_lifeline.fileno()]
+        command = [sys.executable, "-c", START_WORKER, *map(str, [*descriptors, *sys.path])]
+        # The worker inherits the mask: Ctrl-C is for this process alone to handle.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        try:
+            with theirs, their_lifeline:
+                self._processes[ours] = subprocess.Popen(
+                    command, stdin=subprocess.DEVNULL, pass_fds=descriptors, env=os.environ | ONE_THREAD
+                )
+                self._lifelines.append(our_lifeline)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+def _exchange(send_or_receive: Callable[..., Any], *message: object) -> Any:
+    try:
+        return send_or_receive(*message)
+    except (EOFError, OSError):
+        raise MoleculeError(
+            "A worker process was killed, perhaps for lack of memory. The last release is unchanged and "
+            "finished chunks are kept. Build again, with fewer --workers if it recurs."
+        ) from None
+
+
+def batches(calls: int, workers: int) -> list[slice]:
+    """Thousands of tiny files travel in batches; a few large chunks go one by one."""
+    size = max(1, min(32, calls // (workers * 128)))
+    return [slice(start, start + size) for start in range(0, calls, size)]
+
+
+def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
+    """The cores this process may run on, less what a container's quota takes away."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        with suppress(OSError, ValueError):  # no such controller, or "max"
+            quota, period = (int(word) for name in names for word in (cgroup / name).read_text().split())
+            if quota > 0:
+                cores = min(cores, math.ceil(quota / period))
+    return cores

@@ -1,0 +1,54 @@
+"""What every export works with."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from molecule_assets.errors import MoleculeError
+from molecule_assets.mixing.weights import Weights, block_of
+from molecule_assets.release.manifest import Split
+from molecule_assets.release.reader import Release
+from molecule_assets.release.shard import Shard
+from molecule_assets.store.atomic import Draft
+
+
+@dataclass(frozen=True)
+class ExportRequest:
+    release: Release
+    draft: Draft
+    out: Path  # where the draft will stand
+    weights: Weights
+    tokens: int | None
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def fits_16_bits(self) -> bool:
+        return self.release.vocab_size <= 1 << 16
+
+    def shards(self, split: Split) -> Iterator[tuple[str, Shard]]:
+        """Other trainers' readers fail on empty files, so domains with nothing are left out."""
+        return (
+            (domain, shard) for domain in self.release.domains if len(shard := self.release.documents(domain, split))
+        )
+
+    def shares(self, split: Split) -> dict[str, float]:
+        """Each domain's share of the mix. One with a weight and no data is left out, and the user told."""
+        block, present = block_of(self.weights, self.release.domains), dict(self.shards(split))
+        if missing := [domain for domain in block if domain not in present]:
+            self.notes.append(
+                f"The {split} mix leaves out these domains, which have no such data: {', '.join(missing)}."
+            )
+        if split == "train" and len(missing) == len(block):
+            raise MoleculeError("No domain with a weight above 0 has training data. Add data, or give --weights.")
+        return {
+            domain: block[domain] / sum(block[d] for d in present if d in block)
+            for domain in present
+            if domain in block
+        }
+
+    def write_tokens(self, name: str, shard: Shard, dtype: np.dtype) -> None:
+        with self.draft.open(name) as file:
+            for block in shard.blocks():
+                file.write(block.astype(dtype))

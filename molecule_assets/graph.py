@@ -1,0 +1,96 @@
+"""The one table of stages. Dagster's assets, staleness, a release's contents and the tests' builds follow from it."""
+
+from typing import Any, NamedTuple
+
+from molecule_assets.annotators import ANNOTATORS
+from molecule_assets.release.manifest import BIN
+from molecule_assets.shards import SHARD_KINDS
+from molecule_assets.stages.merge import MergeStage
+from molecule_assets.stages.publish import ReleaseStage
+from molecule_assets.stages.read.corpus import ReadStage
+from molecule_assets.stages.speech.codec import CodecStage
+from molecule_assets.stages.speech.codes import CodesStage
+from molecule_assets.stages.speech.manifest import ReadSpeechStage
+from molecule_assets.stages.stage import Stage
+from molecule_assets.stages.tokenizer.prepare import TokenizerStage
+
+
+class Files(NamedTuple):
+    """Where lineage starts."""
+
+    name: str
+    description: str
+    group: str = "text"
+
+
+FILES = (
+    Files("raw_files", "`data/raw/<domain>/`, or the recipe's `raw` paths."),
+    Files("teacher_files", "`data/teacher_<domain>.jsonl`, or the recipe's `teacher` paths."),
+    Files("benchmark_files", "`data/eval/`: benchmarks to keep out of the training data."),
+    Files("speech_files", "`data/speech_<domain>.jsonl`, and the audio that it names.", "speech"),
+)
+
+# Each stage comes after its deps. The names of assets are public: add to them, but never rename one.
+STAGES: tuple[Stage[Any], ...] = (
+    ReadStage(
+        name="raw_corpus",
+        description="The raw corpus, parsed into chunks of records.",
+        deps=("raw_files",),
+        kind="raw",
+    ),
+    ReadStage(
+        name="teacher_corpus",
+        description="The teacher's output, parsed into chunks of records.",
+        deps=("teacher_files",),
+        kind="teacher",
+    ),
+    MergeStage(
+        name="teacher_merge",
+        description="Teacher records, then raw, without duplicates or benchmark leaks, split by content hash.",
+        deps=("teacher_corpus", "raw_corpus", "benchmark_files"),
+        ledger=BIN,
+        annotators=ANNOTATORS,
+    ),
+    TokenizerStage(
+        name="tokenizer",
+        description="Trained on a sample of every domain, then kept until you ask for another.",
+        deps=("teacher_merge",),
+    ),
+    ReadSpeechStage(
+        name="speech_corpus",
+        description="The manifest, parsed into chunks of rows.",
+        deps=("speech_files",),
+        kind="speech",
+        part_of="speech_manifest",
+        only_with="speech",
+    ),
+    MergeStage(
+        name="speech_manifest",
+        description="The manifest's rows, with their audio found, identified and checked.",
+        deps=("speech_corpus",),
+        ledger="speech",
+        group="speech",
+        only_with="speech",
+    ),
+    CodecStage(
+        name="speech_codec",
+        description="Turns audio into codes. A codec fitted to the corpus is kept until you ask for another.",
+        deps=("speech_manifest",),
+        group="speech",
+        only_with="speech",
+    ),
+    CodesStage(
+        name="speech_codes",
+        description="Each clip's codes, encoded once.",
+        deps=("speech_manifest", "speech_codec"),
+        group="speech",
+        only_with="speech",
+    ),
+    *SHARD_KINDS,
+    ReleaseStage(
+        name="release",
+        description="A whole, unchanging folder to train from. `build/current` moves to it last.",
+        deps=tuple(kind.name for kind in SHARD_KINDS),
+        group="releases",
+    ),
+)

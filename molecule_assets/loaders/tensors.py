@@ -1,0 +1,29 @@
+"""Token arrays as the tensors that a model takes."""
+
+import numpy as np
+import torch
+
+from molecule_assets.release.shard import IGNORE
+
+Tensors = dict[str, torch.Tensor]
+
+
+def as_tensor(ids: np.ndarray) -> torch.Tensor:
+    return torch.from_numpy(ids.astype(np.int64))
+
+
+def window_row(ids: torch.Tensor, shift_labels: bool) -> Tensors:
+    """transformers models shift labels themselves, so by default they align with the input."""
+    if shift_labels:
+        return {"input_ids": ids[..., :-1].clone(), "labels": ids[..., 1:].clone()}
+    return {"input_ids": ids, "labels": torch.from_numpy(ids.numpy().copy())}
+
+
+def masked_row(ids: np.ndarray, mask: np.ndarray) -> Tensors:
+    return {"input_ids": as_tensor(ids), "labels": torch.from_numpy(np.where(mask, ids.astype(np.int64), IGNORE))}
+
+
+def positions_in_documents(ids: torch.Tensor, eos_id: int) -> torch.Tensor:
+    """Restart after each EOS. A release's checks guarantee that in a bin it stands only at a document's end."""
+    places = torch.arange(ids.shape[-1]).expand_as(ids)
+    return places - torch.where((ids == eos_id).roll(1, -1), places, 0).cummax(-1).values

@@ -1,0 +1,138 @@
+"""`speech_shards`: each utterance's codes and text, laid out as its task's sequence."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import msgspec
+import numpy as np
+
+from molecule_assets.engine.inputs import Stored, StoredFile
+from molecule_assets.engine.tasks import Result, Task
+from molecule_assets.errors import MoleculeError
+from molecule_assets.records import Record, Utterance
+from molecule_assets.release.manifest import MASK, ShardFormat, SpeechEntry, SpeechVocabulary
+from molecule_assets.settings import Offsets
+from molecule_assets.sources.shapes.values import Unusable
+from molecule_assets.speech.layouts import LAYOUTS, lay_out, plan_vocabulary, streams_of
+from molecule_assets.stages.assemble import Shards
+from molecule_assets.stages.build import BUILD_EVERYTHING, Build
+from molecule_assets.stages.chunks import RecordType
+from molecule_assets.stages.contents import Contents
+from molecule_assets.stages.encode import Encode, Encoded, ExampleEncoder
+from molecule_assets.stages.shards import ShardKind
+from molecule_assets.stages.speech.codec import current_codec, has_speech
+from molecule_assets.stages.speech.codes import ClipCodes, ClipStream
+from molecule_assets.stages.speech.manifest import utterances
+from molecule_assets.stages.tokenizer.prepare import current_tokenizer, tokenizer_file
+from molecule_assets.store.atomic import Draft
+from molecule_assets.store.objects import Store
+from molecule_assets.tokenizing.bundle import parse_tokenizer
+from molecule_assets.tokenizing.encoder import Encoder, load_encoder
+
+LARGEST_ID = np.iinfo(np.int32).max
+
+
+class PlanVocabulary(Task[SpeechVocabulary], frozen=True):
+    step, version, activity, is_quick = "speech vocabulary", 2, "Placing the speech codes", True
+    tokenizer: StoredFile
+    eos_id: int
+    sizes: dict[str, int]
+    offsets: Offsets | None
+
+    def run(self, store: Store, draft: Draft) -> SpeechVocabulary:
+        tokenizer = parse_tokenizer(store.path(self.tokenizer.holder) / self.tokenizer.name)
+        vocabulary = plan_vocabulary(tokenizer, self.sizes, msgspec.to_builtins(self.offsets), self.eos_id)
+        if vocabulary.embedding_size > LARGEST_ID:
+            raise MoleculeError(f"molecule.toml: speech ids would pass {LARGEST_ID:,}. Lower speech.offsets.")
+        return vocabulary
+
+
+class SpeechEncoder(ExampleEncoder, frozen=True):
+    step, version = "speech", 1
+    tokenizer: StoredFile
+    codec: Stored
+    codes_version: int
+    vocabulary: SpeechVocabulary
+    max_length: int
+
+    def load(self, store: Store, fast: bool) -> Encode:
+        return partial(self._encode, store, load_encoder(store.path(self.tokenizer.holder), fast=fast))
+
+    def _encode(self, store: Store, encoder: Encoder, records: Sequence[Record]) -> Encoded:
+        rows = list(utterances(records))
+        ids, sizes = encoder.encode([row.text for row in rows])
+        sequences, masks = [np.empty(0, np.int64)], [np.empty(0, bool)]
+        lengths, drops = np.zeros(len(rows), np.int64), {}
+        for number, (row, text) in enumerate(zip(rows, np.split(ids, np.cumsum(sizes)[:-1]), strict=True)):
+            try:
+                prompt, answer = self._example(store, row, text)
+            except Unusable as unusable:
+                drops[number] = unusable.drop
+                continue
+            sequences += [prompt, answer]
+            masks += [np.zeros(len(prompt), bool), np.ones(len(answer), bool)]
+            lengths[number] = len(prompt) + len(answer)
+        return Encoded(np.concatenate(sequences), lengths, drops, {MASK: np.concatenate(masks)})
+
+    def _example(self, store: Store, utterance: Utterance, text: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Too long is dropped whole: cutting the text would leave audio that it does not describe."""
+        codes = {}
+        for role, streams in streams_of(utterance.task).items():
+            clip = utterance.clips[role]
+            for stream in streams:
+                stored = store.summary(ClipStream(self.codec.key, clip.identity, stream).key, ClipCodes)
+                if stored.drop:
+                    raise Unusable(stored.drop.reason, clip.file + stored.drop.detail)
+                codes[role, stream] = np.array(stored.codes)
+        if any(((text >= start) & (text < end)).any() for start, end in self.vocabulary.ranges.values()):
+            raise Unusable("code_in_text", "the text spells one of the tokenizer's speech codes")
+        prompt, answer = (lay_out(elements, self.vocabulary, text, codes) for elements in LAYOUTS[utterance.task])
+        if (length := len(prompt) + len(answer)) > self.max_length:
+            raise Unusable("too_long", f"{length:,} tokens, over speech.max_length of {self.max_length:,}")
+        return prompt, answer
+
+
+class SpeechShards(ShardKind):
+    kind = "speech"
+    accepts = (RecordType.UTTERANCE,)
+    format = ShardFormat(sources="speech_sources", dtype="int32", columns={MASK: "uint8"})
+    merge = "speech_manifest"
+
+    def applies(self, build: Build, domain: str) -> bool:
+        return super().applies(build, domain) and has_speech(build)
+
+    def encoder(self, build: Build) -> SpeechEncoder:
+        codec, max_length = Stored(current_codec(build).key), build.recipe.speech.max_length
+        return SpeechEncoder(tokenizer_file(build), codec, ClipStream.version, _vocabulary(build), max_length)
+
+    def id_limit(self, build: Build) -> int:
+        return _vocabulary(build).embedding_size
+
+    def make(self, build: Build, domains: Sequence[str]) -> list[Result[Shards]]:
+        codes = build.stages["speech_codes"]
+        if stale := [domain for domain in domains if not codes.is_current(build, domain, build.latest(codes, domain))]:
+            raise MoleculeError(f"speech_codes is out of date for {', '.join(stale)}. {BUILD_EVERYTHING}")
+        return super().make(build, domains)
+
+    def contribute(self, build: Build, domain: str, result: Result[Shards], contents: Contents) -> None:
+        super().contribute(build, domain, result, contents)
+        settings = build.recipe.speech
+        contents.speech = SpeechEntry(
+            current_codec(build), _vocabulary(build), settings.max_seconds, settings.max_length
+        )
+
+
+KIND = SpeechShards(
+    name="speech_shards",
+    description="Recognition, synthesis and conversion sequences, with a loss mask.",
+    deps=("speech_codes", "tokenizer"),
+    group="speech",
+    only_with="speech",
+)
+
+
+def _vocabulary(build: Build) -> SpeechVocabulary:
+    eos_id, sizes = current_tokenizer(build).eos_id, current_codec(build).sizes
+    return build.runner.make_one(
+        PlanVocabulary(tokenizer_file(build), eos_id, sizes, build.recipe.speech.offsets)
+    ).summary

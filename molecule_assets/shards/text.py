@@ -1,0 +1,64 @@
+"""`domain_bin`: every kept record's text as ids, with one EOS after each."""
+
+from collections.abc import Sequence
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+
+from molecule_assets.engine.inputs import StoredFile
+from molecule_assets.records import Record, text_of
+from molecule_assets.release.manifest import BIN, ShardEntry, ShardFormat
+from molecule_assets.shards.text_checks import TEXT_CHECKS
+from molecule_assets.stages.assemble import Shards
+from molecule_assets.stages.build import Build
+from molecule_assets.stages.checks import Check
+from molecule_assets.stages.chunks import RecordType
+from molecule_assets.stages.encode import Encode, Encoded, ExampleEncoder
+from molecule_assets.stages.shards import ShardKind
+from molecule_assets.stages.tokenizer.prepare import current_tokenizer, tokenizer_file
+from molecule_assets.stages.verdicts import Merge
+from molecule_assets.store.objects import Store
+from molecule_assets.tokenizing.encoder import Encoder, load_encoder
+
+MANY_TOKENS_A_RECORD = 200
+
+
+class TextEncoder(ExampleEncoder, frozen=True):
+    step, version = "text", 1
+    tokenizer: StoredFile
+    eos_id: int
+
+    def load(self, store: Store, fast: bool) -> Encode:
+        return partial(self._encode, load_encoder(store.path(self.tokenizer.holder), fast=fast))
+
+    def _encode(self, encoder: Encoder, records: Sequence[Record]) -> Encoded:
+        ids, lengths = encoder.encode([text_of(record) for record in records])
+        ends = np.cumsum(lengths)
+        if len(ids) < MANY_TOKENS_A_RECORD * len(records):
+            return Encoded(np.insert(ids, ends, self.eos_id), lengths + 1)
+        eos = np.array([self.eos_id], ids.dtype)  # for long records, copying slices is several times quicker
+        pieces = [piece for start, end in pairwise([0, *ends.tolist()]) for piece in (ids[start:end], eos)]
+        return Encoded(np.concatenate(pieces), lengths + 1)
+
+
+class TextShards(ShardKind):
+    kind = BIN
+    accepts = (RecordType.DOCUMENT, RecordType.CONVERSATION)
+    format = ShardFormat()
+
+    def encoder(self, build: Build) -> TextEncoder:
+        return TextEncoder(tokenizer_file(build), current_tokenizer(build).eos_id)
+
+    def ledger(self, build: Build, domain: str, shards: Shards) -> ShardEntry:
+        """A bin answers for every record of its domain."""
+        return build.result(self.merge, Merge, domain).summary.ledger.then(shards.entry)
+
+    @property
+    def checks(self) -> Sequence[Check]:
+        return TEXT_CHECKS
+
+
+KIND = TextShards(
+    name="domain_bin", description="One flat file of token ids for each split, with an index of its documents."
+)

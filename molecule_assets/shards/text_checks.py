@@ -1,0 +1,74 @@
+"""What must hold of a domain's bins before they are released."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from molecule_assets.records import text_of
+from molecule_assets.release.ledger import read_drops
+from molecule_assets.release.verify import id_problems, ledger_problems, size_problems
+from molecule_assets.stages.checks import Check, Subject
+from molecule_assets.stages.chunks import load_records
+from molecule_assets.stages.verdicts import LEDGER_FILE, Merge
+from molecule_assets.store.objects import Store
+from molecule_assets.tokenizing.encoder import load_encoder
+
+HIGH_DROP_RATE = 0.2
+SAMPLE_DOCUMENTS = 4
+
+
+def _ledger(store: Store, subject: Subject) -> Iterator[str]:
+    return ledger_problems("the ledger", subject.ledger, read_drops(store.path(subject.merge.key) / LEDGER_FILE))
+
+
+def _ids(store: Store, subject: Subject) -> Iterator[str]:
+    for shard in subject.open(store):
+        yield from id_problems(shard, subject.id_limit, subject.eos_id)
+
+
+def _sizes(store: Store, subject: Subject) -> Iterator[str]:
+    for shard in subject.open(store):
+        yield from size_problems(shard)
+
+
+def _decodes(store: Store, subject: Subject) -> Iterator[str]:
+    """A lossy tokenizer cannot give the text back, so there the ids must be those of `tokenizers`."""
+    chunks = store.summary(subject.merge.key, Merge).chunks
+    for shard in subject.open(store):
+        spread_evenly = np.linspace(0, len(shard) - 1, min(len(shard), SAMPLE_DOCUMENTS), dtype=int)
+        for document in np.unique(spread_evenly).tolist():
+            encoder = load_encoder(store.path(subject.tokenizer.holder), fast=False)
+            where = shard.index[document]
+            file, chunk = chunks[where["chunk"]]
+            text, ids = text_of(load_records(store, chunk.records)[where["row"]]), shard[document][:-1]
+            if (ids < 0).any() or (encoder.decode(ids) != text and encoder.encode_one(text) != ids.tolist()):
+                yield f"{shard.file('bin').name}: document {document} does not decode to {file}:{where['line']}"
+
+
+def _splits(store: Store, subject: Subject) -> Iterator[str]:
+    train, val = (shard.index["hash"] for shard in subject.open(store))
+    suspects = train[np.isin(train[:, 0], val[:, 0])]  # by the first half of the hash, which is quick
+    if len(suspects) and (both := set(map(bytes, suspects)) & set(map(bytes, val))):
+        yield f"{len(both):,} records are in both the training and the validation split"
+
+
+def _has_data(store: Store, subject: Subject) -> Iterator[str]:
+    if not subject.ledger.tokens:
+        yield "has no training data, so its bin is empty"
+
+
+def _drop_rate(store: Store, subject: Subject) -> Iterator[str]:
+    read, reasons = subject.ledger.read, subject.ledger.dropped
+    if (dropped := sum(reasons.values())) > HIGH_DROP_RATE * read:
+        yield f"dropped {dropped / read:.0%} of its records, mostly as {max(reasons, key=reasons.__getitem__)}"
+
+
+TEXT_CHECKS = (
+    Check("ledger_balances", "Read equals kept plus dropped, and every drop is listed.", _ledger),
+    Check("ids_in_vocabulary", "Every id is in the vocabulary, and EOS stands only where a document ends.", _ids),
+    Check("sizes_match_index", "Each bin is exactly as long as its index says.", _sizes),
+    Check("sample_decodes", "A sample of documents decodes to its source text.", _decodes),
+    Check("splits_are_disjoint", "No record is in both splits of a domain.", _splits),
+    Check("has_data", "The domain has training data.", _has_data, blocking=False),
+    Check("drop_rate", f"At most {HIGH_DROP_RATE:.0%} of the records were dropped.", _drop_rate, blocking=False),
+)

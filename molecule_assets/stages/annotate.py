@@ -1,0 +1,107 @@
+"""Annotate: work out columns from records' text, each annotator cached alone for each chunk.
+
+Thresholds are rules, which filter.py applies afterwards. They are in no annotator's key, so changing one runs no
+annotator again.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import msgspec
+import numpy as np
+
+from molecule_assets.columns import Column, Columns, Value, pack_columns, unpack_columns
+from molecule_assets.engine.inputs import StoredFile, Versioned
+from molecule_assets.engine.tasks import Task
+from molecule_assets.records import Conversation, Document, Drop
+from molecule_assets.stages.chunks import load_records
+from molecule_assets.store.atomic import Draft
+from molecule_assets.store.objects import Store
+
+COLUMNS_FILE, FAILURES_FILE = "columns.msgpack", "failures.msgpack"
+BATCH_CHARACTERS = 1 << 17  # the arrays for this much text stay in the processor's cache
+TextRecord = Document | Conversation
+
+
+@dataclass(frozen=True)
+class Annotations:
+    """Columns with one value for each record, and why some records have none.
+
+    A failure stops the build only if no earlier rule has dropped its record.
+    """
+
+    columns: Columns
+    failures: Mapping[int, str] = field(default_factory=dict)
+
+
+class Annotator(Versioned, frozen=True):
+    """Its fields are all that its columns depend on, beside the records."""
+
+    def __call__(self, records: Sequence[TextRecord], store: Store) -> Annotations:
+        """A record's values must not depend on the other records."""
+        raise NotImplementedError
+
+
+class Rule(Versioned, frozen=True):
+    """A threshold on columns. Its fields are the recipe's settings."""
+
+    def drops(self, columns: Columns) -> Iterator[tuple[int, Drop]]:
+        """Each row that fails, and why. The detail goes into the release, so it must not quote the record."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Annotation:
+    """What the recipe asks of one annotator."""
+
+    annotator: Annotator
+    rule: Rule | None = None
+    inputs: Mapping[str, str] = field(default_factory=dict)  # the digests of the user's files that it depends on
+
+
+class Annotated(msgspec.Struct, frozen=True):
+    failures: int
+
+
+class AnnotateChunk(Task[Annotated], frozen=True):
+    step, version, activity = "annotate", 1, "Annotating"
+    annotator: Annotator
+    records: StoredFile
+
+    def run(self, store: Store, draft: Draft) -> Annotated:
+        records = load_records(store, self.records)
+        readable = {row: record for row, record in enumerate(records) if isinstance(record, TextRecord)}
+        rows, found = list(readable), self.annotator(list(readable.values()), store)
+        columns = {name: _spread(column, rows, len(records)) for name, column in found.columns.items()}
+        draft.write(COLUMNS_FILE, pack_columns(columns))
+        if found.failures:
+            draft.write(FAILURES_FILE, msgspec.msgpack.encode({rows[n]: why for n, why in found.failures.items()}))
+        return Annotated(len(found.failures))
+
+    def load(self, store: Store) -> Annotations:
+        """By the chunk's rows. An unreadable record has zero in an array, and None in any other column."""
+        columns = unpack_columns(store.read(self.key, COLUMNS_FILE))
+        if not self.summary(store).failures:
+            return Annotations(columns)
+        return Annotations(columns, msgspec.msgpack.decode(store.read(self.key, FAILURES_FILE), type=dict[int, str]))
+
+
+def text_batches(texts: list[str]) -> Iterator[list[str]]:
+    """For annotators that work on many texts at once."""
+    start = size = 0
+    for end, text in enumerate(texts, 1):
+        size += len(text) + 128  # a signature's worth, so that a batch of very short texts is bounded too
+        if size >= BATCH_CHARACTERS or end == len(texts):
+            yield texts[start:end]
+            start, size = end, 0
+
+
+def _spread(column: Column, rows: list[int], length: int) -> Column:
+    if isinstance(column, np.ndarray):
+        array = np.zeros((length, *column.shape[1:]), column.dtype)
+        array[rows] = column
+        return array
+    values: list[Value] = [None] * length
+    for row, value in zip(rows, column, strict=True):
+        values[row] = value
+    return values

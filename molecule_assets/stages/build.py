@@ -1,0 +1,168 @@
+"""What every stage works with: the project, its locked store, the runner, and the results of earlier stages."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+from molecule_assets.engine.inputs import UserFile
+from molecule_assets.engine.runner import Reporter, Runner
+from molecule_assets.engine.tasks import Result
+from molecule_assets.engine.workers import Workers
+from molecule_assets.errors import MoleculeError
+from molecule_assets.recipe import Project, load_project
+from molecule_assets.sources.discover import Sources, discover
+from molecule_assets.stages.stage import WHOLE_PROJECT, Stage
+from molecule_assets.store.lock import writer_lock
+from molecule_assets.store.objects import DamagedObject, Store
+from molecule_assets.store.refs import Ref, read_ref, write_ref
+from molecule_assets.store.snapshots import Snapshots
+from molecule_assets.version import code_version
+
+S = TypeVar("S")
+BUILD_EVERYTHING = (
+    "Materialize every asset for every domain, or run: molecule-assets build. "
+    "If the domain is new to the recipe, first press Reload definitions in the UI."
+)
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the user asked of a run."""
+
+    repair: bool = False  # trust nothing: rehash every source and every cached object
+    # Shared by all the runs that lead to one release, such as a backfill's. Empty where the user will run the
+    # remaining assets by hand.
+    id: str = ""
+
+
+class Build:
+    """One run's hold on a project. Stages pass results on through refs, so a build may take several runs."""
+
+    def __init__(
+        self,
+        project: Project,
+        stages: Sequence[Stage[Any]],
+        workers: Workers,
+        reporter: Reporter,
+        request: Request,
+    ) -> None:
+        self.project, self.recipe, self.request, self.reporter = project, project.recipe, request, reporter
+        self.stages = {stage.name: stage for stage in stages}
+        self.store = Store.of(project.root)
+        self.runner = Runner(self.store, workers, reporter)
+        self.snapshots = Snapshots(self.store, rehash=request.repair)
+        self.options: set[str] = set()  # the stages' options that are switched on
+        self._noticed: set[str] = set()
+        self._results: dict[str, Result[Any]] = {}
+        self._once: dict[object, Any] = {}
+
+    @cached_property
+    def sources(self) -> Sources:
+        return discover(self.project)
+
+    def run(self, stage: str, domains: Sequence[str] | None = None, options: Collection[str] = ()) -> dict[str, Any]:
+        """Run a stage for those of `domains` that it applies to, by default all. Returns each one's Result."""
+        self.options.update(options)
+        with self.removing_damage():
+            return self.stages[stage].run(self, self.partitions(stage, domains))
+
+    def partitions(self, stage: str, domains: Sequence[str] | None = None) -> list[str]:
+        node = self.stages[stage]
+        wanted = (domains or self.project.domains) if node.per_domain else [WHOLE_PROJECT]
+        return [domain for domain in wanted if node.applies(self, domain)]
+
+    def record(self, stage: str, domain: str, result: Result[Any], *, only_for_request: bool = False) -> None:
+        """With `only_for_request`, other runs go on seeing the earlier result."""
+        name = ref_name(stage, domain)
+        self._results[name] = result
+        if only_for_request and self.request.id:
+            write_ref(self.store, requested(name), Ref(result.key, code_version(), self.request.id))
+        else:
+            write_ref(self.store, name, Ref(result.key, code_version()))
+
+    def result(self, stage: str, kind: type[S], domain: str = WHOLE_PROJECT) -> Result[S]:
+        """What a stage last produced, in this run or an earlier one."""
+        if result := self.result_if_built(stage, kind, domain):
+            return result
+        raise MoleculeError(f"{stage} has not been built{f' for {domain}' if domain else ''}. {BUILD_EVERYTHING}")
+
+    def result_if_built(self, stage: str, kind: type[S], domain: str = WHOLE_PROJECT) -> Result[S] | None:
+        """A result that another version of molecule-assets recorded may have another form, so its stage runs again."""
+        name = ref_name(stage, domain)
+        if name not in self._results and (ref := self.requested_ref(name) or read_ref(self.store, name)):
+            if ref.code != code_version():
+                self.run(stage, [domain])
+            elif (summary := self.store.find(ref.key, kind)) is not None:
+                self._results[name] = Result(ref.key, summary)
+        return self._results.get(name)
+
+    def results_built(self, stage: str, kind: type[S]) -> dict[str, Result[S]]:
+        """By domain, leaving out those that have not been built."""
+        results = {domain: self.result_if_built(stage, kind, domain) for domain in self.partitions(stage)}
+        return {domain: result for domain, result in results.items() if result}
+
+    def latest(self, stage: Stage[S], domain: str) -> Result[S]:
+        return self.result(stage.name, stage.summary_type, domain)
+
+    def requested_ref(self, name: str) -> Ref | None:
+        ref = read_ref(self.store, requested(name)) if self.request.id else None
+        return ref if ref and ref.request == self.request.id else None
+
+    def once(self, function: Callable[["Build"], S]) -> S:
+        """`function(self)`, worked out once in a run, so that every stage sees the same state of the user's files."""
+        if function not in self._once:
+            self._once[function] = function(self)
+        return self._once[function]
+
+    def user_file(self, path: Path) -> UserFile:
+        return UserFile.of(self.project.name_of(path), path, self.snapshots)
+
+    def notice(self, message: str) -> None:
+        if message not in self._noticed:
+            self._noticed.add(message)
+            self.reporter.notice(message)
+
+    @contextmanager
+    def removing_damage(self) -> Iterator[None]:
+        try:
+            yield
+        except DamagedObject as damaged:
+            self.store.discard(damaged.path.name)
+            raise
+
+
+def ref_name(stage: str, domain: str) -> str:
+    return f"{stage}/{domain}" if domain else stage
+
+
+def requested(name: str) -> str:
+    return f"{name}.requested"
+
+
+@contextmanager
+def open_build(
+    root: Path,
+    stages: Sequence[Stage[Any]],
+    workers: Workers,
+    reporter: Reporter,
+    request: Request,
+    who: str = "a build",
+) -> Iterator[Build]:
+    """Take the store for one run. The recipe is read after any wait, and the workers are gone before the lock is."""
+    with writer_lock(Store.of(root), who, reporter.notice), closing(workers):
+        build = Build(load_project(root), stages, workers, reporter, request)
+        if request.repair:
+            _discard_damaged(build)
+        yield build
+
+
+def _discard_damaged(build: Build) -> None:
+    keys = list(build.store.all_keys())
+    intact = build.runner.call("Checking the store", [partial(build.store.is_intact, key) for key in keys])
+    for key, is_intact in zip(keys, intact, strict=True):
+        if not is_intact:
+            build.store.discard(key)
+            build.notice(f"{build.store.path(key)} was damaged, and will be rebuilt if it is needed.")

@@ -1,0 +1,60 @@
+"""Compare a project's files and recipe with what its current release was built from."""
+
+from dataclasses import dataclass
+
+import msgspec
+
+from molecule_assets.engine.inputs import identity_of
+from molecule_assets.errors import MoleculeError
+from molecule_assets.recipe import RECIPE_FILE, Project
+from molecule_assets.release.reader import open_release
+from molecule_assets.settings import Recipe
+from molecule_assets.sources.discover import discover, require_data, watched_files
+from molecule_assets.store.digests import key_of
+from molecule_assets.store.objects import Store
+from molecule_assets.store.refs import recent_builds
+from molecule_assets.store.snapshots import Snapshots, Stamp, stamp_of
+
+
+@dataclass(frozen=True)
+class Changes:
+    names: list[str]  # the files that differ; an empty list means that the release is up to date
+    state: str  # a digest of everything that a build would read now
+
+
+def recipe_digest(recipe: Recipe) -> str:
+    return key_of(identity_of(recipe.deciding_a_build()))
+
+
+def find_changes(project: Project, snapshots: Snapshots) -> Changes:
+    """One `stat` for each file. Content is read only where that has changed."""
+    sources = discover(project)
+    require_data(project, sources)
+    released, released_recipe, has_codec = _last_read(project)
+    watched = watched_files(project, "filter") + (watched_files(project, "speech") if has_codec else [])
+    names = sorted({*released, *(source.name for source in sources.every() + sources.benchmarks + watched)})
+    now = {name: snapshots.digest_or_missing(project.locate(name)) for name in names}
+    changed = [name for name in names if now[name] != released.get(name)]
+    recipe = recipe_digest(project.recipe)
+    if recipe != released_recipe:
+        changed.insert(0, RECIPE_FILE)
+    return Changes(changed, key_of(recipe, now, _neighbours(project, changed)))
+
+
+def _last_read(project: Project) -> tuple[dict[str, str], str | None, bool]:
+    """The current release's inputs, the digest of the recipe it was last built under, and whether it has a codec."""
+    try:
+        with open_release(project.root) as release:
+            last = recent_builds(Store.of(project.root))[-1:]
+            recipe = next((build.recipe for build in last if build.release == release.id), None)
+            return release.inputs(), recipe, release.contents.speech is not None
+    except (MoleculeError, FileNotFoundError, msgspec.DecodeError):  # none yet, or damaged: a build is due either way
+        return {}, None, False
+
+
+def _neighbours(project: Project, changed: list[str]) -> list[tuple[str, Stamp]]:
+    """What a failed build lacked, such as a request file or a module, is in no release. Its arrival is a change too."""
+    folders = {project.root, project.locate(project.recipe.tokenizer.path or "")}
+    folders.update(project.locate(name).parent for name in changed)
+    beside = (path for folder in folders for pattern in ("*.json*", "*.py") for path in folder.glob(pattern))
+    return sorted((str(path), stamp_of(path)) for path in beside if path.is_file())

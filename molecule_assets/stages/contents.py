@@ -1,0 +1,106 @@
+"""What goes into a release. Each stage adds its files and figures, and the manifest is made from them."""
+
+from collections import defaultdict
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import asdict
+
+from molecule_assets.release.manifest import (
+    BIN,
+    INPUTS_FILE,
+    DomainEntry,
+    Manifest,
+    SftEntry,
+    ShardEntry,
+    ShardFormat,
+    SourceEntry,
+    SpeechEntry,
+    TokenizerEntry,
+    TokenizerReport,
+    ledger_name,
+)
+from molecule_assets.settings import Recipe, stated
+from molecule_assets.stages.verdicts import LEDGER_FILE
+from molecule_assets.store.atomic import Draft
+from molecule_assets.store.digests import FileDigest, digest_bytes, key_of
+from molecule_assets.store.objects import FORMAT_VERSION, Store
+
+
+class Contents:
+    tokenizer: TokenizerEntry
+    sft: SftEntry
+    speech: SpeechEntry | None = None
+
+    def __init__(self, store: Store, recipe: Recipe, formats: dict[str, ShardFormat]) -> None:
+        self.recipe = recipe  # only the settings that shape the release
+        self.digests: dict[str, FileDigest] = {}
+        self.inputs: dict[str, str] = {}
+        self.reports: dict[str, TokenizerReport] = {}
+        self._store, self._formats = store, formats
+        self._origins: dict[str, Path | bytes] = {}
+        # All three are by domain, and by kind of shard or the name of its list of sources.
+        self._ledgers: dict[tuple[str, str], ShardEntry] = {}
+        self._ledger_holders: dict[tuple[str, str], list[str]] = defaultdict(list)
+        self._sources: dict[tuple[str, str], list[SourceEntry]] = defaultdict(list)
+
+    def link(self, name: str, key: str, file: str) -> None:
+        self.digests[name], self._origins[name] = self._store.files(key)[file], self._store.path(key) / file
+
+    def write(self, name: str, data: bytes) -> None:
+        self.digests[name], self._origins[name] = FileDigest(len(data), digest_bytes(data)), data
+
+    def copy_object(self, folder: str, key: str) -> None:
+        """A copy and not a link, so that the object can be restored from it."""
+        for file in self._store.files(key):
+            self.write(f"{folder}/{file}", self._store.read(key, file))
+
+    def add_ledger(self, domain: str, kind: str, entry: ShardEntry, holder: str) -> None:
+        """Continue a shard's ledger with one more step's. The object `holder` lists that step's drops."""
+        earlier = self._ledgers.get((domain, kind))
+        self._ledgers[domain, kind] = earlier.then(entry) if earlier else entry
+        if entry.dropped or not earlier:
+            self._ledger_holders[domain, kind].append(holder)
+
+    def add_source(self, domain: str, kind: str, source: SourceEntry) -> None:
+        self._sources[domain, self._formats[kind].sources].append(source)
+
+    def finish(self) -> Manifest:
+        for (domain, kind), holders in self._ledger_holders.items():
+            if len(holders) == 1:
+                self.link(ledger_name(domain, kind), holders[0], LEDGER_FILE)
+            else:
+                self.write(ledger_name(domain, kind), b"".join(self._store.read(key, LEDGER_FILE) for key in holders))
+        self.write(INPUTS_FILE, msgspec.json.format(msgspec.json.encode(self.inputs, order="sorted")))
+        return Manifest(
+            format_version=FORMAT_VERSION,
+            dtype=self.recipe.dtype,
+            eos_id=self.tokenizer.eos_id,
+            pad_id=self.tokenizer.pad_id,
+            vocab_size=self.tokenizer.vocab_size,
+            val_fraction=self.recipe.val_fraction,
+            recipe=key_of(stated(self.recipe)),
+            tokenizer=self.tokenizer,
+            sft=self.sft,
+            speech=self.speech,
+            shards=self._formats,
+            domains={domain: self._domain(domain) for domain in self.recipe.domains},
+            files=dict(sorted(self.digests.items())),
+        )
+
+    def place(self, draft: Draft, names: list[str]) -> None:
+        for name in names:
+            if isinstance(origin := self._origins[name], bytes):
+                draft.write(name, origin)
+            else:
+                draft.link(name, origin)
+
+    def _domain(self, domain: str) -> DomainEntry:
+        return DomainEntry(
+            **asdict(self._ledgers[domain, BIN]),
+            weight=self.recipe.domains[domain].weight,
+            sources=self._sources[domain, "sources"],
+            tokenizer_report=self.reports[domain],
+            speech_sources=self._sources[domain, "speech_sources"],
+            examples={kind: self._ledgers.get((domain, kind), ShardEntry()) for kind in self._formats if kind != BIN},
+        )

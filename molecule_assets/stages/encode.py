@@ -1,0 +1,112 @@
+"""Encode: one chunk's records as ids. Every record is encoded, kept or not, so a changed verdict encodes nothing."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import msgspec
+import numpy as np
+
+from molecule_assets.engine.inputs import StoredFile, Versioned
+from molecule_assets.engine.tasks import Task
+from molecule_assets.errors import MoleculeError
+from molecule_assets.records import Drop, Record
+from molecule_assets.release.shard import DTYPES
+from molecule_assets.stages.chunks import RecordType, load_records, type_of
+from molecule_assets.store.atomic import Draft
+from molecule_assets.store.objects import DamagedObject, Store
+from molecule_assets.tokenizing.encoder import FastEncoderUnfit
+
+NOT_THE_RECORD_S_FAULT = (OSError, MemoryError, ImportError, DamagedObject, FastEncoderUnfit)
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """Records as ids, one after another. A record that gives no example has length 0."""
+
+    ids: np.ndarray
+    lengths: np.ndarray
+    drops: Mapping[int, Drop] = field(default_factory=dict)  # records that should have given an example, and why not
+    columns: Mapping[str, np.ndarray] = field(default_factory=dict)  # one value for each id, such as the mask
+
+
+Encode = Callable[[Sequence[Record]], Encoded]
+
+
+class ExampleEncoder(Versioned, frozen=True):
+    """One way of turning records into examples. Its fields are all that they depend on, the tokenizer included."""
+
+    def load(self, store: Store, fast: bool) -> Encode:
+        """A function of the records that its kind accepts. A record's ids must not depend on the other records."""
+        raise NotImplementedError
+
+
+class EncodedChunk(msgspec.Struct, frozen=True):
+    drops: dict[int, Drop]
+    failures: dict[str, list[int]]  # each error, and the rows that raised it. One stops the build if its row is kept
+
+
+class EncodeChunk(Task[EncodedChunk], frozen=True):
+    step, version, activity = "encode", 2, "Encoding"
+    encoder: ExampleEncoder
+    accepts: tuple[int, ...]
+    records: StoredFile
+    dtype: str
+    columns: dict[str, str]
+    fast: bool
+
+    def run(self, store: Store, draft: Draft) -> EncodedChunk:
+        records = load_records(store, self.records)
+        accepts = set(map(RecordType, self.accepts))
+        rows = [row for row, record in enumerate(records) if type_of(record) in accepts]
+        pieces, failures = self._encode(store, records, rows)
+        lengths, drops = np.zeros(len(records), "<u4"), dict[int, Drop]()
+        with draft.open("ids") as file:
+            for own_rows, encoded in pieces:
+                file.write(encoded.ids.astype(DTYPES[self.dtype], copy=False))
+                lengths[own_rows] = encoded.lengths
+                drops |= {own_rows[number]: drop for number, drop in encoded.drops.items()}
+        draft.write("lengths", lengths)
+        for name, dtype in self.columns.items():
+            with draft.open(f"column.{name}") as file:
+                for _, encoded in pieces:
+                    file.write(encoded.columns[name].astype(dtype, copy=False))
+        return EncodedChunk(drops, failures)
+
+    def load(self, store: Store) -> Encoded:
+        """By the chunk's rows."""
+        return Encoded(
+            np.frombuffer(store.read(self.key, "ids"), DTYPES[self.dtype]),
+            np.frombuffer(store.read(self.key, "lengths"), "<u4").astype(np.int64),
+            self.summary(store).drops,
+            {name: np.frombuffer(store.read(self.key, f"column.{name}"), kind) for name, kind in self.columns.items()},
+        )
+
+    def _encode(
+        self, store: Store, records: list[Record], rows: list[int]
+    ) -> tuple[list[tuple[list[int], Encoded]], dict[str, list[int]]]:
+        """All the rows at once or, if that fails, one by one: the record at fault may yet be dropped."""
+        try:
+            encode = self.encoder.load(store, self.fast)
+        except NOT_THE_RECORD_S_FAULT:
+            raise
+        except MoleculeError as error:
+            return [], {str(error): rows}
+        pieces, failures, attempts = [], dict[str, list[int]](), [rows]
+        while attempts:
+            attempt = attempts.pop()
+            try:
+                pieces.append((attempt, encode([records[row] for row in attempt])))
+            except NOT_THE_RECORD_S_FAULT:
+                raise
+            except Exception as error:  # noqa: BLE001 - tokenizers and templates may raise anything
+                if len(attempt) == 1:
+                    failures.setdefault(_explain(error), []).append(attempt[0])
+                else:
+                    attempts = [[row] for row in reversed(attempt)]
+        return pieces, failures
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, MoleculeError):
+        return str(error)
+    return f"it cannot be encoded ({type(error).__name__}: {error}). Remove or filter it, or use another tokenizer."

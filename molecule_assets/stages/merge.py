@@ -1,0 +1,134 @@
+"""`teacher_merge` and `speech_manifest`: a domain's corpora, annotated and judged as one."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+
+from molecule_assets.engine.inputs import Stored
+from molecule_assets.engine.tasks import Result
+from molecule_assets.errors import MoleculeError
+from molecule_assets.records import text_of
+from molecule_assets.release.ledger import read_drops
+from molecule_assets.release.manifest import BIN, SourceEntry, columns_name, records_name
+from molecule_assets.stages.annotate import AnnotateChunk, Annotation
+from molecule_assets.stages.build import Build
+from molecule_assets.stages.chunks import COLUMNS_FILE, RECORDS_FILE
+from molecule_assets.stages.contents import Contents
+from molecule_assets.stages.decide import AnnotatedChunk, MergeDomain
+from molecule_assets.stages.dedup import MINHASH
+from molecule_assets.stages.filter import AnnotatorFailed, RedactChunk
+from molecule_assets.stages.read.corpus import Corpus, ReadStage
+from molecule_assets.stages.stage import PREVIEW_CHARACTERS, Metadata, Stage, counts_in_words, drop_metadata
+from molecule_assets.stages.verdicts import LEDGER_FILE, Merge, Verdict, kept_records, merged_chunks
+
+DROPS_SHOWN = 5
+
+
+@dataclass(frozen=True, kw_only=True)
+class MergeStage(Stage[Merge]):
+    """It takes the corpora among its `deps` in that order, so the first of them wins a tie."""
+
+    ledger: str  # the kind of shard whose ledger lists what this drops
+    annotators: Sequence[Callable[[Build], Annotation | None]] = ()
+
+    def plan(self, build: Build, domain: str) -> MergeDomain:
+        annotations = self._annotations(build)
+        chunks = [
+            AnnotatedChunk(file.name, chunk, [AnnotateChunk(one.annotator, chunk.records) for one in annotations])
+            for corpus in self._corpora(build, domain)
+            for file in corpus.files
+            for chunk in file.chunks
+        ]
+        has_signatures = any(one.annotator.step == MINHASH for one in annotations)
+        threshold = build.recipe.dedup.threshold if has_signatures else None
+        return MergeDomain(chunks, [one.rule for one in annotations], threshold, build.recipe.val_fraction)
+
+    def make(self, build: Build, domains: Sequence[str]) -> list[Result[Merge]]:
+        tasks = [self.plan(build, domain) for domain in domains]
+        try:
+            return build.runner.make(tasks)
+        except AnnotatorFailed:  # the cause may pass, as when a server was down, so the next build must try again
+            for annotate in (subtask for task in tasks for subtask in task.subtasks):
+                if (found := annotate.find(build.store)) and found.failures:
+                    build.store.discard(annotate.key)
+            raise
+
+    def announce(self, build: Build, domain: str, summary: Merge) -> None:
+        if self.ledger != BIN:  # the build's table shows the bin's drops
+            notice_drops(build, domain, self.ledger, summary.dropped)
+
+    def describe(self, build: Build, domain: str, result: Result[Merge]) -> Metadata:
+        merge, drops = result.summary, islice(read_drops(build.store.path(result.key) / LEDGER_FILE), DROPS_SHOWN)
+        return {
+            "read": merge.read,
+            "kept": merge.kept,
+            **drop_metadata(merge.dropped),
+            "val_records": merge.val_records,
+            "first_drops": [{"where": f"{d.file}:{d.line}", "reason": d.reason, "detail": d.detail} for d in drops],
+            "preview": text_of(next(kept_records(build.store, Stored(result.key)), ""))[:PREVIEW_CHARACTERS],
+        }
+
+    def contribute(self, build: Build, domain: str, result: Result[Merge], contents: Contents) -> None:
+        for annotation in self._annotations(build):
+            contents.inputs |= annotation.inputs
+        contents.add_ledger(domain, self.ledger, result.summary.ledger, result.key)
+        released = _release_chunks(build, result, contents)
+        for corpus in self._corpora(build, domain):
+            for file in corpus.files:
+                digests = list(islice(released, len(file.chunks)))
+                columns = [columns for _, columns in digests]
+                source = SourceEntry(
+                    file.name,
+                    corpus.kind,
+                    file.layout.format,
+                    file.layout.compression,
+                    file.layout.encoding,
+                    file.shapes,
+                    file.rows,
+                    chunks=[records for records, _ in digests],
+                    columns=columns if any(columns) else [],
+                )
+                contents.add_source(domain, self.ledger, source)
+
+    def _annotations(self, build: Build) -> list[Annotation]:
+        return [annotation for plan in self.annotators if (annotation := build.once(plan))]
+
+    def _corpora(self, build: Build, domain: str) -> list[Corpus]:
+        names = [name for name in self.deps if isinstance(build.stages.get(name), ReadStage)]
+        return [build.result(name, Corpus, domain).summary for name in names]
+
+
+def _release_chunks(build: Build, merge: Result[Merge], contents: Contents) -> Iterator[tuple[str, str | None]]:
+    """Link each chunk, without its filtered records, and yield the digests of its records and its columns."""
+    redactions = {}
+    for number, merged in enumerate(merged_chunks(build.store, Stored(merge.key)) if merge.summary.filtered else []):
+        if rows := np.flatnonzero(merged.verdicts == Verdict.FILTERED).tolist():
+            redactions[number] = RedactChunk(merged.chunk, rows)
+    redacted = dict(zip(redactions, build.runner.make(list(redactions.values())), strict=True))
+    for number, (_, chunk) in enumerate(merge.summary.chunks):
+        key, files = (redacted[number].key, redacted[number].summary) if number in redacted else (chunk.key, chunk)
+        contents.link(records_name(files.digest), key, RECORDS_FILE)
+        if files.columns_digest:
+            contents.link(columns_name(files.columns_digest), key, COLUMNS_FILE)
+        yield files.digest, files.columns_digest
+
+
+def notice_drops(build: Build, domain: str, kind: str, dropped: dict[str, int]) -> None:
+    if dropped:
+        build.notice(
+            f"{domain}: the {kind} shards leave out some records ({counts_in_words(dropped)}). "
+            f"See {kind}/{domain}.dropped.jsonl."
+        )
+
+
+def require_records(build: Build) -> None:
+    """Stop a build that would have nothing at all to train on."""
+    merges = [build.result("teacher_merge", Merge, domain).summary for domain in build.project.domains]
+    manifests = [source.path for domain in build.project.domains for source in build.sources.of(domain, "speech")]
+    if not any(merge.kept for merge in merges) and not any(path.stat().st_size for path in manifests):
+        reasons = ", ".join(sorted({reason for merge in merges for reason in merge.dropped}))
+        files = ", ".join(sorted({file for merge in merges for file, _ in merge.chunks})[:5])
+        cause = f"every record of {files} was dropped ({reasons})" if reasons else "its files are empty"
+        raise MoleculeError(f"{build.project.root}: has no data to build from: {cause}. Add records and build again.")

@@ -1,0 +1,173 @@
+"""`release`: link results that belong together into one folder, and only then move `current`."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from molecule_assets.engine.tasks import Result
+from molecule_assets.errors import MoleculeError, raise_together
+from molecule_assets.inspection.report import shares_of
+from molecule_assets.release.manifest import Manifest, encode_manifest
+from molecule_assets.release.reader import Release
+from molecule_assets.release.verify import verify_release
+from molecule_assets.sources.discover import stray_files, stray_warning
+from molecule_assets.stages.build import BUILD_EVERYTHING, Build, ref_name, requested
+from molecule_assets.stages.changes import recipe_digest
+from molecule_assets.stages.contents import Contents
+from molecule_assets.stages.merge import require_records
+from molecule_assets.stages.shards import shard_formats
+from molecule_assets.stages.stage import WHOLE_PROJECT, Markdown, Metadata, Stage, counts_in_words, partition_name
+from molecule_assets.store.atomic import move
+from molecule_assets.store.digests import damage, key_of
+from molecule_assets.store.gc import collect_garbage
+from molecule_assets.store.refs import FinishedBuild, drop_ref, ref_names, remember_build
+from molecule_assets.store.releases import MANIFEST_FILE, make_current, release_id, release_path
+
+MOST_STRAYS_NAMED = 10
+PLOT_WIDTH = 24
+VERSION_1_REFS = ("screens", "speech_vocabulary")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReleaseStage(Stage[Manifest]):
+    per_domain = False
+
+    def run(self, build: Build, domains: Sequence[str]) -> dict[str, Result[Manifest]]:
+        """Publish the latest result of every other stage, if all are current and pass their checks.
+
+        A failure at any point leaves `current` on a whole release. The result's key is the release's id.
+        """
+        self._require_current(build)
+        require_records(build)
+        warnings = self._check(build)
+
+        recipe = build.recipe.shaping_a_release(has_speech=bool(build.sources.speech_domains))
+        contents = Contents(build.store, recipe, shard_formats(build.stages))
+        for stage, domain in self._upstream(build):
+            stage.contribute(build, domain, build.latest(stage, domain), contents)
+        manifest = contents.finish()
+        contents.write(MANIFEST_FILE, encoded := encode_manifest(manifest))
+        name = release_id(encoded)
+        reused = _write(build, release_path(build.store, name), contents)
+        if build.request.repair:
+            with Release(release_path(build.store, name)) as release:
+                raise_together([f"{release.path}: {problem}. Check the disk." for problem in verify_release(release)])
+        make_current(build.store, name)
+        self._tidy(build, name)
+
+        for warning in warnings + _stray_warnings(build, contents):
+            build.notice(warning)
+        return {WHOLE_PROJECT: Result(name, manifest, reused)}
+
+    def describe(self, build: Build, domain: str, result: Result[Manifest]) -> Metadata:
+        domains = result.summary.domains
+        table = [
+            {
+                "domain": name,
+                "weight": entry.weight,
+                "read": entry.read,
+                "kept": entry.kept,
+                "dropped": counts_in_words(entry.dropped),
+                "tokens": entry.tokens,
+            }
+            for name, entry in domains.items()
+        ]
+        return {
+            "path": release_path(build.store, result.key),
+            "tokens": sum(entry.tokens for entry in domains.values()),
+            "dropped": sum(sum(entry.dropped.values()) for entry in domains.values()),
+            "verified": build.request.repair,
+            "domains": table,
+            "mix": _mix_plot(result.summary),
+            # Dagster plots a partitioned asset across its partitions. Here each domain gets a plot over time.
+            **{f"tokens_{name}": entry.tokens for name, entry in domains.items()},
+            **{f"dropped_{name}": entry.read - entry.kept for name, entry in domains.items()},
+        }
+
+    def _upstream(self, build: Build) -> Iterator[tuple[Stage[Any], str]]:
+        for stage in build.stages.values():
+            if stage is not self:
+                yield from ((stage, domain) for domain in build.partitions(stage.name))
+
+    def _require_current(self, build: Build) -> None:
+        # Another build may have run between a retraining backfill's runs, with the old tokenizer. Catch up with it.
+        may_catch_up = any(build.requested_ref(name) for name in build.stages)
+        stale = []
+        for stage, domain in self._upstream(build):
+            if not stage.is_current(build, domain, build.latest(stage, domain)):
+                if may_catch_up:
+                    build.run(stage.name, [domain])
+                else:
+                    stale.append(partition_name(stage.name, domain))
+        if stale:
+            raise MoleculeError(
+                f"Nothing was released, because these are out of date: {', '.join(stale)}. {BUILD_EVERYTHING}"
+            )
+
+    def _check(self, build: Build) -> list[str]:
+        """Raises for the blocking checks that fail, and returns the others' warnings."""
+        errors, warnings = [], []
+        for stage in (stage for stage in build.stages.values() if stage.checks):
+            for domain, findings in stage.check(build, build.partitions(stage.name)).items():
+                for check in stage.checks:
+                    for problem in findings[check.name]:
+                        if check.blocking:
+                            errors.append(
+                                f"{partition_name(stage.name, domain)}: the check {check.name} failed: {problem}."
+                            )
+                        else:
+                            warnings.append(f"{domain}: {problem}.")
+        raise_together([f"{error} Nothing was released. Run: molecule-assets build --repair" for error in errors])
+        return warnings
+
+    def _tidy(self, build: Build, release: str) -> None:
+        """Point every ref at what was released, remember the build, and free what no recent one used."""
+        store, keep = build.store, build.recipe.store.keep_releases
+        released = {}
+        for stage, domain in self._upstream(build):
+            name, result = ref_name(stage.name, domain), build.latest(stage, domain)
+            build.record(stage.name, domain, result)
+            released[name] = result.key
+            if build.requested_ref(name):
+                drop_ref(store, requested(name))
+        for name in ref_names(store):
+            if ("/" in name and name not in released) or name in VERSION_1_REFS:
+                drop_ref(store, name)
+        roots = sorted({*released.values(), *build.runner.used})
+        remember_build(store, FinishedBuild(release, recipe_digest(build.recipe), key_of(released), roots), keep)
+        build.snapshots.save()
+        collect_garbage(store, build.project.domains, keep)
+
+
+def _write(build: Build, folder: Path, contents: Contents) -> bool:
+    """Write the release, or mend it file by file if it exists. Returns whether it was there and whole."""
+    with build.store.draft() as draft:
+        if not folder.exists():
+            contents.place(draft, list(contents.digests))
+            draft.commit(folder)
+            return False
+        can_trust_times = not (build.request.repair or damage(folder, {MANIFEST_FILE: contents.digests[MANIFEST_FILE]}))
+        damaged = list(damage(folder, contents.digests, sealed_by=MANIFEST_FILE if can_trust_times else None))
+        contents.place(draft, damaged)
+        for name in damaged:
+            move(draft.path / name, folder / name)
+            build.notice(f"Repaired {build.project.name_of(folder / name)}.")
+        return not damaged
+
+
+def _stray_warnings(build: Build, contents: Contents) -> list[str]:
+    strays = stray_files(build.project, {*contents.inputs, *(source.name for source in build.sources.every())})
+    warnings = [stray_warning(build.project, stray) for stray in strays[:MOST_STRAYS_NAMED]]
+    if len(strays) > MOST_STRAYS_NAMED:
+        warnings.append(f"{len(strays) - MOST_STRAYS_NAMED:,} more files under data/ belong to no domain.")
+    return warnings
+
+
+def _mix_plot(manifest: Manifest) -> Markdown:
+    """Domain names are only letters, digits, _ and -, and stand in code spans."""
+    lines = ["| domain | asked for | available |", "|---|---|---|"]
+    for name, share in shares_of(manifest).items():
+        bars = (f"{'█' * round(PLOT_WIDTH * value)} {value:.0%}" for value in (share.asked, share.available))
+        lines.append(f"| `{name}` | {' | '.join(bars)} |")
+    return Markdown("\n".join(lines))

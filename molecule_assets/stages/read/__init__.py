@@ -1,0 +1,1 @@
+"""Read: source files become chunks of records."""

@@ -1,0 +1,126 @@
+"""The stage that every kind of shard is: encode a merge's chunks, assemble them, check them and release them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from molecule_assets.engine.inputs import Stored, StoredFile
+from molecule_assets.engine.tasks import Result
+from molecule_assets.errors import MoleculeError
+from molecule_assets.release.manifest import MASK, SPLITS, ShardEntry, ShardFormat, shard_stem
+from molecule_assets.stages.assemble import ChunkToWrite, Shards, WriteShards, open_shard
+from molecule_assets.stages.build import Build
+from molecule_assets.stages.checks import EXAMPLES_ARE_SOUND, Check, CheckShards, Findings, Subject
+from molecule_assets.stages.chunks import RecordType
+from molecule_assets.stages.contents import Contents
+from molecule_assets.stages.encode import EncodeChunk, ExampleEncoder
+from molecule_assets.stages.merge import notice_drops
+from molecule_assets.stages.stage import Metadata, Stage, drop_metadata
+from molecule_assets.stages.tokenizer.prepare import current_tokenizer, tokenizer_file
+from molecule_assets.stages.verdicts import VERDICTS_FILE, Merge
+from molecule_assets.tokenizing.encoder import FastEncoderUnfit
+
+IDS_SHOWN = 24
+
+
+@dataclass(frozen=True, kw_only=True)
+class ShardKind(Stage[Shards]):
+    """A subclass gives `kind`, `accepts` and `encoder`. Its files and its ledger in a release are named by `kind`."""
+
+    deps: tuple[str, ...] = ("teacher_merge", "tokenizer")
+
+    kind: ClassVar[str]
+    accepts: ClassVar[tuple[RecordType, ...]]
+    format: ClassVar[ShardFormat] = ShardFormat(columns={MASK: "uint8"})
+    merge: ClassVar[str] = "teacher_merge"  # the stage that decides which records are kept
+
+    def encoder(self, build: Build) -> ExampleEncoder:
+        raise NotImplementedError
+
+    def id_limit(self, build: Build) -> int:
+        """Every id is below this."""
+        return current_tokenizer(build).vocab_size
+
+    @property
+    def checks(self) -> Sequence[Check]:
+        return [EXAMPLES_ARE_SOUND]
+
+    def plan(self, build: Build, domain: str) -> WriteShards:
+        """With the fast encoder, unless these very shards had to be made without it."""
+        fast = self._plan(build, domain, fast=True)
+        if not build.store.has(fast.key) and build.store.has((slow := self._plan(build, domain, fast=False)).key):
+            return slow
+        return fast
+
+    def make(self, build: Build, domains: Sequence[str]) -> list[Result[Shards]]:
+        """If one chunk shows the fast encoder to be wrong, none of its chunks is trusted."""
+        tasks = [self.plan(build, domain) for domain in domains]
+        try:
+            return build.runner.make(tasks)
+        except FastEncoderUnfit as unfit:
+            build.notice(f"Encoded with the slower tokenizers library: {unfit}.")
+            slow = [self._plan(build, domain, fast=False) for domain in domains]
+            return build.runner.make([a if build.store.has(a.key) else b for a, b in zip(tasks, slow, strict=True)])
+
+    def announce(self, build: Build, domain: str, summary: Shards) -> None:
+        notice_drops(build, domain, self.kind, summary.entry.dropped)
+
+    def ledger(self, build: Build, domain: str, shards: Shards) -> ShardEntry:
+        return shards.entry
+
+    def describe(self, build: Build, domain: str, result: Result[Shards]) -> Metadata:
+        entry = self.ledger(build, domain, result.summary)
+        return {
+            "tokens": entry.tokens,
+            "val_tokens": entry.val_tokens,
+            "documents": entry.documents,
+            **drop_metadata(entry.dropped),
+            "chunks_encoded": result.parts_made,
+            "encoder": "tokenizers" if result.summary.is_slow else "fastokens",
+            "preview": " ".join(map(str, open_shard(build.store, result.key, "train").tokens[:IDS_SHOWN])),
+        }
+
+    def check(self, build: Build, domains: Sequence[str]) -> dict[str, Findings]:
+        tasks = [CheckShards(list(self.checks), self._subject(build, domain)) for domain in domains]
+        return {domain: found.summary for domain, found in zip(domains, build.runner.make(tasks), strict=True)}
+
+    def contribute(self, build: Build, domain: str, result: Result[Shards], contents: Contents) -> None:
+        contents.add_ledger(domain, self.kind, result.summary.entry, result.key)
+        for split in SPLITS:
+            for suffix in ("bin", "index", *self.format.columns):
+                contents.link(f"{shard_stem(domain, split, self.kind)}.{suffix}", result.key, f"{split}.{suffix}")
+
+    def _plan(self, build: Build, domain: str, *, fast: bool) -> WriteShards:
+        limit, dtype = self.id_limit(build), self.format.dtype or build.recipe.dtype
+        if limit - 1 > np.iinfo(dtype).max:
+            raise MoleculeError(
+                f'molecule.toml: dtype is "{dtype}", but the tokenizer has ids up to {limit - 1:,}. '
+                'Set dtype = "int32".'
+            )
+        merge, encoder = build.result(self.merge, Merge, domain), self.encoder(build)
+        accepts, cached_as = tuple(map(int, self.accepts)), "uint16" if limit <= 1 << 16 else "uint32"
+        chunks, first_record = [], 0
+        for number, (file, chunk) in enumerate(merge.summary.chunks):
+            if chunk.count(*self.accepts):
+                encoded = EncodeChunk(encoder, accepts, chunk.records, cached_as, self.format.columns, fast)
+                chunks.append(ChunkToWrite(number, first_record, file, chunk, encoded))
+            first_record += chunk.rows
+        return WriteShards(StoredFile.of(build.store, merge.key, VERDICTS_FILE), chunks, dtype, self.format.columns)
+
+    def _subject(self, build: Build, domain: str) -> Subject:
+        shards = build.latest(self, domain)
+        return Subject(
+            merge=Stored(build.result(self.merge, Merge, domain).key),
+            shards=Stored(shards.key),
+            files=build.store.files(shards.key),
+            ledger=self.ledger(build, domain, shards.summary),
+            tokenizer=tokenizer_file(build),
+            eos_id=current_tokenizer(build).eos_id,
+            id_limit=self.id_limit(build),
+        )
+
+
+def shard_formats(stages: Mapping[str, object]) -> dict[str, ShardFormat]:
+    return {stage.kind: stage.format for stage in stages.values() if isinstance(stage, ShardKind)}

@@ -1,0 +1,1 @@
+"""The tokenizer: its sample, training or adopting it, and measuring it."""

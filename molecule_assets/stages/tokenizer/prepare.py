@@ -1,0 +1,117 @@
+"""`tokenizer`: train one or adopt one, and then keep it until the user asks."""
+
+from dataclasses import dataclass
+
+from msgspec.structs import asdict
+
+from molecule_assets.engine.inputs import Stored, StoredFile
+from molecule_assets.engine.tasks import Result, Task
+from molecule_assets.errors import MoleculeError
+from molecule_assets.release.manifest import TOKENIZER_FOLDER, Manifest, TokenizerEntry
+from molecule_assets.stages.build import Build
+from molecule_assets.stages.contents import Contents
+from molecule_assets.stages.kept import KeptStage, has_outgrown
+from molecule_assets.stages.merge import require_records
+from molecule_assets.stages.stage import Metadata, Option
+from molecule_assets.stages.tokenizer.report import report_tokenizer
+from molecule_assets.stages.tokenizer.tasks import (
+    AdoptTokenizer,
+    DownloadTokenizer,
+    TokenizerSource,
+    TrainTokenizer,
+    settings_digest,
+)
+from molecule_assets.stages.verdicts import Merge
+from molecule_assets.store.refs import Ref, write_ref
+from molecule_assets.tokenizing.bundle import TOKENIZER_FILE
+from molecule_assets.tokenizing.existing import tokenizer_files
+from molecule_assets.tokenizing.hub import is_hub_id
+
+RETRAIN = "molecule-assets build --retrain-tokenizer (which changes the ids, so old checkpoints will not fit)"
+
+
+def current_tokenizer(build: Build) -> TokenizerEntry:
+    return build.result("tokenizer", TokenizerEntry).summary
+
+
+def tokenizer_file(build: Build, name: str = TOKENIZER_FILE) -> StoredFile:
+    """For a task's field. `store.path(file.holder)` is the tokenizer's folder."""
+    return StoredFile.of(build.store, current_tokenizer(build).key, name)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TokenizerStage(KeptStage[TokenizerEntry]):
+    option = Option("retrain", "Train a new tokenizer. Its ids will not fit old checkpoints.")
+    if_lost = f"Restore a copy and set path to it, or run: {RETRAIN}"
+
+    def plan(self, build: Build, domain: str) -> Task[TokenizerEntry]:
+        settings = build.recipe.tokenizer.in_effect()
+        if settings.path:
+            if self.option.name in build.options:
+                raise MoleculeError(
+                    "molecule.toml: tokenizer.path is set, so there is nothing to retrain. Remove path to train one."
+                )
+            return AdoptTokenizer(settings, _source(build, settings.path))
+        merges = [
+            (Stored(build.result("teacher_merge", Merge, name).key), domain.weight)
+            for name, domain in build.recipe.domains.items()
+        ]
+        require_records(build)
+        return TrainTokenizer(settings, merges, _source(build, settings.like).files if settings.like else [])
+
+    def in_manifest(self, manifest: Manifest) -> TokenizerEntry:
+        return manifest.tokenizer
+
+    def wants_to_keep(self, build: Build) -> bool:
+        """A local one is read again each time, so that an edit to it takes effect."""
+        settings = build.recipe.tokenizer
+        if settings.path:
+            return is_hub_id(settings.path, build.project.locate(settings.path))
+        return settings.retrain == "on-request"
+
+    def still_serves(self, build: Build, kept: TokenizerEntry) -> bool:
+        if kept.settings != settings_digest(build.recipe.tokenizer) or kept.inputs:
+            return False
+        now = sum(merge.summary.train_bytes for merge in build.results_built("teacher_merge", Merge).values())
+        if has_outgrown(kept.corpus_bytes, kept.budget_bytes, now):
+            raise MoleculeError(
+                f"The tokenizer was trained on {kept.corpus_bytes:,} bytes, and the corpus has since grown to {now:,}. "
+                "Either:\n"
+                f"  retrain it: {RETRAIN}\n"
+                f"  or keep it: copy build/current/{TOKENIZER_FOLDER} to my_tokenizer, "
+                'and set path = "my_tokenizer" under [tokenizer] in molecule.toml'
+            )
+        return True
+
+    def is_current(self, build: Build, domain: str, result: Result[TokenizerEntry]) -> bool:
+        return result.summary.settings == settings_digest(build.recipe.tokenizer)
+
+    def announce(self, build: Build, domain: str, summary: TokenizerEntry) -> None:
+        for warning in summary.warnings:
+            build.notice(warning)
+
+    def describe(self, build: Build, domain: str, result: Result[TokenizerEntry]) -> Metadata:
+        tokenizer = result.summary
+        return {
+            "origin": tokenizer.origin,
+            "vocab_size": tokenizer.vocab_size,
+            "eos_id": tokenizer.eos_id,
+            "sample_bytes": tokenizer.sample_bytes,
+            "report": [{"domain": name, **asdict(one)} for name, one in report_tokenizer(build, tokenizer).items()],
+            "warnings": " ".join(tokenizer.warnings) or "none",
+        }
+
+    def contribute(self, build: Build, domain: str, result: Result[TokenizerEntry], contents: Contents) -> None:
+        contents.tokenizer, contents.reports = result.summary, report_tokenizer(build, result.summary)
+        contents.copy_object(TOKENIZER_FOLDER, result.key)
+        contents.inputs |= result.summary.inputs
+
+
+def _source(build: Build, name: str) -> TokenizerSource:
+    folder = build.project.locate(name)
+    if is_on_hub := is_hub_id(name, folder):
+        build.reporter.progress(f"Downloading {name}", 0, 1)
+        key = build.runner.make_one(DownloadTokenizer(name)).key
+        write_ref(build.store, "tokenizer_download", Ref(key))
+        folder = build.store.path(key)
+    return TokenizerSource([build.user_file(path) for path in tokenizer_files(folder)], is_local=not is_on_hub)

@@ -1,0 +1,56 @@
+"""The text that a tokenizer is trained on: a budgeted sample of the training split, balanced by domain weight."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from molecule_assets.engine.inputs import Stored
+from molecule_assets.records import text_of
+from molecule_assets.stages.chunks import load_records, load_table
+from molecule_assets.stages.verdicts import Merge, Verdict, merged_chunks
+from molecule_assets.store.objects import Store
+
+LONGEST_SHARE = 0.05  # of the budget, for one record: a single book must not be the whole sample
+
+
+def share_budget(budget: int, sizes: Sequence[int], weights: Sequence[float]) -> list[int]:
+    """Divide by weight. What a small domain cannot use goes to the others."""
+    if not any(size and weight for size, weight in zip(sizes, weights, strict=True)):
+        weights = [1.0] * len(sizes)
+    shares = [0] * len(sizes)
+    waiting = sorted((n for n in range(len(sizes)) if weights[n]), key=lambda n: sizes[n] / weights[n])
+    for place, n in enumerate(waiting):
+        shares[n] = min(sizes[n], int(budget * weights[n] / sum(weights[other] for other in waiting[place:])))
+        budget -= shares[n]
+    return shares
+
+
+def sample_texts(store: Store, merges: Sequence[tuple[Stored, float]], budget: int) -> Iterator[str]:
+    """Records are taken in the order of their hashes, so the sample does not depend on how files are cut or named."""
+    sizes = [store.summary(merge.key, Merge).train_bytes for merge, _ in merges]
+    shares = share_budget(budget, sizes, [weight for _, weight in merges])
+    for (merge, _), size, share in zip(merges, sizes, shares, strict=True):
+        if share:
+            longest = size if share == size else int(budget * LONGEST_SHARE) + 1
+            yield from _sample_domain(store, merge, share, longest)
+
+
+def _sample_domain(store: Store, merge: Stored, share: int, longest: int) -> Iterator[str]:
+    """Training records, each cut to `longest` bytes, until `share` bytes have been taken."""
+    chunks = merged_chunks(store, merge)
+    hashes, sizes = [], []
+    for merged in chunks:
+        table = load_table(store, merged.chunk)
+        hashes.append(table["hash"][:, 0].copy())
+        cut_sizes = np.minimum(table["bytes"].astype(np.int64), longest)
+        sizes.append(np.where(merged.verdicts == Verdict.TRAIN, cut_sizes, 0))
+    order, size = np.argsort(np.concatenate(hashes)), np.concatenate(sizes)
+    taken_before = np.cumsum(size[order]) - size[order]
+    chosen = np.zeros(len(order), bool)
+    chosen[order] = (taken_before < share) & (size[order] > 0)
+    start = 0
+    for merged in chunks:
+        if len(rows := np.flatnonzero(chosen[start : start + merged.chunk.rows])):
+            records = load_records(store, merged.chunk.records)
+            yield from (text_of(records[row]).encode()[:longest].decode(errors="ignore") for row in rows)
+        start += merged.chunk.rows

@@ -1,0 +1,62 @@
+"""Refs, which point at each stage's latest result, and the record of what recent builds used. Both are gc's roots."""
+
+import msgspec
+
+from molecule_assets.store.atomic import replace_file
+from molecule_assets.store.objects import Store
+
+RECENT_FILE = "recent.json"
+
+
+class Ref(msgspec.Struct, frozen=True):
+    key: str
+    code: str = ""  # the version of molecule-assets that made it
+    request: str = ""  # the run or backfill that alone may use it
+
+
+class FinishedBuild(msgspec.Struct, frozen=True):
+    release: str
+    recipe: str  # a digest, for the sensor to compare
+    results: str  # a digest of every stage's result, which tells one build from another
+    roots: list[str]
+
+
+def read_ref(store: Store, name: str) -> Ref | None:
+    """What a stage, or one partition of it such as `domain_bin/math`, last produced. None if that is unknown."""
+    try:
+        data = (store.root / "refs" / name).read_bytes()
+        if data.isalnum():  # as the first release wrote it
+            return Ref(data.decode())
+        return msgspec.json.decode(data, type=Ref)
+    except (FileNotFoundError, msgspec.DecodeError, UnicodeDecodeError):
+        return None
+
+
+def write_ref(store: Store, name: str, ref: Ref) -> None:
+    if read_ref(store, name) != ref:
+        replace_file(store.scratch, store.root / "refs" / name, msgspec.json.encode(ref))
+
+
+def drop_ref(store: Store, name: str) -> None:
+    (store.root / "refs" / name).unlink(missing_ok=True)
+
+
+def ref_names(store: Store) -> list[str]:
+    folder = store.root / "refs"
+    return [str(path.relative_to(folder)) for path in folder.rglob("[!.]*") if path.is_file()]
+
+
+def recent_builds(store: Store) -> list[FinishedBuild]:
+    """Oldest first. Losing this record loses only cached work."""
+    try:
+        return msgspec.json.decode((store.root / RECENT_FILE).read_bytes(), type=list[FinishedBuild])
+    except (FileNotFoundError, msgspec.DecodeError, UnicodeDecodeError):
+        return []
+
+
+def remember_build(store: Store, build: FinishedBuild, keep: int) -> None:
+    """A build that repeats an earlier one takes its place, so that idle nightly runs push nothing out."""
+    before = recent_builds(store)
+    after = [*(earlier for earlier in before if earlier.results != build.results), build][-keep:]
+    if after != before:
+        replace_file(store.scratch, store.root / RECENT_FILE, msgspec.json.encode(after))

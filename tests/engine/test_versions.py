@@ -1,0 +1,110 @@
+"""A step's output is pinned to its version: a change of output without a new version would reuse stale results.
+
+After a deliberate change, raise the version, and run: python -m tests.engine.test_versions
+"""
+
+import json
+import shutil
+import sys
+import tempfile
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+
+from molecule_assets.engine.inputs import Versioned
+from molecule_assets.stages.tokenizer import tasks
+from molecule_assets.store.digests import key_of
+from molecule_assets.store.objects import Store
+from tests.speech.clips import COUNTING_CODEC, MANIFEST, save
+from tests.support import REPOSITORY, SHAPES, Site, sentences
+
+PINS = REPOSITORY / "tests/fixtures/step_outputs.json"
+RECIPE = """
+val_fraction = 0.2
+[domains.math]
+raw = [{ path = "data/raw/math", columns = ["id"] }]
+[dedup]
+near = true
+[filter]
+min_chars = 3
+max_repetition = 0.5
+function = "rules:keep"
+[speech]
+codec = "my_codec:Counting"
+[sft]
+max_length = 300
+"""
+
+
+def build_everything(root):
+    """Every step runs, on every shape. The codec counts samples, since a fitted one's floats vary by processor."""
+    site, texts = Site(root), sentences(30, words=30)
+    for shape in SHAPES.glob("*.jsonl"):
+        if not shape.name.startswith("vllm_batch"):  # it answers the same requests as another file
+            site.write(f"data/teacher_math/{shape.name}", shape.read_bytes())
+    rows = [
+        {"text": text, "id": n} for n, text in enumerate([*texts, texts[0], texts[1] + "!", "短", "啊" * 300, "no!"])
+    ]
+    site.write("data/raw/math/a.jsonl", rows)
+    site.write("data/raw/math/b.csv", "question,answer\n一加一？,二\n")
+    site.write("data/raw/math/c.txt", "\n".join(sentences(99, 1)))
+    site.write("data/raw/math/d.json", json.dumps([{"text": text} for text in sentences(3, 2)], indent=1))
+    site.write("data/eval/b.jsonl", texts[5:7])
+    site.write("rules.py", "def keep(text):\n    return text != 'no!'\n")
+    site.write("my_codec.py", COUNTING_CODEC)
+    save(site, "1.wav", np.arange(4800, dtype=np.int16))
+    site.write(MANIFEST, [{"audio": "1.wav", "text": "一"}, {"audio": "lost.wav", "text": "二"}])
+    site.recipe(RECIPE + "[tokenizer]\nvocab_size = 400")
+    published = shutil.copytree(site.build().tokenizer_path, root / "published")
+    site.recipe(RECIPE + 'template = "tokenizer"\n[tokenizer]\npath = "an/id"')
+    download, tasks.download = (
+        tasks.download,
+        lambda *arguments: {path.name: path for path in sorted(published.iterdir())},
+    )
+    try:
+        site.build()
+    finally:
+        tasks.download = download
+    return Store.of(root)
+
+
+def measure(root):
+    """For each step's names and versions: a digest of the keys that it was given, and one of what it made."""
+    store, made = build_everything(root), defaultdict(dict)
+    for key in sorted(store.all_keys()):
+        info = store.info(key)
+        made[info.step][key] = [sorted(info.files.items()), info.summary]
+    return {
+        step: {"keys": key_of(list(own)), "output": key_of(list(own.values()))} for step, own in sorted(made.items())
+    }
+
+
+def changed_without_a_new_version(pinned, now):
+    return [
+        step
+        for step in now
+        if step in pinned and now[step] != pinned[step] and now[step]["keys"] == pinned[step]["keys"]
+    ]
+
+
+def versioned_pieces(cls=Versioned):
+    for subclass in cls.__subclasses__():
+        if subclass.__module__.startswith("molecule_assets") and hasattr(subclass, "version"):
+            yield f"{subclass.step} {subclass.version}"
+        yield from versioned_pieces(subclass)
+
+
+def test_each_step_s_output_is_pinned_to_its_version(tmp_path):
+    pinned, now = json.loads(PINS.read_text()), measure(tmp_path / "project")
+    assert changed_without_a_new_version(pinned, now) == [], "these give another output: raise their versions"
+    assert now == pinned, f"a version or a key has changed. If that is meant, run: python -m {__name__}"
+    assert {piece for step in now for piece in step.split(", ")} == set(versioned_pieces()), "run every step here"
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        measured = measure(Path(folder))
+    if PINS.exists() and (stale := changed_without_a_new_version(json.loads(PINS.read_text()), measured)):
+        sys.exit(f"These give another output for the same key, so raise their versions first: {stale}")
+    PINS.write_text(json.dumps(measured, indent=2) + "\n")

@@ -1,0 +1,69 @@
+"""A project that the first release built: the starter corpus with a filter, two releases, a pin and loader states."""
+
+import json
+import tarfile
+from itertools import islice
+
+import pytest
+
+from molecule_assets import open_release
+from molecule_assets.loaders import MixedDataset, MixedTokenDataset, SFTDataset, SpeechDataset
+from tests.defs.test_graph import MATERIALIZE
+from tests.support import REPOSITORY, Site
+
+PINNED = "694480280057f448"
+SAME_BYTES = (".bin", ".index", ".mask", ".dropped.jsonl", ".npy", "tokenizer.json", "_config.json", "inputs.json")
+
+
+@pytest.fixture
+def old(tmp_path):
+    with tarfile.open(REPOSITORY / "tests/fixtures/project_v1.tar.gz") as archive:
+        archive.extractall(tmp_path / "old", filter="data")
+    return Site(tmp_path / "old")
+
+
+def assert_loaders_resume(site):
+    release = open_release(site.root)
+    loaders = {
+        "tokens": MixedTokenDataset(release, 32, seed=7).loader(4),
+        "sft": MixedDataset(SFTDataset(release)).loader(2),
+        "speech": MixedDataset(SpeechDataset(release), {"general": 1}).loader(1),
+    }
+    for name, saved in json.loads((site.root / "loaders.json").read_text()).items():
+        loaders[name].load_state_dict(saved["state"])
+        assert [batch["labels"].tolist() for batch in islice(loaders[name], 3)] == saved["next"]
+
+
+def test_it_opens_verifies_and_resumes(old, cli, tmp_path):
+    cli("verify", old.root)
+    cli("verify", old.root, "--release", PINNED)
+    assert "pinned" in cli("releases", old.root)
+    assert "zebra" in cli("diff", old.root)
+    cli("report", old.root, "--out", tmp_path / "report.html")
+    cli("export", old.root, "--format", "parquet", "--out", tmp_path / "parquet")
+    assert_loaders_resume(old)
+
+
+def test_building_it_again_gives_the_same_tokens_encodes_no_audio_and_keeps_the_pin(old, cli):
+    before, manifest = old.files(), open_release(old.root).manifest
+    release = old.build()
+    after = old.files()
+    assert {n: after[n] for n in after if n.endswith(SAME_BYTES)} == {
+        n: before[n] for n in before if n.endswith(SAME_BYTES)
+    }
+    assert old.steps["speech_codes"]["general"].parts_made == 0
+    assert [any(b"hunter2" in data for data in files.values()) for files in (before, after)] == [True, False]
+    for key in manifest.keys() - {"files", "domains"}:
+        assert release.manifest[key] == manifest[key]
+    assert release.manifest["domains"]["math"] == manifest["domains"]["math"]
+    assert_loaders_resume(old)
+    cli("gc", old.root, "--keep", 1)
+    cli("verify", old.root, "--release", PINNED)
+
+
+def test_its_first_run_may_cover_one_domain(old):
+    tokenizer = old.files()["tokenizer/tokenizer.json"]
+    old.append("data/teacher_math.jsonl", ["新的一行文字"])
+    old.run("dagster", *MATERIALIZE, "--partition", "math")
+    assert "新的一行文字" in old.texts() + old.texts(suffix=".val.bin")
+    assert old.files()["tokenizer/tokenizer.json"] == tokenizer
