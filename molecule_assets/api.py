@@ -1,12 +1,15 @@
 """`molecule_assets.build`: the `build` command, for a script or a notebook."""
 
 import os
+from contextlib import closing
 
+from molecule_assets.engine.workers import LocalWorkers
 from molecule_assets.errors import MoleculeError, describe_os_error
 from molecule_assets.recipe import load_project
 from molecule_assets.release.reader import Release, open_release
 from molecule_assets.sources.discover import discover, require_data
 from molecule_assets.store.objects import Store
+from molecule_assets.store.snapshots import Snapshots
 from molecule_assets.terminal import Progress
 
 
@@ -28,14 +31,25 @@ def build(
         raise MoleculeError(f"workers is {workers!r}. Give a whole number above 0, or leave it out.")
     try:
         loaded = load_project(os.fspath(project))
-        if not Store.of(loaded.root).root.exists():
-            require_data(loaded, discover(loaded))  # before we leave a store in what may be the wrong folder
-        with Progress() as progress:
+        store, sources = Store.of(loaded.root), discover(loaded)
+        if not store.root.exists():
+            require_data(loaded, sources)  # before we leave a store in what may be the wrong folder
+        with Progress() as progress, closing(LocalWorkers(workers)) as local:
+            is_local = not scheduler and bool(workers or not loaded.recipe.cluster.scheduler)
+            snapshots = Snapshots(store)
+            if is_local and not all(snapshots.has_seen(source.path) for source in sources.every()):
+                local.start("molecule_assets.graph")  # there is work, so let them load while Dagster does
             from molecule_assets.defs.run import materialize_everything  # importing Dagster takes a second
 
             options = {"retrain": bool(retrain_tokenizer), "refit": bool(refit_codec)}
             release = materialize_everything(
-                loaded, progress, options, workers=workers, scheduler=scheduler, repair=bool(repair)
+                loaded,
+                progress,
+                local if is_local else None,
+                options,
+                workers=workers,
+                scheduler=scheduler,
+                repair=bool(repair),
             )
         return open_release(loaded.root, release)
     except OSError as error:

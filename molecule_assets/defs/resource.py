@@ -56,14 +56,14 @@ def plain_failures() -> Iterator[None]:
         raise dg.Failure(describe_os_error(error)) from None
 
 
-def build_resource(root: Path, reporter: Reporter | None) -> dg.ResourceDefinition:
+def build_resource(root: Path, reporter: Reporter | None, started: Workers | None) -> dg.ResourceDefinition:
     @dg.resource(config_schema=OPTIONS, description="Holds the store's lock, and the workers, for one run.")
     def build(context: dg.InitResourceContext) -> Iterator[Build]:
         assert context.log and context.run and context.instance
         options, run_id = context.resource_config, context.run.run_id
         with ExitStack() as stack:
             with plain_failures():
-                workers = _workers(root, options["workers"], options["scheduler"])
+                workers = started or _workers(root, options["workers"], options["scheduler"])
                 request = Request(options["repair"], _request_id(context.instance, context.run))
                 told = reporter or LogReporter(context.log)
                 opened = stack.enter_context(open_build(root, STAGES, workers, told, request, f"run {run_id}"))

@@ -10,6 +10,7 @@ from molecule_assets.defs import project_definitions
 from molecule_assets.defs.automation import JOB_NAME, every_domain
 from molecule_assets.defs.instance import open_instance
 from molecule_assets.engine.runner import Reporter
+from molecule_assets.engine.workers import Workers
 from molecule_assets.errors import MoleculeError
 from molecule_assets.graph import STAGES
 from molecule_assets.recipe import Project
@@ -24,6 +25,7 @@ INTERRUPTS = {"DagsterExecutionInterruptedError", "KeyboardInterrupt"}
 def materialize_everything(
     project: Project,
     reporter: Reporter,
+    started: Workers | None,
     options: Mapping[str, bool],
     *,
     workers: int | None,
@@ -31,7 +33,7 @@ def materialize_everything(
     repair: bool,
 ) -> str:
     """Run every asset for every domain, with the stages' `options` by name. Returns the release's id."""
-    job, store = project_definitions(project, reporter).resolve_job_def(JOB_NAME), Store.of(project.root)
+    job, store = project_definitions(project, reporter, started).resolve_job_def(JOB_NAME), Store.of(project.root)
     # Even a step with nothing to do costs Dagster a tenth of a second.
     optional = {stage.only_with for stage in STAGES if stage.only_with}
     absent = {kind for kind in optional if not discover(project, [kind]).every()}

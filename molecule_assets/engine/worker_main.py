@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import importlib
 import os
 import pickle
 import signal
@@ -17,12 +18,13 @@ M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 
 def serve() -> None:
-    connection, lifeline = int(sys.argv[1]), int(sys.argv[2])
+    connection, lifeline, module = int(sys.argv[1]), int(sys.argv[2]), sys.argv[3]
     del sys.argv[1:]
     os.set_inheritable(connection, False)  # a program that the user's code starts must not hide this worker's death
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, args=[lifeline], daemon=True).start()
     _tune_memory()
+    importlib.import_module(module)
     with Connection(connection) as parent, suppress(EOFError, ConnectionError):
         while True:
             parent.send_bytes(_answer(parent.recv_bytes()))

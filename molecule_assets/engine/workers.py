@@ -21,7 +21,7 @@ ONE_THREAD = {
     "OPENBLAS_NUM_THREADS": "1",
     "OMP_NUM_THREADS": "1",
 }
-START_WORKER = "import sys; sys.path[:] = sys.argv[3:]; from molecule_assets.engine.worker_main import serve; serve()"
+START_WORKER = "import sys; sys.path[:] = sys.argv[4:]; from molecule_assets.engine.worker_main import serve; serve()"
 
 
 class Workers(Protocol):
@@ -41,6 +41,11 @@ class LocalWorkers:
         self._count = count or usable_cores()
         self._processes: dict[Connection, subprocess.Popen[bytes]] = {}
         self._lifelines: list[Connection] = []
+
+    def start(self, module: str) -> None:
+        """Start every worker now and have it import `module`, while this process is busy with something else."""
+        while len(self._processes) < self._count:
+            self._start_worker(module)
 
     def run(self, calls: Sequence[Call]) -> Iterator[tuple[int, Any]]:
         waiting = batches(len(calls), self._count)[::-1]
@@ -74,10 +79,10 @@ class LocalWorkers:
             connection.close()
         self._processes, self._lifelines = {}, []
 
-    def _start_worker(self) -> None:
+    def _start_worker(self, module: str = "molecule_assets") -> None:
         (ours, theirs), (their_lifeline, our_lifeline) = Pipe(), Pipe(duplex=False)
         descriptors = [theirs.fileno(), their_lifeline.fileno()]
-        command = [sys.executable, "-c", START_WORKER, *map(str, [*descriptors, *sys.path])]
+        command = [sys.executable, "-c", START_WORKER, *map(str, [*descriptors, module, *sys.path])]
         # The worker inherits the mask: Ctrl-C is for this process alone to handle.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
         try:

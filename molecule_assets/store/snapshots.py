@@ -73,6 +73,12 @@ class Snapshots:
         self._taken[str(path)] = known
         return known
 
+    def has_seen(self, path: Path) -> bool:
+        """Whether a build has read this file as it is now. It costs one `stat`."""
+        with suppress(OSError, MoleculeError):
+            return str(path) in self._saved and self._saved[str(path)].stamp == stamp_of(path)
+        return False
+
     def take_if_readable(self, path: Path) -> Snapshot | None:
         try:
             return self.take(path)

@@ -81,7 +81,8 @@ def test_a_codec_s_weights_and_modules_are_watched_and_a_prompt_checks_them(site
     for name, content, code in [("weights.txt", "10", 11), ("shift.py", "SHIFT = 20", 31)]:
         site.write(name, content)
         assert changed(site) == [name]
-        assert stored_codes(release := site.build(), "coarse") == [[code]]
+        release = site.build()
+        assert stored_codes(release, "coarse") == [[code]]
     site.write("weights.txt", "11")
     with pytest.raises(MoleculeError, match=r"weights\.txt: is not the file that this release was encoded with"):
         speech_prompt(release, audio=site.root / "data/1.wav")
