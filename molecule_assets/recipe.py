@@ -40,6 +40,8 @@ def name_in(root: Path, path: Path) -> str:
 
 def load_project(root: str | Path) -> Project:
     root = Path(root).expanduser().resolve()
+    if root.is_file():
+        raise MoleculeError(f"{root}: is a file. Give the project's folder, such as {root.parent}")
     if not root.is_dir():
         raise MoleculeError(f"{root}: no such folder. Create a project with: molecule-assets init {root}")
     path = root / RECIPE_FILE

@@ -10,7 +10,7 @@ from molecule_assets.release.reader import open_release
 from molecule_assets.release.verify import require_whole
 from molecule_assets.store.gc import collect_garbage
 from molecule_assets.store.lock import writer_lock
-from molecule_assets.store.objects import Store
+from molecule_assets.store.objects import Store, is_hex
 from molecule_assets.store.releases import find_release, set_pin
 from molecule_assets.terminal import say, size
 
@@ -23,6 +23,11 @@ def verify(arguments: Namespace) -> None:
             f"Release {release.id} is whole: {len(files):,} files, {size(sum(file.bytes for file in files))}, "
             "every digest and count as recorded."
         )
+        if is_hex(name := release.path.name, len(release.id)) and name != release.id:
+            say(
+                f"note: its folder is called {name}. If that was its id, manifest.json has been changed.",
+                file=sys.stderr,
+            )
 
 
 def pin(arguments: Namespace) -> None:

@@ -60,7 +60,10 @@ class Stored(Input, frozen=True):
 
 
 class StoredFile(Input, frozen=True):
-    """One file of a stored object, known by its content: equal files in other objects give the same key."""
+    """One file of a stored object, known by its content: equal files in other objects give the same key.
+
+    It is no gc edge, since the result does not depend on this copy.
+    """
 
     holder: str
     name: str

@@ -57,7 +57,7 @@ def speech_prompt(
     if missing := [name for name in given if not given[name] and (name in needed or name in prompt)]:
         raise MoleculeError(f"A prompt for {task} needs {' and '.join(missing)}.")
 
-    plan = _plan(opened.path, Path(project) if project else opened.path.parent.parent.parent)
+    plan = _plan(opened.path, Path(project).resolve() if project else opened.path.parent.parent.parent)
     begin, end = (None if time == -1 else time for time in (begin_time, end_time))
     codes: dict[Codes, np.ndarray] = {}
     for role, streams in needed.items():
@@ -83,7 +83,8 @@ def _plan(release: Path, root: Path) -> CodecPlan:
         paths = checkpoints_of(root, codec.name, codec.locations)
         source = CodecSource(codec.name, tuple((role, UserFile(role, path, None)) for role, path in paths.items()))
     else:
-        plugin = read_plugin(root, codec.name)
+        files = [UserFile(name, root / name, None) for name in codec.inputs if not name.endswith(".py")]
+        plugin = read_plugin(root, codec.name, files)
         source, paths = CodecSource(codec.name, plugin=plugin), {"module": plugin.modules[0].path}
     for role, digest in codec.digests.items():
         path = paths.get(role, root / role)

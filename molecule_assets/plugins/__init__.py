@@ -1,1 +1,1 @@
-"""The user's own code, named in the recipe as `my.module:name` and looked for in the project's folder first."""
+"""The user's own code, named in the recipe as `my.module:name`. That module is looked for in the project first."""

@@ -4,35 +4,47 @@ Finding one too many costs a needless rebuild, and missing one a stale release, 
 """
 
 import ast
+import re
+import sys
 import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 IMPORT_FUNCTIONS = {"import_module", "__import__"}
-NOT_CODE = {"build", "data", "molecule_assets"}
+FILE_LOADERS = {"spec_from_file_location", "SourceFileLoader", "run_path", "exec"}
+CHANGES_THE_PATH = re.compile(rb"sys\.path|addsitedir|from sys import")
+NOT_CODE = {"build", "data", "molecule_assets", "node_modules", "site-packages", "__pycache__"}
+DEEPEST_FOLDER = 4
 
 
 def project_modules(root: Path, main: Path) -> dict[Path, bytes]:
     """The source of `main`, and then of each module in the project that it imports, directly or not."""
+    on_the_path = [Path(entry).resolve() for entry in sys.path if entry]
+    folders = [root, *(folder for folder in on_the_path if root in folder.parents and _may_hold_code(root, folder))]
+    folders += [folder for folder in main.parents if root in folder.parents and _may_hold_code(root, folder)]
+    sources = _follow_imports(root, main, folders)
+    if any(CHANGES_THE_PATH.search(source) for source in sources.values()):
+        sources = _follow_imports(root, main, folders + list(_code_folders(root)))
+    return sources
+
+
+def _follow_imports(root: Path, main: Path, folders: list[Path]) -> dict[Path, bytes]:
     sources: dict[Path, bytes] = {}
     pending = [main, *(folder / "__init__.py" for folder in main.parents if root in folder.parents)]
     while pending:
         if (path := pending.pop(0)) not in sources and path.is_file():
             sources[path] = path.read_bytes()
-            imported = _imported_by(root, path, sources[path])
+            imported = set(_imported_by(root, path, sources[path], [*folders, path.parent]))
             pending += sorted(found for found in imported if root in found.parents)
     return sources
 
 
-def _imported_by(root: Path, path: Path, source: bytes) -> Iterator[Path]:
+def _imported_by(root: Path, path: Path, source: bytes, folders: list[Path]) -> Iterator[Path]:
     try:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(source)
     except (SyntaxError, ValueError):  # loading it will say so
         return
-    folders = [root, path.parent]
-    if b"sys.path" in source:
-        folders += _subfolders(root) + _subfolders(path.parent)
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             yield from _files_of(folders, [alias.name for alias in node.names])
@@ -40,36 +52,37 @@ def _imported_by(root: Path, path: Path, source: bytes) -> Iterator[Path]:
             module = f"{node.module}." if node.module else ""
             starts = list(path.parents)[node.level - 1 : node.level] if node.level else folders
             yield from _files_of(starts, [module + alias.name for alias in node.names])
-        elif isinstance(node, ast.Call) and _name_of(node.func) in IMPORT_FUNCTIONS:
+        elif isinstance(node, ast.Call) and (function := _name_of(node.func)) in IMPORT_FUNCTIONS | FILE_LOADERS:
             name = node.args[0].value if node.args and isinstance(node.args[0], ast.Constant) else None
-            is_plain = isinstance(name, str) and not name.startswith(".")
-            yield from _files_of(folders, [str(name)]) if is_plain else _every_module(folders)
+            if function in IMPORT_FUNCTIONS and isinstance(name, str) and not name.startswith("."):
+                yield from _files_of(folders, [name])
+            else:  # it could be any of them
+                yield from (module for folder in _code_folders(root) for module in folder.glob("*.py"))
 
 
 def _files_of(folders: Iterable[Path], names: list[str]) -> Iterator[Path]:
     """Where each dotted name could be, with the packages on the way to it."""
     for folder in folders:
-        for name in names:
-            if name.startswith("molecule_assets"):
-                continue
+        for parts in (name.split(".") for name in names):
             place = folder
-            for part in name.split("."):
+            for part in parts if parts[0] != "molecule_assets" else ():
                 if part == "*":
                     yield from place.glob("*.py") if place != folder else ()
                 else:
                     yield from (place / f"{part}.py", (place := place / part) / "__init__.py")
 
 
-def _every_module(folders: list[Path]) -> Iterator[Path]:
-    """For an import by a computed name."""
-    for folder in folders:
-        yield from folder.glob("*.py")
-        for below in _subfolders(folder):
-            yield from below.rglob("*.py") if (below / "__init__.py").is_file() else below.glob("*.py")
+def _code_folders(root: Path) -> Iterator[Path]:
+    level = [root]
+    for _ in range(DEEPEST_FOLDER + 1):
+        yield from level
+        level = [path for folder in level for path in folder.glob("*/") if path.is_dir() and _may_hold_code(root, path)]
 
 
-def _subfolders(folder: Path) -> list[Path]:
-    return [path for path in folder.iterdir() if path.is_dir() and path.name[0] != "." and path.name not in NOT_CODE]
+def _may_hold_code(root: Path, folder: Path) -> bool:
+    """The project's own code, that is: not its data, its store or a Python environment."""
+    is_environment = (folder / "pyvenv.cfg").exists() or (folder / "conda-meta").exists()
+    return not is_environment and not any(part in NOT_CODE or part[0] == "." for part in folder.relative_to(root).parts)
 
 
 def _name_of(function: ast.expr) -> str | None:

@@ -5,13 +5,13 @@ import os
 import sys
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager, nullcontext
 from functools import cached_property, lru_cache
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import CodeType, ModuleType
 from typing import Any
 
-from molecule_assets.plugins.plugin import Plugin, plugin_failure
+from molecule_assets.plugins.plugin import Plugin, PluginNotLoaded, plugin_failure
 
 USER_ERRORS = (Exception, SystemExit)  # the user's code may raise anything, or call sys.exit
 _IMPORT_STATE = threading.RLock()
@@ -22,9 +22,10 @@ def running(plugin: Plugin) -> Iterator[Any]:
     """The object that the plugin names, loaded once in each process.
 
     Its modules can be imported only inside the block, since a worker may serve other projects and other versions.
+    One that has `files` runs in the project's folder, so that opening one by its name opens the file that is watched.
     """
     importer = _importer_for(plugin)
-    with _IMPORT_STATE, importer.installed():
+    with _IMPORT_STATE, importer.installed(), chdir(plugin.root) if plugin.files else nullcontext():
         yield importer.target
 
 
@@ -50,7 +51,7 @@ class _Importer:
             exec(compile(main.source, main.path, "exec"), module.__dict__)
             return getattr(module, attribute)
         except USER_ERRORS as error:
-            raise plugin_failure(self._plugin.reference, "could not be loaded", error) from None
+            raise PluginNotLoaded(plugin_failure(self._plugin.reference, "could not be loaded", error)) from None
 
     @contextmanager
     def installed(self) -> Iterator[None]:

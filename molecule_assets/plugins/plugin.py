@@ -11,6 +11,10 @@ from molecule_assets.recipe import name_in
 from molecule_assets.store.digests import digest_bytes
 
 
+class PluginNotLoaded(MoleculeError):
+    """Its module raised an error, or lacks the name."""
+
+
 class Module(Input, frozen=True):
     """Workers run these very bytes, so an edit during a build cannot put one code's result under another's digest."""
 
@@ -31,6 +35,7 @@ class Plugin(Input, frozen=True):
     root: Path
     modules: tuple[Module, ...]  # the one that the reference names comes first
     files: tuple[UserFile, ...] = ()
+    listing: Input | None = None  # which checks that no file has joined them
 
     def identity(self) -> object:
         return self.reference, self.modules, self.files
@@ -41,10 +46,10 @@ class Plugin(Input, frozen=True):
         return {one.name: one.digest for one in self.modules} | {one.name: one.digest for one in self.files}
 
 
-def read_plugin(root: Path, reference: str, files: Sequence[UserFile] = ()) -> Plugin:
+def read_plugin(root: Path, reference: str, files: Sequence[UserFile] = (), listing: Input | None = None) -> Plugin:
     sources = project_modules(root, _module_file(root, reference))
     modules = tuple(Module(name_in(root, path), path, source) for path, source in sources.items())
-    return Plugin(reference, root, modules, tuple(files))
+    return Plugin(reference, root, modules, tuple(files), listing)
 
 
 def plugin_failure(reference: str, what: str, error: BaseException) -> MoleculeError:
@@ -55,6 +60,11 @@ def plugin_failure(reference: str, what: str, error: BaseException) -> MoleculeE
 
 def _module_file(root: Path, reference: str) -> Path:
     module = reference.partition(":")[0]
+    if module == "__main__":
+        raise MoleculeError(
+            f'molecule.toml: "{reference}": workers cannot run code from your script or notebook. '
+            f"Move it to a module in {root}, such as rules.py."
+        )
     stem = root.joinpath(*module.split("."))
     for path in (stem.with_suffix(".py"), stem / "__init__.py"):
         if path.is_file():

@@ -12,7 +12,7 @@ from molecule_assets.engine.tasks import Result
 from molecule_assets.errors import MoleculeError
 from molecule_assets.mixing.packing import labelled_window
 from molecule_assets.records import Conversation, Drop, Record
-from molecule_assets.release.manifest import MASK, SftEntry
+from molecule_assets.release.manifest import MASK, SftEntry, ShardFormat
 from molecule_assets.settings import SftSettings
 from molecule_assets.stages.assemble import Shards
 from molecule_assets.stages.build import Build
@@ -67,6 +67,7 @@ class SftEncoder(ExampleEncoder, frozen=True):
 class SftShards(ShardKind):
     kind = "sft"
     accepts = (RecordType.CONVERSATION,)
+    format = ShardFormat(columns={MASK: "uint8"})
 
     def encoder(self, build: Build) -> SftEncoder:
         settings = replace(build.recipe.sft, template=build.recipe.sft.template or _default_template(build))

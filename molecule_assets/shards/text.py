@@ -8,7 +8,7 @@ import numpy as np
 
 from molecule_assets.engine.inputs import StoredFile
 from molecule_assets.records import Record, text_of
-from molecule_assets.release.manifest import BIN, ShardEntry, ShardFormat
+from molecule_assets.release.manifest import BIN, ShardEntry
 from molecule_assets.shards.text_checks import TEXT_CHECKS
 from molecule_assets.stages.assemble import Shards
 from molecule_assets.stages.build import Build
@@ -45,7 +45,6 @@ class TextEncoder(ExampleEncoder, frozen=True):
 class TextShards(ShardKind):
     kind = BIN
     accepts = (RecordType.DOCUMENT, RecordType.CONVERSATION)
-    format = ShardFormat()
 
     def encoder(self, build: Build) -> TextEncoder:
         return TextEncoder(tokenizer_file(build), current_tokenizer(build).eos_id)

@@ -6,15 +6,17 @@ annotator again.
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import msgspec
 import numpy as np
 
-from molecule_assets.columns import Column, Columns, Value, pack_columns, unpack_columns
+from molecule_assets.columns import Column, Columns, pack_columns, unpack_columns
 from molecule_assets.engine.inputs import StoredFile, Versioned
 from molecule_assets.engine.tasks import Task
 from molecule_assets.records import Conversation, Document, Drop
 from molecule_assets.stages.chunks import load_records
+from molecule_assets.stages.isolate import in_words, isolating_failures
 from molecule_assets.store.atomic import Draft
 from molecule_assets.store.objects import Store
 
@@ -27,7 +29,8 @@ TextRecord = Document | Conversation
 class Annotations:
     """Columns with one value for each record, and why some records have none.
 
-    A failure stops the build only if no earlier rule has dropped its record.
+    An exception counts as a failure of the record that raises it. A failure stops the build only if no earlier rule
+    has dropped its record.
     """
 
     columns: Columns
@@ -71,12 +74,17 @@ class AnnotateChunk(Task[Annotated], frozen=True):
     def run(self, store: Store, draft: Draft) -> Annotated:
         records = load_records(store, self.records)
         readable = {row: record for row, record in enumerate(records) if isinstance(record, TextRecord)}
-        rows, found = list(readable), self.annotator(list(readable.values()), store)
-        columns = {name: _spread(column, rows, len(records)) for name, column in found.columns.items()}
-        draft.write(COLUMNS_FILE, pack_columns(columns))
-        if found.failures:
-            draft.write(FAILURES_FILE, msgspec.msgpack.encode({rows[n]: why for n, why in found.failures.items()}))
-        return Annotated(len(found.failures))
+        rows, failures, pieces = list(readable), {}, []
+        for numbers, found in isolating_failures(lambda own: self.annotator(own, store), list(readable.values())):
+            if isinstance(found, Exception):
+                failures[rows[numbers[0]]] = f"the annotator {self.annotator.step} failed ({in_words(found)})."
+            else:
+                failures |= {rows[numbers[n]]: why for n, why in found.failures.items()}
+                pieces.append(([rows[number] for number in numbers], found.columns))
+        draft.write(COLUMNS_FILE, pack_columns(_spread(pieces, len(records))))
+        if failures:
+            draft.write(FAILURES_FILE, msgspec.msgpack.encode(failures))
+        return Annotated(len(failures))
 
     def load(self, store: Store) -> Annotations:
         """By the chunk's rows. An unreadable record has zero in an array, and None in any other column."""
@@ -96,12 +104,17 @@ def text_batches(texts: list[str]) -> Iterator[list[str]]:
             start, size = end, 0
 
 
-def _spread(column: Column, rows: list[int], length: int) -> Column:
-    if isinstance(column, np.ndarray):
-        array = np.zeros((length, *column.shape[1:]), column.dtype)
-        array[rows] = column
-        return array
-    values: list[Value] = [None] * length
-    for row, value in zip(rows, column, strict=True):
-        values[row] = value
-    return values
+def _spread(pieces: list[tuple[list[int], Columns]], length: int) -> dict[str, Column]:
+    """Columns for the whole chunk, from columns for some of its rows."""
+    whole: dict[str, Any] = {}
+    for rows, columns in pieces:
+        for name, column in columns.items():
+            if isinstance(column, np.ndarray):
+                if name not in whole:
+                    whole[name] = np.zeros((length, *column.shape[1:]), column.dtype)
+                whole[name][rows] = column
+            else:
+                values = whole[name] = whole.get(name) or [None] * length
+                for row, value in zip(rows, column, strict=True):
+                    values[row] = value
+    return whole

@@ -12,11 +12,9 @@ from molecule_assets.errors import MoleculeError
 from molecule_assets.records import Drop, Record
 from molecule_assets.release.shard import DTYPES
 from molecule_assets.stages.chunks import RecordType, load_records, type_of
+from molecule_assets.stages.isolate import NOT_A_RECORD_S_FAULT, in_words, isolating_failures
 from molecule_assets.store.atomic import Draft
-from molecule_assets.store.objects import DamagedObject, Store
-from molecule_assets.tokenizing.encoder import FastEncoderUnfit
-
-NOT_THE_RECORD_S_FAULT = (OSError, MemoryError, ImportError, DamagedObject, FastEncoderUnfit)
+from molecule_assets.store.objects import Store
 
 
 @dataclass(frozen=True)
@@ -84,29 +82,23 @@ class EncodeChunk(Task[EncodedChunk], frozen=True):
     def _encode(
         self, store: Store, records: list[Record], rows: list[int]
     ) -> tuple[list[tuple[list[int], Encoded]], dict[str, list[int]]]:
-        """All the rows at once or, if that fails, one by one: the record at fault may yet be dropped."""
+        """Runs of rows with their ids, and the errors of the other rows, which may yet be dropped."""
         try:
             encode = self.encoder.load(store, self.fast)
-        except NOT_THE_RECORD_S_FAULT:
+        except NOT_A_RECORD_S_FAULT:
             raise
         except MoleculeError as error:
             return [], {str(error): rows}
-        pieces, failures, attempts = [], dict[str, list[int]](), [rows]
-        while attempts:
-            attempt = attempts.pop()
-            try:
-                pieces.append((attempt, encode([records[row] for row in attempt])))
-            except NOT_THE_RECORD_S_FAULT:
-                raise
-            except Exception as error:  # noqa: BLE001 - tokenizers and templates may raise anything
-                if len(attempt) == 1:
-                    failures.setdefault(_explain(error), []).append(attempt[0])
-                else:
-                    attempts = [[row] for row in reversed(attempt)]
+        pieces, failures = [], dict[str, list[int]]()
+        for numbers, outcome in isolating_failures(encode, [records[row] for row in rows]):
+            if isinstance(outcome, Exception):
+                failures.setdefault(_explain(outcome), []).append(rows[numbers[0]])
+            else:
+                pieces.append(([rows[number] for number in numbers], outcome))
         return pieces, failures
 
 
 def _explain(error: Exception) -> str:
     if isinstance(error, MoleculeError):
-        return str(error)
-    return f"it cannot be encoded ({type(error).__name__}: {error}). Remove or filter it, or use another tokenizer."
+        return in_words(error)
+    return f"it cannot be encoded ({in_words(error)}). Remove or filter it, or use another tokenizer."

@@ -44,7 +44,7 @@ def filter_chunk(
             if row not in drops:
                 raise AnnotatorFailed(f"{place_of(row)}: {failure}")
         columns |= found.columns
-        for row, drop in rule.drops(columns) if rule else ():
+        for row, drop in rule.drops(columns) if rule and found.columns else ():
             if readable[row]:
                 drops.setdefault(row, drop)
     return Filtered(drops, columns)

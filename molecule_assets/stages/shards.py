@@ -9,7 +9,7 @@ import numpy as np
 from molecule_assets.engine.inputs import Stored, StoredFile
 from molecule_assets.engine.tasks import Result
 from molecule_assets.errors import MoleculeError
-from molecule_assets.release.manifest import MASK, SPLITS, ShardEntry, ShardFormat, shard_stem
+from molecule_assets.release.manifest import SPLITS, ShardEntry, ShardFormat, shard_stem
 from molecule_assets.stages.assemble import ChunkToWrite, Shards, WriteShards, open_shard
 from molecule_assets.stages.build import Build
 from molecule_assets.stages.checks import EXAMPLES_ARE_SOUND, Check, CheckShards, Findings, Subject
@@ -33,7 +33,9 @@ class ShardKind(Stage[Shards]):
 
     kind: ClassVar[str]
     accepts: ClassVar[tuple[RecordType, ...]]
-    format: ClassVar[ShardFormat] = ShardFormat(columns={MASK: "uint8"})
+    format: ClassVar[ShardFormat] = (
+        ShardFormat()
+    )  # a kind with a loss mask, or other values for each token, names them here
     merge: ClassVar[str] = "teacher_merge"  # the stage that decides which records are kept
 
     def encoder(self, build: Build) -> ExampleEncoder:

@@ -13,7 +13,7 @@ from tests.support import ONE_DOMAIN, Site, sentences
 TEACHER = "data/teacher_math.jsonl"
 FILTER = ONE_DOMAIN + '[filter]\nfunction = "rules:keep"\n'
 KEEP = "def keep(text):\n    return WORD not in text\n"
-READS_A_LIST = "from pathlib import Path\nWORD = (Path(__file__).parent / 'lists/words.txt').read_text()\n" + KEEP
+READS_A_LIST = "WORD = open('lists/words.txt').read()\n" + KEEP
 IMPORTS = {
     "plain": ("words.py", "from words import WORD\n" + KEEP, {}),
     "in the function": ("words.py", "def keep(text):\n    import words\n    return words.WORD not in text\n", {}),
@@ -21,9 +21,15 @@ IMPORTS = {
     "package": ("lib/words.py", "from lib import WORD\n" + KEEP, {"lib/__init__.py": "from .words import WORD"}),
     "bare folder": ("lib/words.py", "from lib import words\nWORD = words.WORD\n" + KEEP, {}),
     "computed": ("words.py", "import importlib\nWORD = importlib.import_module('wor' + 'ds').WORD\n" + KEEP, {}),
+    "by a like name": ("molecule_assets_words.py", "from molecule_assets_words import WORD\n" + KEEP, {}),
+    "by file": (
+        "a/b/words.py",
+        "import runpy\nWORD = runpy.run_path(__file__[:-8] + 'a/b/words.py')['WORD']\n" + KEEP,
+        {},
+    ),
     "by sys.path": (
-        "lib/words.py",
-        "import sys\nsys.path.insert(0, __file__[:-8] + 'lib')\nfrom words import WORD\ndel sys.path[0]\n" + KEEP,
+        "src/lib/words.py",
+        "import sys\nsys.path.insert(0, __file__[:-8] + 'src/lib')\nfrom words import WORD\ndel sys.path[0]\n" + KEEP,
         {},
     ),
 }
@@ -138,3 +144,24 @@ def test_a_word_list_edited_during_a_build_stops_it_and_poisons_nothing(site, sm
     site.write("words.txt", "!")
     site.build()
     assert site.texts() == texts
+
+
+def test_a_package_of_the_project_that_is_on_python_s_path_is_watched(site, monkeypatch):
+    site.recipe(FILTER)
+    site.write(TEACHER, ["甲", "乙"])
+    site.write("rules.py", "from mylib.words import WORD\n" + KEEP)
+    site.write("src/mylib/__init__.py", "")
+    monkeypatch.syspath_prepend(site.root / "src")
+    for word, left in ("甲乙", "乙甲"):
+        site.write("src/mylib/words.py", f"WORD = {word!r}")
+        site.build()
+        assert site.texts() == [left]
+
+
+def test_a_file_that_joins_a_watched_folder_during_a_build_stops_it(site):
+    site.recipe(FILTER + 'files = ["lists"]')
+    site.write(TEACHER, ["甲"])
+    site.write("lists/a.txt", "")
+    site.write("rules.py", "def keep(text):\n    return open('lists/b.txt', 'w').close() is None\n")
+    with pytest.raises(MoleculeError, match=r"b\.txt: appeared while the build was running"):
+        site.build()

@@ -55,3 +55,14 @@ def test_a_filtered_text_that_the_tokenizer_cannot_encode_stops_nothing(site):
     site.write(TEACHER, ["a a", "unknown", "a"])
     site.recipe(f'{ONE_DOMAIN}[tokenizer]\npath = "mine.json"\neos = "<end>"\n[filter]\nmax_chars = 3\n')
     assert site.build().tokens("math").tolist() == [1, 1, 0, 1, 0]
+
+
+def test_an_annotator_that_raises_on_a_dropped_record_stops_nothing(site, monkeypatch):
+    monkeypatch.setattr("molecule_assets.annotators.repetition.repeated_share", lambda text: 1 / (len(text) - 2))
+    site.write(TEACHER, ["long enough", "ab", "abc"])
+    site.append("molecule.toml", "[filter]\nmax_repetition = 0.5\n")
+    with pytest.raises(MoleculeError, match=r"jsonl:2: the annotator repetition failed \(ZeroDivisionError"):
+        site.build()
+    site.append("molecule.toml", "min_chars = 3\n")
+    site.build()
+    assert [drop[1:] for drop in site.drops()] == [(2, "too_short"), (3, "repetitive")]
