@@ -41,10 +41,19 @@ class Turn(msgspec.Struct, frozen=True, array_like=True, gc=False):
 class Conversation(msgspec.Struct, frozen=True, array_like=True, gc=False, tag="conversation"):
     turns: tuple[Turn, ...]
     tools: str | None = None  # a JSON list of tool definitions
+    # Neither of these is trained on, or is part of the record's identity.
+    rejected: tuple[Turn, ...] = ()  # a worse answer to the same prompt
+    gold: str | None = None  # the right result, to check the answer against
 
     @property
     def text(self) -> str:
         return "\n".join([turn.text for turn in self.turns])
+
+    @property
+    def whole_prompt(self) -> list[str | None]:
+        """The tools, and each turn's role and text up to the last question. Records that share it answer one prompt."""
+        end = max((n for n, turn in enumerate(self.turns, 1) if turn.role == "user"), default=len(self.turns))
+        return [self.tools, *(part for turn in self.turns[:end] for part in (turn.role, turn.text))]
 
     @property
     def first_prompt(self) -> str:
@@ -64,7 +73,8 @@ class BatchRequest(msgspec.Struct, frozen=True, array_like=True, gc=False, tag="
 
     custom_id: str
     api: str
-    prompt: Conversation
+    prompt: Conversation | Drop
+    prefill: str = ""  # the start of the answer, where the API goes on from it
 
 
 class BatchResult(msgspec.Struct, frozen=True, array_like=True, gc=False, tag="result"):
@@ -102,6 +112,8 @@ Record = Document | Conversation | Utterance | Drop | BatchRequest | BatchResult
 UNREADABLE = frozenset(
     {"bad_json", "bad_row", "bad_encoding", "bad_record", "unknown_shape", "too_large", "too_deep", "no_request"}
 )
+
+PREPARE_FAILED = "prepare_failed"  # one of these stops the build
 
 pack_records = msgspec.msgpack.Encoder().encode
 unpack_records = msgspec.msgpack.Decoder(list[Record]).decode

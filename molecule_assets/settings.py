@@ -17,7 +17,7 @@ Name = Annotated[str, Meta(min_length=1)]
 Count = Annotated[int, Meta(ge=0)]
 Positive = Annotated[int, Meta(ge=1)]
 Share = Annotated[float, Meta(ge=0, le=1)]
-Format = Literal["jsonl", "json", "csv", "tsv", "parquet", "arrow", "text", "document"]
+Format = Literal["jsonl", "json", "csv", "tsv", "parquet", "arrow", "spreadsheet", "notebook", "text", "document"]
 
 
 class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -53,9 +53,11 @@ class Fields(Section, frozen=True):
     response: Name | tuple[Name, ...] = ()
     system: Name | tuple[Name, ...] = ()
     reasoning: Name | tuple[Name, ...] = ()
+    history: Name | tuple[Name, ...] = ()
+    gold: Name | tuple[Name, ...] = ()
 
     def __post_init__(self) -> None:
-        is_document = self.text and not (self.prompt or self.response or self.system or self.reasoning)
+        is_document = self.text and self.keys() == self.keys("text")
         if not (is_document or (self.prompt and self.response and not self.text)):
             raise ValueError("Set either text alone, or prompt and response")
 
@@ -74,8 +76,16 @@ class SourceSettings(Section, frozen=True):
     split: Literal["group", "file", "line", "blank-line"] = "group"
     requests: Name | None = None
     columns: tuple[Name, ...] = ()
+    ignore: tuple[Name, ...] = ()
+    header: tuple[Name, ...] = ()
+    prepare: Name | None = None
+    use: Literal["train", "val"] | None = None
 
     def __post_init__(self) -> None:
+        if self.prepare and not re.fullmatch(PLUGIN, self.prepare):
+            raise ValueError('Write prepare as "my.module:unpack"')
+        if len({name.lower() for name in self.header}) < len(self.header):
+            raise ValueError("header has one name twice. Rename one")
         try:
             "a".encode(self.encoding or "utf-8")
         except LookupError:
@@ -191,8 +201,9 @@ class SpeechSettings(Section, frozen=True):
 class ReadSettings(Section, frozen=True):
     """A file stops the build when its unreadable records exceed both limits."""
 
-    max_unreadable: Count = 10
-    max_unreadable_fraction: Share = 0.05
+    max_unreadable: Count | None = None
+    max_unreadable_fraction: Share | None = None
+    strict: bool = False
 
 
 class ScheduleSettings(Section, frozen=True):

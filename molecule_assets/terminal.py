@@ -80,9 +80,15 @@ class Progress:
         self._line = activity if total == 1 else f"{activity}: {done:,} of {total:,}"
 
     def notice(self, message: str) -> None:
+        self._say(f"note: {message}")
+
+    def warning(self, message: str) -> None:
+        self._say(f"warning: {message}")
+
+    def _say(self, line: str) -> None:
         with self._printing:
             self._clear()
-            say(f"note: {message}", file=sys.stderr)
+            say(line, file=sys.stderr)
 
     def __enter__(self) -> Self:
         threading.Thread(target=self._tick, daemon=True).start()

@@ -21,9 +21,10 @@ from molecule_assets.stages.build import Request, open_build
 
 REPOSITORY = Path(__file__).parent.parent
 SHAPES = REPOSITORY / "tests/fixtures/shapes"
+CASES = REPOSITORY / "tests/fixtures/cases"
 BIN = Path(sys.executable).parent
 ONE_DOMAIN = "val_fraction = 0\n[domains.math]\n"
-WORDS = "山 水 河流 清晨 数学 老师 学生 我们 问题 答案 river stone number apple window 7 42 def return ， 。".split()  # noqa: SIM905
+WORDS = "山 水 河流 清晨 数学 老师 学生 我们 问题 答案 river stone number apple window 7 42 def return ， 。".split()
 
 
 def unavailable(reason):
@@ -97,6 +98,9 @@ class Notices(list):
     def notice(self, message):
         self.append(message)
 
+    def warning(self, message):
+        self.append(f"warning: {message}")
+
 
 class Site:
     def __init__(self, root):
@@ -156,6 +160,27 @@ class Site:
         *documents, rest = np.split(ids, np.flatnonzero(ids == manifest["eos_id"]) + 1)
         assert len(rest) == 0
         return [tokenizer.decode(document[:-1].tolist(), skip_special_tokens=False) for document in documents]
+
+    def warnings(self):
+        """The key, or else the cause, of each warning in the release."""
+        return [
+            one["key"] or one["cause"] for one in json.loads((self.current / "manifest.json").read_text())["warnings"]
+        ]
+
+    def examples(self, domain="math"):
+        """The SFT examples, read with numpy and tokenizers alone, with chatml's markup cut down and labels in ⟦ ⟧."""
+        tokenizer = Tokenizer.from_file(str(self.current / "tokenizer/tokenizer.json"))
+        ids, mask = (
+            np.fromfile(self.current / f"sft/{domain}.{name}", kind) for name, kind in (("bin", "<i4"), ("mask", "u1"))
+        )
+        ends = np.fromfile(self.current / f"sft/{domain}.index", "<u8")[::5].astype(int)
+        examples = []
+        for own, labels in zip(np.split(ids, ends)[:-1], np.split(mask, ends)[:-1], strict=True):
+            runs = np.split(own, np.flatnonzero(np.diff(labels)) + 1)
+            texts = [tokenizer.decode(run.tolist(), skip_special_tokens=False) for run in runs]
+            text = "".join(f"⟦{text}⟧" if number % 2 else text for number, text in enumerate(texts))
+            examples.append(re.sub(r"<\|im_start\|>(\w+)\n", r"\1: ", text).replace("<|im_end|>", "").rstrip("\n"))
+        return examples
 
     def drops(self, domain="math"):
         lines = (self.current / f"{domain}.dropped.jsonl").read_bytes().splitlines()

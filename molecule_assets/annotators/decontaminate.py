@@ -1,6 +1,7 @@
 """The column `benchmark`: the file and line of the benchmark item that a record holds. Such a record is dropped."""
 
 import io
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
@@ -12,34 +13,41 @@ from molecule_assets.engine.inputs import Stored
 from molecule_assets.engine.tasks import Task
 from molecule_assets.matching.overlap import OverlapIndex, items_of
 from molecule_assets.records import Drop, text_of
+from molecule_assets.sources.discover import BENCHMARKS
 from molecule_assets.stages.annotate import Annotation, Annotations, Annotator, Rule, TextRecord, text_batches
 from molecule_assets.stages.build import Build
 from molecule_assets.stages.chunks import load_entries
-from molecule_assets.stages.read.corpus import require_readable
+from molecule_assets.stages.read.corpus import announce_reading, plugin_inputs
 from molecule_assets.stages.read.parse import ParsedFile, parse_files
+from molecule_assets.stages.read.unreadable import require_readable
+from molecule_assets.stages.read.warnings import read_warnings, require_no_warnings
 from molecule_assets.store.atomic import Draft
 from molecule_assets.store.objects import Store
 
 INDEX_FILE, PLACES_FILE = "index.npz", "places.json"
 
 
-class IndexBenchmarks(Task[int], frozen=True):
-    """The summary is the number of items."""
+class IndexBenchmarks(Task[dict[str, int]], frozen=True):
+    """The summary is how many of each file's records are too short to be found."""
 
-    step, version, activity = "benchmark index", 1, "Indexing benchmarks"
+    step, version, activity = "benchmark index", 2, "Indexing benchmarks"
     files: list[ParsedFile]
 
-    def run(self, store: Store, draft: Draft) -> int:
+    def run(self, store: Store, draft: Draft) -> dict[str, int]:
         places: dict[str, str] = {}
+        records: list[tuple[str, list[str]]] = []
         for file in self.files:
             for entry in load_entries(store, file.chunks):
+                if not isinstance(entry.record, Drop):
+                    records.append((file.name, list(items_of(entry.record))))
                 for item in items_of(entry.record):
                     places.setdefault(item, f"{file.name}:{entry.line}")
         index = OverlapIndex.of(list(places))
         np.savez(buffer := io.BytesIO(), hashes=index.hashes, items=index.items, needed=index.needed)
         draft.write(INDEX_FILE, buffer.getvalue())
         draft.write(PLACES_FILE, msgspec.json.encode(list(places.values())))
-        return len(places)
+        findable = {item for item, needed in zip(places, index.needed.tolist(), strict=True) if needed}
+        return dict(Counter(name for name, items in records if findable.isdisjoint(items)))
 
 
 class BenchmarkOverlap(Annotator, frozen=True):
@@ -65,18 +73,27 @@ class NoOverlap(Rule, frozen=True):
 
 
 def plan(build: Build) -> Annotation | None:
-    parsed = parse_files(build, build.sources.benchmarks)
-    if not (files := [parsed[source].summary for source in build.sources.benchmarks]):
+    parsed = {source: result.summary for source, result in parse_files(build, build.sources.benchmarks).items()}
+    files, listing = [parsed[source] for source in build.sources.benchmarks], build.sources.listings[BENCHMARKS]
+    require_readable(parsed, build.recipe.read)
+    warnings = read_warnings(parsed, listing)
+    require_no_warnings(warnings, build.recipe.read)
+    announce_reading(build, files, warnings, listing)
+    if not files:
         return None
-    require_readable(files, build.recipe.read)
+    index = build.runner.make_one(IndexBenchmarks(files))
     for file in files:
         if unread := file.dropped.total():
             build.notice(
                 f"{file.name}: {unread:,} of its {file.rows:,} records could not be read, "
                 "so are not looked for in the data."
             )
-    index = build.runner.make_one(IndexBenchmarks(files))
-    return Annotation(BenchmarkOverlap(Stored(index.key)), NoOverlap(), {file.name: file.digest for file in files})
+        if too_short := index.summary.get(file.name):
+            build.notice(
+                f"{file.name}: {too_short:,} of its {file.rows:,} items are too short to be found in the data."
+            )
+    inputs = {file.name: file.digest for file in files} | plugin_inputs(build, parsed)
+    return Annotation(BenchmarkOverlap(Stored(index.key)), NoOverlap(), inputs, warnings)
 
 
 @lru_cache(maxsize=1)

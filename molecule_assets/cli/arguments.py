@@ -61,6 +61,15 @@ def parser() -> ArgumentParser:
     build.add_argument("--refit-codec", action="store_true", help="fit a new speech codebook, which changes the codes")
     build.add_argument("--repair", action="store_true", help="rehash everything, and rebuild what is damaged")
 
+    summary = "show how a file would be read, without building"
+    preview = commands.add_parser("preview", help=summary, description=f"S{summary[1:]}.", allow_abbrev=False)
+    preview.set_defaults(handler="preview:preview")
+    preview.add_argument("file", metavar="FILE")
+    preview.add_argument(
+        "project", nargs="?", metavar="PROJECT", help="whose recipe to follow (default: the project that holds FILE)"
+    )
+    preview.add_argument("--limit", type=positive, default=3, metavar="N", help="how many records (default: 3)")
+
     ui = command("ui", "ui:ui", "serve the Dagster UI and daemon on 127.0.0.1")
     ui.add_argument("--port", type=positive, default=3000, help="(default: 3000)")
 
@@ -131,6 +140,6 @@ def parser() -> ArgumentParser:
 
     for mixes in (plan, export, trace):
         mixes.add_argument("--weights", type=weights, metavar="D=W,...", help="(default: the recipe's)")
-    for reports in (show, plan, trace, diff, report, releases):
+    for reports in (preview, show, plan, trace, diff, report, releases):
         reports.add_argument("--json", action="store_true", help="print JSON")
     return top

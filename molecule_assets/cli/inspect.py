@@ -127,7 +127,7 @@ def report(arguments: Namespace) -> None:
         domains = report_domains(release)
         if arguments.json:
             as_json = [vars(domain) | {"entry": domain.entry.as_written()} for domain in domains]
-            say_json({"release": release.id, "domains": as_json})
+            say_json({"release": release.id, "warnings": release.contents.warnings, "domains": as_json})
         if arguments.out or not arguments.json:
             out = Path(arguments.out or f"report-{release.id}.html").absolute()
             replace_file(out.parent, out, render_report(release, domains).encode())

@@ -2,9 +2,13 @@
 
 from argparse import Namespace
 from itertools import islice
+from typing import Any
+
+import numpy as np
 
 from molecule_assets.cli.summary import domains_table, files_table, headline, tokenizer_table
-from molecule_assets.release.reader import Release, open_release
+from molecule_assets.columns import Value
+from molecule_assets.release.reader import Release, ReleasedChunk, open_release
 from molecule_assets.terminal import one_line, say, say_json, table
 from molecule_assets.tokenizing.display import labelled_runs
 from molecule_assets.tokenizing.encoder import load_encoder
@@ -25,6 +29,8 @@ def show(arguments: Namespace) -> None:
             say_json({"id": release.id, **release.manifest})
         else:
             say(f"{headline(release)}\n{release.path}\n\n{domains_table(release)}\n\n{tokenizer_table(release)}")
+            for warning in release.contents.warnings:
+                say(f"\nwarning: {warning.in_words()}")
 
 
 def _show_split(release: Release, text: str, as_json: bool) -> None:
@@ -45,12 +51,13 @@ def _show_domain(release: Release, arguments: Namespace) -> None:
     domain = arguments.domain
     shard, chunks = release.documents(domain, arguments.split), release.chunks(domain)
     encoder = load_encoder(release.tokenizer_path, fast=False)
-    documents = [
+    documents: list[dict[str, Any]] = [
         {
             "file": chunks[where["chunk"]].file,
             "line": int(where["line"]),
             "tokens": len(shard[n]),
             "text": encoder.decode(shard[n]),
+            "columns": _columns_of(release, chunks, where),
         }
         for n, where in enumerate(shard.index[: arguments.limit])
     ]
@@ -70,6 +77,18 @@ def _show_domain(release: Release, arguments: Namespace) -> None:
     for document in documents:
         say(f"\n{document['file']}:{document['line']}, {document['tokens']:,} tokens")
         say(f"  {one_line(str(document['text']), SHOWN_CHARACTERS)}")
+        _say_columns(document["columns"])
+
+
+def _columns_of(release: Release, chunks: list[ReleasedChunk], where: np.void) -> dict[str, Value]:
+    """A copy of a release may have been made without its records."""
+    has_records = (release.path / "records").is_dir()
+    return release.columns(chunks[where["chunk"]]).of(int(where["row"])) if has_records else {}
+
+
+def _say_columns(columns: dict[str, Value]) -> None:
+    for name, value in columns.items():
+        say(f"  {name}: {one_line(str(value))}")
 
 
 def _show_examples(release: Release, kind: str, arguments: Namespace) -> None:
@@ -78,12 +97,17 @@ def _show_examples(release: Release, kind: str, arguments: Namespace) -> None:
         chunks = release.chunks(domain, kind)
         for number, where in enumerate(release.shard(kind, domain, arguments.split).index[: arguments.limit]):
             runs = labelled_runs(release, kind, domain, arguments.split, number)
-            examples.append((domain, chunks[where["chunk"]].file, int(where["line"]), runs))
+            examples.append(
+                (domain, chunks[where["chunk"]].file, int(where["line"]), runs, _columns_of(release, chunks, where))
+            )
     if arguments.json:
-        say_json([dict(zip(("domain", "file", "line", "runs"), example, strict=True)) for example in examples])
+        say_json(
+            [dict(zip(("domain", "file", "line", "runs", "columns"), example, strict=True)) for example in examples]
+        )
         return
     say("Lines marked + carry labels." if examples else f"There are no {kind} examples here.")
-    for domain, file, line, runs in examples:
+    for domain, file, line, runs, columns in examples:
         say(f"\n{domain}, from {file}:{line}")
         for text, labelled in runs:
             say(f"  {'+' if labelled else ' '} {one_line(text, SHOWN_CHARACTERS)}")
+        _say_columns(columns)

@@ -38,7 +38,7 @@ def _asset(stage: Stage[Any], domains: dg.StaticPartitionsDefinition) -> dg.Asse
         deps=sorted(deps),
         partitions_def=domains if stage.per_domain else None,
         config_schema=config or None,
-        check_specs=check_specs(stage),
+        check_specs=[spec for one in [*parts, stage] for spec in check_specs(one, stage.name)],
         output_required=not stage.per_domain,
         # One run can cover every domain only if all assets, partitioned or not, have the single-run policy.
         backfill_policy=dg.BackfillPolicy.single_run(),
@@ -53,7 +53,7 @@ def _asset(stage: Stage[Any], domains: dg.StaticPartitionsDefinition) -> dg.Asse
                 build.run(part.name, chosen)
             results = build.run(stage.name, chosen, asked)
             shown = {domain: metadata_of(stage, build, domain, result) for domain, result in results.items()}
-            checks = check_results(stage, build, list(results))
+            checks = [check for one in [*parts, stage] for check in check_results(one, build, list(results))]
         if WHOLE_PROJECT in results:
             version = dg.DataVersion(results[WHOLE_PROJECT].key)
             yield dg.MaterializeResult(metadata=shown[WHOLE_PROJECT], data_version=version)

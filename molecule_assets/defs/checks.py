@@ -9,9 +9,9 @@ from molecule_assets.stages.build import Build
 from molecule_assets.stages.stage import Stage
 
 
-def check_specs(stage: Stage[Any]) -> list[dg.AssetCheckSpec]:
+def check_specs(stage: Stage[Any], asset: str) -> list[dg.AssetCheckSpec]:
     return [
-        dg.AssetCheckSpec(check.name, asset=stage.name, description=check.description, blocking=check.blocking)
+        dg.AssetCheckSpec(check.name, asset=asset, description=check.description, blocking=check.blocking)
         for check in stage.checks
     ]
 

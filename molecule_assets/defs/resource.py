@@ -44,6 +44,8 @@ class LogReporter:
     def notice(self, message: str) -> None:
         self._log.warning(message)
 
+    warning = notice
+
 
 @contextmanager
 def plain_failures() -> Iterator[None]:

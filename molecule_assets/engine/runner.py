@@ -19,6 +19,8 @@ class Reporter(Protocol):
 
     def notice(self, message: str) -> None: ...
 
+    def warning(self, message: str) -> None: ...
+
 
 class Runner:
     def __init__(self, store: Store, workers: Workers, reporter: Reporter) -> None:

@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 
+from molecule_assets.exports.columns import column_arrays, column_types
 from molecule_assets.records import Conversation, text_of
 from molecule_assets.release.manifest import BIN, MASK, Split
 from molecule_assets.release.reader import Release, ReleasedChunk
@@ -23,6 +24,7 @@ def batches(release: Release, table: str, split: Split) -> Iterator[pa.RecordBat
     """One batch for each chunk, so memory does not grow with the release."""
     kind = table if table in release.contents.example_kinds else BIN
     has_labels = MASK in release.contents.shards[kind].columns
+    types = column_types(release, kind)
     for domain in release.domains:
         shard = release.shard(kind, domain, split)
         chunks = release.chunks(domain, kind)
@@ -36,7 +38,7 @@ def batches(release: Release, table: str, split: Split) -> Iterator[pa.RecordBat
                 "line": index["line"].astype(np.int64),
             }
             columns = _texts(release, chunk, index) if table == "text" else _tokens(shard, first, last, has_labels)
-            yield pa.record_batch(columns | where)
+            yield pa.record_batch(columns | where | column_arrays(release.columns(chunk), index["row"].tolist(), types))
 
 
 def _texts(release: Release, chunk: ReleasedChunk, index: np.ndarray) -> dict[str, pa.Array]:

@@ -44,6 +44,27 @@ class SourceEntry(msgspec.Struct, frozen=True, omit_defaults=True):
     columns: list[str | None] = []  # for each chunk, the digest of its columns, if any chunk has some
 
 
+class ReadWarning(msgspec.Struct, frozen=True):
+    """A doubt about how a file was read."""
+
+    file: str
+    cause: str  # text, verdict, time or spans, for a key that was not read; else end_token, column or passed_over
+    key: str
+    problem: str
+    advice: str
+    line: int | None = None
+    example: str | None = None  # left out where a filter dropped records of the file, since it may be from one
+    share: float = 0.0
+    more_files: int = 0  # how many others of the same folder or glob have it too
+
+    def in_words(self) -> str:
+        others = f" and {self.more_files:,} more files" if self.more_files else ""
+        where = (
+            f' (line {self.line}: "{self.example}")' if self.example else f" (line {self.line})" if self.line else ""
+        )
+        return f"{self.file}{others}: {self.problem}{where}. {self.advice}".replace("\n", "\\n")
+
+
 class ShardEntry(msgspec.Struct, frozen=True, kw_only=True):
     """The ledger and the size of one domain's tokens."""
 
@@ -155,6 +176,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     sft: SftEntry
     speech: SpeechEntry | None
     shards: dict[str, ShardFormat] = msgspec.field(default_factory=VERSION_1_SHARDS.copy)
+    warnings: list[ReadWarning] = []
     domains: dict[str, DomainEntry]
     files: dict[str, FileDigest]
 

@@ -1,6 +1,6 @@
 """What must hold of a domain's bins before they are released."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from molecule_assets.tokenizing.encoder import load_encoder
 
 HIGH_DROP_RATE = 0.2
 SAMPLE_DOCUMENTS = 4
+LEAST_VAL_RECORDS, LEAST_VAL_TOKENS, LEAST_CORPUS_RECORDS = 10, 10_000, 20
+SET_ASIDE = ("other_sample", "test_split")  # these were never meant for training, so they do not count as lost
 
 
 def _ledger(store: Store, subject: Subject) -> Iterator[str]:
@@ -58,17 +60,38 @@ def _has_data(store: Store, subject: Subject) -> Iterator[str]:
 
 
 def _drop_rate(store: Store, subject: Subject) -> Iterator[str]:
-    read, reasons = subject.ledger.read, subject.ledger.dropped
+    reasons = {reason: count for reason, count in subject.ledger.dropped.items() if reason not in SET_ASIDE}
+    read = subject.ledger.kept + sum(reasons.values())
     if (dropped := sum(reasons.values())) > HIGH_DROP_RATE * read:
         yield f"dropped {dropped / read:.0%} of its records, mostly as {max(reasons, key=reasons.__getitem__)}"
 
 
+def _validation_size(store: Store, subject: Subject) -> Iterator[str]:
+    """A trial corpus of a few records is too small in every way, and needs no telling."""
+    merge, entry = store.summary(subject.merge.key, Merge), subject.ledger
+    is_wanted = merge.declares_val or (merge.val_fraction > 0 and entry.kept >= LEAST_CORPUS_RECORDS)
+    if is_wanted and entry.val_documents < LEAST_VAL_RECORDS and entry.val_tokens < LEAST_VAL_TOKENS:
+        yield (
+            f"its validation split has {entry.val_documents:,} records and {entry.val_tokens:,} tokens, too few for a "
+            'loss to mean anything. Raise val_fraction, or give it a source with use = "val"'
+        )
+
+
+def _must(name: str, description: str, problems: Callable[[Store, Subject], Iterator[str]]) -> Check:
+    return Check(name, description, blocking=True, problems=problems)
+
+
+def _should(name: str, description: str, problems: Callable[[Store, Subject], Iterator[str]]) -> Check:
+    return Check(name, description, blocking=False, problems=problems)
+
+
 TEXT_CHECKS = (
-    Check("ledger_balances", "Read equals kept plus dropped, and every drop is listed.", _ledger),
-    Check("ids_in_vocabulary", "Every id is in the vocabulary, and EOS stands only where a document ends.", _ids),
-    Check("sizes_match_index", "Each bin is exactly as long as its index says.", _sizes),
-    Check("sample_decodes", "A sample of documents decodes to its source text.", _decodes),
-    Check("splits_are_disjoint", "No record is in both splits of a domain.", _splits),
-    Check("has_data", "The domain has training data.", _has_data, blocking=False),
-    Check("drop_rate", f"At most {HIGH_DROP_RATE:.0%} of the records were dropped.", _drop_rate, blocking=False),
+    _must("ledger_balances", "Read equals kept plus dropped, and every drop is listed.", _ledger),
+    _must("ids_in_vocabulary", "Every id is in the vocabulary, and EOS stands only where a document ends.", _ids),
+    _must("sizes_match_index", "Each bin is exactly as long as its index says.", _sizes),
+    _must("sample_decodes", "A sample of documents decodes to its source text.", _decodes),
+    _must("splits_are_disjoint", "No record is in both splits of a domain.", _splits),
+    _should("has_data", "The domain has training data.", _has_data),
+    _should("drop_rate", f"At most {HIGH_DROP_RATE:.0%} of the records were dropped.", _drop_rate),
+    _should("validation_size", "The validation split is large enough to mean something.", _validation_size),
 )

@@ -1,10 +1,9 @@
 """Which files belong to which domain."""
 
 import glob
-import json
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Literal
@@ -13,7 +12,9 @@ import msgspec
 
 from molecule_assets.errors import MoleculeError, did_you_mean
 from molecule_assets.recipe import RECIPE_FILE, Project
-from molecule_assets.settings import Paths, SourceSettings
+from molecule_assets.settings import Paths, Recipe, SourceSettings
+from molecule_assets.sources.passed_over import Reason, files_to_pass_over, is_hidden_file, is_hidden_folder
+from molecule_assets.sources.splits import Use, uses_by_name
 from molecule_assets.store.objects import STORE_FOLDER
 
 SourceKind = Literal["teacher", "raw", "speech"]
@@ -24,21 +25,17 @@ DEFAULT_PATHS = {
     "raw": ("data/raw/{}",),
     "speech": ("data/speech_{}.jsonl", "data/speech_{}.jsonl.*"),
 }
-IGNORED_NAMES = {"__pycache__", "__macosx", "thumbs.db", "desktop.ini"}
-IGNORED_STARTS = (".", "~$")
-IGNORED_ENDINGS = (
-    "~",
-    "#",
-    ".bak",
-    ".orig",
-    ".swp",
-    ".swo",
-    ".tmp",
-    ".part",
-    ".crdownload",
-    ".pyc",
-    ":zone.identifier",
-)
+BENCHMARKS = "benchmarks"
+
+
+@dataclass(frozen=True)
+class Listing:
+    """One key of the recipe that lists paths, such as `domains.math.teacher`."""
+
+    key: str = "teacher"
+    entries: list[SourceSettings] = field(default_factory=list)  # those that match something
+    has_default_domains: bool = False
+    passed_over: dict[str, Reason] = field(default_factory=dict)  # by name
 
 
 @dataclass(frozen=True)
@@ -47,12 +44,16 @@ class Source:
     path: Path
     settings: SourceSettings
     audio_field: str | None = None  # set for a speech manifest alone
+    use: Use | None = None  # its split, where that is not left to val_fraction
+    is_benchmark: bool = False
+    listing: Listing = field(default_factory=Listing, compare=False)
 
 
 @dataclass(frozen=True)
 class Sources:
     by_place: dict[tuple[str, SourceKind], list[Source]]
     benchmarks: list[Source]
+    listings: dict[str, Listing]
 
     def of(self, domain: str, kind: SourceKind) -> list[Source]:
         return self.by_place[domain, kind]
@@ -61,6 +62,9 @@ class Sources:
     def speech_domains(self) -> list[str]:
         return [domain for (domain, kind), sources in self.by_place.items() if kind == "speech" and sources]
 
+    def passed_over(self) -> set[str]:
+        return {name for listing in self.listings.values() for name in listing.passed_over}
+
     def every(self) -> list[Source]:
         """Those of the domains, which benchmarks are not."""
         return [source for sources in self.by_place.values() for source in sources]
@@ -68,21 +72,44 @@ class Sources:
 
 def discover(project: Project, kinds: Sequence[SourceKind] = KINDS) -> Sources:
     """A file that is both teacher and raw data of one domain is read once, as teacher data."""
-    found = {}
+    found, listings = {}, []
     for domain, settings in project.recipe.domains.items():
         taken: set[str] = set()
         for kind in kinds:
             defaults = [pattern.format(domain) for pattern in DEFAULT_PATHS[kind]]
-            sources = find_sources(project, getattr(settings, kind), defaults, f"domains.{domain}.{kind}")
+            sources, listing = _data_sources(project, getattr(settings, kind), defaults, f"domains.{domain}.{kind}")
             if kind == "speech":
-                sources, taken = (
-                    [replace(source, audio_field=project.recipe.speech.audio_field) for source in sources],
-                    set(),
-                )
-            found[domain, kind] = [source for source in sources if source.name not in taken]
+                sources, taken = [replace(one, audio_field=project.recipe.speech.audio_field) for one in sources], set()
+            found[domain, kind] = _with_their_splits(project, [one for one in sources if one.name not in taken])
             taken.update(source.name for source in sources)
-    benchmarks = find_sources(project, project.recipe.benchmarks, ["data/eval"], "benchmarks")
-    return Sources(found, [_by_line(source) if source.settings.split == "group" else source for source in benchmarks])
+            listings.append(listing)
+    benchmarks, listing = _data_sources(project, project.recipe.benchmarks, ["data/eval"], BENCHMARKS)
+    return Sources(found, list(map(as_benchmark, benchmarks)), {one.key: one for one in [*listings, listing]})
+
+
+def _data_sources(project: Project, declared: Paths, defaults: list[str], key: str) -> tuple[list[Source], Listing]:
+    """A file that the recipe names itself, or gives a format, is never passed over."""
+    sources = find_sources(project, declared, defaults, key)
+    by_entry: dict[SourceSettings, list[Source]] = {}
+    for source in sources:
+        by_entry.setdefault(source.settings, []).append(source)
+    passed_over: dict[Path, Reason] = {}
+    for settings, own in by_entry.items():
+        if not (settings.format or own[0].path == project.locate(settings.path)):
+            passed_over |= files_to_pass_over([source.path for source in own])
+    listed = [entry for entry in _entries(declared, defaults) if entry in by_entry]
+    names = {project.name_of(path): reason for path, reason in sorted(passed_over.items())}
+    listing = Listing(key, listed, project.recipe.domains == Recipe().domains, names)
+    return [replace(source, listing=listing) for source in sources if source.path not in passed_over], listing
+
+
+def _with_their_splits(project: Project, sources: list[Source]) -> list[Source]:
+    declared = {project.locate(path) for path in {source.settings.path for source in sources}}
+    uses = uses_by_name([source.path for source in sources], declared)
+    return [
+        replace(source, use=use) if (use := source.settings.use or uses.get(source.path)) else source
+        for source in sources
+    ]
 
 
 def watched_files(project: Project, section: Literal["filter", "speech"]) -> list[Source]:
@@ -90,12 +117,11 @@ def watched_files(project: Project, section: Literal["filter", "speech"]) -> lis
     return find_sources(project, getattr(project.recipe, section).files, [], f"{section}.files")
 
 
-def _by_line(benchmark: Source) -> Source:
+def as_benchmark(source: Source) -> Source:
     """Grouped into long documents, a text file's questions would each be too small a part of one to be found."""
-    is_text = ".txt" in map(str.lower, benchmark.path.suffixes)
-    return (
-        replace(benchmark, settings=msgspec.structs.replace(benchmark.settings, split="line")) if is_text else benchmark
-    )
+    is_grouped = source.settings.split == "group" and ".txt" in map(str.lower, source.path.suffixes)
+    settings = msgspec.structs.replace(source.settings, split="line") if is_grouped else source.settings
+    return replace(source, settings=settings, is_benchmark=True)
 
 
 def require_data(project: Project, sources: Sources) -> None:
@@ -115,10 +141,8 @@ def require_data(project: Project, sources: Sources) -> None:
 
 def find_sources(project: Project, declared: Paths, defaults: list[str], key: str) -> list[Source]:
     """Files in sorted order. One that several entries match takes the first entry's settings."""
-    entries = defaults if declared is None else [declared] if isinstance(declared, str) else declared
     found: dict[str, Source] = {}
-    for entry in entries:
-        settings = SourceSettings(entry) if isinstance(entry, str) else entry
+    for settings in _entries(declared, defaults):
         matches = _matches(project, settings.path)
         if declared is not None and not matches:
             raise MoleculeError(
@@ -157,9 +181,9 @@ def stray_warning(project: Project, name: str) -> str:
     return f"{name} belongs to no domain and was not read. {advice} Or list it in {RECIPE_FILE}."
 
 
-def is_ignored(name: str) -> bool:
-    name = name.lower()
-    return name in IGNORED_NAMES or name.startswith(IGNORED_STARTS) or name.endswith(IGNORED_ENDINGS)
+def _entries(declared: Paths, defaults: list[str]) -> list[SourceSettings]:
+    entries = defaults if declared is None else [declared] if isinstance(declared, str) else declared
+    return [SourceSettings(entry) if isinstance(entry, str) else entry for entry in entries]
 
 
 def _is_excluded(name: str, settings: SourceSettings) -> bool:
@@ -179,11 +203,13 @@ def _matches(project: Project, pattern: str) -> list[Path]:
     if os.path.lexists(literal := project.locate(pattern)):
         return [literal]
     names = glob.glob(os.path.expanduser(pattern), root_dir=project.root, recursive=True)
-    paths = [
-        project.root / name for name in names if not any(map(is_ignored, set(Path(name).parts) - set(literal.parts)))
-    ]
-    store = project.root / STORE_FOLDER
-    return [path for path in paths if not path.is_relative_to(store) and _is_data_of_dataset(path)]
+    store, spelled_out, paths = project.root / STORE_FOLDER, set(literal.parts), []
+    for name in map(Path, names):
+        path = project.root / name
+        is_below_hidden = any(is_hidden_folder(part) for part in name.parts[:-1] if part not in spelled_out)
+        if not (is_below_hidden or path.is_relative_to(store) or (path.name not in spelled_out and _is_hidden(path))):
+            paths.append(path)
+    return paths
 
 
 def _files(path: Path, *above: Path) -> Iterator[Path]:
@@ -191,22 +217,11 @@ def _files(path: Path, *above: Path) -> Iterator[Path]:
     if not path.is_dir():
         yield path
     elif (real := path.resolve()) not in above:
-        rows = _dataset_files(path)
-        for name in sorted(os.listdir(path)) if rows is None else rows:
-            if not is_ignored(name) and name != "dataset_dict.json":
+        for name in sorted(os.listdir(path)):
+            if not _is_hidden(path / name):
                 yield from _files(path / name, real, *above)
 
 
-def _is_data_of_dataset(path: Path) -> bool:
-    if path.suffix not in (".json", ".arrow"):
-        return True
-    rows = _dataset_files(path.parent)
-    return path.name != "dataset_dict.json" and (rows is None or path.name in rows)
-
-
-def _dataset_files(folder: Path) -> list[str] | None:
-    """The files that hold the rows, if `datasets.save_to_disk` wrote this folder."""
-    try:
-        return [entry["filename"] for entry in json.loads((folder / "state.json").read_bytes())["_data_files"]]
-    except (OSError, ValueError, KeyError, TypeError):
-        return None
+def _is_hidden(path: Path) -> bool:
+    """A folder may well be called `wiki.orig`."""
+    return is_hidden_folder(path.name) or (is_hidden_file(path.name) and not path.is_dir())

@@ -20,6 +20,9 @@ COMMON_CHINESE = frozenset(
     "样樣理心她本前开開但因只从從想实實日者意无無力它与與长長把十第此已工使情明性知全三又点點正将將两兩高间間问問很"
     "最文什二等曰何山水月风風，。、？！：；“”"
 )
+COMMON_THAI = frozenset("านรอกเงมย่้ลวดทสตะปบคหแพขจไชใัิีืุู็์ำโึผซถ")
+# A vowel or a tone mark with no consonant to sit on.
+MISPLACED_THAI = re.compile("(?<![ก-ฮัิ-ฺ็-๎])[ัิ-ฺ็-๎]|[เ-ไ](?![ก-ฮเ])")
 CONTROL_BYTES = re.compile(rb"[\x00-\x06\x0e-\x19\x1c-\x1e]")
 NOT_SURE = (
     "it is not UTF-8, and its encoding cannot be told for sure. "
@@ -55,7 +58,9 @@ def detect_encoding(head: bytes, declared: str | None) -> str:
     if len(bad) * 2 <= len(foreign) or (len(bad) == 1 and len(lines) >= 20):
         return "utf-8"  # with some bad lines, which will be dropped by name
     decoded = [text for line in bad if (text := _decode(line, "gb18030")) is not None]
-    if len(decoded) >= 0.95 * len(bad) and _reads_as_chinese("".join(decoded)[:20_000]):
+    if _reads_as_thai(b"".join(bad)[:20_000]):
+        pass  # whose letters lie where GBK's do
+    elif len(decoded) >= 0.95 * len(bad) and _reads_as_chinese("".join(decoded)[:20_000]):
         good = b"".join(line for line in foreign if _decode(line + b"\n", "utf-8"))
         if not _reads_as_chinese(good.decode()):  # else the file mixes both, and no choice reads all of it
             return "gb18030"
@@ -96,3 +101,10 @@ def _reads_as_chinese(text: str) -> bool:
     return (common >= 3 and common >= 0.2 * len(wide)) or (
         common >= 1 and len(wide) >= 4 and everyday >= 0.95 * len(wide)
     )
+
+
+def _reads_as_thai(data: bytes) -> bool:
+    text = _decode(data, "cp874") or ""
+    letters = [char for char in text if not char.isascii()]
+    is_common = sum(char in COMMON_THAI for char in letters) >= 0.8 * len(letters)
+    return bool(letters) and is_common and len(MISPLACED_THAI.findall(text)) <= len(letters) // 100

@@ -17,7 +17,7 @@ DOCUMENT_SUFFIXES = (
     "md markdown mdx rst adoc org tex bib html htm xml svg css scss less py pyi pyx js mjs cjs jsx ts tsx vue svelte "
     "c h cc cpp cxx hpp hh cu cuh cs java kt kts scala go rs swift m mm rb php pl pm lua r jl dart zig nim hs ml mli "
     "ex exs erl clj lisp el scm f f90 v sv vhd asm s sql sh bash zsh fish ps1 bat cmake mk gradle proto graphql "
-    "toml yaml yml ini cfg conf tf lean sol diff patch mod in"
+    "toml yaml yml ini cfg conf tf lean sol diff patch mod in sum lock rmd qmd"
 )
 SUFFIXES: dict[Format, str] = {
     "json": "json jsonl ndjson jsonlines",  # the content decides between JSON and JSON lines
@@ -25,14 +25,18 @@ SUFFIXES: dict[Format, str] = {
     "tsv": "tsv tab",
     "parquet": "parquet pq",
     "arrow": "arrow feather ipc",
+    "spreadsheet": "xlsx xlsm xls ods",
+    "notebook": "ipynb",
     "text": "txt text log",
     "document": DOCUMENT_SUFFIXES,
 }
 FORMAT_OF_SUFFIX = {f".{suffix}": name for name, suffixes in SUFFIXES.items() for suffix in suffixes.split()}
+TABLE_FORMATS = ("csv", "tsv", "spreadsheet")
+RECORD_FORMATS = ("json", "parquet", "arrow", *TABLE_FORMATS)
 MAGIC: dict[bytes, Format] = {b"PAR1\x15": "parquet", b"ARROW1\0": "arrow"}
 ADVICE = {
-    "xlsx xls xlsm ods numbers": "Save the sheet as CSV (UTF-8)",
-    "docx doc odt rtf pdf epub pptx ipynb": "Save its text as .txt or Markdown",
+    "numbers": "Save the sheet as CSV (UTF-8)",
+    "docx doc odt rtf pdf epub pptx": "Save its text as .txt or Markdown",
     "zip tar tgz 7z rar": "Unpack it",
 }
 ADVICE_FOR_SUFFIX = {f".{suffix}": advice for suffixes, advice in ADVICE.items() for suffix in suffixes.split()}
@@ -75,7 +79,7 @@ def detect_layout(path: Path, size: int, settings: SourceSettings) -> Layout:
 
     name = settings.format or next((name for magic, name in MAGIC.items() if head.startswith(magic)), None)
     name = name or FORMAT_OF_SUFFIX.get(suffix)
-    if name in ("parquet", "arrow"):
+    if name in ("parquet", "arrow", "spreadsheet"):
         return Layout(name, compression)
 
     encoding = detect_encoding(head, settings.encoding)
@@ -89,7 +93,9 @@ def detect_layout(path: Path, size: int, settings: SourceSettings) -> Layout:
     assert name is not None
     if settings.records and name != "json":
         raise UnreadableFile(f"records is set, but it is read as {name}, not JSON. Remove records for this file.")
-    if settings.fields and name in ("text", "document"):
+    if settings.header and name not in TABLE_FORMATS:
+        raise UnreadableFile(f"header is set, but it is read as {name}, not a table. Remove header for this file.")
+    if settings.fields and name in ("text", "document", "notebook") and not settings.prepare:
         raise UnreadableFile(
             f'fields is set, but it is read as plain {name}. Remove fields, or set format, such as "csv".'
         )

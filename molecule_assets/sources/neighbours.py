@@ -6,19 +6,19 @@ from pathlib import Path
 
 from molecule_assets.records import BatchRequest, BatchResult
 from molecule_assets.settings import SourceSettings
-from molecule_assets.sources.discover import is_ignored
 from molecule_assets.sources.formats import read_values
 from molecule_assets.sources.layout import detect_layout
 from molecule_assets.sources.limits import UnreadableFile
-from molecule_assets.sources.shapes import to_record
+from molecule_assets.sources.passed_over import files_to_pass_over, is_hidden_file
+from molecule_assets.sources.shapes import to_records
 
 FIRST_RECORDS = 20
 
 
 def batch_files_in(folder: Path) -> list[Path]:
-    return [
-        path for path in sorted(folder.iterdir()) if path.is_file() and not is_ignored(path.name) and _is_batch(path)
-    ]
+    files = [path for path in sorted(folder.iterdir()) if path.is_file() and not is_hidden_file(path.name)]
+    passed_over = files_to_pass_over(files)
+    return [path for path in files if path not in passed_over and _is_batch(path)]
 
 
 def _is_batch(path: Path) -> bool:
@@ -29,7 +29,7 @@ def _is_batch(path: Path) -> bool:
             return False
         with closing(read_values(path, size, layout, settings)) as values:
             return any(
-                isinstance(to_record(value, None)[1], BatchRequest | BatchResult)
+                isinstance(to_records(value, None)[1][0], BatchRequest | BatchResult)
                 for _, value in islice(values, FIRST_RECORDS)
             )
     except UnreadableFile:

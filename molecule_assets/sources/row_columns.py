@@ -6,16 +6,14 @@ from collections.abc import Sequence
 from decimal import Decimal
 
 from molecule_assets.columns import Value
-from molecule_assets.sources.shapes.pairs import look_up
-from molecule_assets.sources.shapes.values import as_row
+from molecule_assets.sources.shapes.values import look_up
 
 
 def columns_of(value: object, names: Sequence[str]) -> dict[str, Value]:
     """Those of `names` that the row has a value for. Dots lead into nested objects."""
     if not isinstance(value, dict):
         return {}
-    row = as_row(value, "the record")
-    values = {name: _as_value(look_up(row, name)) for name in names}
+    values = {name: _as_value(look_up(value, name)) for name in names}
     return {name: one for name, one in values.items() if one is not None}
 
 

@@ -9,14 +9,14 @@ from molecule_assets.speech.layouts import LAYOUTS, TEXT, streams_of
 WHOLE_FILE = -1
 
 
-def to_utterance(value: object, audio_field: str) -> tuple[str | None, Record]:
+def to_utterance(value: object, audio_field: str) -> tuple[str | None, list[Record]]:
     if isinstance(value, Drop):
-        return None, value
+        return None, [value]
     try:
         utterance = _read(as_row(value, "the row"), clean_key(audio_field))
     except Unusable as unusable:
-        return None, unusable.drop
-    return utterance.task, utterance
+        return None, [unusable.drop]
+    return utterance.task, [utterance]
 
 
 def _read(row: Row, audio_field: str) -> Utterance:

@@ -15,6 +15,7 @@ from molecule_assets.columns import Column, Columns, pack_columns, unpack_column
 from molecule_assets.engine.inputs import StoredFile, Versioned
 from molecule_assets.engine.tasks import Task
 from molecule_assets.records import Conversation, Document, Drop
+from molecule_assets.release.manifest import ReadWarning
 from molecule_assets.stages.chunks import load_records
 from molecule_assets.stages.isolate import in_words, isolating_failures
 from molecule_assets.store.atomic import Draft
@@ -60,6 +61,7 @@ class Annotation:
     annotator: Annotator
     rule: Rule | None = None
     inputs: Mapping[str, str] = field(default_factory=dict)  # the digests of the user's files that it depends on
+    warnings: Sequence[ReadWarning] = ()  # about how those were read
 
 
 class Annotated(msgspec.Struct, frozen=True):

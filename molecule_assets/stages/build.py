@@ -1,6 +1,6 @@
 """What every stage works with: the project, its locked store, the runner, and the results of earlier stages."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -111,19 +111,19 @@ class Build:
         ref = read_ref(self.store, requested(name)) if self.request.id else None
         return ref if ref and ref.request == self.request.id else None
 
-    def once(self, function: Callable[["Build"], S]) -> S:
-        """`function(self)`, worked out once in a run, so that every stage sees the same state of the user's files."""
-        if function not in self._once:
-            self._once[function] = function(self)
-        return self._once[function]
+    def once(self, function: Callable[..., S], *arguments: Hashable) -> S:
+        """`function(self, *arguments)`, worked out once in a run, so that all stages see the same user's files."""
+        if (function, arguments) not in self._once:
+            self._once[function, arguments] = function(self, *arguments)
+        return self._once[function, arguments]
 
     def user_file(self, path: Path) -> UserFile:
         return UserFile.of(self.project.name_of(path), path, self.snapshots)
 
-    def notice(self, message: str) -> None:
+    def notice(self, message: str, *, is_warning: bool = False) -> None:
         if message not in self._noticed:
             self._noticed.add(message)
-            self.reporter.notice(message)
+            (self.reporter.warning if is_warning else self.reporter.notice)(message)
 
     @contextmanager
     def removing_damage(self) -> Iterator[None]:

@@ -4,18 +4,17 @@ from collections.abc import Callable, Iterable, Iterator
 
 import msgspec
 
-from molecule_assets.engine.inputs import Input, Stored, StoredFile
+from molecule_assets.engine.inputs import Stored, StoredFile
 from molecule_assets.engine.tasks import Task
 from molecule_assets.errors import MoleculeError
 from molecule_assets.release.manifest import MASK, SPLITS, ShardEntry
 from molecule_assets.release.shard import Shard
 from molecule_assets.release.verify import example_problems
 from molecule_assets.stages.assemble import open_shard
+from molecule_assets.stages.stage import CheckSpec, Findings
 from molecule_assets.store.atomic import Draft
 from molecule_assets.store.digests import FileDigest
 from molecule_assets.store.objects import DamagedObject, Store
-
-Findings = dict[str, list[str]]  # each check's problems; an empty list means that it passed
 
 
 class Subject(msgspec.Struct, frozen=True):
@@ -31,18 +30,12 @@ class Subject(msgspec.Struct, frozen=True):
         return [open_shard(store, self.shards.key, split) for split in SPLITS]
 
 
-class Check(Input, frozen=True):
-    name: str
-    description: str
+class Check(CheckSpec, frozen=True):
     problems: Callable[[Store, Subject], Iterable[str]]
-    blocking: bool = True
-
-    def identity(self) -> object:
-        return self.name, self.description
 
 
 class CheckShards(Task[Findings], frozen=True):
-    step, version, activity = "checks", 2, "Checking"
+    step, version, activity = "checks", 3, "Checking"
     checks: list[Check]
     subject: Subject
 
@@ -70,5 +63,6 @@ def _example_problems(store: Store, subject: Subject) -> Iterator[str]:
 EXAMPLES_ARE_SOUND = Check(
     "examples_are_sound",
     "Sizes agree with the index, ids are in range, and every example has a label.",
-    _example_problems,
+    blocking=True,
+    problems=_example_problems,
 )

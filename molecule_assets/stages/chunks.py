@@ -6,13 +6,13 @@ from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
-from xxhash import xxh3_128_digest
+from xxhash import xxh3_64_intdigest, xxh3_128_digest
 
 from molecule_assets.columns import NO_COLUMNS, RowColumns, Value, pack_row_columns, unpack_row_columns
 from molecule_assets.engine.inputs import Input, Stored, StoredFile
 from molecule_assets.engine.tasks import Result, Task, make_here
 from molecule_assets.records import (
-    UNREADABLE,
+    PREPARE_FAILED,
     Conversation,
     Drop,
     Record,
@@ -26,7 +26,10 @@ from molecule_assets.store.objects import Store
 
 CHUNK_BYTES = 4 << 20
 RECORDS_FILE, TABLE_FILE, COLUMNS_FILE = "records.msgpack", "table.bin", "columns.msgpack"
-TABLE = np.dtype([("line", "<u8"), ("hash", "<u8", (2,)), ("split", "<u8"), ("bytes", "<u4"), ("type", "u1")])
+# `split` is a hash of what decides the split, and `prompt` one of all that comes before a conversation's last answer.
+TABLE = np.dtype(
+    [("line", "<u8"), ("hash", "<u8", (2,)), ("split", "<u8"), ("prompt", "<u8"), ("bytes", "<u4"), ("type", "u1")]
+)
 NO_HASH = bytes(16)
 NOT_UNICODE = Drop(
     "bad_encoding",
@@ -70,7 +73,7 @@ class Chunk(Stored, frozen=True):
     types: list[int]  # how many records there are of each RecordType
     shapes: dict[str, int]
     dropped: dict[str, int]
-    first_problem: tuple[int, Drop] | None
+    first_drops: list[tuple[int, Drop]]  # one for each reason, with its line
     lines: int = 0  # how many lines a span covers
     first_line: int = 0  # what to add to its line numbers, which count from the span's start
 
@@ -83,6 +86,11 @@ class Chunk(Stored, frozen=True):
     @property
     def rows(self) -> int:
         return sum(self.types)
+
+    @property
+    def is_final(self) -> bool:
+        """The user's function may have failed for a passing reason, so such a chunk is not cached."""
+        return PREPARE_FAILED not in self.dropped
 
     def count(self, *types: RecordType) -> int:
         return sum(self.types[one] for one in types)
@@ -113,7 +121,7 @@ class PackedChunk(Input, frozen=True):
             types=self.types,
             shapes=self.shapes,
             dropped=dict(Counter(drop.reason for _, drop in self.drops)),
-            first_problem=min(self.drops, key=lambda drop: drop[1].reason not in UNREADABLE, default=None),
+            first_drops=list({drop.reason: (line, drop) for line, drop in reversed(self.drops)}.values()),
             lines=lines,
         )
 
@@ -121,11 +129,14 @@ class PackedChunk(Input, frozen=True):
 class StoreChunk(Task[Chunk], frozen=True):
     """A chunk that is named by its content, as those cut from a stream are."""
 
-    step, version, activity = "chunk", 2, "Reading"
+    step, version, activity = "chunk", 3, "Reading"
     packed: PackedChunk
 
     def run(self, store: Store, draft: Draft) -> Chunk:
         return self.packed.write(draft, self.key)
+
+    def is_worth_storing(self, summary: Chunk) -> bool:
+        return summary.is_final
 
 
 class ChunkWriter:
@@ -136,6 +147,7 @@ class ChunkWriter:
         self._types: list[int] = []
         self._hashes: list[bytes] = []
         self._splits: list[bytes] = []
+        self._prompts: dict[int, int] = {}  # by row, where it is not the split's hash
         self._shapes: list[str | None] = []
         self._drops: list[tuple[int, Drop]] = []
         self._samples: dict[int, int] = {}  # these two are by row, and hold only the rows that have some
@@ -153,8 +165,10 @@ class ChunkWriter:
             kind, identity = RecordType.DOCUMENT, xxh3_128_digest(packed)
             split = identity
         elif type(record) is Conversation:
-            kind, identity = RecordType.CONVERSATION, _identity(record, packed)
+            kind, identity = RecordType.CONVERSATION, _identity(record)
             split = xxh3_128_digest(pack_records(record.first_prompt))
+            if record.tools or record.turns[0].role != "user" or any(t.role == "user" for t in record.turns[1:]):
+                self._prompts[len(self._packed)] = xxh3_64_intdigest(pack_records(record.whole_prompt))
         elif type(record) is Utterance:  # one recording stays in one split, whatever tasks use it
             kind, identity = RecordType.UTTERANCE, xxh3_128_digest(packed)
             split = xxh3_128_digest(pack_records(record.clips["audio"].identity))
@@ -187,6 +201,8 @@ class ChunkWriter:
         table["line"], table["type"], table["bytes"] = self._lines, bytearray(self._types), list(map(len, self._packed))
         table["hash"] = np.frombuffer(b"".join(self._hashes), "<u8").reshape(-1, 2)
         table["split"] = np.frombuffer(b"".join(self._splits), "<u8")[1::2]
+        table["prompt"] = table["split"]
+        table["prompt"][list(self._prompts)] = np.array(list(self._prompts.values()), "<u8")
         as_one_array = b"".join([b"\xdd", len(table).to_bytes(4), *self._packed])  # msgpack's array header
         files = {RECORDS_FILE: as_one_array, TABLE_FILE: table.tobytes()}
         if self._samples or self._columns:
@@ -205,10 +221,11 @@ class ChunkWriter:
         return RowColumns([self._samples.get(row, 0) for row in rows] if self._samples else [], values)
 
 
-def _identity(conversation: Conversation, packed: bytes) -> bytes:
+def _identity(conversation: Conversation) -> bytes:
     """Records with equal text are duplicates, unless tools or train flags make them different lessons."""
     is_plain = conversation.tools is None and all(turn.train for turn in conversation.turns)
-    return xxh3_128_digest(pack_records(conversation.text) if is_plain else packed)
+    lesson = conversation.text if is_plain else ("conversation", conversation.turns, conversation.tools)
+    return xxh3_128_digest(pack_records(lesson))
 
 
 def write_chunks(store: Store, entries: Iterable[Entry], chunk_bytes: int) -> Iterator[Result[Chunk]]:

@@ -4,13 +4,14 @@ from collections import defaultdict
 from pathlib import Path
 
 import msgspec
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from molecule_assets.release.manifest import (
     BIN,
     INPUTS_FILE,
     DomainEntry,
     Manifest,
+    ReadWarning,
     SftEntry,
     ShardEntry,
     ShardFormat,
@@ -36,6 +37,8 @@ class Contents:
         self.recipe = recipe  # only the settings that shape the release
         self.digests: dict[str, FileDigest] = {}
         self.inputs: dict[str, str] = {}
+        self.warnings: list[ReadWarning] = []
+        self.filtered_files: set[str] = set()
         self.reports: dict[str, TokenizerReport] = {}
         self._store, self._formats = store, formats
         self._origins: dict[str, Path | bytes] = {}
@@ -84,6 +87,10 @@ class Contents:
             sft=self.sft,
             speech=self.speech,
             shards=self._formats,
+            warnings=[
+                replace(warning, example=None) if warning.file in self.filtered_files else warning
+                for warning in dict.fromkeys(self.warnings)
+            ],
             domains={domain: self._domain(domain) for domain in self.recipe.domains},
             files=dict(sorted(self.digests.items())),
         )

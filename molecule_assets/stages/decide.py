@@ -13,9 +13,10 @@ from molecule_assets.engine.tasks import Task
 from molecule_assets.matching.minhash import BINS
 from molecule_assets.records import Drop
 from molecule_assets.release.ledger import DroppedRecord, encode_drops
+from molecule_assets.sources.splits import Use
 from molecule_assets.stages.annotate import AnnotateChunk, Rule
 from molecule_assets.stages.chunks import TABLE, Chunk, RecordType, load_records, load_row_columns, load_table
-from molecule_assets.stages.dedup import MINHASH, Copies, find_copies
+from molecule_assets.stages.dedup import LIKENESSES, MINHASH, Copies, find_copies
 from molecule_assets.stages.filter import filter_chunk
 from molecule_assets.stages.verdicts import KEPT, LEDGER_FILE, VERDICTS_FILE, Merge, Verdict
 from molecule_assets.store.atomic import Draft
@@ -24,6 +25,7 @@ from molecule_assets.store.objects import Store
 
 class AnnotatedChunk(msgspec.Struct, frozen=True):
     file: str
+    use: Use | None
     chunk: Chunk
     annotations: list[AnnotateChunk]
 
@@ -31,7 +33,7 @@ class AnnotatedChunk(msgspec.Struct, frozen=True):
 class MergeDomain(Task[Merge], frozen=True):
     """A record goes for the first of: being unreadable, failing a rule, being an exact copy, being a near copy."""
 
-    step, version, activity = "merge", 2, "Merging"
+    step, version, activity = "merge", 3, "Merging"
     chunks: list[AnnotatedChunk]
     rules: list[Rule | None]  # one for each of a chunk's annotations
     near_threshold: float | None
@@ -39,10 +41,11 @@ class MergeDomain(Task[Merge], frozen=True):
 
     def run(self, store: Store, draft: Draft) -> Merge:
         table, filtered, signatures = self._filter(store)
-        verdicts = split_verdicts(table["split"], self.val_fraction)
+        is_val, is_train = self._declared("val"), self._declared("train")
+        verdicts = split_verdicts(table, self.val_fraction, is_val, is_train)
         verdicts[table["type"] == RecordType.DROP] = Verdict.DROPPED
         verdicts[list(filtered)] = Verdict.FILTERED
-        copies = find_copies(table["hash"], np.isin(verdicts, KEPT), signatures, self.near_threshold or 1.0)
+        copies = find_copies(table, np.isin(verdicts, KEPT), is_val, signatures, self.near_threshold or 1.0)
         verdicts[copies.original >= 0] = Verdict.DROPPED
 
         draft.write(VERDICTS_FILE, verdicts)
@@ -60,7 +63,13 @@ class MergeDomain(Task[Merge], frozen=True):
             filtered=len(filtered),
             val_records=int(np.count_nonzero(verdicts == Verdict.VAL)),
             train_bytes=int(table["bytes"][verdicts == Verdict.TRAIN].sum()),
+            val_fraction=self.val_fraction,
+            declares_val=bool(is_val.any()),
         )
+
+    def _declared(self, use: Use) -> np.ndarray:
+        """Which records are from files with this use."""
+        return np.repeat(np.array([one.use == use for one in self.chunks], bool), np.diff(self._starts))
 
     @cached_property
     def _starts(self) -> list[int]:
@@ -111,12 +120,8 @@ class MergeDomain(Task[Merge], frozen=True):
                 drop = filtered[start + row]
             else:
                 original = self._place_of(table, 0, copies.original[start + row])
-                is_near = copies.is_near[start + row]
-                drop = (
-                    Drop("near_duplicate", f"resembles {original}")
-                    if is_near
-                    else Drop("duplicate", f"same as {original}")
-                )
+                reason, likeness = LIKENESSES[copies.likeness[start + row]]
+                drop = Drop(reason, f"{likeness} {original}")
             yield DroppedRecord(one.file, line, drop.reason, drop.detail, columns.sample(row))
 
     def _place_of(self, table: np.ndarray, start: int, row: int) -> str:
@@ -124,6 +129,9 @@ class MergeDomain(Task[Merge], frozen=True):
         return f"{chunk.file}:{table['line'][start + row]}"
 
 
-def split_verdicts(hashes: np.ndarray, val_fraction: float) -> np.ndarray:
-    is_held_out = hashes < np.uint64(int(val_fraction * 2**64))
-    return np.where(is_held_out, Verdict.VAL, Verdict.TRAIN).astype(np.uint8)
+def split_verdicts(table: np.ndarray, val_fraction: float, is_val: np.ndarray, is_train: np.ndarray) -> np.ndarray:
+    """By hash, unless the record's file is declared as a split, or a file declared as training has the same prompt."""
+    is_held_out = table["split"] < np.uint64(int(val_fraction * 2**64))
+    if is_train.any():
+        is_held_out[is_held_out] = ~np.isin(table["prompt"][is_held_out], table["prompt"][is_train])
+    return np.where(is_held_out | is_val, Verdict.VAL, Verdict.TRAIN).astype(np.uint8)

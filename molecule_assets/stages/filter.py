@@ -58,7 +58,7 @@ class Redacted(msgspec.Struct, frozen=True):
 class RedactChunk(Task[Redacted], frozen=True):
     """A chunk as a release holds it. A filter may drop a record for being a secret, so its text and columns go."""
 
-    step, version, activity = "redact", 1, "Removing filtered records"
+    step, version, activity = "redact", 2, "Removing filtered records"
     chunk: Chunk
     rows: list[int]
 

@@ -36,7 +36,9 @@ class MergeStage(Stage[Merge]):
     def plan(self, build: Build, domain: str) -> MergeDomain:
         annotations = self._annotations(build)
         chunks = [
-            AnnotatedChunk(file.name, chunk, [AnnotateChunk(one.annotator, chunk.records) for one in annotations])
+            AnnotatedChunk(
+                file.name, file.use, chunk, [AnnotateChunk(one.annotator, chunk.records) for one in annotations]
+            )
             for corpus in self._corpora(build, domain)
             for file in corpus.files
             for chunk in file.chunks
@@ -73,6 +75,7 @@ class MergeStage(Stage[Merge]):
     def contribute(self, build: Build, domain: str, result: Result[Merge], contents: Contents) -> None:
         for annotation in self._annotations(build):
             contents.inputs |= annotation.inputs
+            contents.warnings += annotation.warnings
         contents.add_ledger(domain, self.ledger, result.summary.ledger, result.key)
         released = _release_chunks(build, result, contents)
         for corpus in self._corpora(build, domain):
@@ -106,6 +109,7 @@ def _release_chunks(build: Build, merge: Result[Merge], contents: Contents) -> I
     for number, merged in enumerate(merged_chunks(build.store, Stored(merge.key)) if merge.summary.filtered else []):
         if rows := np.flatnonzero(merged.verdicts == Verdict.FILTERED).tolist():
             redactions[number] = RedactChunk(merged.chunk, rows)
+            contents.filtered_files.add(merged.file)
     redacted = dict(zip(redactions, build.runner.make(list(redactions.values())), strict=True))
     for number, (_, chunk) in enumerate(merge.summary.chunks):
         key, files = (redacted[number].key, redacted[number].summary) if number in redacted else (chunk.key, chunk)

@@ -16,7 +16,7 @@ from molecule_assets.stages.build import BUILD_EVERYTHING, Build, ref_name, requ
 from molecule_assets.stages.changes import recipe_digest
 from molecule_assets.stages.contents import Contents
 from molecule_assets.stages.merge import require_records
-from molecule_assets.stages.shards import shard_formats
+from molecule_assets.stages.shards import ShardKind, shard_formats
 from molecule_assets.stages.stage import WHOLE_PROJECT, Markdown, Metadata, Stage, counts_in_words, partition_name
 from molecule_assets.store.atomic import move
 from molecule_assets.store.digests import damage, key_of
@@ -108,7 +108,7 @@ class ReleaseStage(Stage[Manifest]):
     def _check(self, build: Build) -> list[str]:
         """Raises for the blocking checks that fail, and returns the others' warnings."""
         errors, warnings = [], []
-        for stage in (stage for stage in build.stages.values() if stage.checks):
+        for stage in (stage for stage in build.stages.values() if isinstance(stage, ShardKind)):
             for domain, findings in stage.check(build, build.partitions(stage.name)).items():
                 for check in stage.checks:
                     for problem in findings[check.name]:
@@ -157,7 +157,8 @@ def _write(build: Build, folder: Path, contents: Contents) -> bool:
 
 
 def _stray_warnings(build: Build, contents: Contents) -> list[str]:
-    strays = stray_files(build.project, {*contents.inputs, *(source.name for source in build.sources.every())})
+    known = {*contents.inputs, *build.sources.passed_over(), *(source.name for source in build.sources.every())}
+    strays = stray_files(build.project, known)
     warnings = [stray_warning(build.project, stray) for stray in strays[:MOST_STRAYS_NAMED]]
     if len(strays) > MOST_STRAYS_NAMED:
         warnings.append(f"{len(strays) - MOST_STRAYS_NAMED:,} more files under data/ belong to no domain.")

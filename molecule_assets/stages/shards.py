@@ -12,12 +12,12 @@ from molecule_assets.errors import MoleculeError
 from molecule_assets.release.manifest import SPLITS, ShardEntry, ShardFormat, shard_stem
 from molecule_assets.stages.assemble import ChunkToWrite, Shards, WriteShards, open_shard
 from molecule_assets.stages.build import Build
-from molecule_assets.stages.checks import EXAMPLES_ARE_SOUND, Check, CheckShards, Findings, Subject
+from molecule_assets.stages.checks import EXAMPLES_ARE_SOUND, Check, CheckShards, Subject
 from molecule_assets.stages.chunks import RecordType
 from molecule_assets.stages.contents import Contents
 from molecule_assets.stages.encode import EncodeChunk, ExampleEncoder
 from molecule_assets.stages.merge import notice_drops
-from molecule_assets.stages.stage import Metadata, Stage, drop_metadata
+from molecule_assets.stages.stage import Findings, Metadata, Stage, drop_metadata
 from molecule_assets.stages.tokenizer.prepare import current_tokenizer, tokenizer_file
 from molecule_assets.stages.verdicts import VERDICTS_FILE, Merge
 from molecule_assets.tokenizing.encoder import FastEncoderUnfit

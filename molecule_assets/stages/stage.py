@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Generic, TypeVar
 
+from molecule_assets.engine.inputs import Input
 from molecule_assets.engine.tasks import Result, Task, summary_type
 from molecule_assets.sources.discover import SourceKind
 
 if TYPE_CHECKING:
     from molecule_assets.stages.build import Build
-    from molecule_assets.stages.checks import Check, Findings
     from molecule_assets.stages.contents import Contents
 
 S = TypeVar("S")
@@ -35,6 +35,20 @@ class Option:
 
     name: str
     description: str
+
+
+class CheckSpec(Input, frozen=True):
+    """An asset check. A blocking one that fails stops the release, and any other is a warning."""
+
+    name: str
+    description: str
+    blocking: bool
+
+    def identity(self) -> object:
+        return self.name, self.description
+
+
+Findings = dict[str, list[str]]  # each check's problems; an empty list means that it passed
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,10 +101,10 @@ class Stage(Generic[S]):
         return {}
 
     @property
-    def checks(self) -> Sequence["Check"]:
+    def checks(self) -> Sequence[CheckSpec]:
         return ()
 
-    def check(self, build: "Build", domains: Sequence[str]) -> dict[str, "Findings"]:
+    def check(self, build: "Build", domains: Sequence[str]) -> dict[str, Findings]:
         return {}
 
     def contribute(self, build: "Build", domain: str, result: Result[S], contents: "Contents") -> None:

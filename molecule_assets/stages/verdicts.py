@@ -34,6 +34,8 @@ class Merge(msgspec.Struct, frozen=True):
     filtered: int
     val_records: int
     train_bytes: int
+    val_fraction: float
+    declares_val: bool  # whether some file is a validation split
 
     @property
     def ledger(self) -> ShardEntry:

@@ -17,7 +17,7 @@ from molecule_assets.stages.tokenizer import tasks
 from molecule_assets.store.digests import key_of
 from molecule_assets.store.objects import Store
 from tests.speech.clips import COUNTING_CODEC, MANIFEST, save
-from tests.support import REPOSITORY, SHAPES, Site, sentences
+from tests.support import CASES, REPOSITORY, SHAPES, Site, sentences
 
 PINS = REPOSITORY / "tests/fixtures/step_outputs.json"
 RECIPE = """
@@ -47,6 +47,8 @@ def build_everything(root):
         {"text": text, "id": n} for n, text in enumerate([*texts, texts[0], texts[1] + "!", "短", "啊" * 300, "no!"])
     ]
     site.write("data/raw/math/a.jsonl", rows)
+    shutil.copytree(CASES / "providers", root / "data/teacher_math/providers")
+    shutil.copytree(CASES / "rows", root / "data/teacher_math/rows", ignore=shutil.ignore_patterns("ask*", "m*"))
     site.write("data/raw/math/b.csv", "question,answer\n一加一？,二\n")
     site.write("data/raw/math/c.txt", "\n".join(sentences(99, 1)))
     site.write("data/raw/math/d.json", json.dumps([{"text": text} for text in sentences(3, 2)], indent=1))
@@ -57,7 +59,8 @@ def build_everything(root):
     site.write(MANIFEST, [{"audio": "1.wav", "text": "一"}, {"audio": "lost.wav", "text": "二"}])
     site.recipe(RECIPE + "[tokenizer]\nvocab_size = 400")
     published = shutil.copytree(site.build().tokenizer_path, root / "published")
-    site.recipe(RECIPE + 'template = "tokenizer"\n[tokenizer]\npath = "an/id"')
+    hub_id = f"an/id-{key_of((published / 'tokenizer.json').read_text())}"  # as on the hub, one id has one content
+    site.recipe(RECIPE + f'template = "tokenizer"\n[tokenizer]\npath = "{hub_id}"')
     download, tasks.download = (
         tasks.download,
         lambda *arguments: {path.name: path for path in sorted(published.iterdir())},

@@ -55,7 +55,8 @@ def test_building_it_again_gives_the_same_tokens_encodes_no_audio_and_keeps_the_
     assert [any(b"hunter2" in data for data in files.values()) for files in (before, after)] == [True, False]
     for key in manifest.keys() - {"files", "domains"}:
         assert release.manifest[key] == manifest[key]
-    assert release.manifest["domains"]["math"] == manifest["domains"]["math"]
+    for key in manifest["domains"]["general"].keys() - {"sources", "speech_sources"}:  # which name files of records/
+        assert release.manifest["domains"]["general"][key] == manifest["domains"]["general"][key]
     assert_loaders_resume(old)
     cli("gc", old.root, "--keep", 1)
     cli("verify", old.root, "--release", PINNED)

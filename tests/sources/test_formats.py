@@ -164,9 +164,11 @@ def test_a_bad_csv_row_does_not_take_its_neighbours(site):
 
 
 def test_a_bad_item_of_an_array_does_not_take_its_neighbours(site):
-    site.write("data/teacher_math.json", '[{"text": "a]"}, {"text": oops}, {"text": "\\ud83d"}, null, {"text": "b"}]')
+    site.write(
+        "data/teacher_math.json", '[{"text": "a]"}, {"text": oops}, {"text": "\\ud83d"}, null, {"text": "b"}, "c"]'
+    )
     site.build()
-    assert site.texts() == ["a]", "b"]
+    assert site.texts() == ["a]", "b", "c"]
     assert [drop[1:] for drop in site.drops()] == [(2, "bad_json"), (3, "bad_encoding"), (4, "bad_record")]
 
 
@@ -176,6 +178,7 @@ FOREIGN = {
     "euc_jp": "今日は分数の足し算を勉強します。",
     "euc_kr": "오늘은 분수의 덧셈을 공부합니다. 먼저 예제를 보세요.",
     "cp1251": "Сегодня мы изучаем сложение дробей.",
+    "cp874": "สวัสดีครับ วันนี้อากาศดี",
     "cp1252": "Le résumé de l’élève était déjà prêt.",
 }
 
@@ -192,7 +195,7 @@ def test_an_encoding_that_cannot_be_told_asks_for_the_setting(site, encoding):
 
 REFUSED = {
     "sheet.xlsx": (b"PK\x03\x04", "Save the sheet as CSV"),
-    "photo.png": (bytes(range(256)) * 4, "binary data"),
+    "old.ipynb": ('{"worksheets": []}', "not a notebook of format 4"),
     "disguised.txt": (bytes(range(256)) * 4, "binary data"),
     "table.dat": ("a,b\n", "not a known format"),
     "lines.txt": (LINES, "holds JSON lines"),

@@ -9,10 +9,12 @@ from molecule_assets import MoleculeError
 from molecule_assets.settings import Fields
 from molecule_assets.sources import streams
 from molecule_assets.sources.formats import json_tree
-from molecule_assets.sources.shapes import to_record
+from molecule_assets.sources.shapes import to_benchmark_records, to_records
+from molecule_assets.sources.unread import KeyAudit
 from molecule_assets.stages import chunks
 from tests.sources.test_formats import TWINS
-from tests.support import ONE_DOMAIN, SHAPES, Site, sentences
+from tests.sources.test_unread import every_row
+from tests.support import ONE_DOMAIN, Site, sentences
 
 ODD_LINES = [
     b"",
@@ -110,7 +112,10 @@ def test_any_value_in_any_place_of_a_known_shape_gives_a_record_or_a_drop():
         copy[key] = mutate(copy[key])
         return copy
 
-    rows = [json.loads(line) for path in sorted(SHAPES.glob("*.jsonl")) for line in path.read_text().splitlines()]
-    for row in rows * 300:
+    for row in every_row() * 100:
         for fields in (None, Fields(prompt="prompt", response="completion")):
-            assert chunks.pack_records(to_record(mutate(mutate(row)), fields)[1])
+            changed = mutate(mutate(row))
+            for read in (to_records, to_benchmark_records):
+                records = read(changed, fields)[1]
+                assert records and chunks.pack_records(records)
+                KeyAudit().add_row(1, changed, records, ())

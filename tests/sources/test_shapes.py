@@ -6,7 +6,7 @@ import pytest
 from molecule_assets import MoleculeError
 from molecule_assets.records import Conversation, Drop
 from molecule_assets.settings import Fields
-from molecule_assets.sources.shapes import to_record
+from molecule_assets.sources.shapes import to_records
 from tests.support import SHAPES
 
 PENCILS, WORKING, ANSWER = "一盒有6支铅笔，4盒共有多少支？", "每盒6支，共4盒，用乘法：6×4=24。", "共有24支。"
@@ -33,7 +33,7 @@ EXPECTED = {
         ["user: 写出两个带“山”字的词。", "assistant: 山坡、高山。"],
         [
             "user: 推荐一种好养的植物。",
-            "assistant: 绿萝。",
+            "untrained assistant: 绿萝。",
             "user: 多久浇一次水？",
             "assistant: 土干了再浇，大约一周一次。",
         ],
@@ -173,22 +173,19 @@ def test_concatenated_shapes_are_told_apart_and_reported(site):
         ({"text": {"zh": "正文"}}, "!bad_record"),
         ({"q": "问", "output": "答"}, "!unknown_shape"),
         ({"text": "问", "answer": "答"}, "!unknown_shape"),
-        ({"question": "问", "answer": ["D"], "analysis": "解"}, "!unknown_shape"),
+        ({"question": "问", "answer": ["D"], "analysis": "解：故选 D"}, ["user: 问", "assistant: 解：故选 D"]),
+        ({"question": "问", "answer": ["甲", "乙"]}, "!unknown_shape"),
         ({"text": "about this file", "data": [{"text": "the first of the real records"}]}, "!unknown_shape"),
     ],
 )
 def test_a_record_is_read_whole_or_dropped_with_its_reason(row, expected):
-    assert outline(to_record(row, None)[1]) == expected
-
-
-def test_a_pair_that_leaves_out_a_likely_key_says_so():
-    assert to_record({"question": "问", "answer": "B", "options": "A B"}, None)[0] == "pair without options"
+    assert outline(to_records(row, None)[1][0]) == expected
 
 
 def test_fields_override_detection_and_join_lists_and_keys():
     fields = Fields(prompt=("Q", "options"), response="result.text", system="role", reasoning="why")
     row = {"text": "no", "q": "问", "options": ["A", "B"], "result": {"text": "A"}, "role": "老师", "why": "因为"}
-    assert outline(to_record(row, fields)[1]) == ["system: 老师", "user: 问\nA\nB", "assistant: (因为) A"]
+    assert outline(to_records(row, fields)[1][0]) == ["system: 老师", "user: 问\nA\nB", "assistant: (因为) A"]
 
 
 def test_the_whole_folder_of_shapes_stops_at_two_results_for_one_request_file(site):

@@ -2,7 +2,8 @@
 
 import json
 
-from molecule_assets.stages.read import parse
+import datasets
+
 from tests.support import ONE_DOMAIN
 
 TEACHER = "data/teacher_math.jsonl"
@@ -33,13 +34,27 @@ def test_a_filtered_record_s_columns_are_in_no_release(site, cli):
     assert traced(site, cli, 2)[0]["columns"] == {"id": "fine"}
 
 
-def test_several_records_of_one_line_are_told_apart_by_their_sample_numbers(site, cli, monkeypatch):
-    def one_for_each_word(self, values):
-        for line, value in values:
-            yield from (parse.Entry(line, "words", word, n) for n, word in enumerate(value["text"].split()))
-
-    monkeypatch.setattr(parse.RowReader, "entries", one_for_each_word)
+def test_several_records_of_one_line_are_told_apart_by_their_sample_numbers(site, cli):
+    site.write("rules.py", "def words(row):\n    return row['text'].split()\n")
+    site.append("molecule.toml", f'teacher = [{{ path = "{TEACHER}", prepare = "rules:words" }}]')
     site.write(TEACHER, ["甲 乙 甲", "丙"])
     assert [(drop.line, drop.sample) for drop in site.build().dropped("math")] == [(1, 2)]
     fates = [(one["sample"], one.get("text") or one["reason"]) for one in traced(site, cli, 1)]
     assert fates == [(0, "甲"), (1, "乙"), (2, "duplicate")]
+
+
+def test_columns_go_out_with_their_records_in_show_and_the_exports(site, cli, tmp_path):
+    site.recipe(ONE_DOMAIN + 'teacher = [{ path = "data", columns = ["id", "score", "ok", "line", "scroe"] }]')
+    site.write("data/a.jsonl", [{"prompt": "问", "response": "答", "id": 7, "score": 1, "ok": True, "line": 9}])
+    site.write("data/b.jsonl", [{"text": "文", "id": "b", "score": 0.5}])
+    site.build()
+    assert site.warnings() == ["scroe"]
+    assert "id: 7" in cli("show", site.root, "--sft") and "score: 0.5" in cli("show", site.root, "--domain", "math")
+    expected = {"id": ["7", "b"], "score": [1.0, 0.5], "ok": [True, None], "column_line": [9, None], "line": [1, 1]}
+    for name in ("parquet", "datasets"):
+        cli("export", site.root, "--format", name, "--out", tmp_path / name)
+    for rows in (
+        datasets.load_dataset(str(tmp_path / "parquet"), "text", cache_dir=tmp_path / "cache")["train"],
+        datasets.load_from_disk(tmp_path / "datasets")["train"],
+    ):
+        assert {name: rows[:][name] for name in expected} == expected

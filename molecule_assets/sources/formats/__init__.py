@@ -9,6 +9,8 @@ from molecule_assets.sources.formats.columnar import read_arrow, read_parquet
 from molecule_assets.sources.formats.delimited import read_csv, read_tsv
 from molecule_assets.sources.formats.json_lines import read_json_lines
 from molecule_assets.sources.formats.json_tree import read_json
+from molecule_assets.sources.formats.notebook import read_notebook
+from molecule_assets.sources.formats.spreadsheet import read_spreadsheet
 from molecule_assets.sources.formats.text import read_document, read_text
 from molecule_assets.sources.layout import Layout
 from molecule_assets.sources.streams import as_utf8, open_bytes
@@ -24,6 +26,8 @@ FORMATS: dict[Format, Reader] = {
     "tsv": read_tsv,
     "parquet": read_parquet,
     "arrow": read_arrow,
+    "spreadsheet": read_spreadsheet,
+    "notebook": read_notebook,
     "text": read_text,
     "document": read_document,
 }

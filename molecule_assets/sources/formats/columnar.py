@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     import pyarrow
 
 BATCH_ROWS = 256
+Retype = Callable[["pyarrow.DataType"], "pyarrow.DataType"]
 END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 
 
@@ -21,7 +22,10 @@ def read_parquet(stream: IO[bytes], settings: SourceSettings) -> Iterator[tuple[
 
     def batches(file: IO[bytes]) -> Iterable["pyarrow.RecordBatch"]:
         parquet = ParquetFile(file, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True)
-        return parquet.iter_batches(BATCH_ROWS, use_threads=False)
+        ignored = {key.lower() for key in settings.ignore}
+        names = parquet.schema_arrow.names
+        wanted = [name for name in names if name.lower() not in ignored] if ignored and not settings.prepare else None
+        return parquet.iter_batches(BATCH_ROWS, columns=wanted, use_threads=False)
 
     return _rows("Parquet", stream, batches)
 
@@ -66,13 +70,47 @@ def _rows(
 
 def _to_python(batch: "pyarrow.RecordBatch") -> Iterator[object]:
     batch.validate()
+    names = batch.schema.names
     for start in range(0, len(batch), BATCH_ROWS):
-        part = batch.slice(start, BATCH_ROWS)
-        try:
-            yield from part.to_pylist()
-        except UnicodeDecodeError:
-            for row in range(len(part)):
-                try:
-                    yield part.slice(row, 1).to_pylist()[0]
-                except UnicodeDecodeError:
-                    yield BAD_ENCODING
+        columns = [_values(column) for column in batch.slice(start, BATCH_ROWS).columns]
+        for values in zip(*columns, strict=True):
+            is_undecodable = any(value is BAD_ENCODING for value in values)
+            yield BAD_ENCODING if is_undecodable else dict(zip(names, values, strict=True))
+
+
+def _values(column: "pyarrow.Array") -> list[object]:
+    import pyarrow as pa
+
+    if (as_text := _retyped(column.type, _short_float_as(pa.string()))) != column.type:
+        # By way of its shortest spelling, so that a float32's 0.1 does not become 0.10000000149011612.
+        column = column.cast(as_text).cast(_retyped(column.type, _short_float_as(pa.float64())))
+    try:
+        return column.to_pylist()
+    except UnicodeDecodeError:
+        return [BAD_ENCODING] if len(column) == 1 else [_values(column.slice(row, 1))[0] for row in range(len(column))]
+    except (OverflowError, ValueError, KeyError):  # a time that Python cannot hold stays a number
+        if (as_numbers := _retyped(column.type, _time_as_number)) == column.type:
+            raise
+        return _values(column.cast(as_numbers))
+
+
+def _short_float_as(wanted: "pyarrow.DataType") -> Retype:
+    return lambda kind: wanted if str(kind) == "float" else kind
+
+
+def _time_as_number(kind: "pyarrow.DataType") -> "pyarrow.DataType":
+    import pyarrow as pa
+
+    return kind if not pa.types.is_temporal(kind) else pa.int32() if kind.bit_width == 32 else pa.int64()
+
+
+def _retyped(kind: "pyarrow.DataType", retype: Retype) -> "pyarrow.DataType":
+    """`kind`, with `retype` applied to each type inside its lists and structs."""
+    import pyarrow as pa
+
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(_retyped(field.type, retype)) for field in kind])
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        inner = kind.value_field.with_type(_retyped(kind.value_type, retype))
+        return pa.list_(inner) if pa.types.is_list(kind) else pa.large_list(inner)
+    return retype(kind)

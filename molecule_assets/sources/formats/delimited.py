@@ -9,12 +9,11 @@ from typing import IO
 
 from molecule_assets.records import Drop
 from molecule_assets.settings import SourceSettings
+from molecule_assets.sources.formats.tables import HEADER_WITHIN_LINES, column_names, is_known_header, row_of
 from molecule_assets.sources.limits import MAX_RECORD_BYTES, TOO_LARGE, UnreadableFile
-from molecule_assets.sources.shapes import names_a_shape
 from molecule_assets.sources.shapes.values import clean_key
 from molecule_assets.sources.streams import bounded_lines
 
-HEADER_WITHIN_LINES = 30
 Line = tuple[int, str | None]  # None: over the size limit
 
 
@@ -37,65 +36,107 @@ def _read(stream: IO[bytes], settings: SourceSettings, separators: str) -> Itera
             break
     if not any(text is None or text.strip() for _, text in head):
         return
-    separator, header_line, header = _find_header(head, separators, settings)
-    if repeated := [name for name, count in Counter(header).items() if name and count > 1]:
-        raise UnreadableFile(f"line {header_line}: the header has {repeated[0]} twice. Rename one of those columns.")
-    width = max(column for column, name in enumerate(header, 1) if name)
-    if not names_a_shape(header, settings.fields) and head[-1][0] == header_line:
-        raise UnreadableFile(
-            f"line {header_line} names no known columns, and no rows follow it. Add a header row, such as: "
-            "prompt,response"
-        )
-    for number, cells in _rows(head[: header_line - 1], separator):
-        if isinstance(cells, list) and sum(map(bool, cells)) >= width:  # too wide to pass over as a title
+    if settings.header:
+        separator, header_line, names = _separator_for(head, separators, len(settings.header)), 0, list(settings.header)
+    else:
+        separator, header_line, cells = _find_header(head, separators, settings)
+        names = column_names(cells, header_line)
+        if not is_known_header(names, settings) and head[-1][0] == header_line:
+            raise UnreadableFile(
+                f"line {header_line} names no known columns, and no rows follow it. Add a header row, such as: "
+                "prompt,response"
+            )
+    header, width = list(map(clean_key, names)), max(column for column, name in enumerate(names, 1) if name)
+    above, body = head[: max(0, header_line - 1)], head[max(0, header_line - 1) :]
+    for number, found in _rows(above, separator):
+        if isinstance(found, list) and sum(map(bool, found)) >= width:  # too wide to pass over as a title
             yield number, Drop("above_header", f"stands above the header, which is on line {header_line}")
 
     # Typed by hand, every separator has a space after it. If any has not, a leading space is the text's own.
-    sample = [cells for _, cells in _rows(head[header_line - 1 :], separator) if isinstance(cells, list)]
-    seconds = [cells[1] for cells in sample if len(cells) == width > 1 and cells[1]]
+    sample = [found for _, found in _rows(body, separator) if isinstance(found, list)]
+    seconds = [row[1] for row in sample if len(row) == width > 1 and row[1]]
     is_spaced = len(seconds) > 1 and all(cell.startswith(" ") for cell in seconds)
-    unquoted_width = len(header) if separators[0] == "\t" else None
-    for number, cells in _rows(chain(head[header_line - 1 :], lines), separator, is_spaced, unquoted_width):
-        if isinstance(cells, Drop):
-            yield number, cells
-        elif not any(map(str.strip, cells)) or (len(cells[0]) < 100 and list(map(clean_key, cells)) == header):
+    unquoted_width = len(header) if "\t" in (separators[0], separator) else None
+    never_quotes = unquoted_width is not None and _never_quotes(body, separator, unquoted_width)
+    for number, found in _rows(chain(body, lines), separator, is_spaced, unquoted_width, never_quotes):
+        if isinstance(found, Drop):
+            yield number, found
+        elif not any(map(str.strip, found)) or (len(found[0]) < 100 and list(map(clean_key, found)) == header):
             continue  # an empty row, or the header: concatenated files repeat it
-        elif len(cells) < width or any(map(str.strip, cells[width:])):
+        elif len(found) < width or any(map(str.strip, found[width:])):
             detail = (
-                f"has {len(cells)} cells where the header has {width}. "
+                f"has {len(found)} cells where the header has {width}. "
                 f"Quote cells that hold {separator!r} or a line break"
             )
             yield number, Drop("bad_row", detail)
         else:
-            yield number, {name: cell or None for name, cell in zip(header, cells, strict=False) if name}
+            yield number, row_of(names, found)
 
 
 def _find_header(head: list[Line], separators: str, settings: SourceSettings) -> tuple[str, int, list[str]]:
     """The first row that names a known shape. Failing that the likeliest, whose keys the error will show."""
     if declared := re.fullmatch(r'"?sep=(.)"?\s*', head[0][1] or ""):
         separators, head = declared[1], head[1:]
-    tables = {
-        separator: [
-            (n, cells) for n, cells in _rows(head, separator) if isinstance(cells, list) and any(map(str.strip, cells))
-        ]
-        for separator in separators
-    }
+    inside_a_cell = _lines_inside_cells(head, separators)
     rows = [
-        (separator, n, [clean_key(cell) for cell in cells]) for separator in tables for n, cells in tables[separator]
+        (separator, number, cells)
+        for separator in separators
+        for number, cells in _rows(head, separator)
+        if isinstance(cells, list) and any(map(clean_key, cells)) and number not in inside_a_cell
     ]
-    rows = [row for row in rows if any(row[2])]
     if not rows:
         raise UnreadableFile(f"it has no header row, or its lines are {TOO_LARGE.detail}.")
-    if known := [row for row in rows if names_a_shape(row[2], settings.fields)]:
+    # A line of a Markdown table starts with its separator. No writer of CSV does that with a |.
+    rows = [row for row in rows if row[0] != "|" or row[2][0].strip() or row[1] == rows[0][1]]
+    if known := [row for row in rows if is_known_header(row[2], settings)]:
         # A title such as "Text" can name a shape too, so a wider header wins over an earlier one.
-        return min(known, key=lambda row: (sum(map(bool, row[2])) == 1, row[1]))
-    widths = Counter((separator, sum(map(bool, cells))) for separator, _, cells in rows)
+        return min(known, key=lambda row: (_filled(row[2]) == 1, row[1]))
+    widths = Counter((separator, _filled(cells)) for separator, _, cells in rows)
     likeliest = max(widths, key=lambda kind: (kind[1] > 1, widths[kind]))
-    return next(row for row in rows if (row[0], sum(map(bool, row[2]))) == likeliest)
+    return next(row for row in rows if (row[0], _filled(row[2])) == likeliest)
+
+
+def _filled(cells: list[str]) -> int:
+    return sum(bool(clean_key(cell)) for cell in cells)
+
+
+def _lines_inside_cells(head: list[Line], separators: str) -> set[int]:
+    """The lines that continue a quoted cell, which may run on past the lines that are at hand."""
+    opens_a_cell = re.compile(f'(?:^|[{re.escape(separators)}])"')
+    inside, is_open = set(), False
+    for number, text in head:
+        if is_open:
+            inside.add(number)
+        if text and text.count('"') % 2 and (is_open or opens_a_cell.search(text)):
+            is_open = not is_open
+    return inside
+
+
+def _separator_for(head: list[Line], separators: str, width: int) -> str:
+    def rows_of_that_width(separator: str) -> int:
+        return sum(isinstance(cells, list) and len(cells) == width for _, cells in _rows(head, separator))
+
+    return max(separators, key=rows_of_that_width)
+
+
+def _never_quotes(lines: list[Line], separator: str, width: int) -> bool:
+    """Whether every line is a whole row, and some line has a quote that a quoting writer would not have left."""
+    texts = [text or "" for _, text in lines if text != "\n"]
+    return all(_plain_cells(text, separator, width) for text in texts) and any(text.count('"') % 2 for text in texts)
+
+
+def _plain_cells(text: str | None, separator: str, width: int | None) -> list[str] | None:
+    """A line's cells with its quotes as text, if they make a whole row. An indented line inside a cell does not."""
+    cells = (text or "").removesuffix("\n").split(separator)
+    return cells if len(cells) == width and len(cells) > 1 and cells[0] else None
 
 
 def _rows(
-    lines: Iterable[Line], separator: str, is_spaced: bool = False, unquoted_width: int | None = None
+    lines: Iterable[Line],
+    separator: str,
+    is_spaced: bool = False,
+    unquoted_width: int | None = None,
+    never_quotes: bool = False,
 ) -> Iterator[tuple[int, list[str] | Drop]]:
     """Rows with their first line's number. After an unmatched quote, the lines it swallowed are read again."""
     source = iter(lines)
@@ -114,7 +155,12 @@ def _rows(
     while True:
         try:
             for cells in csv.reader(feed(), delimiter=separator, strict=True, skipinitialspace=is_spaced):
-                yield taken[0][0], cells
+                is_doubtful = unquoted_width and (len(taken) > 1 or never_quotes)
+                plain_rows = [_plain_cells(text, separator, unquoted_width) for _, text in taken] if is_doubtful else []
+                if plain_rows and all(plain_rows):  # a quoted cell that swallows whole rows is no quoted cell
+                    yield from ((line[0], row) for line, row in zip(taken, plain_rows, strict=True) if row)
+                else:
+                    yield taken[0][0], cells
                 taken.clear()
             return
         except (csv.Error, OverflowError) as error:

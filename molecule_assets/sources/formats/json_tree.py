@@ -6,6 +6,7 @@ could neither step over one bad record nor bound a record's size.
 
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import IO
 
 from molecule_assets.records import Drop
@@ -22,13 +23,21 @@ SCALAR = re.compile(rb"[^\s,:\]}]*+")
 HOPELESS_DEPTH = 100_000
 
 
+@dataclass(frozen=True)
+class OutsideRecords:
+    """A key that the path to the records passes by. It is no record, but its text must be accounted for."""
+
+    keys: dict[str, object]
+
+
 def read_json(stream: IO[bytes], settings: SourceSettings) -> Iterator[tuple[int, object]]:
     path = [key.strip().lower() for key in (settings.records or "").replace("[]", "").split(".") if key]
     scanner = _Scanner(stream)
     number = 0
     while scanner.peek():
-        for number, value in enumerate(_walk(scanner, path), number + 1):  # noqa: B020
-            yield number, value
+        for value in _walk(scanner, path):
+            number += not isinstance(value, OutsideRecords)
+            yield max(1, number), value
         scanner.take(b",")
     if path and not scanner.reached_records:
         raise UnreadableFile(f'records = "{settings.records}" leads nowhere. Remove it to see a suggestion.')
@@ -55,9 +64,12 @@ def _walk_object(scanner: "_Scanner", path: list[str]) -> Iterator[object]:
                 raise scanner.broken("expected a key in double quotes, then a colon")
             if path[0] in ("*", key.strip().lower()):
                 found = True
-                yield from _walk(scanner, path[1:])
+                for value in _walk(scanner, path[1:]):
+                    if isinstance(value, OutsideRecords) and path[0] != "*":
+                        value = OutsideRecords({key: value.keys})
+                    yield value
             else:
-                scanner.value(parse=False)
+                yield OutsideRecords({key: scanner.value()})
     else:
         scanner.value(parse=False)
     if not found:

@@ -1,95 +1,115 @@
-"""What inference jobs write: the requests and results of batch APIs, and vLLM's offline output."""
+"""What inference jobs write: requests and results in files of their own, or both on one line."""
 
 from collections.abc import Callable
 
-from molecule_assets.records import BatchRequest, BatchResult, Conversation, Turn
-from molecule_assets.sources.shapes.chat import conversation, message_turns, side_turns, turns_of
-from molecule_assets.sources.shapes.pairs import require_finished
-from molecule_assets.sources.shapes.values import Row, Unusable, answer_turn, as_list, as_row, as_text
+from molecule_assets.records import BatchRequest, BatchResult, Conversation, Drop, Record
+from molecule_assets.sources.shapes.answers import Answer, answers_from, answers_of_response, complete, is_response
+from molecule_assets.sources.shapes.outcome import message_of, require_finished, require_not_marked_bad
+from molecule_assets.sources.shapes.pairs import finish
+from molecule_assets.sources.shapes.prompts import PROMPT_KEYS, Prompt, prompt_of_request, prompt_of_row
+from molecule_assets.sources.shapes.values import Row, Unusable, as_row, as_text, first_filled, from_cell
+
+BATCH_FAULTS = {"batch_expired": "expired", "batch_cancelled": "canceled"}
 
 
-def read_openai_request(row: Row) -> BatchRequest:
-    return _request(row, "openai", "body")
+def read_openai_request(row: Row) -> list[Record]:
+    return _request(row, "custom_id", "openai", "body")
 
 
-def read_anthropic_request(row: Row) -> BatchRequest:
-    return _request(row, "anthropic", "params")
+def read_anthropic_request(row: Row) -> list[Record]:
+    return _request(row, "custom_id", "anthropic", "params")
 
 
-def read_openai_result(row: Row) -> BatchResult:
-    return _result(row, "openai", _openai_answer)
+def read_gemini_request(row: Row) -> list[Record]:
+    return _request(row, "key", "gemini", "request")
 
 
-def read_anthropic_result(row: Row) -> BatchResult:
-    return _result(row, "anthropic", _anthropic_answer)
+def read_openai_result(row: Row) -> list[Record]:
+    return _results(row, "custom_id", "openai", _answers_beside_error)
 
 
-def read_vllm_offline(row: Row) -> Conversation:
-    output = _first(row["outputs"], "outputs")
-    require_finished("length" if row.get("finished") is False else output.get("finish_reason"))
-    if not row["prompt"]:
-        raise Unusable("no_prompt", "the prompt is missing or empty")
-    return conversation(
-        row, [*side_turns(row["prompt"], "user", "prompt"), answer_turn(as_text(output.get("text"), "text"))]
-    )
+def read_anthropic_result(row: Row) -> list[Record]:
+    return _results(row, "custom_id", "anthropic", _anthropic_answers)
 
 
-def _request(row: Row, api: str, key: str) -> BatchRequest:
-    body = as_row(row[key], key)
-    if body.get("messages"):
-        turns = turns_of(body["messages"], "messages")
-    elif body.get("prompt"):
-        turns = side_turns(body["prompt"], "user", "prompt")
-    else:
-        raise Unusable("bad_record", "this request has neither messages nor a prompt")
-    return BatchRequest(as_text(row["custom_id"], "custom_id"), api, conversation(body, turns, answered=False))
+def read_gemini_result(row: Row) -> list[Record]:
+    return _results(row, "key", "gemini", _answers_beside_error)
 
 
-def _result(row: Row, api: str, answer: Callable[[Row], list[Turn]]) -> BatchResult:
-    """A failure keeps its id, so that its request is not also counted as unanswered."""
-    custom_id = as_text(row["custom_id"], "custom_id")
+def read_exchange(row: Row) -> list[Record]:
+    """A request and its response on one line: a log, Vertex's batch output, or Bedrock's."""
+    body = as_row(from_cell(row.get("request") or row.get("modelinput")), "the request")
+    response = from_cell(row.get("response") or row.get("modeloutput"))
+    is_anthropic = "anthropic_version" in body or (isinstance(response, dict) and response.get("type") == "message")
+    prompt = prompt_of_request(body, continues=is_anthropic or "modelinput" in row)
+    require_not_marked_bad(row)
+    return [finish(prompt, answer) for answer in _answers_beside_error({**row, "response": response})]
+
+
+def read_prompt_and_response(row: Row) -> list[Record]:
+    """A provider's response, with the prompt added to it as one more key."""
+    prompt = prompt_of_row({**row, "choices": None}, first_filled(row, PROMPT_KEYS) or "prompt")
+    require_not_marked_bad(row)
+    return [finish(prompt, answer) for answer in answers_of_response(row)]
+
+
+def joined_record(request: BatchRequest, result: BatchResult) -> Record:
+    """The one record that a request and one of its answers make."""
+    if isinstance(request.prompt, Drop):
+        return request.prompt
+    if isinstance(result.answer, Drop):
+        return result.answer
     try:
-        return BatchResult(custom_id, api, conversation({}, answer(row)))
+        return complete(Prompt(request.prompt.turns, request.prompt.tools, request.prefill), result.answer.turns)
     except Unusable as unusable:
-        return BatchResult(custom_id, api, unusable.drop)
+        return unusable.drop
 
 
-def _openai_answer(row: Row) -> list[Turn]:
-    response = as_row(row.get("response") or {}, "response")
-    body = as_row(response.get("body") or response, "body")  # older vLLM has no envelope
-    error = row.get("error") or body.get("error")
-    if (status := response.get("status_code")) not in (None, 200):
-        raise Unusable("http_error", f"status {status}: {_message(error)}")
-    if error:
+def _request(row: Row, id_key: str, api: str, key: str) -> list[Record]:
+    """A failure keeps its id, here and in a result, so that the pair is still one record."""
+    custom_id = as_text(row[id_key], id_key)
+    try:
+        prompt = prompt_of_request(as_row(row[key], key), continues=api == "anthropic")
+    except Unusable as unusable:
+        return [BatchRequest(custom_id, api, unusable.drop)]
+    return [BatchRequest(custom_id, api, Conversation(tuple(prompt.turns), prompt.tools), prompt.prefill)]
+
+
+def _results(row: Row, id_key: str, api: str, read: Callable[[Row], list[Answer]]) -> list[Record]:
+    custom_id = as_text(row[id_key], id_key)
+    try:
+        require_not_marked_bad(row)
+        answers = read(row)
+    except Unusable as unusable:
+        answers = [unusable.drop]
+    return [BatchResult(custom_id, api, _usable(answer)) for answer in answers]
+
+
+def _usable(answer: Answer) -> Conversation | Drop:
+    try:
+        return answer if isinstance(answer, Drop) else complete(Prompt([]), answer)
+    except Unusable as unusable:
+        return Drop("no_answer", "the answer is missing or empty") if unusable.drop.reason == "empty" else unusable.drop
+
+
+def _answers_beside_error(row: Row) -> list[Answer]:
+    response, error, status = row.get("response"), row.get("error"), row.get("status")
+    if isinstance(response, dict) and response.get("status_code") not in (None, 200):
+        inner = response.get("body") if isinstance(response.get("body"), dict) else response
+        raise Unusable("http_error", f"status {response['status_code']}: {message_of(error or inner)}")
+    if error or (status and not response):  # Google's APIs put the error under status
         code = error.get("code") if isinstance(error, dict) else None
-        reason = {"batch_expired": "expired", "batch_cancelled": "canceled"}.get(str(code), "failed")
-        raise Unusable(reason, _message(error))
-    choice = _first(body.get("choices"), "choices")
-    require_finished(choice.get("finish_reason"))
-    message = as_row(choice.get("message") or {"content": choice.get("text")}, "message")
-    if message.get("refusal"):
-        raise Unusable("refused", _message(message["refusal"]))
-    return message_turns({**message, "role": "assistant"})
+        raise Unusable(BATCH_FAULTS.get(str(code), "failed"), message_of(error or status))
+    require_finished(row)
+    if isinstance(response, dict) and ("role" not in response or is_response(as_row(response, "response"))):
+        return answers_of_response(as_row(response, "response"))
+    return answers_from(response, "response")
 
 
-def _anthropic_answer(row: Row) -> list[Turn]:
+def _anthropic_answers(row: Row) -> list[Answer]:
     result = as_row(row["result"], "result")
     if (outcome := result.get("type")) in ("canceled", "expired"):
         raise Unusable(str(outcome), f"the request was {outcome} before it was answered")
     if outcome != "succeeded":
-        raise Unusable("failed", _message(result.get("error")))
-    message = as_row(result.get("message"), "message")
-    require_finished(message.get("stop_reason"))
-    return message_turns({"role": "assistant", "content": message.get("content")})
-
-
-def _first(items: object, what: str) -> Row:
-    if not (listed := as_list(items, what)):
-        raise Unusable("no_answer", f"{what} is empty")
-    return as_row(listed[0], f"an item of {what}")
-
-
-def _message(error: object) -> str:
-    while isinstance(error, dict) and (inner := error.get("error") or error.get("message")):
-        error = inner
-    return str(error or "no message")[:200]
+        raise Unusable("failed", message_of(result.get("error")))
+    return answers_of_response(as_row(result.get("message"), "message"))

@@ -1,76 +1,178 @@
-"""Shapes with one prompt and one answer, and plain documents."""
+"""Shapes with one prompt and its answers under keys of their own, and plain documents."""
 
 import re
+from dataclasses import replace
 
-from molecule_assets.records import Conversation, Document, Turn
-from molecule_assets.settings import Fields
-from molecule_assets.sources.shapes.chat import conversation, side_turns, turns_of
+import msgspec
+
+from molecule_assets.records import Conversation, Document, Drop, Record, Turn
+from molecule_assets.sources.shapes.answers import Answer, answers_from, complete, samples_in
+from molecule_assets.sources.shapes.messages import require_text_only
+from molecule_assets.sources.shapes.outcome import (
+    require_finished,
+    require_good_stop,
+    require_not_marked_bad,
+    truth_of,
+)
+from molecule_assets.sources.shapes.prompts import (
+    PROMPT_KEYS,
+    Prompt,
+    as_context,
+    options_of,
+    prompt_of_row,
+    with_system_and_tools,
+)
+from molecule_assets.sources.shapes.templated import take_transcript_apart
 from molecule_assets.sources.shapes.values import (
     Row,
     Unusable,
-    answer_turn,
-    as_list,
     as_text,
-    clean_key,
     first_filled,
+    from_cell,
     is_blank,
     reasoning_of,
 )
 
-PROMPT_KEYS = ("instruction", "prompt", "question", "query", "problem", "input")
-ANSWER_KEYS = ("generation", "output", "response", "completion", "content", "answer", "target", "solution")
+CHOSEN_KEYS = ("chosen", "chosen_response", "response_chosen")
+REJECTED_KEYS = ("rejected", "rejected_response", "response_rejected")
+SAMPLES_KEYS = ("outputs", "generations", "responses", "completions")
+WRITTEN_KEYS = (
+    *("generation", "output", "response", "completion", "content"),
+    *("model_output", "model_response", "model_answer", "generated_solution", "generated_text"),
+)
+RESULT_KEYS = ("answer", "target")  # the answer, unless working stands beside it
+WORKING_KEYS = ("solution", "rationale", "analysis", "explanation")
+GOLD_KEYS = ("gold", "gold_answer", "ground_truth", "expected_answer", "reference_answer", "final_answer", "correct")
+ANSWER_KEYS = (*CHOSEN_KEYS, *WRITTEN_KEYS, *SAMPLES_KEYS, *RESULT_KEYS, "solution", "rationale", "code")
 TEXT_KEYS = ("text", "content", "completion", "output")
-BELLE_SPEAKER = re.compile(r"(?:^|\n)(Human|Assistant): ?")
+LONGEST_RESULT = 100  # characters. A longer `answer` is a text in its own right
+# Lists that run beside a list of samples, and the key that each has in a sample of its own.
+BESIDE_SAMPLES = {
+    "finish_reasons": "finish_reason",
+    "finish_reason": "finish_reason",
+    "is_reasoning_complete": "finished",
+    **dict.fromkeys(("correctness_math_verify", "correctness", "is_correct", "correct", "labels"), "is_correct"),
+}
+BESIDE_AN_ANSWER = frozenset({*REJECTED_KEYS, *GOLD_KEYS, *RESULT_KEYS, "solution"})
 
 
-def read_plain_text(row: Row) -> Document:
+def read_plain_text(row: Row) -> list[Record]:
+    require_good_stop(row)
     key = first_filled(row, TEXT_KEYS) or "text"
-    return document(as_text(row.get(key), key))
+    if isinstance(row.get(key), list) and row[key]:
+        raise Unusable("unknown_shape", f"{key} is a list")
+    return [document(as_text(row.get(key), key))]
 
 
-def read_humaneval(row: Row) -> Document:
-    return document(as_text(row["prompt"], "prompt") + as_text(row["canonical_solution"], "canonical_solution"))
+def read_humaneval(row: Row) -> list[Record]:
+    return [document(as_text(row["prompt"], "prompt") + as_text(row["canonical_solution"], "canonical_solution"))]
 
 
-def read_pair(row: Row) -> Conversation:
-    """Also Alpaca and its kin, where `input` continues the prompt and `history` comes before it."""
-    asked = first_filled(row, PROMPT_KEYS) or "prompt"
-    answered = "generation" if "generation" in row and row.get("model_name") else first_filled(row, ANSWER_KEYS)
-    if answered in (None, "generation") and row.get("generation", "") is None:
+def read_pair(row: Row) -> list[Record]:
+    """Also Alpaca and its kin, preference rows, and several samples for one prompt."""
+    if "generation" in row and row["generation"] is None and (row.get("model_name") or not answer_key(row)):
         raise Unusable("failed", "the teacher's generation is null")
-    turns = side_turns(row.get(asked), "user", asked)
-    if (more := first_filled(row, ("input", "context"))) and more != asked and len(turns) == 1:
-        turns = [Turn("user", f"{turns[0].content}\n{as_text(row[more], more)}")]
-    if asked == "instruction" and len(turns) == 1:
-        turns = _belle_turns(turns[0].content) or turns
-    if row.get("history"):
-        turns = _history(row["history"]) + turns
-    require_finished(row.get("finish_reason"))
-    return _pair(
-        row, turns, side_turns(row.get(answered or "output"), "assistant", answered or "output", reasoning_of(row))
-    )
+    return answered(row, prompt_of_row(row, first_filled(row, PROMPT_KEYS) or "prompt"), answer_key(row) or "output")
 
 
-def read_fields(row: Row, fields: Fields) -> Document | Conversation:
-    """The shape that the recipe states."""
-
-    def part(name: str) -> object:
-        values = [look_up(row, key) for key in fields.keys(name)]
-        if len(values) == 1 and isinstance(values[0], list) and any(isinstance(item, dict) for item in values[0]):
-            return values[0]  # messages
-        items = [
-            item for value in values for item in (value if isinstance(value, list) else [value] if value != "" else [])
-        ]
-        return "\n".join(as_text(item, name) for item in items if item is not None)
-
-    if fields.text:
-        return document(as_text(part("text"), "text"))
-    answer = side_turns(part("response"), "assistant", "response", as_text(part("reasoning"), "reasoning") or None)
-    return _pair({"system": part("system")}, side_turns(part("prompt"), "user", "prompt"), answer)
+def read_prompt_and_text(row: Row) -> list[Record]:
+    return answered(row, prompt_of_row(row, first_filled(row, PROMPT_KEYS) or "prompt"), "text")
 
 
-def has_field(row: Row, key: str) -> bool:
-    return clean_key(key) in row or clean_key(key.partition(".")[0]) in row
+def read_task_and_code(row: Row) -> list[Record]:
+    return answered(row, prompt_of_row(row, "text"), "code")
+
+
+def read_transcripts(row: Row) -> list[Record]:
+    """`chosen` and `rejected` are each a whole conversation. What they share is the prompt."""
+    chosen = whole_conversation(row, CHOSEN_KEYS) or []
+    rejected = whole_conversation(row, REJECTED_KEYS) or []
+    last_question = max((n for n, turn in enumerate(chosen) if turn.role == "user"), default=-1)
+    shared = next((n for n, pair in enumerate(zip(chosen, rejected, strict=False)) if pair[0] != pair[1]), len(chosen))
+    cut = shared if shared <= last_question and chosen[shared].role == "assistant" else last_question + 1
+    require_finished(row)
+    require_text_only(row)
+    conversation = complete(with_system_and_tools(row, Prompt(as_context(chosen[:cut]))), chosen[cut:])
+    return [msgspec.structs.replace(conversation, rejected=tuple(rejected[cut:] if shared >= cut else ()))]
+
+
+def whole_conversation(row: Row, keys: tuple[str, ...]) -> list[Turn] | None:
+    """The turns under the first of `keys`, if they start before the answer."""
+    value = row.get(key := first_filled(row, keys) or "")
+    if isinstance(value, str):
+        return take_transcript_apart(value)
+    if isinstance(value, list) and isinstance(value[0], dict):
+        turns = answers_from(value, key)[0]
+        return turns if isinstance(turns, list) and turns and turns[0].role in ("system", "user") else None
+    return None
+
+
+def answer_key(row: Row) -> str | None:
+    """What a teacher wrote comes first, then the working, then the bare result."""
+    if (key := first_filled(row, CHOSEN_KEYS)) and isinstance(row[key], str | dict | list):
+        return key
+    if key := first_filled(row, (*WRITTEN_KEYS, *SAMPLES_KEYS)):
+        return key
+    result, working = first_filled(row, RESULT_KEYS), first_filled(row, WORKING_KEYS)
+    if result and working and isinstance(row[working], str):
+        length = len(str(row[result]))
+        return working if length <= LONGEST_RESULT and length < len(str(row[working])) else result
+    return result or working or first_filled(row, ("code",))
+
+
+def answered(row: Row, prompt: Prompt, key: str) -> list[Record]:
+    """A record for each sample under `key`, with what the row says of it: finished, good, its rival and its gold."""
+    require_text_only(row)
+    require_finished(row)
+    value = row.get(key)
+    gold, rejected = gold_and_rejected(row, key)
+    if key in SAMPLES_KEYS and isinstance(samples := from_cell(value), list):
+        answers = samples_in(_with_their_lists(samples, row), key)
+    else:
+        if key in RESULT_KEYS:
+            value = option_letter(row, key) or value
+        elif key == "explanation" and gold and gold not in str(value):
+            value = f"{value}\n{gold}"  # unlike working, an explanation often does not give the result
+        answers = answers_from(value, key, reasoning_of(row))
+    require_not_marked_bad(row, value if isinstance(value, str) else "true" if isinstance(value, bool) else "")
+    return [finish(prompt, answer, gold, rejected) for answer in answers]
+
+
+def gold_and_rejected(row: Row, answered_under: str) -> tuple[str | None, tuple[Turn, ...]]:
+    if BESIDE_AN_ANSWER.intersection(row) <= {answered_under}:
+        return None, ()
+    return _gold(row, answered_under), _rejected(row)
+
+
+def finish(prompt: Prompt, answer: Answer, gold: str | None = None, rejected: tuple[Turn, ...] = ()) -> Record:
+    if isinstance(answer, Drop):
+        return answer
+    try:
+        if answer and answer[0].role != "assistant" and _repeats(prompt, answer):
+            prompt = replace(
+                prompt, turns=[turn for turn in prompt.turns[:1] if turn.role == "system" != answer[0].role]
+            )
+        conversation = complete(prompt, answer)
+    except Unusable as unusable:
+        return unusable.drop
+    if all(is_blank(turn.content) for turn in conversation.turns if turn.role not in ("assistant", "system")):
+        return Drop("no_prompt", "the prompt is missing or empty")
+    return Conversation(conversation.turns, conversation.tools, rejected, gold) if gold or rejected else conversation
+
+
+def option_letter(row: Row, key: str) -> str | None:
+    """For an answer given as an option's place, which counts from 0 as in MMLU."""
+    value = row.get(key)
+    is_number = type(value) is int or (isinstance(value, str) and re.fullmatch(r"[0-9]{1,2}", value))
+    if not is_number or not (options := options_of(row)):
+        return None
+    if isinstance(value, str) and any(value in option for option in options):
+        return None
+    if not 0 <= (place := int(str(value))) < len(options):
+        if any(str(value) in option for option in options):
+            return None
+        raise Unusable("bad_record", f"{key} is {value}, but its {len(options)} options count from 0")
+    return options[place][0]
 
 
 def document(text: str) -> Document:
@@ -79,55 +181,44 @@ def document(text: str) -> Document:
     return text
 
 
-def require_finished(reason: object) -> None:
-    """Drop an answer that the teacher did not end of its own accord."""
-    if reason in ("length", "max_tokens", "model_context_window_exceeded", "pause_turn"):
-        raise Unusable("truncated", f"the teacher stopped early: {reason}")
-    if reason == "content_filter":
-        raise Unusable("filtered", "the provider's content filter stopped the answer")
-    if reason == "refusal":
-        raise Unusable("refused", "the teacher refused")
-    if reason in ("abort", "error"):
-        raise Unusable("failed", f"the teacher stopped with: {reason}")
+def _repeats(prompt: Prompt, answer: list[Turn]) -> bool:
+    """Whether the answer's messages are the whole conversation, prompt included."""
+    asked = {turn.content for turn in answer if turn.role == "user"}
+    return all(turn.content in asked for turn in prompt.turns if turn.role == "user")
 
 
-def _pair(row: Row, prompt: list[Turn], answer: list[Turn]) -> Conversation:
-    pair = conversation(row, prompt + answer)
-    if all(is_blank(turn.content) for turn in prompt):
-        raise Unusable("no_prompt", "the prompt is missing or empty")
-    return pair
+def _gold(row: Row, answered_under: str) -> str | None:
+    for key in (*GOLD_KEYS, *RESULT_KEYS, "solution"):
+        value = row.get(key)
+        if key == answered_under or value in (None, "", []) or (key == "correct" and truth_of(value) is not None):
+            continue
+        if isinstance(value, list) and all(isinstance(item, str) for item in value):
+            value = ", ".join(value)
+        if not isinstance(value, dict | list):
+            text = (key in RESULT_KEYS and option_letter(row, key)) or as_text(value, key)
+            if key in GOLD_KEYS or len(text) <= LONGEST_RESULT:
+                return text
+    return None
 
 
-def look_up(row: Row, key: str) -> object:
-    """A key's value. Dots lead into nested objects."""
-    if clean_key(key) in row:
-        return row[clean_key(key)]
-    value: object = row
-    for step in map(clean_key, key.split(".")):
-        value = (
-            next((item for name, item in value.items() if clean_key(name) == step), None)
-            if isinstance(value, dict)
-            else None
-        )
-    return value
+def _rejected(row: Row) -> tuple[Turn, ...]:
+    """A rejected answer that cannot be read does not take the chosen one with it."""
+    if not (key := first_filled(row, REJECTED_KEYS)) or not isinstance(row[key], str | dict | list):
+        return ()
+    try:
+        answer = answers_from(row[key], key)[0]
+    except Unusable:
+        return ()
+    return () if isinstance(answer, Drop) else tuple(answer)
 
 
-def _history(history: object) -> list[Turn]:
-    turns: list[Turn] = []
-    for item in as_list(history, "history"):
-        if isinstance(item, list) and len(item) == 2:
-            turns += [Turn("user", as_text(item[0], "history")), answer_turn(as_text(item[1], "history"))]
-        else:
-            turns += turns_of([item], "history")
-    return turns
-
-
-def _belle_turns(instruction: str) -> list[Turn] | None:
-    """BELLE writes earlier turns into the instruction, and ends it with an open `Assistant:`."""
-    if not instruction.startswith("Human:"):
-        return None
-    parts = BELLE_SPEAKER.split(instruction)[1:]
-    speakers, texts = parts[::2], parts[1::2]
-    if speakers != ["Human", "Assistant"] * (len(speakers) // 2) or not is_blank(texts[-1]):
-        return None
-    return [Turn("assistant" if number % 2 else "user", text) for number, text in enumerate(texts[:-1])]
+def _with_their_lists(samples: list[object], row: Row) -> list[object]:
+    lists = {
+        name: values
+        for key, name in BESIDE_SAMPLES.items()
+        if isinstance(values := from_cell(row.get(key)), list) and len(values) == len(samples)
+    }
+    return [
+        {name: values[n] for name, values in lists.items()} | {"text": sample} if isinstance(sample, str) else sample
+        for n, sample in enumerate(samples)
+    ]

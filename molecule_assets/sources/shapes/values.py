@@ -1,7 +1,10 @@
 """The parts that every shape is made of: keys, texts and an assistant's answer."""
 
+import ast
 import json
 import math
+import re
+import warnings
 from collections.abc import Mapping
 from decimal import Decimal
 from functools import lru_cache
@@ -10,6 +13,31 @@ from molecule_assets.records import Drop, ToolCall, Turn
 from molecule_assets.sources.limits import BAD_ENCODING
 
 Row = Mapping[str, object]
+REASONING_KEYS = (
+    *("reasoning_content", "reasoning", "thinking", "think", "thought", "thoughts", "reasoning_trace"),
+    *("cot", "complex_cot", "long_cot", "chain_of_thought"),
+)
+# What such a key holds when it is a setting, and not a thought.
+REASONING_SETTINGS = frozenset(
+    [
+        "on",
+        "off",
+        "true",
+        "false",
+        "yes",
+        "no",
+        "none",
+        "null",
+        "auto",
+        "enabled",
+        "disabled",
+        "minimal",
+        "low",
+        "medium",
+        "high",
+    ]
+)
+LONGEST_LITERAL = 1 << 20
 
 
 class Unusable(Exception):
@@ -39,8 +67,8 @@ def as_row(value: object, what: str) -> Row:
 
 
 def as_list(value: object, what: str) -> list[object]:
-    """A list, which a CSV cell or a Parquet column may hold as JSON text."""
-    value = from_json_text(value)
+    """A list, which a CSV cell or a Parquet column may hold as text."""
+    value = from_cell(value)
     if not isinstance(value, list):
         raise Unusable("bad_record", f"{what} is {type_in_words(value)}, not a list")
     return value
@@ -51,6 +79,29 @@ def from_json_text(value: object) -> object:
         return json.loads(value) if isinstance(value, str) else value
     except (ValueError, RecursionError):
         return value
+
+
+def from_cell(value: object) -> object:
+    """A list or an object that was written into a cell: as JSON, or as Python or numpy prints it."""
+    if not isinstance(value, str) or value.lstrip()[:1] not in ("[", "{"):
+        return value
+    if (parsed := from_json_text(value)) is not value or len(value) > LONGEST_LITERAL:
+        return parsed
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            source = re.sub(r"""(?<=[]}'"])\n (?=[[{'"])""", ", ", value.strip())  # numpy prints no commas
+            if re.fullmatch(r"(?s)\[[^,]*['\"] ['\"].*", source):  # Python would join such strings into one
+                return value
+            return plain_data(ast.literal_eval(source))
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return value
+
+
+def plain_data(value: object) -> object:
+    """Python's containers as JSON's."""
+    if isinstance(value, Mapping):
+        return {str(key): plain_data(item) for key, item in value.items()}
+    return [plain_data(item) for item in value] if isinstance(value, list | tuple) else value
 
 
 def to_json_text(value: object) -> str:
@@ -83,6 +134,14 @@ def type_in_words(value: object) -> str:
     )
 
 
+def join_blocks(texts: list[str]) -> str:
+    """Separate blocks of text, with a newline wherever nothing else parts them."""
+    joined = ""
+    for text in filter(None, texts):
+        joined += text if not joined or joined[-1].isspace() or text[0].isspace() else f"\n{text}"
+    return joined
+
+
 def is_message(value: object) -> bool:
     return isinstance(value, dict) and any(clean_key(key) in ("role", "from") for key in value)
 
@@ -100,8 +159,19 @@ def first_filled(row: Row, keys: tuple[str, ...]) -> str | None:
 
 
 def reasoning_of(row: Row) -> str | None:
-    key = first_filled(row, ("reasoning_content", "reasoning", "thinking"))
-    return as_text(row[key], key) if key else None
+    for key in REASONING_KEYS:
+        if key in row and (thought := _thought(row[key])):
+            return thought
+    return None
+
+
+def _thought(value: object) -> str:
+    if isinstance(value, list):
+        return join_blocks([_thought(item) for item in value])
+    if isinstance(value, dict):
+        return _thought(value.get("text") or value.get("thinking") or value.get("content"))
+    text = as_text(value, "the reasoning") if isinstance(value, str | bytes) else ""
+    return "" if len(text) < 10 and text.strip().lower() in REASONING_SETTINGS else text
 
 
 def answer_turn(
@@ -123,3 +193,20 @@ def answer_turn(
         ):
             content, reasoning = answer, inline
     return Turn("assistant", content, reasoning, calls, train)
+
+
+def look_up(row: Row, key: str) -> object:
+    """A key's value. A key in the exact case wins, and dots lead into nested objects."""
+    value = _item(row, key)
+    if value is None and "." in key:
+        value = row
+        for step in key.split("."):
+            value = _item(value, step) if isinstance(value, dict) else None
+    return value
+
+
+def _item(row: Row, key: str) -> object:
+    if key in row:
+        return row[key]
+    wanted = clean_key(key)
+    return next((item for name, item in row.items() if clean_key(name) == wanted), None)

@@ -1,28 +1,40 @@
 """`raw_corpus` and `teacher_corpus`: a domain's files as chunks of records."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import msgspec
 
 from molecule_assets.engine.inputs import identity_of
 from molecule_assets.engine.tasks import Result, Task
-from molecule_assets.errors import raise_together
-from molecule_assets.records import UNREADABLE, text_of
-from molecule_assets.settings import ReadSettings
-from molecule_assets.sources.discover import Source, SourceKind, require_data
+from molecule_assets.records import text_of
+from molecule_assets.release.manifest import ReadWarning
+from molecule_assets.sources.discover import Listing, Source, SourceKind, require_data
 from molecule_assets.stages.build import Build
 from molecule_assets.stages.chunks import load_records
 from molecule_assets.stages.contents import Contents
-from molecule_assets.stages.read.join import join_batches
-from molecule_assets.stages.read.parse import ParsedFile, parse_files
-from molecule_assets.stages.stage import PREVIEW_CHARACTERS, Metadata, Stage, counts_in_words, drop_metadata
+from molecule_assets.stages.read.join import Completed, join_batches
+from molecule_assets.stages.read.parse import ParsedFile, parse_files, prepare_plugin
+from molecule_assets.stages.read.unreadable import require_readable
+from molecule_assets.stages.read.warnings import read_notes, read_warnings, require_no_warnings
+from molecule_assets.stages.stage import (
+    PREVIEW_CHARACTERS,
+    CheckSpec,
+    Findings,
+    Metadata,
+    Stage,
+    counts_in_words,
+    drop_metadata,
+)
 from molecule_assets.store.atomic import Draft
 from molecule_assets.store.digests import key_of
 from molecule_assets.store.objects import Store
 
-SETTINGS_ADVICE = {"unknown_shape", "bad_encoding"}
+FULLY_READ = CheckSpec(
+    "fully_read", "No key that holds text or a verdict, and no file, was passed over.", blocking=False
+)
+MOST_WARNINGS_SHOWN = 20
 FILES_SHOWN = 20
 
 
@@ -31,10 +43,11 @@ class Corpus(msgspec.Struct, frozen=True):
     settings: str  # a digest of the recipe's keys that it was read under
     files: list[ParsedFile]
     inputs: dict[str, str]  # the digest of every file that it depends on, by name
+    warnings: list[ReadWarning]
 
 
 class ListCorpus(Task[Corpus], frozen=True):
-    step, version, activity, is_quick = "corpus", 2, "Reading", True
+    step, version, activity, is_quick = "corpus", 3, "Reading", True
     corpus: Corpus
     made_from: list[ParsedFile]  # as first parsed, so that gc keeps those too
 
@@ -60,11 +73,32 @@ class ReadStage(Stage[Corpus]):
         return results
 
     def finish(self, build: Build, domain: str, parsed: dict[Source, ParsedFile]) -> ListCorpus:
-        joined = join_batches(build, parsed)
-        require_readable(joined.files, build.recipe.read)
-        inputs = {file.name: file.digest for file in [*joined.consulted, *joined.files]}
-        corpus = Corpus(self.kind, self.settings(build, domain), joined.files, dict(sorted(inputs.items())))
-        return ListCorpus(corpus, joined.consulted)
+        """The domain's corpus from its parsed files. Raises if one is misread, or under `strict` may be."""
+        require_readable(parsed, build.recipe.read)
+        completed = self.complete(build, parsed)
+        warnings = read_warnings(completed.audited, self._listing(build, domain))
+        require_no_warnings(warnings, build.recipe.read)
+        inputs = dict(sorted((completed.inputs | plugin_inputs(build, parsed)).items()))
+        corpus = Corpus(self.kind, self.settings(build, domain), completed.files, inputs, warnings)
+        return ListCorpus(corpus, completed.made_from)
+
+    def complete(self, build: Build, parsed: dict[Source, ParsedFile]) -> Completed:
+        """Give the records what they take from other files."""
+        return join_batches(build, parsed)
+
+    def announce(self, build: Build, domain: str, summary: Corpus) -> None:
+        announce_reading(build, summary.files, summary.warnings, self._listing(build, domain))
+
+    @property
+    def checks(self) -> Sequence[CheckSpec]:
+        return [FULLY_READ]
+
+    def check(self, build: Build, domains: Sequence[str]) -> dict[str, Findings]:
+        warnings = {domain: build.latest(self, domain).summary.warnings for domain in domains}
+        return {domain: {FULLY_READ.name: [one.in_words() for one in own]} for domain, own in warnings.items()}
+
+    def _listing(self, build: Build, domain: str) -> Listing:
+        return build.sources.listings[f"domains.{domain}.{self.kind}"]
 
     def settings(self, build: Build, domain: str) -> str:
         return key_of(identity_of([getattr(build.recipe.domains[domain], self.kind), build.recipe.read]))
@@ -97,32 +131,22 @@ class ReadStage(Stage[Corpus]):
 
     def contribute(self, build: Build, domain: str, result: Result[Corpus], contents: Contents) -> None:
         contents.inputs |= result.summary.inputs
+        contents.warnings += result.summary.warnings
 
 
-def require_readable(files: Sequence[ParsedFile], limits: ReadSettings) -> None:
-    """A few bad records are dropped. Many mean that we misunderstand the file, and must not train on the rest."""
-    raise_together([problem for file in files if (problem := _problem_with(file, limits))])
+def announce_reading(
+    build: Build, files: Sequence[ParsedFile], warnings: Sequence[ReadWarning], listing: Listing
+) -> None:
+    for note in read_notes(files, listing):
+        build.notice(note)
+    for warning in warnings[:MOST_WARNINGS_SHOWN]:
+        build.notice(warning.in_words(), is_warning=True)
+    if hidden := len(warnings[MOST_WARNINGS_SHOWN:]):
+        build.notice(
+            f"{listing.key} has {hidden:,} more warnings. See them with: molecule-assets show", is_warning=True
+        )
 
 
-def _problem_with(file: ParsedFile, limits: ReadSettings) -> str | None:
-    problems = [
-        (chunk.first_line + chunk.first_problem[0], chunk.first_problem[1])
-        for chunk in file.chunks
-        if chunk.first_problem
-    ]
-    if not problems:
-        return None
-    dropped = file.dropped
-    unreadable = sum(dropped[reason] for reason in UNREADABLE)
-    hollow = unreadable + dropped["empty"] + dropped["no_prompt"] + dropped["missing_field"]
-    if hollow and hollow + dropped["incomplete"] == file.rows:
-        headline, advice = "has no readable record", "Correct the file or its settings, or remove it."
-    elif unreadable > limits.max_unreadable and unreadable > limits.max_unreadable_fraction * file.rows:
-        headline = f"{unreadable:,} of its {file.rows:,} records are unreadable"
-        advice = "Correct them, or raise max_unreadable under [read] in molecule.toml to build without them."
-    else:
-        return None
-    line, drop = min(problems, key=lambda problem: problem[1].reason not in UNREADABLE)
-    if drop.reason in SETTINGS_ADVICE:
-        advice = f'Settings go beside the path in molecule.toml, as in: teacher = [{{ path = "{file.name}", ... }}]'
-    return f"{file.name}: {headline}.\n  Line {line}: {drop.detail}.\n  {advice}"
+def plugin_inputs(build: Build, sources: Iterable[Source]) -> dict[str, str]:
+    plugins = {plugin.reference: plugin for source in sources if (plugin := prepare_plugin(build, source))}
+    return {name: digest for plugin in plugins.values() for name, digest in plugin.digests.items()}

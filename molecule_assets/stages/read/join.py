@@ -12,16 +12,19 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from molecule_assets.engine.inputs import Hint
 from molecule_assets.engine.tasks import Task
 from molecule_assets.errors import MoleculeError
-from molecule_assets.records import BatchRequest, BatchResult, Conversation, Drop
+from molecule_assets.records import BatchRequest, BatchResult, Drop
 from molecule_assets.settings import SourceSettings
 from molecule_assets.sources.discover import Source
 from molecule_assets.sources.neighbours import batch_files_in
+from molecule_assets.sources.shapes.batch import joined_record
 from molecule_assets.stages import chunks
 from molecule_assets.stages.build import Build
 from molecule_assets.stages.chunks import Entry, RecordType, load_entries, write_chunks
 from molecule_assets.stages.read.parse import ParsedFile, parse_files
+from molecule_assets.stages.read.unreadable import require_readable
 from molecule_assets.store.atomic import Draft
 from molecule_assets.store.objects import Store
 
@@ -32,18 +35,21 @@ Named = dict[str, str]  # the recipe's pairs: a result file's name, and its requ
 
 
 @dataclass(frozen=True)
-class Joined:
+class Completed:
     files: list[ParsedFile]
-    consulted: list[ParsedFile]
+    inputs: dict[str, str]  # the digest of every file that they depend on, by name
+    made_from: list[ParsedFile]
+    audited: dict[Source, ParsedFile]  # the files whose unread keys the user should hear of
 
 
-def join_batches(build: Build, files: dict[Source, ParsedFile]) -> Joined:
+def join_batches(build: Build, files: dict[Source, ParsedFile]) -> Completed:
     """A request and its result become one record, at the result's line. A request left over is a drop."""
+    inputs = {file.name: file.digest for file in files.values()}
     unjoined = {
         source: file for source, file in files.items() if any(c.count(RecordType.UNJOINED) for c in file.chunks)
     }
     if not unjoined:
-        return Joined(list(files.values()), [])
+        return Completed(list(files.values()), inputs, [], files)
     project = build.project
     named = {
         source.name: project.name_of(project.locate(source.settings.requests))
@@ -54,25 +60,41 @@ def join_batches(build: Build, files: dict[Source, ParsedFile]) -> Joined:
     for folder in {source.path.parent for source in unjoined if source.name not in named}:
         names.update(map(project.name_of, batch_files_in(folder)))
     known = {source.name: source for source in build.sources.every()}
-    others = [known.get(name) or Source(name, project.locate(name), SourceSettings(name)) for name in sorted(names)]
-    consulted = {result.summary.name: result.summary for result in parse_files(build, others).values()}
-    consulted |= {file.name: file for file in unjoined.values()}
+    listing = next(iter(unjoined)).listing
+    others = [
+        known.get(name) or Source(name, project.locate(name), SourceSettings(name), listing=listing)
+        for name in sorted(names)
+    ]
+    parsed = {source: result.summary for source, result in parse_files(build, others).items()} | unjoined
+    consulted = dict(sorted({file.name: file for file in parsed.values()}.items()))
 
     own = sorted(file.name for file in unjoined.values())
-    joined = build.runner.make_one(JoinBatches(dict(sorted(consulted.items())), own, named, chunks.CHUNK_BYTES))
-    by_name = {file.name: file for file in [*files.values(), *joined.summary]}
-    return Joined([by_name[name] for name in sorted(by_name)], list(consulted.values()))
+    task = JoinBatches(consulted, own, named, chunks.CHUNK_BYTES, Hint(listing.key.rpartition(".")[2]))
+    joined = {file.name: file for file in build.runner.make_one(task).summary}
+    # All that is left of a request file is its drops, so only the files that kept their rows are judged again.
+    results = {
+        source: joined[source.name] for source, file in unjoined.items() if joined[source.name].rows >= file.rows
+    }
+    require_readable(results, build.recipe.read)
+    by_name = {file.name: file for file in files.values()} | joined
+    return Completed(
+        [by_name[name] for name in sorted(by_name)],
+        inputs | {name: file.digest for name, file in consulted.items()},
+        list(consulted.values()),
+        files | {source: file for source, file in parsed.items() if source.name in joined},
+    )
 
 
 class JoinBatches(Task[list[ParsedFile]], frozen=True):
-    step, version, activity = "join", 2, "Joining batch results"
+    step, version, activity = "join", 3, "Joining batch results"
     files: dict[str, ParsedFile]
     own: list[str]  # those of them that the domain lists
     named: Named
     chunk_bytes: int
+    recipe_key: Hint[str]  # for an error's advice
 
     def run(self, store: Store, draft: Draft) -> list[ParsedFile]:
-        pairing = _Pairing(store, self.files, self.named)
+        pairing = _Pairing(store, self.files, self.named, self.recipe_key.value)
         prompts = {name: pairing.prompts_for(name) for name in self.own if name in pairing.results}
         # A request file that serves this domain's results is in its ledger, whether the recipe lists it or not.
         served = sorted({*self.own, *(request for name in prompts for request in pairing.requests_of(name))})
@@ -88,7 +110,7 @@ class JoinBatches(Task[list[ParsedFile]], frozen=True):
 
 
 def _joined_entries(
-    store: Store, file: ParsedFile, prompts: dict[Id, Conversation], answered: set[Id], is_own: bool
+    store: Store, file: ParsedFile, requests: dict[Id, BatchRequest], answered: set[Id], is_own: bool
 ) -> Iterator[Entry]:
     for entry in load_entries(store, file.chunks):
         record = entry.record
@@ -98,41 +120,32 @@ def _joined_entries(
         elif not isinstance(record, BatchResult):
             if is_own or isinstance(record, Drop):
                 yield entry
+        elif request := requests.get((record.api, record.custom_id)):
+            yield entry._replace(record=joined_record(request, record))
         elif isinstance(record.answer, Drop):
             yield entry._replace(record=record.answer)
-        elif prompt := prompts.get((record.api, record.custom_id)):
-            yield entry._replace(record=_conversation(prompt, record.answer))
         else:
             yield entry._replace(record=Drop("no_request", f"no readable request has the custom_id {record.custom_id}"))
-
-
-def _conversation(prompt: Conversation, answer: Conversation) -> Conversation:
-    """A request that ends with the start of the assistant's turn is continued by its result."""
-    *earlier, last = prompt.turns
-    first, *later = answer.turns
-    if last.role == "assistant" and not last.tool_calls:
-        return Conversation((*earlier, replace(first, content=last.content + first.content), *later), prompt.tools)
-    return Conversation(prompt.turns + answer.turns, prompt.tools)
 
 
 class _Pairing:
     """The ids in each batch file. It holds all the requests' prompts in memory."""
 
-    def __init__(self, store: Store, files: dict[str, ParsedFile], named: Named) -> None:
-        self._named = named
-        self._requests: dict[str, dict[Id, Conversation]] = defaultdict(dict)
+    def __init__(self, store: Store, files: dict[str, ParsedFile], named: Named, recipe_key: str) -> None:
+        self._named, self._recipe_key = named, recipe_key
+        self._requests: dict[str, dict[Id, BatchRequest]] = defaultdict(dict)
         self._answers: dict[str, dict[Id, int]] = defaultdict(dict)  # a hash of each answer
         self._repeated: dict[str, str] = {}
         self._damaged = {name for name, file in files.items() if any(chunk.dropped for chunk in file.chunks)}
         self.results: dict[str, set[Id]] = defaultdict(set)
         for name, file in files.items():
-            for record in (entry.record for entry in load_entries(store, file.chunks)):
+            for _, _, record, sample, _ in load_entries(store, file.chunks):
                 if isinstance(record, BatchRequest):
-                    if self._requests[name].setdefault((record.api, record.custom_id), record.prompt) != record.prompt:
+                    if self._requests[name].setdefault((record.api, record.custom_id), record) != record:
                         self._repeated[name] = record.custom_id
                 elif isinstance(record, BatchResult):
                     self.results[name].add(id_ := (record.api, record.custom_id))
-                    if not isinstance(record.answer, Drop) or record.answer.reason not in NEVER_RAN:
+                    if not sample and (not isinstance(record.answer, Drop) or record.answer.reason not in NEVER_RAN):
                         if self._answers[name].setdefault(id_, hash(record.answer)) != hash(record.answer):
                             self._repeated[name] = record.custom_id
 
@@ -150,9 +163,9 @@ class _Pairing:
     def answered_in(self, requests: str) -> set[Id]:
         return set().union(*(ids for name, ids in self.results.items() if requests in self.requests_of(name)))
 
-    def prompts_for(self, results: str) -> dict[Id, Conversation]:
+    def prompts_for(self, results: str) -> dict[Id, BatchRequest]:
         candidates = self.requests_of(results)
-        prompts: dict[Id, Conversation] = {}
+        prompts: dict[Id, BatchRequest] = {}
         for name in candidates:
             if name in self._repeated:
                 raise MoleculeError(
@@ -161,37 +174,36 @@ class _Pairing:
                 )
             for id_ in self.results[results].intersection(self._requests.get(name, {})):
                 if prompts.setdefault(id_, self._requests[name][id_]) != self._requests[name][id_]:
-                    raise _ambiguous(
+                    raise self._ambiguous(
                         results, f"its custom_id {id_[1]} is in several request files: {', '.join(candidates)}"
                     )
         if results not in self._named:
             self._require_certain(results, candidates, prompts)
         return prompts
 
-    def _require_certain(self, results: str, candidates: list[str], prompts: dict[Id, Conversation]) -> None:
+    def _require_certain(self, results: str, candidates: list[str], prompts: dict[Id, BatchRequest]) -> None:
         if not candidates:
-            raise _ambiguous(
+            raise self._ambiguous(
                 results, "it holds batch results, which have no prompts, and no request file beside it has their ids"
             )
         if (strangers := self.results[results] - prompts.keys()) and self._damaged.isdisjoint(candidates):
-            raise _ambiguous(
+            raise self._ambiguous(
                 results, f"its custom_id {min(strangers)[1]} is not in {candidates[0]}, which may be another job's"
             )
         if results in self._repeated:
-            raise _ambiguous(
+            raise self._ambiguous(
                 results, f"it has two answers for the custom_id {self._repeated[results]}, so may hold two jobs"
             )
         own = self._answers.get(results, {})
         for other, answers in self._answers.items():
             is_rival = other != results and not set(candidates).isdisjoint(self.requests_of(other))
             if is_rival and (clashes := [id_ for id_, answer in answers.items() if own.get(id_, answer) != answer]):
-                raise _ambiguous(
+                raise self._ambiguous(
                     results, f"{other} also answers the custom_id {min(clashes)[1]}, so one may be another job's"
                 )
 
-
-def _ambiguous(results: str, cause: str) -> MoleculeError:
-    return MoleculeError(
-        f"{results}: {cause}.\n"
-        f'  Name its request file in molecule.toml: teacher = [{{ path = "{results}", requests = "..." }}]'
-    )
+    def _ambiguous(self, results: str, cause: str) -> MoleculeError:
+        entry = f'{{ path = "{results}", requests = "..." }}'
+        return MoleculeError(
+            f"{results}: {cause}.\n  Name its request file in molecule.toml: {self._recipe_key} = [{entry}]"
+        )

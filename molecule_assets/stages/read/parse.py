@@ -2,30 +2,31 @@
 
 import io
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from pathlib import Path
+from typing import NamedTuple
 
+import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from molecule_assets.engine.inputs import Input, Stored, Versioned
+from molecule_assets.engine.inputs import Input, Stored
 from molecule_assets.engine.tasks import FanOut, Result, Task, make_here
 from molecule_assets.errors import raise_together
-from molecule_assets.records import Record
-from molecule_assets.settings import SourceSettings
+from molecule_assets.plugins.plugin import Plugin, read_plugin
 from molecule_assets.sources.discover import Source
 from molecule_assets.sources.formats import read_values
 from molecule_assets.sources.formats.json_lines import read_json_lines
 from molecule_assets.sources.layout import Layout, detect_layout, suffix_of
 from molecule_assets.sources.limits import UnreadableFile
-from molecule_assets.sources.row_columns import columns_of
-from molecule_assets.sources.shapes import to_record
 from molecule_assets.sources.spans import find_spans
-from molecule_assets.speech.rows import to_utterance
+from molecule_assets.sources.splits import Use
+from molecule_assets.sources.unread import KeyAudit
 from molecule_assets.stages import chunks
 from molecule_assets.stages.build import Build
-from molecule_assets.stages.chunks import Chunk, ChunkWriter, Entry, write_chunks
+from molecule_assets.stages.chunks import Chunk, ChunkWriter, write_chunks
+from molecule_assets.stages.read.rows import RowReader
 from molecule_assets.store.atomic import Draft
 from molecule_assets.store.digests import digest_bytes
 from molecule_assets.store.objects import Store
@@ -39,7 +40,10 @@ class ParsedFile(Stored, frozen=True):
     digest: str
     layout: Layout
     chunks: list[Chunk]
-    name: str = ""  # not stored: files with equal content share one object
+    audit: KeyAudit
+    # These two are not stored, since files with equal content share one object.
+    name: str = ""
+    use: Use | None = None
 
     @property
     def rows(self) -> int:
@@ -87,44 +91,37 @@ class Span(Input, frozen=True):
         return digest_bytes(self.data)
 
 
-class RowReader(Versioned, frozen=True):
-    """How a source's values become records. Raise its version when any format or shape reads differently."""
-
-    step, version = "reader", 2
-    settings: SourceSettings
-    audio_field: str | None
-
-    @classmethod
-    def of(cls, source: Source) -> "RowReader":
-        return cls(replace(source.settings, path="-", exclude=(), requests=None), source.audio_field)
-
-    def entries(self, values: Iterable[tuple[int, object]]) -> Iterator[Entry]:
-        read: Callable[[object], tuple[str | None, Record]] = partial(to_record, fields=self.settings.fields)
-        if self.audio_field:
-            read = partial(to_utterance, audio_field=self.audio_field)
-        names = self.settings.columns
-        for line, value in values:
-            shape, record = read(value)
-            yield Entry(line, shape, record, 0, columns_of(value, names) if names else None)
+class ParsedSpan(msgspec.Struct, frozen=True):
+    chunk: Chunk
+    audit: KeyAudit
 
 
-class ParseSpan(Task[Chunk], frozen=True):
-    step, version, activity = "span", 1, "Reading"
+class ParseSpan(Task[ParsedSpan], frozen=True):
+    step, version, activity = "span", 2, "Reading"
     span: Span
     reader: RowReader
 
-    def run(self, store: Store, draft: Draft) -> Chunk:
-        writer, data = ChunkWriter(), self.span.data
-        for entry in self.reader.entries(read_json_lines(io.BytesIO(data), self.reader.settings)):
+    def run(self, store: Store, draft: Draft) -> ParsedSpan:
+        writer, audit, data = ChunkWriter(), KeyAudit(), self.span.data
+        for entry in self.reader.entries(read_json_lines(io.BytesIO(data), self.reader.settings), audit):
             writer.add(*entry)
         lines = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
-        return writer.pack().write(draft, self.key, lines)
+        return ParsedSpan(writer.pack().write(draft, self.key, lines), audit)
+
+    def is_worth_storing(self, summary: ParsedSpan) -> bool:
+        return summary.chunk.is_final
 
 
-class ParseFile(FanOut[ParsedFile, list[Result[Chunk]]], frozen=True):
+class ParsedPart(NamedTuple):
+    chunks: list[Chunk]
+    audit: KeyAudit
+    made: int  # how many of the chunks were not in the store
+
+
+class ParseFile(FanOut[ParsedFile, ParsedPart], frozen=True):
     """Plain JSON lines are cut into spans that are parsed side by side. Any other file streams through one worker."""
 
-    step, version, activity = "file", 1, "Reading"
+    step, version, activity = "file", 2, "Reading"
     file: GrowingFile
     suffix: str
     reader: RowReader
@@ -134,7 +131,7 @@ class ParseFile(FanOut[ParsedFile, list[Result[Chunk]]], frozen=True):
     def layout(self) -> Layout:
         return detect_layout(self.file.path, self.file.snapshot.digest.bytes, self.reader.settings)
 
-    def split(self, store: Store) -> list[Callable[[], list[Result[Chunk]]]]:
+    def split(self, store: Store) -> list[Callable[[], ParsedPart]]:
         path, size = self.file.path, self.file.snapshot.digest.bytes
         try:
             spans = find_spans(path, size, self.chunk_bytes) if self.layout.is_plain_json_lines else None
@@ -144,16 +141,25 @@ class ParseFile(FanOut[ParsedFile, list[Result[Chunk]]], frozen=True):
             return [partial(_parse_span, store, path, self.reader, start, end) for start, end in spans]
         return [partial(_parse_stream, store, path, self.reader, size, self.layout, self.chunk_bytes)]
 
-    def gather(self, store: Store, parts: Sequence[list[Result[Chunk]]]) -> ParsedFile:
-        placed, line = [], 0
+    def gather(self, store: Store, parts: Sequence[ParsedPart]) -> ParsedFile:
+        placed, audit, line = [], KeyAudit(), 0
         for part in parts:
-            for result in part:
-                placed.append(replace(result.summary, first_line=line))
-                line += result.summary.lines
-        return ParsedFile(self.key, self.file.snapshot.digest.xxh128, self.layout, placed)
+            audit.add(part.audit, line)
+            for chunk in part.chunks:
+                placed.append(replace(chunk, first_line=line))
+                line += chunk.lines
+        return ParsedFile(self.key, self.file.snapshot.digest.xxh128, self.layout, placed, audit)
 
-    def count_made(self, parts: Sequence[list[Result[Chunk]]]) -> int:
-        return sum(not result.reused for part in parts for result in part)
+    def count_made(self, parts: Sequence[ParsedPart]) -> int:
+        return sum(part.made for part in parts)
+
+
+def prepare_plugin(build: Build, source: Source) -> Plugin | None:
+    return build.once(_read_plugin, source.settings.prepare) if source.settings.prepare else None
+
+
+def _read_plugin(build: Build, reference: str) -> Plugin:
+    return read_plugin(build.project.root, reference)
 
 
 def parse_files(build: Build, sources: Sequence[Source]) -> dict[Source, Result[ParsedFile]]:
@@ -169,14 +175,15 @@ def parse_files(build: Build, sources: Sequence[Source]) -> dict[Source, Result[
         for source in pending:
             try:
                 file = GrowingFile(source.path, build.snapshots.take(source.path))
-                tasks[source] = ParseFile(file, suffix_of(source.path), RowReader.of(source), chunks.CHUNK_BYTES)
+                reader = RowReader.of(source, prepare_plugin(build, source))
+                tasks[source] = ParseFile(file, suffix_of(source.path), reader, chunks.CHUNK_BYTES)
             except OSError as error:
                 problems[source] = _cannot_read(error)
         outcomes = build.runner.attempt(list(tasks.values()), expected=(UnreadableFile,))
         pending = []
         for (source, task), outcome in zip(tasks.items(), outcomes, strict=True):
             if isinstance(outcome, Result):
-                named = replace(outcome.summary, name=source.name)
+                named = replace(outcome.summary, name=source.name, use=source.use)
                 parsed[source] = Result(outcome.key, named, outcome.reused, outcome.parts_made)
             elif isinstance(outcome, Rewritten) or not task.file.has_held():
                 pending.append(source)
@@ -188,23 +195,27 @@ def parse_files(build: Build, sources: Sequence[Source]) -> dict[Source, Result[
     return parsed
 
 
-def _parse_span(store: Store, path: Path, reader: RowReader, start: int, end: int) -> list[Result[Chunk]]:
+def _parse_span(store: Store, path: Path, reader: RowReader, start: int, end: int) -> ParsedPart:
     try:
         with path.open("rb") as file:
             file.seek(start)
             data = file.read(end - start)
     except OSError as error:
         raise _cannot_read(error) from None
-    return [make_here(store, ParseSpan(Span(data), reader))]
+    result = make_here(store, ParseSpan(Span(data), reader))
+    return ParsedPart([result.summary.chunk], result.summary.audit, made=int(not result.reused))
 
 
 def _parse_stream(
     store: Store, path: Path, reader: RowReader, size: int, layout: Layout, chunk_bytes: int
-) -> list[Result[Chunk]]:
+) -> ParsedPart:
+    audit = KeyAudit()
     try:
-        return list(write_chunks(store, reader.entries(read_values(path, size, layout, reader.settings)), chunk_bytes))
+        entries = reader.entries(read_values(path, size, layout, reader.settings), audit)
+        results = list(write_chunks(store, entries, chunk_bytes))
     except FileNotFoundError as error:
         raise _cannot_read(error) from None
+    return ParsedPart([result.summary for result in results], audit, sum(not result.reused for result in results))
 
 
 def _cannot_read(error: OSError) -> UnreadableFile:

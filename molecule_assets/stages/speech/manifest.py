@@ -14,7 +14,8 @@ from molecule_assets.sources.shapes.values import Unusable
 from molecule_assets.speech.audio import clip_seconds
 from molecule_assets.stages.build import Build
 from molecule_assets.stages.chunks import Chunk, ChunkWriter, load_entries, load_records
-from molecule_assets.stages.read.corpus import Corpus, ListCorpus, ReadStage, require_readable
+from molecule_assets.stages.read.corpus import ReadStage
+from molecule_assets.stages.read.join import Completed
 from molecule_assets.stages.read.parse import ParsedFile
 from molecule_assets.store.atomic import Draft
 from molecule_assets.store.digests import key_of
@@ -22,7 +23,7 @@ from molecule_assets.store.objects import Store
 
 
 class ResolveAudio(Task[Chunk], frozen=True):
-    step, version, activity = "resolve audio", 2, "Checking audio"
+    step, version, activity = "resolve audio", 3, "Checking audio"
     chunk: Chunk
     audio: dict[str, UserFile]  # by each path as the manifest writes it
     max_seconds: float
@@ -48,18 +49,16 @@ class ResolveAudio(Task[Chunk], frozen=True):
 
 @dataclass(frozen=True, kw_only=True)
 class ReadSpeechStage(ReadStage):
-    def finish(self, build: Build, domain: str, parsed: dict[Source, ParsedFile]) -> ListCorpus:
+    def complete(self, build: Build, parsed: dict[Source, ParsedFile]) -> Completed:
         """Each audio file joins the inputs, a missing one too, so that the sensor sees it change or arrive."""
         files = list(parsed.values())
-        require_readable(files, build.recipe.read)
         inputs, resolved = {file.name: file.digest for file in files}, []
         for file in files:
             tasks = [_plan(build, file, chunk) for chunk in file.chunks]
             inputs |= {audio.name: audio.digest for task in tasks for audio in task.audio.values()}
             resolved.append(replace(file, chunks=[result.summary for result in build.runner.make(tasks)]))
         build.snapshots.save()
-        corpus = Corpus(self.kind, self.settings(build, domain), resolved, dict(sorted(inputs.items())))
-        return ListCorpus(corpus, files)
+        return Completed(resolved, inputs, files, parsed)
 
     def settings(self, build: Build, domain: str) -> str:
         speech = build.recipe.speech

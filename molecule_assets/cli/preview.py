@@ -1,0 +1,82 @@
+"""`preview`: how a file would be read, without building."""
+
+import os
+from argparse import Namespace
+from pathlib import Path
+
+from molecule_assets.errors import MoleculeError
+from molecule_assets.inspection.trace import describe
+from molecule_assets.recipe import RECIPE_FILE, load_project
+from molecule_assets.records import Conversation, Drop, Record
+from molecule_assets.stages.read.preview import Preview, PreviewedRecord, preview_file
+from molecule_assets.terminal import counts, one_line, say, say_json, table
+
+SHOWN_CHARACTERS = 400
+MOST_KEYS_SHOWN = 60
+USES = {"train": "It is training data.", "val": "It is validation data.", "test": "It is a test split."}
+
+
+def preview(arguments: Namespace) -> None:
+    path = Path(os.path.abspath(os.path.expanduser(arguments.file)))
+    if not path.is_file():
+        raise MoleculeError(f"{arguments.file}: {'is a folder' if path.is_dir() else 'no such file'}. Give one file.")
+    found = preview_file(load_project(arguments.project or _project_of(path)), path.parent.resolve() / path.name)
+    shown = _first_of_each_kind(found.records, arguments.limit)
+    if arguments.json:
+        records = [{"line": one.line, "parts": _parts(one.record), "columns": one.columns} for one in shown]
+        say_json(vars(found) | {"records": records})
+    else:
+        _say_preview(found, shown)
+    if found.problem:
+        raise MoleculeError(f"{found.file}: cannot be read as it is.\n  {found.problem}")
+
+
+def _project_of(path: Path) -> str | Path:
+    """The nearest folder above the file that has a recipe, or else the working directory."""
+    if named := os.environ.get("MOLECULE_PROJECT"):
+        return named
+    return next((folder for folder in path.parents if (folder / RECIPE_FILE).is_file()), Path())
+
+
+def _first_of_each_kind(records: list[PreviewedRecord], limit: int) -> list[PreviewedRecord]:
+    """The first records that would be kept, and the first drop for each reason."""
+    drops = {one.record.reason: one for one in reversed(records) if isinstance(one.record, Drop)}
+    kept = [one for one in records if not isinstance(one.record, Drop)][:limit]
+    return sorted([*kept, *drops.values()], key=lambda one: one.line)
+
+
+def _parts(record: Record) -> list[dict[str, str | bool]]:
+    parts: list[tuple[str, str, bool]]
+    if isinstance(record, Drop):
+        parts = [("dropped", f"{record.reason}: {record.detail}", False)]
+    elif isinstance(record, Conversation):
+        parts = [("tools", record.tools, False)] if record.tools else []
+        parts += [(turn.role, turn.text, turn.role == "assistant" and turn.train) for turn in record.turns]
+        parts += [("rejected", turn.text, False) for turn in record.rejected]
+        parts += [("gold", record.gold, False)] if record.gold else []
+    else:
+        parts = [("document" if isinstance(record, str) else "speech", describe(record), False)]
+    return [{"part": part, "text": text, "labelled": labelled} for part, text, labelled in parts]
+
+
+def _say_preview(found: Preview, shown: list[PreviewedRecord]) -> None:
+    rows = f"{'Its' if found.is_whole else 'Its first'} {found.rows:,} rows"
+    dropped = sum(found.dropped.values())
+    say(f"{found.file}: {found.format}. {USES.get(found.use or '', '')}".rstrip())
+    say(f"{rows} give {len(found.records) - dropped:,} records and {dropped:,} drops, before filters and dedup.")
+    for name, by_name in (("Shapes", found.shapes), ("Drops", found.dropped)):
+        if by_name:
+            say(f"{name}: {counts(by_name)}")
+    if found.keys:
+        say(f"\n{table(['key', 'goes to'], list(found.keys.items())[:MOST_KEYS_SHOWN])}")
+    for warning in found.warnings:
+        say(f"\nwarning: {warning.in_words()}")
+    if any(isinstance(one.record, Conversation) for one in shown):
+        say("\nText between ⟦ and ⟧ carries labels.")
+    for one in shown if not found.problem else []:
+        say(f"\nLine {one.line}")
+        for part in _parts(one.record):
+            text = one_line(str(part["text"]), SHOWN_CHARACTERS)
+            say(f"  {part['part']:<10}{f'⟦{text}⟧' if part['labelled'] else text}")
+        for name, value in one.columns.items():
+            say(f"  {name}: {one_line(str(value))}")

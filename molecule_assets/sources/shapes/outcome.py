@@ -1,0 +1,115 @@
+"""Whether anything says that an answer is unfinished or bad. Only the stop reasons listed as good are accepted."""
+
+from molecule_assets.sources.shapes.values import Row, Unusable, as_row
+
+# The first with a value decides: beside a finish_reason, vLLM's stop_reason is only the string that it stopped at.
+STOP_KEYS = (
+    *("finish_reason", "finishreason", "done_reason", "completionreason", "completion_reason", "finish_details"),
+    *("stop_reason", "stopreason", "stop_type", "native_finish_reason", "finish_type"),
+)
+DETAIL_KEYS = ("meta_info", "meta", "metadata", "response_metadata", "generation_info", "details", "info")
+GOOD_STOPS = frozenset(
+    "stop stopped end end_turn stop_sequence stop_word word eos eos_token endoftext end_of_text tool_call "
+    "tool_calls tool_use function_call complete completed finish finished done normal success ok".split()
+)
+UNKNOWN_STOPS = frozenset({"", "none", "nan"})  # how tables write that there is no value
+# The reason in the ledger, by a word in the provider's. Any other is `failed`.
+STOP_FAULTS = {
+    "truncated": ("length", "max_", "limit", "window", "pause", "repetition", "incomplete", "in_progress", "null"),
+    "filtered": ("filter", "safety", "sensitive", "recitation", "block", "prohibited", "spii", "guardrail"),
+    "refused": ("refus",),
+    "canceled": ("cancel",),
+    "expired": ("expired",),
+}
+BAD_STATUSES = frozenset(
+    "failed failure error errored incomplete in_progress queued cancelled canceled aborted timeout expired "
+    "truncated".split()
+)
+FINISHED_FLAGS = ("done", "finished", "is_finished", "is_complete")
+TRUNCATED_FLAGS = ("truncated", "is_truncated", "stopped_limit")
+ABOUT_STOPPING = frozenset({*STOP_KEYS, *DETAIL_KEYS, *FINISHED_FLAGS, *TRUNCATED_FLAGS, "status", "status_code"})
+# True or false, of the answer. The first two judge the last answer alone, as in KTO.
+LAST_ANSWER_VERDICTS = ("label", "kto_tag")
+VERDICT_KEYS = (
+    *LAST_ANSWER_VERDICTS,
+    "is_correct",
+    "correct",
+    "correctness",
+    "is_good",
+    "is_valid",
+    "passed",
+    "accepted",
+)
+
+
+def require_finished(holder: Row) -> None:
+    """Drop an answer that the teacher did not end of its own accord. `holder` is a row, a response or a message."""
+    if ABOUT_STOPPING.isdisjoint(holder):
+        return
+    if str(code := holder.get("status_code") or 200).partition(".")[0] != "200":
+        raise Unusable(
+            "http_error", f"status {str(code)[:40]}: {message_of(holder.get('error') or holder.get('message'))}"
+        )
+    require_good_stop(holder)
+    if isinstance(status := holder.get("status"), str) and status.strip().lower() in BAD_STATUSES:
+        why = holder.get("incomplete_details")
+        raise _stopped(str(why["reason"]) if isinstance(why, dict) and why.get("reason") else status)
+    for key in FINISHED_FLAGS:
+        if truth_of(holder.get(key)) is False:
+            raise Unusable("truncated", f"the teacher had not finished: {key} is false")
+    for key in TRUNCATED_FLAGS:
+        if truth_of(holder.get(key)):
+            raise Unusable("truncated", f"the teacher stopped early: {key} is true")
+
+
+def require_good_stop(holder: Row) -> None:
+    """The part of `require_finished` that holds for a document too."""
+    if reason := stop_reason_of(holder):
+        if reason.lower().rpartition(".")[2].removeprefix("finish_reason_") not in GOOD_STOPS:
+            raise _stopped(reason)
+
+
+def stop_reason_of(holder: Row) -> str | None:
+    if ABOUT_STOPPING.isdisjoint(holder):
+        return None
+    details = [as_row(holder[key], key) for key in DETAIL_KEYS if isinstance(holder.get(key), dict)]
+    for place in (holder, *details):
+        for key in STOP_KEYS:
+            reason = place.get(key)
+            if isinstance(reason, dict):
+                reason = reason.get("type") or reason.get("reason")
+            if isinstance(reason, list) and len(reason) == 1:
+                reason = reason[0]
+            if type(reason) is int:  # a stop token's id, or Google's enum, in which 1 is STOP
+                return "stop" if key.startswith("stop") or reason == 1 else f"{key} {reason}"
+            if isinstance(reason, str) and reason.strip().lower() not in UNKNOWN_STOPS:
+                return reason.strip()
+    return None
+
+
+def require_not_marked_bad(holder: Row, answer: str = "") -> None:
+    """A label that is the answer itself, or anything but true or false, is a class and no verdict."""
+    for key in VERDICT_KEYS:
+        if key in holder and truth_of(holder[key]) is False and truth_of(answer) is None:
+            raise Unusable("marked_bad", f"{key} is false")
+
+
+def truth_of(value: object) -> bool | None:
+    """True or false, also as a table's cell spells it."""
+    if isinstance(value, str) and len(value) < 8:
+        return {"true": True, "false": False}.get(value.strip().lower())
+    return value if isinstance(value, bool) else None
+
+
+def message_of(error: object) -> str:
+    while isinstance(error, dict) and (
+        inner := error.get("error") or error.get("message") or error.get("errorMessage")
+    ):
+        error = inner
+    return str(error or "no message")[:200]
+
+
+def _stopped(reason: str) -> Unusable:
+    lowered = reason.lower()
+    fault = next((fault for fault, words in STOP_FAULTS.items() if any(word in lowered for word in words)), "failed")
+    return Unusable(fault, f"the teacher stopped with: {reason[:60]}")

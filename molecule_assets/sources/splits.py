@@ -1,0 +1,66 @@
+"""The user's own splits, told from the names of data files and their folders."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection
+from pathlib import Path
+from typing import Literal
+
+from molecule_assets.sources.layout import suffix_of
+from molecule_assets.sources.passed_over import holds_records
+
+Use = Literal["train", "val", "test"]
+USE_OF_WORD: dict[str, Use] = {
+    **dict.fromkeys(("train", "training", "训练集"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "dev", "eval", "验证集"), "val"),
+    **dict.fromkeys(("test", "testing", "测试集"), "test"),
+}
+SHARD_NOISE = re.compile(r"v?\d+|[0-9a-f]{8,}|of|part|shard|set|data|split")
+
+
+def uses_by_name(paths: Collection[Path], declared: Collection[Path]) -> dict[Path, Use]:
+    """For files named as splits beside a `train` one, and those of a DatasetDict. `declared` are the recipe's paths.
+
+    A train file is all training data only if there is a validation one. Otherwise `val_fraction` applies to it.
+    """
+    # By the folder that they stand in: each split's use, the other words of its name, and its file.
+    named: dict[Path, list[tuple[Use, tuple[str, ...], Path]]] = defaultdict(list)
+    for path in paths:
+        if holds_records(path) or suffix_of(path) == ".txt":
+            for place in (path, *path.parents[:2]):
+                if split := _split_named(place.name if place != path else _stem(path)):
+                    named[place.parent].append((*split, path))
+    uses: dict[Path, Use] = {}
+    for folder, splits in sorted(named.items(), reverse=True):  # a file's own name comes before its folder's
+        trains = {words for use, words, _ in splits if use == "train"}
+        is_whole_dict = (folder / "dataset_dict.json").is_file() and not any(folder in one.parents for one in declared)
+        held_out: dict[Path, Use] = {
+            path: use
+            for use, words, path in splits
+            if use != "train"
+            and (is_whole_dict or words in trains or (trains and not words) or _extends(words, trains))
+        }
+        if "val" in held_out.values():
+            held_out |= {path: use for use, _, path in splits if use == "train"}
+        uses = held_out | uses
+    return uses
+
+
+def _stem(path: Path) -> str:
+    return path.name[: path.name.lower().rindex(suffix_of(path))]
+
+
+def _split_named(name: str) -> tuple[Use, tuple[str, ...]] | None:
+    """The one split that a name has a word for, and its other words. A * stands where that word does."""
+    words = [
+        word for word in re.findall(r"[0-9a-f]{8,}|v?\d+|[^\W\d_]+", name.lower()) if not SHARD_NOISE.fullmatch(word)
+    ]
+    uses = [USE_OF_WORD[word] for word in words if word in USE_OF_WORD]
+    if len(uses) != 1:
+        return None
+    return uses[0], () if len(words) == 1 else tuple("*" if word in USE_OF_WORD else word for word in words)
+
+
+def _extends(words: tuple[str, ...], trains: Collection[tuple[str, ...]]) -> bool:
+    """`test_socratic` or `validation_matched`, beside `train`."""
+    return words[:1] == ("*",) and any(train[:1] in ((), ("*",)) for train in trains)

@@ -1,0 +1,452 @@
+"""Account for every key of a row: its text is in the record, or it is a known label, or it is counted as unread.
+
+The shapes are not asked what they took. The row is compared with the records that came of it, so a shape cannot
+lose text without this noticing.
+"""
+
+import json
+import re
+from collections.abc import Collection, Iterator, Sequence
+from functools import lru_cache
+from typing import Literal
+
+import msgspec
+
+from molecule_assets.records import BatchRequest, BatchResult, Conversation, Record, Turn, Utterance
+from molecule_assets.sources.shapes.messages import TRAIN_FLAGS, TRAIN_SPANS, is_trained_throughout
+from molecule_assets.sources.shapes.outcome import STOP_KEYS, VERDICT_KEYS, truth_of
+from molecule_assets.sources.shapes.templated import MARKERS
+from molecule_assets.sources.shapes.values import REASONING_KEYS, REASONING_SETTINGS, clean_key, from_cell
+
+EXAMPLE_CHARACTERS = 60
+MOST_KEYS = 200  # a map from ids to texts has a new key in every row
+OTHER_KEYS = "…"
+# Whatever these hold is about the call to a model, and none of its text.
+ABOUT_THE_CALL = frozenset(
+    [
+        "usage",
+        "usagemetadata",
+        "usage_metadata",
+        "logprobs",
+        "logprobsresult",
+        "prompt_logprobs",
+        "top_logprobs",
+        "signature",
+        "thoughtsignature",
+        "thought_signature",
+        "encrypted_content",
+        "redactedcontent",
+        "safetyratings",
+        "safety_ratings",
+        "safetysettings",
+        "safety_settings",
+        "response_format",
+        "generationconfig",
+        "generation_config",
+        "inferenceconfig",
+        "sampling_params",
+        "stop",
+        "stop_sequence",
+        "stop_sequences",
+        "tool_choice",
+        "cache_control",
+        "content_filter_results",
+        "prompt_filter_results",
+        "citationmetadata",
+        "token_ids",
+        "prompt_token_ids",
+        "output_ids",
+        "input_ids",
+        "attention_mask",
+        "system_fingerprint",
+        "warc_headers",
+        "emojis",
+    ]
+).union(STOP_KEYS, TRAIN_FLAGS)
+# These are labels when they hold a few words at most.
+LABEL_WORDS = frozenset(
+    [
+        "role",
+        "from",
+        "type",
+        "kind",
+        "category",
+        "categories",
+        "class",
+        "subject",
+        "topic",
+        "domain",
+        "task",
+        "source",
+        "src",
+        "origin",
+        "lang",
+        "language",
+        "split",
+        "subset",
+        "dataset",
+        "dump",
+        "repo",
+        "license",
+        "model",
+        "teacher",
+        "generator",
+        "provider",
+        "object",
+        "method",
+        "status",
+        "state",
+        "level",
+        "difficulty",
+        "grade",
+        "year",
+        "version",
+        "format",
+        "label",
+        "labels",
+        "tag",
+        "tags",
+        "name",
+        "author",
+        "tier",
+        "entry",
+        "set",
+        "effort",
+        "mode",
+        "phase",
+        "channel",
+    ]
+)
+ID_WORDS = frozenset(
+    [
+        "id",
+        "ids",
+        "uuid",
+        "uid",
+        "guid",
+        "idx",
+        "index",
+        "key",
+        "hash",
+        "sha",
+        "md5",
+        "digest",
+        "url",
+        "uri",
+        "link",
+        "path",
+        "file",
+        "filename",
+        "date",
+    ]
+)
+ID_OR_DATE = re.compile(
+    r"(?i)(?:[a-z][a-z0-9+.-]*://|www\.|/v1/|<?urn:)\S*|[0-9a-f-]{16,128}"
+    r"|[-+]?\d[-+\d.,:/ TZ年月日%e]{0,36}(?:UTC|GMT)?"
+    r"|(?:\w{3},? )?(?:\d\d? \w{3,9}|\w{3,9} \d\d?),? \d{4}[\d:+ -]{0,20}(?:UTC|GMT)?"
+)
+VERDICT_WORDS = frozenset(
+    [
+        "score",
+        "scores",
+        "rating",
+        "ratings",
+        "reward",
+        "rewards",
+        "correct",
+        "correctness",
+        "verdict",
+        "quality",
+        "helpfulness",
+        "accepted",
+        "passed",
+        "valid",
+        "success",
+        "verified",
+        "flagged",
+        "toxic",
+        "toxicity",
+        "bad",
+        "wrong",
+    ]
+)
+VERDICT_VALUES = frozenset(
+    [
+        "yes",
+        "no",
+        "good",
+        "bad",
+        "correct",
+        "incorrect",
+        "wrong",
+        "right",
+        "pass",
+        "fail",
+        "passed",
+        "failed",
+        "accepted",
+        "rejected",
+    ]
+)
+NO_VERDICT_WORDS = frozenset({"chosen", "rejected", "language", "lang", "count", "num"})
+TIME_KEYS = frozenset(
+    ["offset", "duration", "start", "end", "begin", "start_time", "begin_time", "end_time", "start_ms", "end_ms"]
+)
+SEGMENT_KEYS = ("begin_time", "end_time")  # those that a speech manifest reads
+
+Concern = Literal["text", "verdict", "time", "spans"]
+KeyPath = tuple[str, ...]  # keys, and "[]" for any item of a list
+
+
+class UnreadKey(msgspec.Struct):
+    concern: Concern
+    line: int  # of the example
+    example: str
+    rows: int = 0
+    characters: int = 0
+
+
+class KeyAudit(msgspec.Struct):
+    """What some rows held that their records do not."""
+
+    read_characters: int = 0
+    keys: dict[str, UnreadKey] = {}
+    columns: list[str] = []  # those of the `columns` setting that some row has
+    end_tokens: int = 0  # answers that end in the spelling of a special token
+    end_token: str = ""
+
+    def add_row(self, line: int, row: object, records: Sequence[Record], columns: Collection[KeyPath]) -> None:
+        """A row that gave only drops is in the ledger, and is not counted here. One that gave nothing is all unread."""
+        if (
+            records
+            and type(text := records[0]) is str
+            and (type(row) is not dict or (len(row) == 1 and text in row.values()))
+        ):
+            self.read_characters += len(text)
+            return
+        pieces = [text for record in records for _, text in pieces_of(record)]
+        if pieces or not records:
+            self.read_characters += sum(map(len, pieces))
+            for key, unread in _RowWalk(row, records, pieces, columns).unread.items():
+                self._add_key(key, UnreadKey(unread[0], line, unread[1], 1, unread[2]))
+            for record in records:
+                answer = record.answer if type(record) is BatchResult else record
+                if type(answer) is Conversation and (token := _end_token(answer.turns[-1].content)):
+                    self.end_tokens, self.end_token = self.end_tokens + 1, self.end_token or token
+
+    def add(self, other: "KeyAudit", first_line: int = 0) -> None:
+        self.read_characters += other.read_characters
+        self.columns += [name for name in other.columns if name not in self.columns]
+        self.end_tokens, self.end_token = self.end_tokens + other.end_tokens, self.end_token or other.end_token
+        for key, unread in other.keys.items():
+            self._add_key(key, msgspec.structs.replace(unread, line=unread.line + first_line))
+
+    def share(self, unread: UnreadKey) -> float:
+        return unread.characters / max(1, self.read_characters + sum(one.characters for one in self.keys.values()))
+
+    def _add_key(self, key: str, unread: UnreadKey) -> None:
+        key = key if key in self.keys or len(self.keys) < MOST_KEYS else OTHER_KEYS
+        if (known := self.keys.setdefault(key, unread)) is not unread:
+            known.rows += unread.rows
+            known.characters += unread.characters
+
+
+def pieces_of(record: Record) -> Iterator[tuple[str, str]]:
+    """Each text that a record holds, and what it is there."""
+    if isinstance(record, Conversation):
+        for turn in record.turns:
+            yield from _pieces_of_turn(turn)
+        yield from (("rejected", text) for turn in record.rejected for _, text in _pieces_of_turn(turn))
+        if record.gold:
+            yield "gold", record.gold
+        if record.tools:
+            yield "tools", record.tools
+    elif isinstance(record, str):
+        yield "document", record
+    elif isinstance(record, BatchRequest):
+        yield from pieces_of(record.prompt)
+        if record.prefill:
+            yield "assistant", record.prefill
+    elif isinstance(record, BatchResult):
+        yield from pieces_of(record.answer)
+    elif isinstance(record, Utterance):
+        yield "transcript", record.text
+        yield from ((role, clip.file) for role, clip in record.clips.items())
+
+
+def _pieces_of_turn(turn: Turn) -> Iterator[tuple[str, str]]:
+    yield turn.role, turn.content
+    if turn.reasoning:
+        yield "reasoning", turn.reasoning
+    for call in turn.tool_calls:
+        yield from (("tool call", call.name), ("tool call", call.arguments))
+
+
+class _RowWalk:
+    """`unread` has each such key's concern, an example, and how many characters it holds."""
+
+    def __init__(self, row: object, records: Sequence[Record], pieces: list[str], columns: Collection[KeyPath]) -> None:
+        self.unread: dict[str, tuple[Concern, str, int]] = {}
+        self._pieces, self._taken, self._columns = pieces, set(map(id, pieces)), columns
+        first = next(iter(records), None)
+        self._is_speech = type(first) is Utterance
+        self._is_document = type(first) is str
+        # Where a row gave several records, a key that was read in one sample is in the ledger for the others.
+        self._read_names: set[str] | None = set() if len(records) > 1 or _is_tree(row) else None
+        self._walk(row, (), "")
+        if self._read_names is not None:
+            self._read_names.update(REASONING_KEYS)
+            self.unread = {key: one for key, one in self.unread.items() if _last_name(key) not in self._read_names}
+
+    def _walk(self, value: object, path: KeyPath, name: str) -> None:
+        if type(value) is dict and value.get("type") != "redacted_thinking":  # which is ciphertext
+            for key, item in value.items():
+                if id(item) in self._taken and type(item) is str:
+                    if self._read_names is not None:
+                        self._read_names.add(clean_key(key))
+                elif item is not None and not (key == "role" and path) and (kind := kind_of_key(key)) != "call":
+                    if not (self._columns and tuple(map(clean_key, (*path, key))) in self._columns):
+                        self._walk_key(item, (*path, key), clean_key(key), kind)
+        elif isinstance(value, list | tuple):
+            for item in value[:1] if value and type(value[0]) in (int, float) else value:
+                self._walk(item, (*path, "[]"), name)
+        elif isinstance(value, str):
+            self._note_text(value, path, name)
+
+    def _walk_key(self, value: object, path: KeyPath, name: str, kind: str) -> None:
+        if kind == "spans":
+            if not is_trained_throughout(value):
+                self._note("spans", path, value, 0)
+        elif name in VERDICT_KEYS or kind == "verdict":
+            is_obeyed = name in VERDICT_KEYS and len(path) == 1 and truth_of(value) is not None
+            if is_obeyed and not self._is_document and not self._is_speech:
+                return
+            if _is_verdict(value) and not (self._is_document and name == "label"):
+                self._note("verdict", path, value, 0)
+            else:
+                self._walk(value, path, name)
+        elif kind == "time" and len(path) == 1 and _is_seconds(value):
+            if not (self._is_speech and name in SEGMENT_KEYS):
+                self._note("time", path, value, 0)
+        else:
+            self._walk(value, path, name)
+
+    def _note_text(self, text: str, path: KeyPath, name: str) -> None:
+        if id(text) in self._taken or self._holds(text):
+            if self._read_names is not None:
+                self._read_names.add(name)
+        elif not is_label(name, text):
+            if isinstance(parsed := from_cell(text), dict | list):
+                self._walk(parsed, path, name)
+            elif characters := self._characters_left(text):
+                self._note("text", path, text, characters)
+
+    def _holds(self, text: str) -> bool:
+        """A text that was written into JSON, as a tool's arguments are, has its quotes and newlines escaped."""
+        text = text.strip()
+        forms = (
+            {text, json.dumps(text, ensure_ascii=False)[1:-1]}
+            if "\n" in text or '"' in text or "\\" in text
+            else (text,)
+        )
+        return any(form in piece for form in forms for piece in self._pieces)
+
+    def _characters_left(self, text: str) -> int:
+        """A text may be the record's pieces and more, as a transcript or a rendered prompt is."""
+        has_markers = bool(MARKERS.search(text))
+        for piece in sorted((piece.strip() for piece in self._pieces), key=len, reverse=True):
+            if has_markers or len(piece) >= 8:
+                text = text.replace(piece, "", 1)
+        return len("".join(MARKERS.sub("", text).split())) if has_markers else len(text.strip())
+
+    def _note(self, concern: Concern, path: KeyPath, value: object, characters: int) -> None:
+        key = key_name(path)
+        _, example, before = self.unread.get(key) or (concern, example_of(value), 0)
+        self.unread[key] = concern, example, before + characters
+
+
+def key_name(path: KeyPath) -> str:
+    return ".".join(path).replace(".[]", "[]").removesuffix("[]").encode(errors="replace").decode()[:200]
+
+
+def path_of(key: str) -> KeyPath:
+    """For a key as the recipe names it, such as `messages[].note`."""
+    return tuple(clean_key(step) for step in key.replace("[]", ".[]").split(".") if step)
+
+
+def example_of(value: object) -> str:
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+    return (text[:EXAMPLE_CHARACTERS] + "…" * (len(text) > EXAMPLE_CHARACTERS)).encode(errors="replace").decode()
+
+
+@lru_cache(maxsize=4096)
+def words_of(key: str) -> tuple[str, ...]:
+    """`modelName`, `model_name` and `Model Name` are all model, name."""
+    return tuple(re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", key).lower()))
+
+
+@lru_cache(maxsize=4096)
+def kind_of_key(key: str) -> str:
+    name, words = clean_key(key), words_of(key)
+    if name in ABOUT_THE_CALL:
+        return "call"
+    if name == TRAIN_SPANS:
+        return "spans"
+    if VERDICT_WORDS.intersection(words) and NO_VERDICT_WORDS.isdisjoint(words):
+        return "verdict"
+    return "time" if name in TIME_KEYS else "other"
+
+
+def is_label(key: str, text: str) -> bool:
+    """An id, a date, a URL, or a few words under a name that labels have."""
+    if len(text) > 2000:
+        return text.startswith("data:") or not text.strip()
+    last = words_of(key)[-1:]
+    if not text.strip() or ID_OR_DATE.fullmatch(text) or (len(text) < 10 and text.lower() in REASONING_SETTINGS):
+        return True
+    if (
+        last
+        and (last[0] in ID_WORDS or last[0].endswith(("id", "url", "version")))
+        and " " not in text
+        and text.isascii()
+    ):
+        return True
+    is_brief = len(text) <= 64 and len(text.split()) <= 4 if text.isascii() else len(text) <= 16
+    return bool(last) and is_brief and (last[0] in LABEL_WORDS or last[0] in ID_WORDS)
+
+
+def _is_verdict(value: object) -> bool:
+    if isinstance(value, list | dict):
+        items = list(value.values()) if isinstance(value, dict) else value
+        return any(_is_verdict(item) for item in items[:8] if not isinstance(item, list | dict))
+    if isinstance(value, str):
+        return (
+            truth_of(value) is not None
+            or value.lower() in VERDICT_VALUES
+            or bool(re.fullmatch(r"-?[\d.]{1,20}", value))
+        )
+    return isinstance(value, int | float)
+
+
+def _is_seconds(value: object) -> bool:
+    """And not a date in seconds since 1970."""
+    if isinstance(value, str):
+        return bool(re.fullmatch(r"\d{1,8}(?:\.\d+)?|\d\d?:\d\d(?::\d\d)?(?:[.,]\d+)?", value))
+    return isinstance(value, int | float) and not isinstance(value, bool) and value < 1e9
+
+
+def _is_tree(row: object) -> bool:
+    return type(row) is dict and type(prompt := row.get("prompt")) is dict and "replies" in prompt
+
+
+def _last_name(key: str) -> str:
+    return clean_key(key.rpartition(".")[2])
+
+
+def _end_token(answer: str) -> str | None:
+    if ">" not in answer[-4:]:
+        return None
+    found = re.search(r"(<[|｜][\w▁]{2,30}[|｜]>|<eos>|<end_of_turn>|</s>)\s*\Z", answer[-40:])
+    return (
+        found[1] if found and not (found[1] == "</s>" and "<s>" in answer) and "_of_solution" not in found[1] else None
+    )

@@ -1,0 +1,187 @@
+"""How a file would be read, worked out from its first rows and with no store."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from molecule_assets.columns import Value
+from molecule_assets.errors import MoleculeError
+from molecule_assets.plugins.plugin import read_plugin
+from molecule_assets.recipe import Project
+from molecule_assets.records import PREPARE_FAILED, UNREADABLE, BatchRequest, BatchResult, Drop, Record
+from molecule_assets.release.manifest import ReadWarning
+from molecule_assets.settings import SourceSettings
+from molecule_assets.sources.discover import Listing, Source, discover
+from molecule_assets.sources.formats import read_values
+from molecule_assets.sources.layout import detect_layout
+from molecule_assets.sources.limits import UnreadableFile
+from molecule_assets.sources.neighbours import batch_files_in
+from molecule_assets.sources.shapes import to_records
+from molecule_assets.sources.shapes.batch import joined_record
+from molecule_assets.sources.shapes.messages import TRAIN_FLAGS
+from molecule_assets.sources.shapes.outcome import ABOUT_STOPPING, VERDICT_KEYS
+from molecule_assets.sources.shapes.templated import MARKERS
+from molecule_assets.sources.shapes.values import clean_key, to_json_text
+from molecule_assets.sources.unread import (
+    ID_WORDS,
+    KeyAudit,
+    KeyPath,
+    key_name,
+    kind_of_key,
+    path_of,
+    pieces_of,
+    words_of,
+)
+from molecule_assets.stages.read.rows import ReadRow, RowReader
+from molecule_assets.stages.read.unreadable import explain
+from molecule_assets.stages.read.warnings import warnings_of
+
+ROWS_READ = 1000
+DEEPEST_KEY = 8
+CHECKED_KEYS = frozenset({*ABOUT_STOPPING, *VERDICT_KEYS, *TRAIN_FLAGS, "deleted", "review_result", "rank"})
+
+
+@dataclass(frozen=True)
+class PreviewedRecord:
+    line: int
+    record: Record
+    columns: dict[str, Value]
+
+
+@dataclass(frozen=True)
+class Preview:
+    file: str
+    format: str
+    use: str | None
+    rows: int
+    is_whole: bool  # whether those are all of the file's rows
+    shapes: dict[str, int]
+    dropped: dict[str, int]
+    keys: dict[str, str]  # where each key went
+    warnings: list[ReadWarning]
+    problem: str | None  # why most of it cannot be read
+    records: list[PreviewedRecord]
+
+
+def preview_file(project: Project, path: Path) -> Preview:
+    """With the recipe's settings for the file, if the recipe lists it."""
+    source = _source_of(project, path)
+    plugin = read_plugin(project.root, source.settings.prepare) if source.settings.prepare else None
+    try:
+        layout = detect_layout(path, size := path.stat().st_size, source.settings)
+        with closing(read_values(path, size, layout, source.settings)) as values:
+            first = list(islice(values, ROWS_READ + 1))
+    except UnreadableFile as error:
+        raise MoleculeError(f"{source.name}: {error}") from None
+    rows, audit = list(RowReader.of(source, plugin).rows(first[:ROWS_READ])), KeyAudit()
+    for row in rows:
+        audit.add_row(row.line, row.row, row.records, set(map(path_of, source.settings.columns)))
+    requests = _requests_for(project, source, rows)
+    records = [
+        PreviewedRecord(row.line, _whole(one, requests), row.columns or {}) for row in rows for one in row.records
+    ]
+    drops = [(one.line, one.record) for one in records if isinstance(one.record, Drop)]
+    unreadable = [(line, drop) for line, drop in drops if drop.reason in (*UNREADABLE, PREPARE_FAILED)]
+    problem = None
+    if unreadable and (2 * len(unreadable) > len(records) or unreadable[0][1].reason == PREPARE_FAILED):
+        problem = f"Line {unreadable[0][0]}: {explain(source, unreadable[0][1], 'Correct the file or its settings.')}"
+    return Preview(
+        source.name,
+        layout.describe(),
+        source.use,
+        len({row.line for row in rows if row.records}),
+        len(first) <= ROWS_READ,
+        dict(Counter(row.shape for row in rows if row.shape)),
+        dict(Counter(drop.reason for _, drop in drops)),
+        _where_keys_went(source, rows, audit),
+        list(warnings_of(source, audit)),
+        problem,
+        records,
+    )
+
+
+def _source_of(project: Project, path: Path) -> Source:
+    sources = discover(project)
+    for source in sources.every() + sources.benchmarks:
+        if source.path.resolve() == path.resolve():
+            return source
+    name = project.name_of(path)
+    return Source(name, path, SourceSettings(name), listing=Listing("domains.<name>.teacher"))
+
+
+def _requests_for(project: Project, source: Source, rows: list[ReadRow]) -> dict[tuple[str, str], list[BatchRequest]]:
+    wanted = {(one.api, one.custom_id) for row in rows for one in row.records if isinstance(one, BatchResult)}
+    found: dict[tuple[str, str], list[BatchRequest]] = defaultdict(list)
+    if wanted:
+        named = source.settings.requests
+        for path in [project.locate(named)] if named else batch_files_in(source.path.parent):
+            settings, size = SourceSettings(str(path)), path.stat().st_size
+            for _, value in read_values(path, size, detect_layout(path, size, settings), settings):
+                request = to_records(value, None)[1][0]
+                if isinstance(request, BatchRequest) and (request.api, request.custom_id) in wanted:
+                    found[request.api, request.custom_id].append(request)
+    return found
+
+
+def _whole(record: Record, requests: dict[tuple[str, str], list[BatchRequest]]) -> Record:
+    if isinstance(record, BatchRequest):
+        return record.prompt
+    if not isinstance(record, BatchResult):
+        return record
+    own = requests.get((record.api, record.custom_id), [])
+    if own and all(request == own[0] for request in own):
+        return joined_record(own[0], record)
+    return Drop("no_request", f"{'several requests beside it have' if own else 'no request beside it has'} its id")
+
+
+def _where_keys_went(source: Source, rows: list[ReadRow], audit: KeyAudit) -> dict[str, str]:
+    places: dict[str, dict[str, None]] = defaultdict(dict)
+    columns = set(map(path_of, source.settings.columns))
+    for row in rows:
+        pieces = [piece for record in row.records for piece in pieces_of(record)]
+        if pieces or not row.records:
+            for path, value in _leaves(row.row, ()):
+                is_column = any(tuple(map(clean_key, path[:n])) in columns for n in range(1, len(path) + 1))
+                own = places[re.sub(r"(\w+\[\]\.)\1+", r"\1", key_name(path))]  # a tree's levels are one key
+                own.update(dict.fromkeys(["column"] * is_column + _places_of(value, path, pieces)))
+    went = {}
+    for key, own in places.items():
+        name = clean_key(key.rpartition(".")[2])
+        if unread := audit.keys.get(key):
+            own[f"NOT READ: {audit.share(unread):.0%} of the text" if unread.concern == "text" else "NOT READ"] = None
+        went[key] = ", ".join(own) or ("checked" if name in CHECKED_KEYS else "a label, not trained on")
+    return went | dict.fromkeys(source.settings.ignore, "ignored")
+
+
+def _leaves(value: object, path: KeyPath) -> Iterator[tuple[KeyPath, object]]:
+    if isinstance(value, dict) and len(path) < DEEPEST_KEY and not (path and kind_of_key(path[-1]) != "other"):
+        for key, item in value.items():
+            yield from _leaves(item, (*path, key))
+    elif isinstance(value, list) and value and isinstance(value[0], dict | list | str) and len(path) < DEEPEST_KEY:
+        for item in value:
+            yield from _leaves(item, (*path, "[]"))
+    elif path and value not in (None, ""):
+        yield path, value
+
+
+def _places_of(value: object, path: KeyPath, pieces: list[tuple[str, str]]) -> list[str]:
+    """A very short value may stand anywhere in a record by chance, so it must be a whole piece, or a line's end."""
+    if clean_key(path[-1]) in ("role", "from"):
+        return ["role"]
+    as_json = to_json_text({path[-1]: value})[1:-1]
+    if in_json := [place for place, piece in pieces if as_json in piece][:1]:
+        return in_json
+    is_id = ID_WORDS.intersection(words_of(path[-1])[-1:]) and not isinstance(value, str)
+    if isinstance(value, dict | list | bool) or is_id or not (text := str(value).strip()):
+        return []
+    if exact := [place for place, piece in pieces if piece.strip() == text]:
+        return exact[:1]
+    if len(text) < 8:
+        return [place for place, piece in pieces if re.search(rf"(?m)(^|\. ){re.escape(text)}$", piece)][:1]
+    within = [place for place, piece in pieces if text in piece][:1]
+    is_composite = text[0] in "[{" or MARKERS.search(text)  # a transcript, or messages in a cell
+    return within or [place for place, piece in pieces if is_composite and piece.strip() and piece.strip() in text]

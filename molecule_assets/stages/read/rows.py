@@ -1,0 +1,113 @@
+"""One source's rows as records: prepared by the user's function, shaped, and with every key accounted for."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import nullcontext
+from functools import cached_property, partial, reduce
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from molecule_assets.columns import Value
+from molecule_assets.engine.inputs import Versioned
+from molecule_assets.plugins.loading import USER_ERRORS, running
+from molecule_assets.plugins.plugin import Plugin, plugin_failure
+from molecule_assets.records import PREPARE_FAILED, Drop, Record
+from molecule_assets.settings import SourceSettings
+from molecule_assets.sources.discover import Source
+from molecule_assets.sources.formats.json_tree import OutsideRecords
+from molecule_assets.sources.row_columns import columns_of
+from molecule_assets.sources.shapes import to_benchmark_records, to_records
+from molecule_assets.sources.shapes.values import clean_key, is_message, plain_data
+from molecule_assets.sources.unread import KeyAudit, KeyPath, path_of
+from molecule_assets.speech.rows import to_utterance
+from molecule_assets.stages.chunks import Entry
+
+TEST_SPLIT = Drop("test_split", 'its file is a test split. To train on it, set use = "train" for that file')
+
+
+class ReadRow(NamedTuple):
+    line: int
+    row: object  # as it was shaped: prepared, and without the keys to ignore
+    shape: str | None
+    records: list[Record]
+    columns: dict[str, Value] | None
+
+
+class RowReader(Versioned, frozen=True):
+    """Raise its version when any format or shape reads differently."""
+
+    step, version = "reader", 3
+    settings: SourceSettings
+    audio_field: str | None
+    is_benchmark: bool
+    is_test_split: bool
+    prepare: Plugin | None
+
+    @classmethod
+    def of(cls, source: Source, prepare: Plugin | None) -> "RowReader":
+        settings = replace(source.settings, path="-", exclude=(), requests=None, use=None)
+        return cls(settings, source.audio_field, source.is_benchmark, source.use == "test", prepare)
+
+    def entries(self, values: Iterable[tuple[int, object]], audit: KeyAudit) -> Iterator[Entry]:
+        """A line's records are numbered from 0. What they leave of their rows is added to `audit`."""
+        column_paths, last_line, sample = set(map(path_of, self.settings.columns)), 0, 0
+        for line, row, shape, records, columns in self.rows(values):
+            audit.add_row(line, row, records, column_paths)
+            if columns and len(audit.columns) < len(column_paths):
+                audit.columns += [name for name in columns if name not in audit.columns]
+            for record in records:
+                last_line, sample = line, sample + 1 if line == last_line else 0
+                yield Entry(line, shape, record, sample, columns)
+
+    def rows(self, values: Iterable[tuple[int, object]]) -> Iterator[ReadRow]:
+        read, names, ignored = self._read, self.settings.columns, list(map(path_of, self.settings.ignore))
+        with running(self.prepare) if self.prepare and not self.is_test_split else nullcontext() as prepare:
+            for line, value in values:
+                if type(value) is OutsideRecords:
+                    outside: object = value.keys
+                    yield ReadRow(line, reduce(_without, ignored, outside), None, [], None)
+                    continue
+                for row in self._prepared(prepare, value) if prepare else (value,):
+                    columns = columns_of(value, names) | columns_of(row, names) if names else None
+                    row = reduce(_without, ignored, row) if ignored else row
+                    yield ReadRow(line, row, *read(row), columns)
+
+    @cached_property
+    def _read(self) -> Callable[[object], tuple[str | None, list[Record]]]:
+        if self.is_test_split:
+            return lambda row: (None, [TEST_SPLIT])
+        if audio_field := self.audio_field:
+            return partial(to_utterance, audio_field=audio_field)
+        return partial(to_benchmark_records if self.is_benchmark else to_records, fields=self.settings.fields)
+
+    def _prepared(self, prepare: Callable[[object], object], value: object) -> list[object]:
+        """The function returns a row, several, or none. A list of messages is one row."""
+        if isinstance(value, Drop):
+            return [value]
+        try:
+            given = prepare(plain_data(value))  # a copy, which the function may change
+            is_several = isinstance(given, list | tuple | Iterator)
+            rows = [row for row in (given if is_several else [given]) if row is not None]  # type: ignore[attr-defined]
+            if rows and is_several and all(map(is_message, rows)):
+                rows = [{"messages": rows}]
+            for row in rows:
+                if not isinstance(row, Mapping | str | list):
+                    raise TypeError(f"it returned {repr(row)[:60]}, not a dict, a list of them or None")
+            return list(map(plain_data, rows)) or [Drop("user_filter", f"{self.settings.prepare} returned no row")]
+        except USER_ERRORS as error:
+            failure = str(plugin_failure(str(self.settings.prepare), "failed on this row", error))
+            return [Drop(PREPARE_FAILED, failure.encode(errors="replace").decode())]
+
+
+def _without(value: object, path: KeyPath) -> object:
+    """A list on the way stands for each of its items."""
+    if isinstance(value, list):
+        return [_without(item, path[1:] if path[0] == "[]" and path[1:] else path) for item in value]
+    if not isinstance(value, dict):
+        return value
+    whole = ".".join(path)  # a key may have dots of its own
+    return {
+        key: _without(item, path[1:]) if clean_key(key) == path[0] else item
+        for key, item in value.items()
+        if clean_key(key) != whole
+    }

@@ -1,0 +1,137 @@
+"""What the user should know about how their files were read. `[read] strict` makes each warning an error."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+from msgspec.structs import replace
+
+from molecule_assets.errors import raise_together
+from molecule_assets.release.manifest import ReadWarning
+from molecule_assets.settings import ReadSettings
+from molecule_assets.sources.discover import Listing, Source
+from molecule_assets.sources.recipe_lines import recipe_line
+from molecule_assets.sources.shapes import NUMBERED_ANSWER
+from molecule_assets.sources.shapes.pairs import ANSWER_KEYS, REJECTED_KEYS
+from molecule_assets.sources.shapes.prompts import OPTION_KEYS, PASSAGE_KEYS, PROMPT_KEYS
+from molecule_assets.sources.shapes.values import clean_key
+from molecule_assets.sources.unread import OTHER_KEYS, KeyAudit
+from molecule_assets.stages.read.parse import ParsedFile
+
+REAL_SHARE = 0.05  # of a file's text
+# Whole sentences are worth naming at a smaller share, as a passage is beside pages of reasoning.
+SENTENCE_CHARACTERS, SHARE_OF_SENTENCES = 40, 0.005
+SHARE_OF_THE_REST = 0.1  # that keys which are each too small may hold together
+ALWAYS_NAMED = frozenset({*PROMPT_KEYS, *PASSAGE_KEYS, *OPTION_KEYS, *ANSWER_KEYS, *REJECTED_KEYS, "context", "error"})
+MOST_NAMED = 3
+PASSED_OVER = {"not text": "images and other files that are not text", "unfinished": "unfinished downloads"}
+
+
+def read_warnings(files: Mapping[Source, ParsedFile], listing: Listing) -> list[ReadWarning]:
+    """One for each cause and entry of the recipe, however many of its files have it."""
+    alike: dict[object, list[ReadWarning]] = defaultdict(list)
+    by_entry: dict[object, dict[Source, KeyAudit]] = defaultdict(dict)
+    for source, file in files.items():
+        by_entry[source.settings][source] = file.audit
+        for warning in warnings_of(source, file.audit):
+            alike[source.settings, warning.cause, warning.key].append(warning)
+    warnings = [replace(first, more_files=len(others)) for first, *others in alike.values()]
+    for audits in by_entry.values():
+        warnings += _missing_columns(audits)
+    return warnings + list(_passed_over(listing))
+
+
+def warnings_of(source: Source, audit: KeyAudit) -> Iterator[ReadWarning]:
+    keys = named_keys(audit, source)
+    line = recipe_line(source, {"ignore": [*source.settings.ignore, *keys]}, whole_entry=True) if keys else ""
+    for key in keys:
+        unread, share = audit.keys[key], audit.share(audit.keys[key])
+        problem, remedy = {
+            "text": (f"holds {max(share, 0.01):.0%} of the file's text", "name it in fields, or use prepare"),
+            "verdict": ("looks like a verdict on its record", "list it in columns, or drop the bad rows with prepare"),
+            "time": ("looks like a time within a recording", "rename it with prepare, or list it in columns"),
+            "spans": ("marks parts of a turn, so such turns get no labels", "split those turns with prepare"),
+        }[unread.concern]
+        advice = f"To use it, {remedy}. To leave it out, put {line}"
+        if key == OTHER_KEYS:
+            problem, advice = (
+                "stands for many more, which " + problem.replace("holds", "hold"),
+                "Use records or prepare.",
+            )
+        problem = f"the key {key} was not read, and {problem}"
+        yield ReadWarning(
+            source.name, unread.concern, key, problem, advice, unread.line, unread.example, round(share, 4)
+        )
+    if audit.end_tokens and not source.is_benchmark:
+        problem = f"{audit.end_tokens:,} of its answers end in a special token's spelling, {audit.end_token}"
+        yield ReadWarning(source.name, "end_token", "", problem, "That is trained on as text. Cut it off with prepare.")
+
+
+def named_keys(audit: KeyAudit, source: Source) -> list[str]:
+    """The unread keys that are worth a warning, the largest first."""
+    left = sum(map(audit.share, audit.keys.values()))
+    named = []
+    for key, unread in sorted(audit.keys.items(), key=lambda item: -item[1].characters):
+        share = audit.share(unread)
+        if unread.concern == "text":
+            has_sentences = unread.characters >= SENTENCE_CHARACTERS * unread.rows and share >= SHARE_OF_SENTENCES
+            is_telling = clean_key(key) in ALWAYS_NAMED and not source.settings.fields
+            is_named = share >= REAL_SHARE or left >= SHARE_OF_THE_REST or has_sentences or is_telling
+        else:
+            is_named = not source.is_benchmark
+        if is_named:
+            named.append(key)
+            left -= share
+    return named
+
+
+def read_notes(files: Sequence[ParsedFile], listing: Listing) -> Iterator[str]:
+    """What was decided from the files themselves. None of these is a doubt."""
+    notes = {
+        "is a test split, and is not trained on": [file.name for file in files if file.use == "test"],
+        "is the validation split": [file.name for file in files if file.use == "val"],
+        "describes a data set, and is not read as data": [
+            name for name, why in listing.passed_over.items() if why == "about a data set"
+        ],
+        "gives its answers as numbers, which are read as the options' places, counting from 0": [
+            file.name for file in files if NUMBERED_ANSWER in file.shapes
+        ],
+    }
+    for note, names in notes.items():
+        if names:
+            yield f"{_some_of(names)}{': each' if names[1:] else ''} {note}."
+    for file in files:
+        if bad := next(
+            (drop for chunk in file.chunks for drop in chunk.first_drops if drop[1].reason == "marked_bad"), None
+        ):
+            yield f"{file.name}: {file.dropped['marked_bad']:,} answers are dropped as marked_bad ({bad[1].detail})."
+            return
+
+
+def require_no_warnings(warnings: Sequence[ReadWarning], settings: ReadSettings) -> None:
+    if settings.strict and warnings:
+        raise_together(
+            [f"{warning.in_words()}\n  This stops the build because read.strict is set." for warning in warnings]
+        )
+
+
+def _missing_columns(audits: dict[Source, KeyAudit]) -> list[ReadWarning]:
+    source = next(iter(audits))
+    found = {name for audit in audits.values() for name in audit.columns}
+    has_rows = any(audit.read_characters for audit in audits.values())
+    return [
+        ReadWarning(source.settings.path, "column", name, f"columns names {name}, which no row has", "Correct it.")
+        for name in source.settings.columns
+        if name not in found and has_rows
+    ]
+
+
+def _passed_over(listing: Listing) -> Iterator[ReadWarning]:
+    for reason, words in PASSED_OVER.items():
+        if names := [name for name, why in listing.passed_over.items() if why == reason]:
+            endings = ", ".join(sorted({f'"*.{name.rpartition(".")[2]}"' for name in names}))
+            advice = f"To leave them out in silence, set exclude = [{endings}] for their folder in molecule.toml."
+            yield ReadWarning(names[0], "passed_over", "", f"{words} are passed over: {_some_of(names, 10)}", advice)
+
+
+def _some_of(names: Sequence[str], most: int = MOST_NAMED) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if names[most:] else "")
