@@ -19,11 +19,12 @@ from molecule_assets.sources.discover import Source
 from molecule_assets.sources.formats import read_values
 from molecule_assets.sources.formats.json_tree import OutsideRecords
 from molecule_assets.sources.formats.tables import looks_like_data
+from molecule_assets.sources.labels import is_label, words_of
 from molecule_assets.sources.layout import TABLE_FORMATS, detect_layout
 from molecule_assets.sources.limits import UnreadableFile
 from molecule_assets.sources.shapes import MOST_KEYS_SHOWN, to_records
 from molecule_assets.sources.shapes.values import REASONING_KEYS, Row, clean_key, is_message
-from molecule_assets.sources.unread import example_of, is_label, words_of
+from molecule_assets.sources.unread import example_of
 
 ROWS_TRIED = 200
 # The part that a key's name points to, by its last word or by the whole of it.

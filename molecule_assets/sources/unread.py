@@ -7,191 +7,20 @@ lose text without this noticing.
 import json
 import re
 from collections.abc import Collection, Iterator, Sequence
-from functools import lru_cache
 from typing import Literal
 
 import msgspec
 
 from molecule_assets.records import BatchRequest, BatchResult, Conversation, Record, Turn, Utterance
-from molecule_assets.sources.shapes.messages import TRAIN_FLAGS, TRAIN_SPANS, is_trained_throughout
-from molecule_assets.sources.shapes.outcome import STOP_KEYS, VERDICT_KEYS, truth_of
+from molecule_assets.sources.labels import is_label, is_seconds, is_verdict, kind_of_key
+from molecule_assets.sources.shapes.messages import is_trained_throughout
+from molecule_assets.sources.shapes.outcome import VERDICT_KEYS, truth_of
 from molecule_assets.sources.shapes.templated import MARKERS
-from molecule_assets.sources.shapes.values import REASONING_KEYS, REASONING_SETTINGS, clean_key, from_cell
+from molecule_assets.sources.shapes.values import REASONING_KEYS, clean_key, from_cell
 
 EXAMPLE_CHARACTERS = 60
 MOST_KEYS = 200  # a map from ids to texts has a new key in every row
 OTHER_KEYS = "…"
-# Whatever these hold is about the call to a model, and none of its text.
-ABOUT_THE_CALL = frozenset(
-    [
-        "usage",
-        "usagemetadata",
-        "usage_metadata",
-        "logprobs",
-        "logprobsresult",
-        "prompt_logprobs",
-        "top_logprobs",
-        "signature",
-        "thoughtsignature",
-        "thought_signature",
-        "encrypted_content",
-        "redactedcontent",
-        "safetyratings",
-        "safety_ratings",
-        "safetysettings",
-        "safety_settings",
-        "response_format",
-        "generationconfig",
-        "generation_config",
-        "inferenceconfig",
-        "sampling_params",
-        "stop",
-        "stop_sequence",
-        "stop_sequences",
-        "tool_choice",
-        "cache_control",
-        "content_filter_results",
-        "prompt_filter_results",
-        "citationmetadata",
-        "token_ids",
-        "prompt_token_ids",
-        "output_ids",
-        "input_ids",
-        "attention_mask",
-        "system_fingerprint",
-        "warc_headers",
-        "emojis",
-    ]
-).union(STOP_KEYS, TRAIN_FLAGS)
-# These are labels when they hold a few words at most.
-LABEL_WORDS = frozenset(
-    [
-        "role",
-        "from",
-        "type",
-        "kind",
-        "category",
-        "categories",
-        "class",
-        "subject",
-        "topic",
-        "domain",
-        "task",
-        "source",
-        "src",
-        "origin",
-        "lang",
-        "language",
-        "split",
-        "subset",
-        "dataset",
-        "dump",
-        "repo",
-        "license",
-        "model",
-        "teacher",
-        "generator",
-        "provider",
-        "object",
-        "method",
-        "status",
-        "state",
-        "level",
-        "difficulty",
-        "grade",
-        "year",
-        "version",
-        "format",
-        "label",
-        "labels",
-        "tag",
-        "tags",
-        "name",
-        "author",
-        "tier",
-        "entry",
-        "set",
-        "effort",
-        "mode",
-        "phase",
-        "channel",
-    ]
-)
-ID_WORDS = frozenset(
-    [
-        "id",
-        "ids",
-        "uuid",
-        "uid",
-        "guid",
-        "idx",
-        "index",
-        "key",
-        "hash",
-        "sha",
-        "md5",
-        "digest",
-        "url",
-        "uri",
-        "link",
-        "path",
-        "file",
-        "filename",
-        "date",
-    ]
-)
-ID_OR_DATE = re.compile(
-    r"(?i)(?:[a-z][a-z0-9+.-]*://|www\.|/v1/|<?urn:)\S*|[0-9a-f-]{16,128}"
-    r"|[-+]?\d[-+\d.,:/ TZ年月日%e]{0,36}(?:UTC|GMT)?"
-    r"|(?:\w{3},? )?(?:\d\d? \w{3,9}|\w{3,9} \d\d?),? \d{4}[\d:+ -]{0,20}(?:UTC|GMT)?"
-)
-VERDICT_WORDS = frozenset(
-    [
-        "score",
-        "scores",
-        "rating",
-        "ratings",
-        "reward",
-        "rewards",
-        "correct",
-        "correctness",
-        "verdict",
-        "quality",
-        "helpfulness",
-        "accepted",
-        "passed",
-        "valid",
-        "success",
-        "verified",
-        "flagged",
-        "toxic",
-        "toxicity",
-        "bad",
-        "wrong",
-    ]
-)
-VERDICT_VALUES = frozenset(
-    [
-        "yes",
-        "no",
-        "good",
-        "bad",
-        "correct",
-        "incorrect",
-        "wrong",
-        "right",
-        "pass",
-        "fail",
-        "passed",
-        "failed",
-        "accepted",
-        "rejected",
-    ]
-)
-NO_VERDICT_WORDS = frozenset({"chosen", "rejected", "language", "lang", "count", "num"})
-TIME_KEYS = frozenset(
-    ["offset", "duration", "start", "end", "begin", "start_time", "begin_time", "end_time", "start_ms", "end_ms"]
-)
 SEGMENT_KEYS = ("begin_time", "end_time")  # those that a speech manifest reads
 
 Concern = Literal["text", "verdict", "time", "spans"]
@@ -321,11 +150,13 @@ class _RowWalk:
             is_obeyed = name in VERDICT_KEYS and len(path) == 1 and truth_of(value) is not None
             if is_obeyed and not self._is_document and not self._is_speech:
                 return
-            if _is_verdict(value) and not (self._is_document and name == "label"):
+            if self._holds(json.dumps({path[-1]: value}, ensure_ascii=False, default=str)[1:-1]):
+                return  # a tool's argument, or part of an answer that is an object
+            if is_verdict(value) and not (self._is_document and name == "label"):
                 self._note("verdict", path, value, 0)
             else:
                 self._walk(value, path, name)
-        elif kind == "time" and len(path) == 1 and _is_seconds(value):
+        elif kind == "time" and len(path) == 1 and is_seconds(value):
             if not (self._is_speech and name in SEGMENT_KEYS):
                 self._note("time", path, value, 0)
         else:
@@ -377,62 +208,6 @@ def path_of(key: str) -> KeyPath:
 def example_of(value: object) -> str:
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
     return (text[:EXAMPLE_CHARACTERS] + "…" * (len(text) > EXAMPLE_CHARACTERS)).encode(errors="replace").decode()
-
-
-@lru_cache(maxsize=4096)
-def words_of(key: str) -> tuple[str, ...]:
-    """`modelName`, `model_name` and `Model Name` are all model, name."""
-    return tuple(re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", key).lower()))
-
-
-@lru_cache(maxsize=4096)
-def kind_of_key(key: str) -> str:
-    name, words = clean_key(key), words_of(key)
-    if name in ABOUT_THE_CALL:
-        return "call"
-    if name == TRAIN_SPANS:
-        return "spans"
-    if VERDICT_WORDS.intersection(words) and NO_VERDICT_WORDS.isdisjoint(words):
-        return "verdict"
-    return "time" if name in TIME_KEYS else "other"
-
-
-def is_label(key: str, text: str) -> bool:
-    """An id, a date, a URL, or a few words under a name that labels have."""
-    if len(text) > 2000:
-        return text.startswith("data:") or not text.strip()
-    last = words_of(key)[-1:]
-    if not text.strip() or ID_OR_DATE.fullmatch(text) or (len(text) < 10 and text.lower() in REASONING_SETTINGS):
-        return True
-    if (
-        last
-        and (last[0] in ID_WORDS or last[0].endswith(("id", "url", "version")))
-        and " " not in text
-        and text.isascii()
-    ):
-        return True
-    is_brief = len(text) <= 64 and len(text.split()) <= 4 if text.isascii() else len(text) <= 16
-    return bool(last) and is_brief and (last[0] in LABEL_WORDS or last[0] in ID_WORDS)
-
-
-def _is_verdict(value: object) -> bool:
-    if isinstance(value, list | dict):
-        items = list(value.values()) if isinstance(value, dict) else value
-        return any(_is_verdict(item) for item in items[:8] if not isinstance(item, list | dict))
-    if isinstance(value, str):
-        return (
-            truth_of(value) is not None
-            or value.lower() in VERDICT_VALUES
-            or bool(re.fullmatch(r"-?[\d.]{1,20}", value))
-        )
-    return isinstance(value, int | float)
-
-
-def _is_seconds(value: object) -> bool:
-    """And not a date in seconds since 1970."""
-    if isinstance(value, str):
-        return bool(re.fullmatch(r"\d{1,8}(?:\.\d+)?|\d\d?:\d\d(?::\d\d)?(?:[.,]\d+)?", value))
-    return isinstance(value, int | float) and not isinstance(value, bool) and value < 1e9
 
 
 def _is_tree(row: object) -> bool:

@@ -31,7 +31,18 @@ ROLES: dict[str, Role] = {
 TRAIN_FLAGS = frozenset({"weight", "loss_weight", "loss", "train", "training", "trainable", "step_loss_mask"})
 TRAIN_SPANS = "train_detail"
 MEDIA_TYPES = frozenset({"audio", "image", "video", "file", "speech", "image_url", "input_audio"})
-MEDIA_KEYS = ("images", "image", "videos", "video", "audios", "audio", "image_url", "image_path", "audio_path")
+MEDIA_KEYS = (
+    "images",
+    "image",
+    "videos",
+    "video",
+    "audios",
+    "audio",
+    "image_url",
+    "image_path",
+    "image_1",
+    "audio_path",
+)
 # Gemini and Bedrock say what a part is by its key, where the others have a `type`.
 TYPE_OF_KEY = {
     **dict.fromkeys(("functioncall", "function_call", "tooluse"), "tool_use"),

@@ -33,8 +33,8 @@ from molecule_assets.sources.shapes.values import (
     reasoning_of,
 )
 
-CHOSEN_KEYS = ("chosen", "chosen_response", "response_chosen")
-REJECTED_KEYS = ("rejected", "rejected_response", "response_rejected")
+CHOSEN_KEYS = ("chosen", "chosen_response", "response_chosen", "chosen_messages")
+REJECTED_KEYS = ("rejected", "rejected_response", "response_rejected", "rejected_messages")
 SAMPLES_KEYS = ("outputs", "generations", "responses", "completions")
 WRITTEN_KEYS = (
     *("generation", "output", "response", "completion", "content"),

@@ -19,23 +19,7 @@ REASONING_KEYS = (
 )
 # What such a key holds when it is a setting, and not a thought.
 REASONING_SETTINGS = frozenset(
-    [
-        "on",
-        "off",
-        "true",
-        "false",
-        "yes",
-        "no",
-        "none",
-        "null",
-        "auto",
-        "enabled",
-        "disabled",
-        "minimal",
-        "low",
-        "medium",
-        "high",
-    ]
+    "on off true false yes no none null auto enabled disabled minimal low medium high".split()
 )
 LONGEST_LITERAL = 1 << 20
 

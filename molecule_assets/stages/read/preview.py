@@ -17,6 +17,7 @@ from molecule_assets.release.manifest import ReadWarning
 from molecule_assets.settings import SourceSettings
 from molecule_assets.sources.discover import Listing, Source, discover
 from molecule_assets.sources.formats import read_values
+from molecule_assets.sources.labels import ID_WORDS, LABEL_WORDS, kind_of_key, words_of
 from molecule_assets.sources.layout import detect_layout
 from molecule_assets.sources.limits import UnreadableFile
 from molecule_assets.sources.neighbours import batch_files_in
@@ -25,17 +26,8 @@ from molecule_assets.sources.shapes.batch import joined_record
 from molecule_assets.sources.shapes.messages import TRAIN_FLAGS
 from molecule_assets.sources.shapes.outcome import ABOUT_STOPPING, VERDICT_KEYS
 from molecule_assets.sources.shapes.templated import MARKERS
-from molecule_assets.sources.shapes.values import clean_key, to_json_text
-from molecule_assets.sources.unread import (
-    ID_WORDS,
-    KeyAudit,
-    KeyPath,
-    key_name,
-    kind_of_key,
-    path_of,
-    pieces_of,
-    words_of,
-)
+from molecule_assets.sources.shapes.values import clean_key, from_cell, to_json_text
+from molecule_assets.sources.unread import KeyAudit, KeyPath, key_name, path_of, pieces_of
 from molecule_assets.stages.read.rows import ReadRow, RowReader
 from molecule_assets.stages.read.unreadable import explain
 from molecule_assets.stages.read.warnings import warnings_of
@@ -175,7 +167,7 @@ def _places_of(value: object, path: KeyPath, pieces: list[tuple[str, str]]) -> l
     as_json = to_json_text({path[-1]: value})[1:-1]
     if in_json := [place for place, piece in pieces if as_json in piece][:1]:
         return in_json
-    is_id = ID_WORDS.intersection(words_of(path[-1])[-1:]) and not isinstance(value, str)
+    is_id = (ID_WORDS | LABEL_WORDS).intersection(words_of(path[-1])[-1:]) and not isinstance(value, str)
     if isinstance(value, dict | list | bool) or is_id or not (text := str(value).strip()):
         return []
     if exact := [place for place, piece in pieces if piece.strip() == text]:
@@ -184,4 +176,9 @@ def _places_of(value: object, path: KeyPath, pieces: list[tuple[str, str]]) -> l
         return [place for place, piece in pieces if re.search(rf"(?m)(^|\. ){re.escape(text)}$", piece)][:1]
     within = [place for place, piece in pieces if text in piece][:1]
     is_composite = text[0] in "[{" or MARKERS.search(text)  # a transcript, or messages in a cell
-    return within or [place for place, piece in pieces if is_composite and piece.strip() and piece.strip() in text]
+    if within or not is_composite:
+        return within
+    items = from_cell(text)
+    if isinstance(items, list) and items and isinstance(items[0], str):
+        return [place for place, piece in pieces if items[0] in piece][:1]
+    return [place for place, piece in pieces if piece.strip() and piece.strip() in text]

@@ -99,6 +99,9 @@ def read_notes(files: Sequence[ParsedFile], listing: Listing) -> Iterator[str]:
     for note, names in notes.items():
         if names:
             yield f"{_some_of(names)}{': each' if names[1:] else ''} {note}."
+    for file in [file for file in files if file.rows == file.dropped.total() > 0 and file.shapes][:MOST_NAMED]:
+        if reasons := ", ".join(reason for reason in file.dropped if reason not in ("unanswered", "bad_json")):
+            yield f"{file.name} gives no record ({reasons}). To see why, run: molecule-assets preview {file.name}"
     for file in files:
         if bad := next(
             (drop for chunk in file.chunks for drop in chunk.first_drops if drop[1].reason == "marked_bad"), None
