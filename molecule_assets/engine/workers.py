@@ -2,9 +2,11 @@
 
 import math
 import os
+import pickle
 import signal
 import subprocess
 import sys
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe, wait
@@ -21,6 +23,7 @@ ONE_THREAD = {
     "OPENBLAS_NUM_THREADS": "1",
     "OMP_NUM_THREADS": "1",
 }
+NEVER_BLOCKS_BYTES = 4096  # a socket holds this much while its reader is busy
 START_WORKER = "import sys; sys.path[:] = sys.argv[4:]; from molecule_assets.engine.worker_main import serve; serve()"
 
 
@@ -48,26 +51,35 @@ class LocalWorkers:
             self._start_worker(module)
 
     def run(self, calls: Sequence[Call]) -> Iterator[tuple[int, Any]]:
-        waiting = batches(len(calls), self._count)[::-1]
-        busy: dict[Any, int] = {}  # the number of the first call that each worker was given
+        waiting = deque((batch.start, calls[batch]) for batch in batches(len(calls), self._count))
+        given: dict[Any, deque[int]] = {}  # for each worker, the first number of each batch that it has yet to answer
         try:
             while len(self._processes) < min(self._count, len(waiting)):
                 self._start_worker()
-            idle = list(self._processes)
-            while waiting or busy:
-                while waiting and idle:
-                    worker, batch = idle.pop(0), waiting.pop()
-                    busy[worker] = batch.start
-                    _exchange(worker.send, calls[batch])
-                for worker in [worker for worker in wait(list(busy)) if isinstance(worker, Connection)]:
+            given = {worker: deque() for worker in self._processes}
+            while waiting or any(given.values()):
+                self._hand_out(waiting, given)
+                for worker in wait([worker for worker in given if given[worker]]):
+                    assert isinstance(worker, Connection)
                     error, results = _exchange(worker.recv)
                     if error:
                         raise error
-                    idle.append(worker)
-                    yield from enumerate(results, busy.pop(worker))
+                    yield from enumerate(results, given[worker].popleft())
         finally:
-            if busy:  # their answers would be taken for those of the next calls
+            if any(given.values()):  # their answers would be taken for those of the next calls
                 self.close()
+
+    def _hand_out(self, waiting: deque[tuple[int, Sequence[Call]]], given: dict[Any, deque[int]]) -> None:
+        """While plenty is left, a busy worker gets its next batch ahead, so that it never waits for this process."""
+        while waiting:
+            worker = min(given, key=lambda one: len(given[one]))
+            if len(given[worker]) > (len(waiting) > 2 * len(given)):
+                return
+            message = pickle.dumps(waiting[0][1])
+            if given[worker] and len(message) > NEVER_BLOCKS_BYTES:
+                return
+            given[worker].append(waiting.popleft()[0])
+            _exchange(worker.send_bytes, message)
 
     def close(self) -> None:
         """Kill rather than wait: whatever a worker has not committed is only a draft."""

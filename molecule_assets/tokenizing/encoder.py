@@ -25,14 +25,7 @@ class Encoder:
     """With `fast`, each call checks a sample of its texts against `tokenizers`, and raises if they differ."""
 
     def __init__(self, folder: Path, *, fast: bool) -> None:
-        definition = (folder / TOKENIZER_FILE).read_text("utf-8")
-        self.tokenizer = Tokenizer.from_str(definition)
-        self.special = special_tokens(self.tokenizer)
-        self._reference = self.tokenizer
-        if model_can_spell(self.tokenizer, self.special):
-            definition = with_marks(self.tokenizer.to_str(), self.special)
-            self._reference = Tokenizer.from_str(definition)
-        self._reference.encode_special_tokens = True  # not saved with a tokenizer, so set on every load
+        self.tokenizer, self.special, self._reference, definition = _parse(folder)
         try:
             self._fast = fastokens.Tokenizer.from_json_str(definition) if fast else None
         except ValueError as error:
@@ -90,6 +83,19 @@ class Encoder:
             lengths += map(len, ids)
             parts.append(np.fromiter(chain.from_iterable(ids), "<u4"))
         return np.concatenate(parts), np.array(lengths, np.int64)
+
+
+@lru_cache(maxsize=1)
+def _parse(folder: Path) -> tuple[Tokenizer, dict[str, int], Tokenizer, str]:
+    """The tokenizer and its special tokens; then one that keeps those out of text, and its definition."""
+    definition = (folder / TOKENIZER_FILE).read_text("utf-8")
+    tokenizer = reference = Tokenizer.from_str(definition)
+    special = special_tokens(tokenizer)
+    if model_can_spell(tokenizer, special):
+        definition = with_marks(tokenizer.to_str(), special)
+        reference = Tokenizer.from_str(definition)
+    reference.encode_special_tokens = True  # not saved with a tokenizer, so set on every load
+    return tokenizer, special, reference, definition
 
 
 @lru_cache(maxsize=2)
