@@ -47,6 +47,11 @@ PART_OF_WORD = {
 NEVER_TRAINED_ON = frozenset(
     ["rejected", "reject", "wrong", "bad", "incorrect", "negative", "worse", "loser", "lose", "distractor", "false"]
 )
+# Any other word before `answer` could mean that it is not the one to train on.
+HARMLESS_QUALIFIERS = frozenset(
+    "model teacher ai llm gpt chatgpt assistant bot agent doctor expert best good correct final full long gold "
+    "reference target the my text content".split()
+)
 MAY_BE_LEFT = frozenset(
     ["title", "chapter", "section", "department", "author", "source", "url", "book", "volume", "标题", "作者", "来源"]
 )
@@ -161,6 +166,8 @@ def _likely_fields(rows: list[dict[str, object]]) -> dict[str, object]:
         is_prose = "text" in keys or all(isinstance(row.get(key), str | None) for row in rows)
         return {"text": key} if is_prose else {}
     if not {"prompt", "response"} <= keys.keys() or {"text", None} & keys.keys():
+        return {}
+    if any(word not in HARMLESS_QUALIFIERS and word not in PART_OF_WORD for word in words_of(keys["response"][0])):
         return {}
     if any(
         isinstance(answer := row.get(keys["response"][0]), dict) or (isinstance(answer, list) and answer[1:])

@@ -10,13 +10,13 @@ from molecule_assets.sources.shapes.values import REASONING_SETTINGS, clean_key
 
 # Whatever these hold is about the call to a model, and none of its text.
 ABOUT_THE_CALL = frozenset(
-    "usage usagemetadata usage_metadata logprobs logprobsresult prompt_logprobs top_logprobs signature "
+    "usagemetadata usage_metadata logprobs logprobsresult prompt_logprobs top_logprobs signature "
     "thoughtsignature thought_signature encrypted_content redactedcontent safetyratings safety_ratings "
     "safetysettings safety_settings response_format generationconfig generation_config inferenceconfig "
     "sampling_params stop stop_sequence stop_sequences tool_choice cache_control content_filter_results "
     "prompt_filter_results citationmetadata token_ids prompt_token_ids output_ids input_ids attention_mask "
     "system_fingerprint warc_headers emojis".split()
-).union(STOP_KEYS, TRAIN_FLAGS)
+).union(TRAIN_FLAGS)
 # These are labels when they hold a few words at most.
 LABEL_WORDS = frozenset(
     "role from type kind category categories class subject topic domain task source src origin lang language "
@@ -34,11 +34,13 @@ ID_OR_DATE = re.compile(
 )
 VERDICT_WORDS = frozenset(
     "score scores rating ratings reward rewards correct correctness verdict quality helpfulness accepted "
-    "passed valid success verified flagged toxic toxicity bad wrong".split()
+    "passed valid success verified flagged toxic toxicity bad wrong judgement judgment acc accuracy pass "
+    "refusal".split()
 )
 VERDICT_VALUES = frozenset(
     "yes no good bad correct incorrect wrong right pass fail passed failed accepted rejected".split()
 )
+STOP_WORDS = frozenset({"finish", "stop", "done", "completion"})
 NO_VERDICT_WORDS = frozenset({"chosen", "rejected", "language", "lang", "count", "num"})
 TIME_KEYS = frozenset(
     ["offset", "duration", "start", "end", "begin", "start_time", "begin_time", "end_time", "start_ms", "end_ms"]
@@ -52,10 +54,12 @@ def words_of(key: str) -> tuple[str, ...]:
 
 
 @lru_cache(maxsize=4096)
-def kind_of_key(key: str) -> Literal["call", "spans", "verdict", "time", "other"]:
+def kind_of_key(key: str) -> Literal["call", "stop", "spans", "verdict", "time", "other"]:
     name, words = clean_key(key), words_of(key)
     if name in ABOUT_THE_CALL:
         return "call"
+    if name in STOP_KEYS or (words[-1:] in (("reason",), ("reasons",)) and STOP_WORDS.intersection(words)):
+        return "stop"
     if name == TRAIN_SPANS:
         return "spans"
     if VERDICT_WORDS.intersection(words) and NO_VERDICT_WORDS.isdisjoint(words):

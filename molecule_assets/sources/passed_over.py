@@ -13,47 +13,8 @@ HIDDEN_NAMES = {"__pycache__", "__macosx", "thumbs.db", "desktop.ini"}
 BACKUP_ENDINGS = ("~", ".bak", ".orig", ".swp", ".swo", ":zone.identifier")
 UNFINISHED_ENDINGS = (".tmp", ".part", ".crdownload", ".incomplete")
 NOT_TEXT = frozenset(
-    f".{suffix}"
-    for suffix in [
-        "png",
-        "jpg",
-        "jpeg",
-        "gif",
-        "webp",
-        "bmp",
-        "ico",
-        "icns",
-        "tif",
-        "tiff",
-        "avif",
-        "heic",
-        "psd",
-        "ttf",
-        "otf",
-        "woff",
-        "woff2",
-        "eot",
-        "wav",
-        "mp3",
-        "flac",
-        "ogg",
-        "m4a",
-        "mp4",
-        "mov",
-        "avi",
-        "mkv",
-        "webm",
-        "pyc",
-        "so",
-        "o",
-        "a",
-        "dll",
-        "dylib",
-        "exe",
-        "class",
-        "jar",
-        "wasm",
-    ]
+    ".png .jpg .jpeg .gif .webp .bmp .ico .icns .tif .tiff .avif .heic .psd .svg .ttf .otf .woff .woff2 .eot .wav .mp3 "
+    ".flac .ogg .m4a .mp4 .mov .avi .mkv .webm .pyc .so .o .a .dll .dylib .exe .class .jar .wasm".split()
 )
 DATASET_FILES = {"dataset_dict.json", "dataset_info.json", "dataset_infos.json", "state.json"}
 ABOUT_A_DATASET = re.compile(

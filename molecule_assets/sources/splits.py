@@ -16,6 +16,7 @@ USE_OF_WORD: dict[str, Use] = {
     **dict.fromkeys(("test", "testing", "测试集"), "test"),
 }
 SHARD_NOISE = re.compile(r"v?\d+|[0-9a-f]{8,}|of|part|shard|set|data|split")
+FOLDERS_ABOVE = 4
 
 
 def uses_by_name(paths: Collection[Path], declared: Collection[Path]) -> dict[Path, Use]:
@@ -26,8 +27,8 @@ def uses_by_name(paths: Collection[Path], declared: Collection[Path]) -> dict[Pa
     # By the folder that they stand in: each split's use, the other words of its name, and its file.
     named: dict[Path, list[tuple[Use, tuple[str, ...], Path]]] = defaultdict(list)
     for path in paths:
-        if holds_records(path) or suffix_of(path) == ".txt":
-            for place in (path, *path.parents[:2]):
+        if _may_be_a_split(path):
+            for place in (path, *path.parents[:FOLDERS_ABOVE]):
                 if split := _split_named(place.name if place != path else _stem(path)):
                     named[place.parent].append((*split, path))
     uses: dict[Path, Use] = {}
@@ -46,12 +47,23 @@ def uses_by_name(paths: Collection[Path], declared: Collection[Path]) -> dict[Pa
     return uses
 
 
+def is_named_as_test(name: str) -> bool:
+    path = Path(name)
+    splits = map(_split_named, (_stem(path), *path.parent.parts[-1:])) if _may_be_a_split(path) else ()
+    return any(split and split[0] == "test" for split in splits)
+
+
+def _may_be_a_split(path: Path) -> bool:
+    return holds_records(path) or suffix_of(path) in (".txt", ".raw", ".tokens")
+
+
 def _stem(path: Path) -> str:
     return path.name[: path.name.lower().rindex(suffix_of(path))]
 
 
 def _split_named(name: str) -> tuple[Use, tuple[str, ...]] | None:
     """The one split that a name has a word for, and its other words. A * stands where that word does."""
+    name = re.sub(r"(?i:(train|test|val|dev)(?=set|data))|(?<=[a-z])(?=[A-Z])", r"\1 ", name)
     words = [
         word for word in re.findall(r"[0-9a-f]{8,}|v?\d+|[^\W\d_]+", name.lower()) if not SHARD_NOISE.fullmatch(word)
     ]
@@ -63,4 +75,4 @@ def _split_named(name: str) -> tuple[Use, tuple[str, ...]] | None:
 
 def _extends(words: tuple[str, ...], trains: Collection[tuple[str, ...]]) -> bool:
     """`test_socratic` or `validation_matched`, beside `train`."""
-    return words[:1] == ("*",) and any(train[:1] in ((), ("*",)) for train in trains)
+    return len(words) == 2 and words[0] == "*" and any(train[:1] in ((), ("*",)) for train in trains)

@@ -11,10 +11,12 @@ from typing import Literal
 
 import msgspec
 
-from molecule_assets.records import BatchRequest, BatchResult, Conversation, Record, Turn, Utterance
+from molecule_assets.records import BatchRequest, BatchResult, Conversation, Drop, Record, Turn, Utterance
 from molecule_assets.sources.labels import is_label, is_seconds, is_verdict, kind_of_key
 from molecule_assets.sources.shapes.messages import is_trained_throughout
-from molecule_assets.sources.shapes.outcome import VERDICT_KEYS, truth_of
+from molecule_assets.sources.shapes.outcome import BAD_WORDS, VERDICT_KEYS, is_a_bare_no, names_a_fault, verdict_of
+from molecule_assets.sources.shapes.pairs import PAST_THE_OPTIONS, RESULT_KEYS
+from molecule_assets.sources.shapes.prompts import OPTION_KEYS
 from molecule_assets.sources.shapes.templated import MARKERS
 from molecule_assets.sources.shapes.values import REASONING_KEYS, clean_key, from_cell
 
@@ -23,7 +25,7 @@ MOST_KEYS = 200  # a map from ids to texts has a new key in every row
 OTHER_KEYS = "…"
 SEGMENT_KEYS = ("begin_time", "end_time")  # those that a speech manifest reads
 
-Concern = Literal["text", "verdict", "time", "spans"]
+Concern = Literal["text", "verdict", "stop", "split", "time", "spans"]
 KeyPath = tuple[str, ...]  # keys, and "[]" for any item of a list
 
 
@@ -43,6 +45,8 @@ class KeyAudit(msgspec.Struct):
     columns: list[str] = []  # those of the `columns` setting that some row has
     end_tokens: int = 0  # answers that end in the spelling of a special token
     end_token: str = ""
+    past_the_options: int = 0  # answers whose number is too high for an option's place
+    counts_from_zero: bool = False  # whether some answer is 0
 
     def add_row(self, line: int, row: object, records: Sequence[Record], columns: Collection[KeyPath]) -> None:
         """A row that gave only drops is in the ledger, and is not counted here. One that gave nothing is all unread."""
@@ -53,6 +57,10 @@ class KeyAudit(msgspec.Struct):
         ):
             self.read_characters += len(text)
             return
+        if type(row) is dict and not self.counts_from_zero:
+            self.counts_from_zero = any(row[key] in (0, "0") for key in row if clean_key(key) in RESULT_KEYS)
+        if records and type(first := records[0]) is Drop:
+            self.past_the_options += first.detail.endswith(PAST_THE_OPTIONS)
         pieces = [text for record in records for _, text in pieces_of(record)]
         if pieces or not records:
             self.read_characters += sum(map(len, pieces))
@@ -67,6 +75,8 @@ class KeyAudit(msgspec.Struct):
         self.read_characters += other.read_characters
         self.columns += [name for name in other.columns if name not in self.columns]
         self.end_tokens, self.end_token = self.end_tokens + other.end_tokens, self.end_token or other.end_token
+        self.past_the_options += other.past_the_options
+        self.counts_from_zero |= other.counts_from_zero
         for key, unread in other.keys.items():
             self._add_key(key, msgspec.structs.replace(unread, line=unread.line + first_line))
 
@@ -117,7 +127,7 @@ class _RowWalk:
     def __init__(self, row: object, records: Sequence[Record], pieces: list[str], columns: Collection[KeyPath]) -> None:
         self.unread: dict[str, tuple[Concern, str, int]] = {}
         self._pieces, self._taken, self._columns = pieces, set(map(id, pieces)), columns
-        first = next(iter(records), None)
+        self._records, first = records, next(iter(records), None)
         self._is_speech = type(first) is Utterance
         self._is_document = type(first) is str
         # Where a row gave several records, a key that was read in one sample is in the ledger for the others.
@@ -146,9 +156,14 @@ class _RowWalk:
         if kind == "spans":
             if not is_trained_throughout(value):
                 self._note("spans", path, value, 0)
+        elif kind == "stop":
+            reasons = [str(one) for one in _items(value) if isinstance(one, str) and names_a_fault(one)]
+            if any(not self._was_dropped_for(reason[:60]) and not self._holds(reason) for reason in reasons):
+                self._note("stop", path, value, 0)
+        elif name == "split" and value == "test":
+            self._note("split", path, value, 0)
         elif name in VERDICT_KEYS or kind == "verdict":
-            is_obeyed = name in VERDICT_KEYS and len(path) == 1 and truth_of(value) is not None
-            if is_obeyed and not self._is_document and not self._is_speech:
+            if self._is_obeyed(value, path, name):
                 return
             if self._holds(json.dumps({path[-1]: value}, ensure_ascii=False, default=str)[1:-1]):
                 return  # a tool's argument, or part of an answer that is an object
@@ -159,8 +174,31 @@ class _RowWalk:
         elif kind == "time" and len(path) == 1 and is_seconds(value):
             if not (self._is_speech and name in SEGMENT_KEYS):
                 self._note("time", path, value, 0)
+        elif type(value) is str and len(value) < 12 and value.lower() in BAD_WORDS and not self._holds(value):
+            self._note("verdict", path, value, 0)
         else:
             self._walk(value, path, name)
+
+    def _is_obeyed(self, value: object, path: KeyPath, name: str) -> bool:
+        """Whether a verdict has nothing against what is trained on: it is good, or what it judged was left out."""
+        if self._is_document or self._is_speech or name not in VERDICT_KEYS:
+            return False
+        if name == "label" and clean_key(path[0]) in OPTION_KEYS:
+            return True
+        verdicts = {verdict_of(name, one) for one in _items(value) if one is not None}
+        if False not in verdicts:
+            return None not in verdicts
+        is_the_answer = name == "label" and any(map(is_a_bare_no, self._pieces))
+        is_on_a_turn = name == "label" and "[]" in path and len(self._records) == 1 and self._has_context()
+        return is_the_answer or is_on_a_turn or self._was_dropped_for("marked_bad")
+
+    def _has_context(self) -> bool:
+        record = self._records[0]
+        return type(record) is Conversation and not all(turn.train for turn in record.turns if turn.role == "assistant")
+
+    def _was_dropped_for(self, words: str) -> bool:
+        answers = (record.answer if type(record) is BatchResult else record for record in self._records)
+        return any(words in f"{answer.reason} {answer.detail}" for answer in answers if type(answer) is Drop)
 
     def _note_text(self, text: str, path: KeyPath, name: str) -> None:
         if id(text) in self._taken or self._holds(text):
@@ -208,6 +246,11 @@ def path_of(key: str) -> KeyPath:
 def example_of(value: object) -> str:
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
     return (text[:EXAMPLE_CHARACTERS] + "…" * (len(text) > EXAMPLE_CHARACTERS)).encode(errors="replace").decode()
+
+
+def _items(value: object) -> list[object]:
+    value = from_cell(value)
+    return list(value.values()) if isinstance(value, dict) else value if isinstance(value, list) else [value]
 
 
 def _is_tree(row: object) -> bool:

@@ -19,8 +19,17 @@ class Language(msgspec.Struct):
     name: str = ""
 
 
+class Kernel(msgspec.Struct):
+    language: str = ""
+
+
 class NotebookMetadata(msgspec.Struct):
-    language_info: Language = msgspec.field(default_factory=Language)
+    language_info: Language | None = None
+    kernelspec: Kernel | None = None
+
+    @property
+    def language(self) -> str:
+        return (self.language_info or Language()).name or (self.kernelspec or Kernel()).language
 
 
 class Notebook(msgspec.Struct):
@@ -42,7 +51,7 @@ def read_notebook(stream: IO[bytes], settings: SourceSettings) -> Iterator[tuple
     for cell in notebook.cells:
         if (text := "".join(cell.source)).strip():
             fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`{3,}", text))])
-            code = f"{fence}{notebook.metadata.language_info.name}\n{text.rstrip(chr(10))}\n{fence}"
+            code = f"{fence}{notebook.metadata.language}\n{text.rstrip(chr(10))}\n{fence}"
             blocks.append(code if cell.cell_type == "code" else text)
     if blocks:
         yield 1, "\n\n".join(blocks)

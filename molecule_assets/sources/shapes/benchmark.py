@@ -6,7 +6,7 @@ from molecule_assets.records import Conversation, Drop, Record, Turn
 from molecule_assets.sources.shapes.messages import MEDIA_KEYS, turns_of
 from molecule_assets.sources.shapes.outcome import ABOUT_STOPPING, VERDICT_KEYS
 from molecule_assets.sources.shapes.prompts import PROMPT_KEYS, options_of, question_of, with_options
-from molecule_assets.sources.shapes.values import Row, Unusable, first_filled, from_cell
+from molecule_assets.sources.shapes.values import Row, Unusable, first_filled, from_cell, look_up
 
 NO_MATTER = frozenset({*ABOUT_STOPPING, *VERDICT_KEYS, *MEDIA_KEYS})
 
@@ -31,10 +31,13 @@ def _questions(row: Row) -> list[str]:
             question = question_of(row, asked, str(row[asked]))
             bare_options = "\n".join([question, *(text for _, text in options_of(row))])
             texts += dict.fromkeys([with_options(question, row), question, bare_options])
+        if isinstance(stem := look_up(row, "question.stem") or row.get("ctx"), str):  # ARC and HellaSwag
+            texts.append(stem)
         if isinstance(code := row.get("code"), str):
             texts.append(code)
         for key in ("turns", "messages", "conversations", "conversation", *PROMPT_KEYS):
             if isinstance(turns := from_cell(row.get(key)), list):
+                turns = [one["content"] if isinstance(one, dict) and [*one] == ["content"] else one for one in turns]
                 if all(isinstance(turn, str) for turn in turns):
                     texts += turns
                 else:

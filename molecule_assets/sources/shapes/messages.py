@@ -28,7 +28,7 @@ ROLES: dict[str, Role] = {
     **dict.fromkeys(("assistant", "gpt", "chatgpt", "bot", "model", *CALLERS), "assistant"),
     **dict.fromkeys(("tool", "observation", "function", "function_response", "tool_response", "ipython"), "tool"),
 }
-TRAIN_FLAGS = frozenset({"weight", "loss_weight", "loss", "train", "training", "trainable", "step_loss_mask"})
+TRAIN_FLAGS = frozenset("weight loss_weight loss loss_mask step_loss_mask train training trainable".split())
 TRAIN_SPANS = "train_detail"
 MEDIA_TYPES = frozenset({"audio", "image", "video", "file", "speech", "image_url", "input_audio"})
 MEDIA_KEYS = (
@@ -142,6 +142,8 @@ def _is_trained(message: Row) -> bool:
     for flag in TRAIN_FLAGS.intersection(message):
         if message[flag] in (0, "0") or truth_of(message[flag]) is False:
             return False
+    if truth_of(message.get("masked")) or truth_of(message.get("label")) is False:
+        return False
     return is_trained_throughout(message.get(TRAIN_SPANS))
 
 

@@ -1,18 +1,18 @@
 """Whether anything says that an answer is unfinished or bad. Only the stop reasons listed as good are accepted."""
 
-from molecule_assets.sources.shapes.values import Row, Unusable, as_row
+from molecule_assets.sources.shapes.values import Row, Unusable, as_row, from_cell
 
 # The first with a value decides: beside a finish_reason, vLLM's stop_reason is only the string that it stopped at.
 STOP_KEYS = (
     *("finish_reason", "finishreason", "done_reason", "completionreason", "completion_reason", "finish_details"),
     *("stop_reason", "stopreason", "stop_type", "native_finish_reason", "finish_type"),
 )
-DETAIL_KEYS = ("meta_info", "meta", "metadata", "response_metadata", "generation_info", "details", "info")
+DETAIL_KEYS = ("meta_info", "meta", "metadata", "response_metadata", "generation_info", "details", "info", "extra")
 GOOD_STOPS = frozenset(
     "stop stopped end end_turn stop_sequence stop_word word eos eos_token endoftext end_of_text tool_call "
     "tool_calls tool_use function_call complete completed finish finished done normal success ok".split()
 )
-UNKNOWN_STOPS = frozenset({"", "none", "nan"})  # how tables write that there is no value
+UNKNOWN_STOPS = frozenset({"", "none", "nan", "n/a"})  # how tables write that there is no value
 # The reason in the ledger, by a word in the provider's. Any other is `failed`.
 STOP_FAULTS = {
     "truncated": ("length", "max_", "limit", "window", "pause", "repetition", "incomplete", "in_progress", "null"),
@@ -25,21 +25,20 @@ BAD_STATUSES = frozenset(
     "failed failure error errored incomplete in_progress queued cancelled canceled aborted timeout expired "
     "truncated".split()
 )
-FINISHED_FLAGS = ("done", "finished", "is_finished", "is_complete")
+FINISHED_FLAGS = ("done", "finished", "is_finished", "is_complete", "completed")
 TRUNCATED_FLAGS = ("truncated", "is_truncated", "stopped_limit")
 ABOUT_STOPPING = frozenset({*STOP_KEYS, *DETAIL_KEYS, *FINISHED_FLAGS, *TRUNCATED_FLAGS, "status", "status_code"})
 # True or false, of the answer. The first two judge the last answer alone, as in KTO.
 LAST_ANSWER_VERDICTS = ("label", "kto_tag")
 VERDICT_KEYS = (
     *LAST_ANSWER_VERDICTS,
-    "is_correct",
-    "correct",
-    "correctness",
-    "is_good",
-    "is_valid",
-    "passed",
-    "accepted",
+    *("is_correct", "correct", "correctness", "correctness_math_verify", "acc", "pass", "passed"),
+    *("is_good", "is_valid", "is_safe", "is_chosen", "accepted"),
 )
+MAY_BE_THE_ANSWER = ("label", "correct")  # as a class or an option's place, so that 0 says nothing against it
+BAD_FLAGS = {"chosen": False, "rejected": True, "is_rejected": True, "refusal": True}
+BAD_WORDS = frozenset({"wrong", "incorrect", "undesirable", "rejected"})
+ABOUT_VERDICTS = frozenset({*VERDICT_KEYS, *BAD_FLAGS, *DETAIL_KEYS})
 
 
 def require_finished(holder: Row) -> None:
@@ -54,12 +53,13 @@ def require_finished(holder: Row) -> None:
     if isinstance(status := holder.get("status"), str) and status.strip().lower() in BAD_STATUSES:
         why = holder.get("incomplete_details")
         raise _stopped(str(why["reason"]) if isinstance(why, dict) and why.get("reason") else status)
-    for key in FINISHED_FLAGS:
-        if truth_of(holder.get(key)) is False:
-            raise Unusable("truncated", f"the teacher had not finished: {key} is false")
-    for key in TRUNCATED_FLAGS:
-        if truth_of(holder.get(key)):
-            raise Unusable("truncated", f"the teacher stopped early: {key} is true")
+    for place in _with_its_details(holder):
+        for key in FINISHED_FLAGS:
+            if truth_of(place.get(key)) is False:
+                raise Unusable("truncated", f"the teacher had not finished: {key} is false")
+        for key in TRUNCATED_FLAGS:
+            if truth_of(place.get(key)):
+                raise Unusable("truncated", f"the teacher stopped early: {key} is true")
 
 
 def require_good_stop(holder: Row) -> None:
@@ -67,13 +67,18 @@ def require_good_stop(holder: Row) -> None:
     if reason := stop_reason_of(holder):
         if reason.lower().rpartition(".")[2].removeprefix("finish_reason_") not in GOOD_STOPS:
             raise _stopped(reason)
+        if isinstance(native := holder.get("native_finish_reason"), str) and names_a_fault(native):
+            raise _stopped(native)
+
+
+def names_a_fault(reason: str) -> bool:
+    return reason.lower() in BAD_STATUSES or _stopped(reason).drop.reason != "failed"
 
 
 def stop_reason_of(holder: Row) -> str | None:
     if ABOUT_STOPPING.isdisjoint(holder):
         return None
-    details = [as_row(holder[key], key) for key in DETAIL_KEYS if isinstance(holder.get(key), dict)]
-    for place in (holder, *details):
+    for place in _with_its_details(holder):
         for key in STOP_KEYS:
             reason = place.get(key)
             if isinstance(reason, dict):
@@ -88,10 +93,31 @@ def stop_reason_of(holder: Row) -> str | None:
 
 
 def require_not_marked_bad(holder: Row, answer: str = "") -> None:
-    """A label that is the answer itself, or anything but true or false, is a class and no verdict."""
-    for key in VERDICT_KEYS:
-        if key in holder and truth_of(holder[key]) is False and truth_of(answer) is None:
-            raise Unusable("marked_bad", f"{key} is false")
+    """A label that is the answer itself is a class and no verdict. So is one among a row's details."""
+    if ABOUT_VERDICTS.isdisjoint(holder):
+        return
+    for place in _with_its_details(holder):
+        for key in VERDICT_KEYS:
+            if key in place and verdict_of(key, place[key]) is False:
+                if not (key in MAY_BE_THE_ANSWER and (place is not holder or is_a_bare_no(answer))):
+                    raise Unusable("marked_bad", f"{key} is {str(place[key]).lower()}")
+    for key, bad in BAD_FLAGS.items():
+        if holder.get(key) is bad:
+            raise Unusable("marked_bad", f"{key} is {str(bad).lower()}")
+
+
+def verdict_of(key: str, value: object) -> bool | None:
+    """What a value under one of `VERDICT_KEYS` says of the answer, if anything."""
+    word = str(value).strip().lower() if isinstance(value, str | int | float) else ""
+    if key == "label":
+        return {"desirable": True, "undesirable": False}.get(word, truth_of(value))
+    if key not in MAY_BE_THE_ANSWER and word in ("0", "1", "0.0", "1.0"):
+        return word[0] == "1"
+    return False if word in BAD_WORDS else {"yes": True, "no": False}.get(word, truth_of(value))
+
+
+def is_a_bare_no(answer: str) -> bool:
+    return len(answer) < 10 and answer.strip(" \n.").lower() in ("false", "no")
 
 
 def truth_of(value: object) -> bool | None:
@@ -107,6 +133,11 @@ def message_of(error: object) -> str:
     ):
         error = inner
     return str(error or "no message")[:200]
+
+
+def _with_its_details(holder: Row) -> list[Row]:
+    details = (from_cell(holder[key]) for key in DETAIL_KEYS if key in holder)
+    return [holder, *(as_row(one, "the details") for one in details if isinstance(one, dict))]
 
 
 def _stopped(reason: str) -> Unusable:

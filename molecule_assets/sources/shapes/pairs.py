@@ -9,10 +9,12 @@ from molecule_assets.records import Conversation, Document, Drop, Record, Turn
 from molecule_assets.sources.shapes.answers import Answer, answers_from, complete, samples_in
 from molecule_assets.sources.shapes.messages import require_text_only
 from molecule_assets.sources.shapes.outcome import (
+    STOP_KEYS,
+    VERDICT_KEYS,
     require_finished,
     require_good_stop,
     require_not_marked_bad,
-    truth_of,
+    verdict_of,
 )
 from molecule_assets.sources.shapes.prompts import (
     PROMPT_KEYS,
@@ -26,6 +28,7 @@ from molecule_assets.sources.shapes.templated import take_transcript_apart
 from molecule_assets.sources.shapes.values import (
     Row,
     Unusable,
+    as_list,
     as_text,
     first_filled,
     from_cell,
@@ -48,11 +51,18 @@ TEXT_KEYS = ("text", "content", "completion", "output")
 LONGEST_RESULT = 100  # characters. A longer `answer` is a text in its own right
 # Lists that run beside a list of samples, and the key that each has in a sample of its own.
 BESIDE_SAMPLES = {
+    **{key: key for key in (*STOP_KEYS, *VERDICT_KEYS)},
     "finish_reasons": "finish_reason",
-    "finish_reason": "finish_reason",
+    "stop_reasons": "stop_reason",
     "is_reasoning_complete": "finished",
-    **dict.fromkeys(("correctness_math_verify", "correctness", "is_correct", "correct", "labels"), "is_correct"),
+    "labels": "label",
 }
+SENTENCE = re.compile(r"(?:[^\W\d]{2,}\W+){4}.*[.!?]\s*\Z|[一-鿿]{4}.*[一-鿿]{4}.*[。！？]\s*\Z", re.DOTALL)
+ABOUT_THE_CODE = re.compile(
+    r"(?i)\b(?:(?:this|following|given|above) (?:\w+ )?(?:code|snippet)|code (?:below|above)|fix the (?:bug|error))"
+    r"|(?:这段|以下|下面的?|下列)代码"
+)
+PAST_THE_OPTIONS = "options count from 0"
 BESIDE_AN_ANSWER = frozenset({*REJECTED_KEYS, *GOLD_KEYS, *RESULT_KEYS, "solution"})
 
 
@@ -91,6 +101,7 @@ def read_transcripts(row: Row) -> list[Record]:
     shared = next((n for n, pair in enumerate(zip(chosen, rejected, strict=False)) if pair[0] != pair[1]), len(chosen))
     cut = shared if shared <= last_question and chosen[shared].role == "assistant" else last_question + 1
     require_finished(row)
+    require_not_marked_bad(row)
     require_text_only(row)
     conversation = complete(with_system_and_tools(row, Prompt(as_context(chosen[:cut]))), chosen[cut:])
     return [msgspec.structs.replace(conversation, rejected=tuple(rejected[cut:] if shared >= cut else ()))]
@@ -115,8 +126,9 @@ def answer_key(row: Row) -> str | None:
         return key
     result, working = first_filled(row, RESULT_KEYS), first_filled(row, WORKING_KEYS)
     if result and working and isinstance(row[working], str):
-        length = len(str(row[result]))
-        return working if length <= LONGEST_RESULT and length < len(str(row[working])) else result
+        text = str(row[result])
+        is_bare = len(text) <= LONGEST_RESULT and not SENTENCE.search(text)
+        return working if is_bare and len(text) < len(str(row[working])) else result
     return result or working or first_filled(row, ("code",))
 
 
@@ -126,7 +138,11 @@ def answered(row: Row, prompt: Prompt, key: str) -> list[Record]:
     require_finished(row)
     value = row.get(key)
     gold, rejected = gold_and_rejected(row, key)
-    if key in SAMPLES_KEYS and isinstance(samples := from_cell(value), list):
+    if key == "code" and prompt.turns and ABOUT_THE_CODE.search(prompt.turns[-1].content):
+        raise Unusable("unknown_shape", "its prompt is about its code, which is then no answer")
+    if key == "completions" and "labels" in row and isinstance(steps := from_cell(value), list):
+        answers = [_joined_steps(steps, row)]
+    elif key in SAMPLES_KEYS and isinstance(samples := from_cell(value), list):
         answers = samples_in(_with_their_lists(samples, row), key)
     else:
         if key in RESULT_KEYS:
@@ -134,7 +150,7 @@ def answered(row: Row, prompt: Prompt, key: str) -> list[Record]:
         elif key == "explanation" and gold and gold not in str(value):
             value = f"{value}\n{gold}"  # unlike working, an explanation often does not give the result
         answers = answers_from(value, key, reasoning_of(row))
-    require_not_marked_bad(row, value if isinstance(value, str) else "true" if isinstance(value, bool) else "")
+    require_not_marked_bad(row, value if isinstance(value, str) else str(value) if isinstance(value, bool) else "")
     return [finish(prompt, answer, gold, rejected) for answer in answers]
 
 
@@ -171,7 +187,7 @@ def option_letter(row: Row, key: str) -> str | None:
     if not 0 <= (place := int(str(value))) < len(options):
         if any(str(value) in option for option in options):
             return None
-        raise Unusable("bad_record", f"{key} is {value}, but its {len(options)} options count from 0")
+        raise Unusable("bad_record", f"{key} is {value}, but its {len(options)} {PAST_THE_OPTIONS}")
     return options[place][0]
 
 
@@ -190,7 +206,7 @@ def _repeats(prompt: Prompt, answer: list[Turn]) -> bool:
 def _gold(row: Row, answered_under: str) -> str | None:
     for key in (*GOLD_KEYS, *RESULT_KEYS, "solution"):
         value = row.get(key)
-        if key == answered_under or value in (None, "", []) or (key == "correct" and truth_of(value) is not None):
+        if key == answered_under or value in (None, "", []) or (key == "correct" and _judges(row)):
             continue
         if isinstance(value, list) and all(isinstance(item, str) for item in value):
             value = ", ".join(value)
@@ -199,6 +215,11 @@ def _gold(row: Row, answered_under: str) -> str | None:
             if key in GOLD_KEYS or len(text) <= LONGEST_RESULT:
                 return text
     return None
+
+
+def _judges(row: Row) -> bool:
+    """Whether `correct` is a verdict, and not the right answer."""
+    return verdict_of("correct" if options_of(row) else "is_correct", row["correct"]) is not None
 
 
 def _rejected(row: Row) -> tuple[Turn, ...]:
@@ -212,13 +233,21 @@ def _rejected(row: Row) -> tuple[Turn, ...]:
     return () if isinstance(answer, Drop) else tuple(answer)
 
 
+def _joined_steps(steps: list[object], row: Row) -> Answer:
+    """TRL's stepwise rows: the parts of one answer, with a verdict on each."""
+    if any(verdict_of("is_correct", label) is False for label in as_list(row["labels"], "labels")):
+        raise Unusable("marked_bad", "labels calls a step wrong")
+    return answers_from("\n".join(as_text(step, "a step") for step in steps), "completions")[0]
+
+
 def _with_their_lists(samples: list[object], row: Row) -> list[object]:
     lists = {
         name: values
         for key, name in BESIDE_SAMPLES.items()
-        if isinstance(values := from_cell(row.get(key)), list) and len(values) == len(samples)
+        if key in row and isinstance(values := from_cell(row[key]), list) and len(values) == len(samples)
     }
+    holders = [{"text": sample} if isinstance(sample, str) else sample for sample in samples]
     return [
-        {name: values[n] for name, values in lists.items()} | {"text": sample} if isinstance(sample, str) else sample
-        for n, sample in enumerate(samples)
+        {name: values[n] for name, values in lists.items()} | holder if isinstance(holder, dict) else holder
+        for n, holder in enumerate(holders)
     ]

@@ -15,8 +15,10 @@ from molecule_assets.records import PREPARE_FAILED, Drop, Record
 from molecule_assets.settings import SourceSettings
 from molecule_assets.sources.discover import Source
 from molecule_assets.sources.formats.json_tree import OutsideRecords
+from molecule_assets.sources.labels import kind_of_key
 from molecule_assets.sources.row_columns import columns_of
 from molecule_assets.sources.shapes import to_benchmark_records, to_records
+from molecule_assets.sources.shapes.outcome import VERDICT_KEYS, verdict_of
 from molecule_assets.sources.shapes.values import clean_key, is_message, plain_data
 from molecule_assets.sources.unread import KeyAudit, KeyPath, path_of
 from molecule_assets.speech.rows import to_utterance
@@ -36,7 +38,7 @@ class ReadRow(NamedTuple):
 class RowReader(Versioned, frozen=True):
     """Raise its version when any format or shape reads differently."""
 
-    step, version = "reader", 3
+    step, version = "reader", 4
     settings: SourceSettings
     audio_field: str | None
     is_benchmark: bool
@@ -70,7 +72,10 @@ class RowReader(Versioned, frozen=True):
                 for row in self._prepared(prepare, value) if prepare else (value,):
                     columns = columns_of(value, names) | columns_of(row, names) if names else None
                     row = reduce(_without, ignored, row) if ignored else row
-                    yield ReadRow(line, row, *read(row), columns)
+                    shape, records = read(row)
+                    if prepare and isinstance(row, dict):
+                        row = _what_speaks_against(reduce(_without, ignored, value)) | row
+                    yield ReadRow(line, row, shape, records, columns)
 
     @cached_property
     def _read(self) -> Callable[[object], tuple[str | None, list[Record]]]:
@@ -97,6 +102,15 @@ class RowReader(Versioned, frozen=True):
         except USER_ERRORS as error:
             failure = str(plugin_failure(str(self.settings.prepare), "failed on this row", error))
             return [Drop(PREPARE_FAILED, failure.encode(errors="replace").decode())]
+
+
+def _what_speaks_against(row: object) -> dict[str, object]:
+    """Its stop reasons and bad verdicts, which are accounted for even if `prepare` leaves them behind."""
+    return {
+        key: value
+        for key, value in (row.items() if isinstance(row, dict) else ())
+        if kind_of_key(key) == "stop" or (clean_key(key) in VERDICT_KEYS and verdict_of(clean_key(key), value) is False)
+    }
 
 
 def _without(value: object, path: KeyPath) -> object:

@@ -14,6 +14,7 @@ from molecule_assets.sources.shapes import NUMBERED_ANSWER
 from molecule_assets.sources.shapes.pairs import ANSWER_KEYS, REJECTED_KEYS
 from molecule_assets.sources.shapes.prompts import OPTION_KEYS, PASSAGE_KEYS, PROMPT_KEYS
 from molecule_assets.sources.shapes.values import clean_key
+from molecule_assets.sources.splits import is_named_as_test
 from molecule_assets.sources.unread import OTHER_KEYS, KeyAudit
 from molecule_assets.stages.read.parse import ParsedFile
 
@@ -23,6 +24,10 @@ SENTENCE_CHARACTERS, SHARE_OF_SENTENCES = 40, 0.005
 SHARE_OF_THE_REST = 0.1  # that keys which are each too small may hold together
 ALWAYS_NAMED = frozenset({*PROMPT_KEYS, *PASSAGE_KEYS, *OPTION_KEYS, *ANSWER_KEYS, *REJECTED_KEYS, "context", "error"})
 MOST_NAMED = 3
+COUNTS_FROM_ONE = (
+    "its answers are numbers of which none is 0, and some are past the last option, so they seem to count from 1. "
+    "Numbers are read as counting from 0. Turn them into letters with prepare."
+)
 PASSED_OVER = {"not text": "images and other files that are not text", "unfinished": "unfinished downloads"}
 
 
@@ -30,6 +35,9 @@ def read_warnings(files: Mapping[Source, ParsedFile], listing: Listing) -> list[
     """One for each cause and entry of the recipe, however many of its files have it."""
     alike: dict[object, list[ReadWarning]] = defaultdict(list)
     by_entry: dict[object, dict[Source, KeyAudit]] = defaultdict(dict)
+    raise_together(
+        [f"{source.name}: {COUNTS_FROM_ONE}" for source, file in files.items() if _counts_from_one(source, file.audit)]
+    )
     for source, file in files.items():
         by_entry[source.settings][source] = file.audit
         for warning in warnings_of(source, file.audit):
@@ -47,7 +55,9 @@ def warnings_of(source: Source, audit: KeyAudit) -> Iterator[ReadWarning]:
         unread, share = audit.keys[key], audit.share(audit.keys[key])
         problem, remedy = {
             "text": (f"holds {max(share, 0.01):.0%} of the file's text", "name it in fields, or use prepare"),
-            "verdict": ("looks like a verdict on its record", "list it in columns, or drop the bad rows with prepare"),
+            "verdict": ("looks like a verdict on its record", "drop the bad rows with prepare"),
+            "stop": ("says that an answer was not finished", "drop those rows with prepare"),
+            "split": ("puts rows that are trained on in a test split", "drop those rows with prepare"),
             "time": ("looks like a time within a recording", "rename it with prepare, or list it in columns"),
             "spans": ("marks parts of a turn, so such turns get no labels", "split those turns with prepare"),
         }[unread.concern]
@@ -88,6 +98,9 @@ def read_notes(files: Sequence[ParsedFile], listing: Listing) -> Iterator[str]:
     """What was decided from the files themselves. None of these is a doubt."""
     notes = {
         "is a test split, and is not trained on": [file.name for file in files if file.use == "test"],
+        'is named like a test split, and is trained on. Exclude it, or confirm with use = "train"': [
+            file.name for file in files if file.use is None and is_named_as_test(file.name)
+        ],
         "is the validation split": [file.name for file in files if file.use == "val"],
         "describes a data set, and is not read as data": [
             name for name, why in listing.passed_over.items() if why == "about a data set"
@@ -115,6 +128,10 @@ def require_no_warnings(warnings: Sequence[ReadWarning], settings: ReadSettings)
         raise_together(
             [f"{warning.in_words()}\n  This stops the build because read.strict is set." for warning in warnings]
         )
+
+
+def _counts_from_one(source: Source, audit: KeyAudit) -> bool:
+    return audit.past_the_options > 0 and not audit.counts_from_zero and not source.is_benchmark
 
 
 def _missing_columns(audits: dict[Source, KeyAudit]) -> list[ReadWarning]:
