@@ -41,7 +41,7 @@ VERDICT_VALUES = frozenset(
     "yes no good bad correct incorrect wrong right pass fail passed failed accepted rejected".split()
 )
 STOP_WORDS = frozenset({"finish", "stop", "done", "completion"})
-NO_VERDICT_WORDS = frozenset({"chosen", "rejected", "language", "lang", "count", "num"})
+NO_VERDICT_WORDS = frozenset({"chosen", "rejected", "language", "lang", "count", "num", "tokens"})
 TIME_KEYS = frozenset(
     ["offset", "duration", "start", "end", "begin", "start_time", "begin_time", "end_time", "start_ms", "end_ms"]
 )

@@ -47,7 +47,7 @@ def read(row):
         (PAIR | {"metadata": '{"finish_reason": "length"}'}, ["truncated"]),
         (PAIR | {"metadata": {"truncated": True}}, ["truncated"]),
         (PAIR | {"finish_reason": "stop", "native_finish_reason": "MAX_TOKENS"}, ["truncated"]),
-        (PAIR | {"finish_reason": "stop", "stop_reason": "###", "usage": {"total_tokens": 9}}, ["答"]),
+        (PAIR | {"finish_reason": "stop", "stop_reason": "###", "usage": {"accepted_tokens": 9}}, ["答"]),
         *((PAIR | bad, ["marked_bad"]) for bad in ({"chosen": False}, {"rejected": True}, {"acc": False})),
         *((PAIR | bad, ["marked_bad"]) for bad in ({"correct": "No"}, {"is_correct": 0}, {"label": "undesirable"})),
         (PAIR | {"metadata": {"is_correct": False}}, ["marked_bad"]),
