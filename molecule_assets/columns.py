@@ -3,6 +3,7 @@
 So a changed score, or a new annotator, never has any text encoded again.
 """
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 
 import msgspec
@@ -60,3 +61,12 @@ def _packable(column: Column) -> _Array | list[Value]:
     if isinstance(column, np.ndarray):
         return _Array(column.dtype.str, list(column.shape), memoryview(column.tobytes()))
     return list(column)
+
+
+def as_float(value: Value) -> float | None:
+    """A number, also as a table's cell spells it. True is 1."""
+    try:
+        number = float({"true": 1, "false": 0}.get(value.lower(), value) if isinstance(value, str) else value)  # type: ignore[arg-type]
+    except (TypeError, ValueError):
+        return None
+    return None if math.isnan(number) else number

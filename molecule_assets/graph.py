@@ -6,6 +6,7 @@ from molecule_assets.annotators import ANNOTATORS
 from molecule_assets.release.manifest import BIN
 from molecule_assets.shards import SHARD_KINDS
 from molecule_assets.stages.merge import MergeStage
+from molecule_assets.stages.pairs import PairsStage
 from molecule_assets.stages.publish import ReleaseStage
 from molecule_assets.stages.read.corpus import ReadStage
 from molecule_assets.stages.speech.codec import CodecStage
@@ -46,10 +47,11 @@ STAGES: tuple[Stage[Any], ...] = (
     ),
     MergeStage(
         name="teacher_merge",
-        description="Teacher records, then raw, without duplicates or benchmark leaks, split by content hash.",
+        description="Teacher records, then raw: filtered, checked, without duplicates, chosen among, and split.",
         deps=("teacher_corpus", "raw_corpus", "benchmark_files"),
         ledger=BIN,
         annotators=ANNOTATORS,
+        selects=True,
     ),
     TokenizerStage(
         name="tokenizer",
@@ -85,6 +87,12 @@ STAGES: tuple[Stage[Any], ...] = (
         deps=("speech_manifest", "speech_codec"),
         group="speech",
         only_with="speech",
+    ),
+    PairsStage(
+        name="preference_pairs",
+        description="Each chosen conversation, with its rejected answer.",
+        deps=("teacher_merge",),
+        part_of="preference_shards",
     ),
     *SHARD_KINDS,
     ReleaseStage(

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import TypeVar
 
 import msgspec
-from msgspec.inspect import LiteralType, StructType, Type, type_info
+from msgspec.inspect import DictType, LiteralType, StructType, Type, type_info
 
 from molecule_assets.errors import MoleculeError, did_you_mean
-from molecule_assets.settings import DomainSettings, Recipe, Section
+from molecule_assets.settings import AnnotateSettings, DomainSettings, FilterSettings, Recipe, Section, SelectSettings
 
 RECIPE_FILE = "molecule.toml"
 
@@ -60,8 +60,25 @@ def _parse(data: bytes) -> Recipe:
         ) from None
     if isinstance(domains := table.get("domains"), dict):
         for name, domain in domains.items():  # one by one, because msgspec's errors leave out a dict's keys
+            if isinstance(domain, dict):
+                _inherit(table, domain)
             _convert(domain, DomainSettings, f"domains.{name}")
+    if isinstance(annotators := table.get("annotate"), dict):
+        for name, annotator in annotators.items():
+            _convert(annotator, AnnotateSettings, f"annotate.{name}")
     return _convert(table, Recipe, "")
+
+
+def _inherit(recipe: dict[str, object], domain: dict[str, object]) -> None:
+    """A domain's own `filter` and `select` keep the recipe's keys that they do not set. `false` unsets one."""
+    for name, section in (("filter", FilterSettings), ("select", SelectSettings)):
+        if isinstance(own := domain.get(name), dict):
+            general = recipe.get(name, {})
+            _convert(general, section, name)
+            merged = (general if isinstance(general, dict) else {}) | own
+            if any(own.get(key) is False for key in ("function", "verify")) and "files" not in own:
+                merged.pop("files", None)
+            domain[name] = {key: value for key, value in merged.items() if value is not False}
 
 
 S = TypeVar("S", bound=Section)
@@ -91,5 +108,7 @@ def _choices(kind: Type, path: list[str]) -> list[str]:
     if isinstance(kind, StructType):
         fields = {entry.encode_name: entry.type for entry in kind.fields}
         return _choices(fields[path[0]], path[1:]) if path else list(fields)
+    if isinstance(kind, DictType):
+        return _choices(kind.value_type, path)
     inner = [kind.item_type] if hasattr(kind, "item_type") else getattr(kind, "types", ())
     return [choice for member in inner for choice in _choices(member, path)]

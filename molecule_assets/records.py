@@ -38,12 +38,18 @@ class Turn(msgspec.Struct, frozen=True, array_like=True, gc=False):
         return text if self.reasoning is None else f"<think>{self.reasoning}</think>{text}"
 
 
+class Drop(msgspec.Struct, frozen=True, array_like=True, gc=False, tag="drop"):
+    reason: str
+    detail: str
+
+
 class Conversation(msgspec.Struct, frozen=True, array_like=True, gc=False, tag="conversation"):
     turns: tuple[Turn, ...]
     tools: str | None = None  # a JSON list of tool definitions
-    # Neither of these is trained on, or is part of the record's identity.
+    # None of these is trained on, or is part of the record's identity.
     rejected: tuple[Turn, ...] = ()  # a worse answer to the same prompt
     gold: str | None = None  # the right result, to check the answer against
+    fault: Drop | None = None  # why it is dropped, where its prompt or its bad answer still has a use
 
     @property
     def text(self) -> str:
@@ -52,8 +58,31 @@ class Conversation(msgspec.Struct, frozen=True, array_like=True, gc=False, tag="
     @property
     def whole_prompt(self) -> list[str | None]:
         """The tools, and each turn's role and text up to the last question. Records that share it answer one prompt."""
-        end = max((n for n, turn in enumerate(self.turns, 1) if turn.role == "user"), default=len(self.turns))
-        return [self.tools, *(part for turn in self.turns[:end] for part in (turn.role, turn.text))]
+        return [self.tools, *(part for turn in self.turns[: self.prompt_length] for part in (turn.role, turn.text))]
+
+    @property
+    def prompt_length(self) -> int:
+        """In turns, up to the last question."""
+        return max((n for n, turn in enumerate(self.turns, 1) if turn.role == "user"), default=len(self.turns))
+
+    @property
+    def answer_start(self) -> int:
+        """The turn at which `rejected` takes another way: where the prompt ends, unless the two sides part earlier."""
+        trained = [n for n, turn in enumerate(self.turns) if turn.role == "assistant" and turn.train]
+        context = max(
+            (n + 1 for n, turn in enumerate(self.turns) if turn.role == "assistant" and not turn.train), default=0
+        )
+        if trained and (context > self.prompt_length or any(turn.role == "user" for turn in self.rejected)):
+            return min((n for n in trained if n >= context), default=self.prompt_length)
+        return self.prompt_length
+
+    @property
+    def last_answer(self) -> Turn:
+        return next((turn for turn in reversed(self.turns) if turn.role == "assistant"), Turn("assistant", ""))
+
+    def as_rejected(self) -> "Conversation":
+        """The same prompt, with the rejected answer."""
+        return Conversation((*self.turns[: self.answer_start], *self.rejected), self.tools)
 
     @property
     def first_prompt(self) -> str:
@@ -61,11 +90,6 @@ class Conversation(msgspec.Struct, frozen=True, array_like=True, gc=False, tag="
             if turn.role == "user":
                 return turn.content
         return self.text
-
-
-class Drop(msgspec.Struct, frozen=True, array_like=True, gc=False, tag="drop"):
-    reason: str
-    detail: str
 
 
 class BatchRequest(msgspec.Struct, frozen=True, array_like=True, gc=False, tag="request"):
@@ -124,3 +148,8 @@ def text_of(record: Record) -> str:
     if isinstance(record, str):
         return record
     return record.text if isinstance(record, Conversation | Utterance) else ""
+
+
+def drop_of(record: Record) -> Drop | None:
+    """Why a record was dropped as it was read."""
+    return record if isinstance(record, Drop) else record.fault if isinstance(record, Conversation) else None

@@ -55,11 +55,16 @@ class Fields(Section, frozen=True):
     reasoning: Name | tuple[Name, ...] = ()
     history: Name | tuple[Name, ...] = ()
     gold: Name | tuple[Name, ...] = ()
+    answers: Name | tuple[Name, ...] = ()  # a key for each answer, or the key of a list of them
+    scores: Name | tuple[Name, ...] = ()  # the same for their scores, which become the column `score`
 
     def __post_init__(self) -> None:
         is_document = self.text and self.keys() == self.keys("text")
-        if not (is_document or (self.prompt and self.response and not self.text)):
-            raise ValueError("Set either text alone, or prompt and response")
+        has_answers = bool(self.response) != bool(self.answers) or (self.gold and not self.response)
+        if not (is_document or (self.prompt and has_answers and not self.text)):
+            raise ValueError("Set either text alone, or prompt and response. For several answers, set answers instead")
+        if self.scores and not self.answers:
+            raise ValueError("scores goes with answers. For one answer, list its score under columns")
 
     def keys(self, *parts: str) -> list[str]:
         values = [getattr(self, part) for part in parts or self.__struct_fields__]
@@ -80,6 +85,8 @@ class SourceSettings(Section, frozen=True):
     header: tuple[Name, ...] = ()
     prepare: Name | None = None
     use: Literal["train", "val"] | None = None
+    name: Name | None = None
+    limit: Positive | None = None
 
     def __post_init__(self) -> None:
         if self.prepare and not re.fullmatch(PLUGIN, self.prepare):
@@ -95,11 +102,75 @@ class SourceSettings(Section, frozen=True):
 Paths = Name | tuple[Name | SourceSettings, ...] | None  # None: the default paths
 
 
+Scalar = bool | int | float | str
+BUILT_IN_COLUMNS = ("chars", "teacher")
+
+
+class Condition(Section, frozen=True):
+    min: float | None = None
+    max: float | None = None
+    in_: Scalar | tuple[Scalar, ...] | None = field(name="in", default=None)
+    not_: Scalar | tuple[Scalar, ...] | None = field(name="not", default=None)
+
+    def __post_init__(self) -> None:
+        if self.min is self.max is self.in_ is self.not_ is None:
+            raise ValueError("Give a value, or some of min, max, in and not")
+
+
+class FilterSettings(Section, frozen=True):
+    min_chars: Count = 0
+    max_chars: Positive | None = None
+    max_repetition: Share | None = None
+    function: Name | None = None
+    files: Name | tuple[Name, ...] = ()
+    where: dict[str, Scalar | tuple[Scalar, ...] | Condition] | None = None
+    blocked: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.function and not re.fullmatch(PLUGIN, self.function):
+            raise ValueError('Write function as "my.module:keep"')
+        if self.files and not self.function:
+            raise ValueError("files names what function reads, and no function is set. Set it, or remove files")
+        for record in self.blocked:
+            if not re.fullmatch("[0-9a-fA-F]{16}", record):
+                raise ValueError(
+                    f'blocked: "{record[:40]}" is not a record\'s id. Give the 16 digits that trace prints'
+                )
+
+
+class AnnotateSettings(Section, frozen=True):
+    function: Name
+    files: Name | tuple[Name, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(PLUGIN, self.function):
+            raise ValueError('Write function as "my.module:judge"')
+
+
+class SelectSettings(Section, frozen=True):
+    verify: Name | None = None
+    files: Name | tuple[Name, ...] = ()
+    keep: Positive | Literal["all"] = "all"
+    by: tuple[Name, ...] = ()
+    pairs: bool = False
+
+    def __post_init__(self) -> None:
+        if self.verify not in (None, "math", "choice", "exact", "majority") and not re.fullmatch(
+            PLUGIN, self.verify or ""
+        ):
+            raise ValueError(
+                f'verify cannot be "{self.verify}". Choose from: math, choice, exact, majority, or "my.module:check"'
+            )
+
+
 class DomainSettings(Section, frozen=True):
     weight: Annotated[float, Meta(ge=0)] = 1.0
     raw: Paths = None
     teacher: Paths = None
     speech: Paths = None
+    # As loaded, these two hold the recipe's own keys too, where the domain does not set them.
+    filter: FilterSettings | None = None
+    select: SelectSettings | None = None
 
     def __post_init__(self) -> None:
         if not math.isfinite(self.weight):
@@ -137,20 +208,6 @@ class SftSettings(Section, frozen=True):
 class DedupSettings(Section, frozen=True):
     near: bool = False
     threshold: Annotated[float, Meta(ge=0.3, le=1)] = 0.8
-
-
-class FilterSettings(Section, frozen=True):
-    min_chars: Count = 0
-    max_chars: Positive | None = None
-    max_repetition: Share | None = None
-    function: Name | None = None
-    files: Name | tuple[Name, ...] = ()
-
-    def __post_init__(self) -> None:
-        if self.function and not re.fullmatch(PLUGIN, self.function):
-            raise ValueError('Write function as "my.module:keep"')
-        if self.files and not self.function:
-            raise ValueError("files names what function reads, and no function is set. Set it, or remove files")
 
 
 class Offsets(Section, frozen=True):
@@ -237,6 +294,8 @@ class Recipe(Section, frozen=True):
     sft: SftSettings = SftSettings()
     dedup: DedupSettings = DedupSettings()
     filter: FilterSettings = FilterSettings()
+    annotate: dict[str, AnnotateSettings] | None = None
+    select: SelectSettings | None = None
     benchmarks: Paths = None
     speech: SpeechSettings = SpeechSettings()
     read: ReadSettings = ReadSettings()
@@ -252,6 +311,26 @@ class Recipe(Section, frozen=True):
             raise ValueError("Two domains differ only in case, so their files would collide. Rename one")
         if not any(domain.weight for domain in self.domains.values()):
             raise ValueError("No domain has a weight above 0. Declare one that does")
+        if taken := set(self.annotate or ()).intersection(BUILT_IN_COLUMNS):
+            raise ValueError(f"annotate.{taken.pop()}: that is a built-in column. Give yours another name")
+
+    def filter_of(self, domain: str) -> FilterSettings:
+        return self.domains[domain].filter or self.filter
+
+    def select_of(self, domain: str) -> SelectSettings | None:
+        return self.domains[domain].select or self.select
+
+    def columns_of(self, domain: str) -> list[str]:
+        """The columns that a domain's `where` and `by` name."""
+        select = self.select_of(domain)
+        return [
+            *(self.filter_of(domain).where or ()),
+            *(key.removeprefix("-") for key in (select.by if select else ())),
+        ]
+
+    def row_columns_of(self, domain: str) -> tuple[str, ...]:
+        """Those of them that must come from the rows."""
+        return tuple(sorted(set(self.columns_of(domain)) - {*BUILT_IN_COLUMNS, *(self.annotate or ())}))
 
     def deciding_a_build(self) -> Self:
         """This recipe, without the settings that only say when and where to build and what to keep."""

@@ -6,13 +6,17 @@ from importlib import import_module
 from molecule_assets.stages.annotate import Annotation
 from molecule_assets.stages.build import Build
 
-ANNOTATORS: tuple[Callable[[Build], Annotation | None], ...] = tuple(
+ANNOTATORS: tuple[Callable[[Build, str], list[Annotation]], ...] = tuple(
     import_module(f"{__name__}.{file}").plan
     for file in (  # a record is dropped for the first rule that it fails, in this order
+        "blocked",
         "decontaminate",
         "length",
         "repetition",
+        "where",
         "user_filter",
+        "user_columns",
+        "verify",
         "minhash",
     )
 )

@@ -51,7 +51,7 @@ class IndexBenchmarks(Task[dict[str, int]], frozen=True):
 
 
 class BenchmarkOverlap(Annotator, frozen=True):
-    step, version = "benchmark overlap", 1
+    step, version, covers_faults = "benchmark overlap", 2, True
     index: Stored
 
     def __call__(self, records: Sequence[TextRecord], store: Store) -> Annotations:
@@ -64,7 +64,7 @@ class BenchmarkOverlap(Annotator, frozen=True):
 
 
 class NoOverlap(Rule, frozen=True):
-    step, version = "no overlap", 1
+    step, version, covers_faults = "no overlap", 2, True
 
     def drops(self, columns: Columns) -> Iterator[tuple[int, Drop]]:
         return (
@@ -72,7 +72,11 @@ class NoOverlap(Rule, frozen=True):
         )
 
 
-def plan(build: Build) -> Annotation | None:
+def plan(build: Build, domain: str) -> list[Annotation]:
+    return build.once(_for_every_domain)
+
+
+def _for_every_domain(build: Build) -> list[Annotation]:
     parsed = {source: result.summary for source, result in parse_files(build, build.sources.benchmarks).items()}
     files, listing = [parsed[source] for source in build.sources.benchmarks], build.sources.listings[BENCHMARKS]
     require_readable(parsed, build.recipe.read)
@@ -80,7 +84,7 @@ def plan(build: Build) -> Annotation | None:
     require_no_warnings(warnings, build.recipe.read)
     announce_reading(build, files, warnings, listing)
     if not files:
-        return None
+        return []
     index = build.runner.make_one(IndexBenchmarks(files))
     for file in files:
         if unread := file.dropped.total():
@@ -93,7 +97,7 @@ def plan(build: Build) -> Annotation | None:
                 f"{file.name}: {too_short:,} of its {file.rows:,} items are too short to be found in the data."
             )
     inputs = {file.name: file.digest for file in files} | plugin_inputs(build, parsed)
-    return Annotation(BenchmarkOverlap(Stored(index.key)), NoOverlap(), inputs, warnings)
+    return [Annotation(BenchmarkOverlap(Stored(index.key)), NoOverlap(), inputs, warnings)]
 
 
 @lru_cache(maxsize=1)

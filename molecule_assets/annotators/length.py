@@ -31,8 +31,8 @@ class LengthLimits(Rule, frozen=True):
             yield row, Drop("too_long", f"{chars[row]:,} characters, over filter.max_chars of {self.most:,}")
 
 
-def plan(build: Build) -> Annotation | None:
-    settings = build.recipe.filter
-    if not (settings.min_chars or settings.max_chars):
-        return None
-    return Annotation(Length(), LengthLimits(settings.min_chars, settings.max_chars))
+def plan(build: Build, domain: str) -> list[Annotation]:
+    settings = build.recipe.filter_of(domain)
+    rule = LengthLimits(settings.min_chars, settings.max_chars) if settings.min_chars or settings.max_chars else None
+    is_wanted = rule or build.recipe.select_of(domain) or "chars" in build.recipe.columns_of(domain)
+    return [Annotation(Length(), rule)] if is_wanted else []

@@ -19,5 +19,5 @@ class MinHash(Annotator, frozen=True):
         return Annotations({MINHASH: np.concatenate([np.empty((0, BINS), "<u2"), *batches])})
 
 
-def plan(build: Build) -> Annotation | None:
-    return Annotation(MinHash()) if build.recipe.dedup.near else None
+def plan(build: Build, domain: str) -> list[Annotation]:
+    return [Annotation(MinHash())] if build.recipe.dedup.near else []

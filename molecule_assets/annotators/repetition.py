@@ -35,9 +35,9 @@ class RepetitionLimit(Rule, frozen=True):
             yield row, Drop("repetitive", f"{shares[row]:.0%} of it, or of its end, repeats what it already said")
 
 
-def plan(build: Build) -> Annotation | None:
-    most = build.recipe.filter.max_repetition
-    return None if most is None else Annotation(Repetition(), RepetitionLimit(most))
+def plan(build: Build, domain: str) -> list[Annotation]:
+    most = build.recipe.filter_of(domain).max_repetition
+    return [] if most is None else [Annotation(Repetition(), RepetitionLimit(most))]
 
 
 def repeated_share(text: str) -> float:

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from molecule_assets.columns import Columns
-from molecule_assets.plugins.loading import USER_ERRORS, running
+from molecule_assets.plugins.loading import USER_ERRORS, as_verdict, running
 from molecule_assets.plugins.plugin import Plugin, plugin_failure
-from molecule_assets.records import Drop, text_of
+from molecule_assets.records import Conversation, Drop, text_of
 from molecule_assets.stages.annotate import Annotation, Annotations, Annotator, Rule, TextRecord
 from molecule_assets.stages.build import Build
 from molecule_assets.stages.plugins import plugin_of
@@ -15,16 +15,20 @@ QUOTED_CHARACTERS = 60
 
 
 class UserFilter(Annotator, frozen=True):
-    step, version = "user filter", 1
+    step, version, covers_faults = "user filter", 2, True
     plugin: Plugin
 
     def __call__(self, records: Sequence[TextRecord], store: Store) -> Annotations:
         verdicts: list[bool | None] = []
         failures = {}
         with running(self.plugin) as keep:
-            for number, text in enumerate(map(text_of, records)):
+            for number, record in enumerate(records):
+                text = text_of(record)
                 try:
-                    verdicts.append(_as_verdict(keep(text)))
+                    passes = as_verdict(keep(text))
+                    if passes and isinstance(record, Conversation) and record.rejected:  # a pair would train on it
+                        passes = as_verdict(keep(text := record.as_rejected().text))
+                    verdicts.append(passes)
                 except USER_ERRORS as error:
                     verdicts.append(None)
                     what = f"failed on the text {text[:QUOTED_CHARACTERS]!r}"
@@ -34,7 +38,7 @@ class UserFilter(Annotator, frozen=True):
 
 
 class UserFilterPasses(Rule, frozen=True):
-    step, version = "user filter passes", 1
+    step, version, covers_faults = "user filter passes", 2, True
     function: str
 
     def drops(self, columns: Columns) -> Iterator[tuple[int, Drop]]:
@@ -42,16 +46,9 @@ class UserFilterPasses(Rule, frozen=True):
         return ((row, drop) for row, verdict in enumerate(columns["user_filter"]) if verdict is False)
 
 
-def plan(build: Build) -> Annotation | None:
-    if not (function := build.recipe.filter.function):
-        return None
-    plugin = plugin_of(build, function, "filter")
-    return Annotation(UserFilter(plugin), UserFilterPasses(function), plugin.digests)
-
-
-def _as_verdict(value: object) -> bool:
-    """True or False, also as 1 or 0 or from numpy or torch. Anything else, such as "no" or 0.2, would count as true."""
-    plain = value.item() if hasattr(value, "item") else value
-    if isinstance(plain, int) and plain in (0, 1):
-        return bool(plain)
-    raise TypeError(f"it returned {repr(value)[:QUOTED_CHARACTERS]}, not True or False")
+def plan(build: Build, domain: str) -> list[Annotation]:
+    settings = build.recipe.filter_of(domain)
+    if not settings.function:
+        return []
+    plugin = build.once(plugin_of, settings.function, settings.files, "filter.files")
+    return [Annotation(UserFilter(plugin), UserFilterPasses(settings.function), plugin.digests)]

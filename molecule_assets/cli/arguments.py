@@ -95,6 +95,7 @@ def parser() -> ArgumentParser:
         help="show fine-tuning examples, with their labels marked",
     )
     show.add_argument("--speech", dest="kind", action="store_const", const="speech", help="show speech examples")
+    show.add_argument("--preference", dest="kind", action="store_const", const="preference", help="show pairs")
     show.add_argument("--text", help="split this text with the release's tokenizer")
 
     plan = command("plan", "training:plan", "what a token budget takes from each domain", reads_release=True)
@@ -114,6 +115,7 @@ def parser() -> ArgumentParser:
     start.add_argument("--offset", type=index, metavar="N", help="a token's offset in --domain's bin")
     start.add_argument("--sft", type=index, metavar="ROW", help="a row of SFTDataset, or of --domain's shard")
     start.add_argument("--speech", type=index, metavar="ROW", help="a row of SpeechDataset, or of --domain's shard")
+    start.add_argument("--preference", type=index, metavar="ROW", help="a row of PreferenceDataset, or of a shard")
     start.add_argument("--step", type=index, metavar="N", help="a step of MixedTokenDataset's loader, from 0")
     start.add_argument("--file", help="a source file, with --line")
     trace.add_argument("--line", type=positive, metavar="N")

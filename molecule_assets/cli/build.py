@@ -3,7 +3,7 @@
 from argparse import Namespace
 
 from molecule_assets import api
-from molecule_assets.cli.summary import domains_table, files_table, headline
+from molecule_assets.cli.summary import domains_table, files_table, headline, teachers_table
 from molecule_assets.recipe import load_project
 from molecule_assets.store.objects import Store
 from molecule_assets.store.releases import current_release
@@ -21,5 +21,5 @@ def build(arguments: Namespace) -> None:
         repair=arguments.repair,
     ) as release:
         say(files_table([source for _, source in release.sources()]))
-        say(f"\n{domains_table(release)}\n")
+        say(f"\n{teachers_table(release)}{domains_table(release)}\n")
         say(f"{headline(release)}, in build/current{' (unchanged)' if release.id == before else ''}")

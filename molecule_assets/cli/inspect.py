@@ -31,7 +31,7 @@ def trace(arguments: Namespace) -> None:
             window = "" if one.position is None else f"window {one.position:,}: "
             say(
                 f"{window}{place} is row {one.row:,} of {one.domain}'s {one.split} {one.shard}, "
-                f"tokens {one.start:,} to {one.end - 1:,}"
+                f"tokens {one.start:,} to {one.end - 1:,}, id {one.id}"
             )
             say(f"  {one_line(one.text, 160 if len(found) > 2 else 2000)}")
             for name, value in one.columns.items():
@@ -51,7 +51,8 @@ def _trace(release: Release, given: Namespace) -> list[Origin | Omission]:
         needed("offset", "domain")
         return [trace_offset(release, given.domain, given.split, given.offset)]
     if given.step is None:
-        kind, row = ("speech", given.speech) if given.sft is None else ("sft", given.sft)
+        rows = {"sft": given.sft, "speech": given.speech, "preference": given.preference}
+        kind, row = next((kind, row) for kind, row in rows.items() if row is not None)
         return [trace_row(release, kind, given.domain, given.split, row)]
     needed("step", "batch_size")
     needed("step", "seq_len")
@@ -117,6 +118,8 @@ def _say_diff(found: Diff) -> None:
     ]
     say(f"\n{table(['domain', 'added', 'removed', 'tokens before', 'tokens after', 'change'], rows)}\n")
     for domain in found.domains:
+        if domain.pairs_added or domain.pairs_removed:
+            say(f"{domain.domain}: {domain.pairs_added:,} preference pairs added, {domain.pairs_removed:,} removed.")
         for sign, records in (("-", domain.removed_records), ("+", domain.added_records)):
             for record in records:
                 say(f"{sign} {record.file}:{record.line}  {one_line(record.text, 100)}")

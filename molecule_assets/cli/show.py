@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from molecule_assets.cli.summary import domains_table, files_table, headline, tokenizer_table
+from molecule_assets.cli.summary import domains_table, files_table, headline, teachers_table, tokenizer_table
 from molecule_assets.columns import Value
 from molecule_assets.release.reader import Release, ReleasedChunk, open_release
 from molecule_assets.terminal import one_line, say, say_json, table
@@ -28,7 +28,8 @@ def show(arguments: Namespace) -> None:
         elif arguments.json:
             say_json({"id": release.id, **release.manifest})
         else:
-            say(f"{headline(release)}\n{release.path}\n\n{domains_table(release)}\n\n{tokenizer_table(release)}")
+            say(f"{headline(release)}\n{release.path}\n\n{domains_table(release)}\n")
+            say(f"{teachers_table(release)}{tokenizer_table(release)}")
             for warning in release.contents.warnings:
                 say(f"\nwarning: {warning.in_words()}")
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from molecule_assets.release.manifest import SourceEntry
+from molecule_assets.release.manifest import VERSION_1_SHARDS, SourceEntry
 from molecule_assets.release.reader import Release
 from molecule_assets.sources.layout import describe_format
 from molecule_assets.terminal import counts, table
@@ -12,7 +12,11 @@ MOST_FILES = 12
 
 def domains_table(release: Release) -> str:
     entries = release.contents.domains
-    kinds = release.contents.example_kinds
+    kinds = [
+        kind
+        for kind in release.contents.example_kinds
+        if kind in VERSION_1_SHARDS or any(entry.ledger(kind).read for entry in entries.values())
+    ]
     numbers = [
         [d.read, d.kept, d.read - d.kept, d.tokens, d.val_tokens, *(d.ledger(kind).kept for kind in kinds)]
         for d in entries.values()
@@ -22,6 +26,16 @@ def domains_table(release: Release) -> str:
     ]
     rows.append(["total", *map(sum, zip(*numbers, strict=True)), ""])
     return table(["domain", "read", "kept", "dropped", "tokens", "val tokens", *kinds, "why dropped"], rows)
+
+
+def teachers_table(release: Release) -> str:
+    """Of the domains that select among answers or have several teachers. Empty if there are none."""
+    rows = []
+    for domain, entry in release.contents.domains.items():
+        if len(entry.teachers) > 1 or entry.unanswered is not None:
+            most_answers = sorted(entry.teachers.items(), key=lambda teacher: -teacher[1].answers)[:MOST_FILES]
+            rows += [{"domain": domain, "teacher": name, **teacher.as_shown()} for name, teacher in most_answers]
+    return f"{table(list(rows[0]), [list(row.values()) for row in rows])}\n\n" if rows else ""
 
 
 def files_table(sources: Sequence[SourceEntry]) -> str:

@@ -60,7 +60,7 @@ def _asset(stage: Stage[Any], domains: dg.StaticPartitionsDefinition) -> dg.Asse
             return
         for domain, metadata in shown.items():
             context.add_asset_metadata(metadata, partition_key=domain)
-        yield dg.MaterializeResult(metadata=None if results else {"skipped": f"no {stage.only_with}"})
+        yield dg.MaterializeResult(metadata=None if results else {"skipped": "nothing to build"})
         yield from checks
 
     return asset

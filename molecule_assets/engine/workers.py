@@ -27,6 +27,10 @@ NEVER_BLOCKS_BYTES = 4096  # a socket holds this much while its reader is busy
 START_WORKER = "import sys; sys.path[:] = sys.argv[4:]; from molecule_assets.engine.worker_main import serve; serve()"
 
 
+class WorkerKilled(MoleculeError):
+    """A worker ended without answering."""
+
+
 class Workers(Protocol):
     def run(self, calls: Sequence[Call]) -> Iterator[tuple[int, Any]]:
         """Yield each call's number and result, as they finish. An exception in a call is raised here."""
@@ -111,7 +115,7 @@ def _exchange(send_or_receive: Callable[..., Any], *message: object) -> Any:
     try:
         return send_or_receive(*message)
     except (EOFError, OSError):
-        raise MoleculeError(
+        raise WorkerKilled(
             "A worker process was killed, perhaps for lack of memory. The last release is unchanged and "
             "finished chunks are kept. Build again, with fewer --workers if it recurs."
         ) from None

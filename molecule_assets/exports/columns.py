@@ -8,7 +8,7 @@ import pyarrow as pa
 from molecule_assets.columns import RowColumns, Value
 from molecule_assets.release.reader import Release
 
-OUR_OWN = {"input_ids", "labels", "text", "messages", "tools", "domain", "file", "line"}
+OUR_OWN = {"input_ids", "labels", "text", "messages", "tools", "prompt", "chosen", "rejected", "domain", "file", "line"}
 ColumnTypes = dict[str, pa.DataType]
 
 

@@ -1,18 +1,20 @@
 """A release as Arrow batches: one row for each record or example, with the file and line it came from."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
 
 from molecule_assets.exports.columns import column_arrays, column_types
-from molecule_assets.records import Conversation, text_of
-from molecule_assets.release.manifest import BIN, MASK, Split
+from molecule_assets.records import Conversation, Turn, text_of
+from molecule_assets.release.manifest import BIN, MASK, PAIR_PARTS, PART, PREFERENCE, Split
 from molecule_assets.release.reader import Release, ReleasedChunk
 from molecule_assets.release.shard import IGNORE, Shard
+from molecule_assets.tokenizing.templates import turns_with_tools
 
 MESSAGES = pa.list_(pa.struct([("role", pa.string()), ("content", pa.string()), ("train", pa.bool_())]))
+PLAIN_MESSAGES = pa.list_(pa.struct([("role", pa.string()), ("content", pa.string())]))
 
 
 def table_names(release: Release) -> list[str]:
@@ -20,7 +22,7 @@ def table_names(release: Release) -> list[str]:
     return ["tokens", "text", *release.contents.example_kinds]
 
 
-def batches(release: Release, table: str, split: Split) -> Iterator[pa.RecordBatch]:
+def batches(release: Release, table: str, split: Split, *, pairs_as_ids: bool = False) -> Iterator[pa.RecordBatch]:
     """One batch for each chunk, so memory does not grow with the release."""
     kind = table if table in release.contents.example_kinds else BIN
     has_labels = MASK in release.contents.shards[kind].columns
@@ -37,7 +39,12 @@ def batches(release: Release, table: str, split: Split) -> Iterator[pa.RecordBat
                 "file": [chunk.file] * len(index),
                 "line": index["line"].astype(np.int64),
             }
-            columns = _texts(release, chunk, index) if table == "text" else _tokens(shard, first, last, has_labels)
+            if table == "text":
+                columns = _texts(release, chunk, index)
+            elif kind == PREFERENCE:
+                columns = _pair_ids(shard, first, last) if pairs_as_ids else _pair_messages(release, chunk, index)
+            else:
+                columns = _tokens(shard, first, last, has_labels)
             yield pa.record_batch(columns | where | column_arrays(release.columns(chunk), index["row"].tolist(), types))
 
 
@@ -62,3 +69,26 @@ def _tokens(shard: Shard, first: int, last: int, has_labels: bool) -> dict[str, 
     if has_labels:
         columns["labels"] = np.where(shard.mask[span], columns["input_ids"], np.int32(IGNORE))
     return {name: pa.ListArray.from_arrays(offsets, values) for name, values in columns.items()}
+
+
+def _pair_messages(release: Release, chunk: ReleasedChunk, index: np.ndarray) -> dict[str, pa.Array]:
+    """As TRL's DPOTrainer takes them."""
+    records = map(release.records(chunk).__getitem__, index["row"].tolist())
+    pairs = [record for record in records if isinstance(record, Conversation)]
+    sides: dict[str, list[Sequence[Turn]]] = {
+        "prompt": [turns_with_tools(Conversation(pair.turns[: pair.answer_start], pair.tools)) for pair in pairs],
+        "chosen": [pair.turns[pair.answer_start :] for pair in pairs],
+        "rejected": [pair.rejected for pair in pairs],
+    }
+    return {
+        name: pa.array([[(turn.role, turn.text) for turn in turns] for turns in side], PLAIN_MESSAGES)
+        for name, side in sides.items()
+    }
+
+
+def _pair_ids(shard: Shard, first: int, last: int) -> dict[str, pa.Array]:
+    spans, parts = list(map(shard.span, range(first, last))), shard.column(PART)
+    return {
+        name: pa.array([shard.tokens[span][parts[span] == part] for span in spans], pa.list_(pa.int32()))
+        for part, name in enumerate(PAIR_PARTS)
+    }

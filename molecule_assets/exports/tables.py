@@ -37,7 +37,12 @@ def write_datasets(request: ExportRequest) -> None:
     for table in table_names(request.release):
         for split in SPLITS if table != "text" else ():
             name = f"{table}_{SPLIT_NAMES[split]}".removeprefix("tokens_")
-            if _write(request, f"{name}/{ARROW_FILE}", batches(request.release, table, split), pa.ipc.new_stream):
+            if _write(
+                request,
+                f"{name}/{ARROW_FILE}",
+                batches(request.release, table, split, pairs_as_ids=True),
+                pa.ipc.new_stream,
+            ):
                 formatting: dict[str, object] = {
                     "_format_columns": None,
                     "_format_kwargs": {},

@@ -1,12 +1,13 @@
 """What differs between two releases. Records are compared by content, so an edit is one removed and one added."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
 
 from molecule_assets.inspection.trace import Origin, origin_of
-from molecule_assets.release.manifest import BIN, SPLITS, DomainEntry
+from molecule_assets.release.manifest import BIN, PREFERENCE, SPLITS, DomainEntry
 from molecule_assets.release.reader import Release
 
 KINDS = (BIN, "speech")  # those that hold each record once; the other kinds' examples are records of the bins
@@ -21,6 +22,8 @@ class DomainDiff:
     removed: int
     added_records: list[Origin]
     removed_records: list[Origin]
+    pairs_added: int
+    pairs_removed: int
 
 
 @dataclass(frozen=True)
@@ -60,13 +63,16 @@ def _diff_domain(before: Release, after: Release, domain: str, examples: int) ->
         _only_in(after, before, domain, examples),
         _only_in(before, after, domain, examples),
     )
-    return DomainDiff(domain, old, new, added, removed, added_records, removed_records)
+    pairs = (_only_in(*releases, domain, 0, [PREFERENCE])[0] for releases in ((after, before), (before, after)))
+    return DomainDiff(domain, old, new, added, removed, added_records, removed_records, *pairs)
 
 
-def _only_in(ours: Release, theirs: Release, domain: str, examples: int) -> tuple[int, list[Origin]]:
+def _only_in(
+    ours: Release, theirs: Release, domain: str, examples: int, kinds: Sequence[str] = KINDS
+) -> tuple[int, list[Origin]]:
     if domain not in ours.domains:
         return 0, []
-    places = [(kind, split) for kind in KINDS for split in SPLITS]
+    places = [(kind, split) for kind in kinds for split in SPLITS]
     known = [
         theirs.shard(kind, domain, split).index["hash"][:, 0] for kind, split in places if domain in theirs.domains
     ]

@@ -10,8 +10,8 @@ from molecule_assets.columns import Value
 from molecule_assets.errors import MoleculeError, did_you_mean
 from molecule_assets.mixing.weights import Weights
 from molecule_assets.mixing.windows import window_stream
-from molecule_assets.records import Record, Utterance, text_of
-from molecule_assets.release.manifest import BIN, SPLITS, SourceEntry, Split
+from molecule_assets.records import Conversation, Record, Utterance, text_of
+from molecule_assets.release.manifest import BIN, PREFERENCE, SPLITS, SourceEntry, Split
 from molecule_assets.release.reader import Release
 
 LINE_SPANNING = ("text", "document", "csv", "tsv")
@@ -31,6 +31,7 @@ class Origin:
     start: int
     end: int
     position: int | None = None  # in the training stream; `start` and `end` are then those of its part in that window
+    id: str = ""  # for `filter.blocked`
     sample: int = 0
     columns: dict[str, Value] = field(default_factory=dict)
 
@@ -59,9 +60,12 @@ def origin_of(release: Release, kind: str, domain: str, split: Split, row: int) 
     shard = release.shard(kind, domain, split)
     where, span = shard.index[row], shard.span(row)
     chunk, place = release.chunks(domain, kind)[where["chunk"]], int(where["row"])
-    text, columns = describe(release.records(chunk)[place]), release.columns(chunk)
+    record, columns = release.records(chunk)[place], release.columns(chunk)
+    text = describe(record)
+    if kind == PREFERENCE and isinstance(record, Conversation):
+        text += "\n(rejected:) " + "\n".join(turn.text for turn in record.rejected)
     origin = Origin(chunk.file, int(where["line"]), text, domain, kind, split, row, span.start, span.stop)
-    return replace(origin, sample=columns.sample(place), columns=columns.of(place))
+    return replace(origin, id=f"{where['hash'][0]:016x}", sample=columns.sample(place), columns=columns.of(place))
 
 
 def trace_offset(release: Release, domain: str, split: Split, offset: int) -> Origin:
@@ -129,7 +133,11 @@ def _one_ends_the_other(name: str, given: str) -> bool:
 
 def _fates(release: Release, domain: str, source: SourceEntry, line: int) -> list[Origin | Omission]:
     """What each shard and ledger made of the records that start on this line, or of the one that spans it."""
-    kinds = [kind for kind in release.contents.shards if source in release.sources_of(domain, kind)]
+    kinds = [
+        kind
+        for kind in release.contents.shards
+        if any((one.file, one.kind) == (source.file, source.kind) for one in release.sources_of(domain, kind))
+    ]
     fates = [fate for kind in kinds for fate in _last_starting_by(release, domain, kind, source.file, line)]
     start = max((fate.line for fate in fates), default=0)
     fates = [fate for fate in fates if fate.line == start]

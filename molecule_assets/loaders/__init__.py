@@ -15,6 +15,7 @@ from molecule_assets.loaders.plain import (
     make_loaders,
     validation_sets,
 )
+from molecule_assets.loaders.preference import PreferenceDataset
 from molecule_assets.loaders.speech import SpeechDataset, speech_prompt
 from molecule_assets.loaders.stream_loader import StreamLoader
 
@@ -24,6 +25,7 @@ __all__ = [
     "MixedDataset",
     "MixedTokenDataset",
     "PackedDataset",
+    "PreferenceDataset",
     "RandomWindowDataset",
     "SFTDataset",
     "SpeechDataset",

@@ -91,3 +91,11 @@ class _SourceInMemory(SourceFileLoader):
 
 # A plugin's files are part of this key with their times, so one that was loaded during an edit is not used again.
 _importer_for = lru_cache(maxsize=8)(_Importer)
+
+
+def as_verdict(value: object) -> bool:
+    """True or False, also as 1 or 0 or from numpy or torch. Anything else, such as "no" or 0.2, would count as true."""
+    plain = value.item() if hasattr(value, "item") else value
+    if isinstance(plain, int) and plain in (0, 1):
+        return bool(plain)
+    raise TypeError(f"it returned {repr(value)[:60]}, not True or False")

@@ -12,6 +12,9 @@ Split = Literal["train", "val"]
 SPLITS: tuple[Split, ...] = ("train", "val")
 BIN = "bin"  # the kind of shard that holds every kept record's text; the others hold examples
 MASK = "mask"  # the column that says which tokens carry labels
+PREFERENCE, PART = "preference", "part"  # a kind of shard, and its column that says which part of a pair a token is
+PAIR_PARTS = ("prompt_ids", "chosen_ids", "rejected_ids")
+PROMPT, CHOSEN, REJECTED = range(3)
 TOKENIZER_FOLDER = "tokenizer"
 CODEC_FOLDER = "speech_codec"
 INPUTS_FILE = "inputs.json"
@@ -20,7 +23,9 @@ INPUTS_FILE = "inputs.json"
 class ShardFormat(msgspec.Struct, frozen=True, kw_only=True):
     """How one kind of shard is stored. The manifest lists these, so a reader needs no code for a new kind."""
 
-    sources: Literal["sources", "speech_sources"] = "sources"  # the domain's list that its index counts through
+    sources: Literal["sources", "speech_sources", "preference_sources"] = (
+        "sources"  # the domain's list that its index counts through
+    )
     dtype: str | None = None  # where it is not the release's
     columns: dict[str, str] = {}  # for each file beside the bin with one value a token: its ending and its dtype
 
@@ -98,6 +103,27 @@ class TokenizerReport(msgspec.Struct, frozen=True):
     example: tuple[str, str] | None = None  # a text, and what it came back as
 
 
+class TeacherEntry(msgspec.Struct, frozen=True):
+    answers: int  # with its failures
+    failures: int  # unfinished, unreadable or marked bad
+    correct: int
+    wrong: int
+    unchecked: int
+    kept: int
+    mean_chars: int  # of an answer with its reasoning
+
+    def as_shown(self) -> dict[str, int | str]:
+        checked = self.correct + self.wrong
+        return {
+            "answers": self.answers,
+            "failures": self.failures,
+            "unchecked": self.unchecked,
+            "correct": f"{self.correct / checked:.1%}" if checked else "-",
+            "chosen": f"{self.kept / self.answers:.1%}",
+            "mean length": self.mean_chars,
+        }
+
+
 class DomainEntry(ShardEntry, frozen=True, kw_only=True):
     """The ledger of the domain's bin, and all else about the domain."""
 
@@ -105,6 +131,9 @@ class DomainEntry(ShardEntry, frozen=True, kw_only=True):
     sources: list[SourceEntry]
     tokenizer_report: TokenizerReport
     speech_sources: list[SourceEntry]
+    preference_sources: list[SourceEntry] = []  # the files of the chosen answers, with the pairs as their chunks
+    teachers: dict[str, TeacherEntry] = {}
+    unanswered: int | None = None  # prompts with no good answer, counted where answers are selected
     examples: dict[str, ShardEntry] = {}  # by kind. In the file each is a key of the domain itself, such as "sft"
 
     def ledger(self, kind: str) -> ShardEntry:

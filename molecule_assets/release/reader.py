@@ -23,6 +23,7 @@ from molecule_assets.release.manifest import (
     SPLITS,
     TOKENIZER_FOLDER,
     DomainEntry,
+    ShardFormat,
     SourceEntry,
     Split,
     columns_name,
@@ -90,7 +91,7 @@ class Release:
         """A domain's bin, or its shard of one kind of example."""
         if split not in SPLITS:
             raise MoleculeError(f'There is no split "{split}". Choose from: train, val.')
-        dtype = self.contents.shards[kind].dtype or self.dtype
+        dtype = self.format_of(kind).dtype or self.dtype
         counts = self.domain(domain).ledger(kind).counts(split)
         return Shard(self.path / shard_stem(domain, split, kind), dtype, *counts)
 
@@ -99,7 +100,7 @@ class Release:
         return msgspec.json.decode((self.path / INPUTS_FILE).read_bytes(), type=dict[str, str])
 
     def digest_of(self, shard: Shard) -> list[str]:
-        names = (str(shard.file(suffix).relative_to(self.path)) for suffix in ("bin", "mask"))
+        names = (str(shard.file(suffix).relative_to(self.path)) for suffix in ("bin", "mask", "part"))
         return [self.contents.files[name].xxh128 for name in names if name in self.contents.files]
 
     @property
@@ -108,7 +109,7 @@ class Release:
         return self.eos_id if self.pad_id is None else self.pad_id
 
     def dropped(self, domain: str, kind: str | None = None) -> Iterator[DroppedRecord]:
-        """What a domain's bins, or "sft" or "speech" shards, left out, by `file`, `line`, `reason`, `detail`."""
+        """What a domain's bins, or its shards of one kind, left out, by `file`, `line`, `reason` and `detail`."""
         self.domain(domain)
         name = ledger_name(domain, kind or BIN)
         return read_drops(self.path / name) if name in self.contents.files else iter(())
@@ -124,7 +125,11 @@ class Release:
 
     def sources_of(self, domain: str, kind: str = BIN) -> list[SourceEntry]:
         """The files that one kind of shard is made from."""
-        return getattr(self.domain(domain), self.contents.shards[kind].sources)
+        return getattr(self.domain(domain), self.format_of(kind).sources)
+
+    def format_of(self, kind: str) -> ShardFormat:
+        """A release from before a kind was added has no examples of it."""
+        return self.contents.shards.get(kind) or ShardFormat()
 
     def chunks(self, domain: str, kind: str = BIN) -> list[ReleasedChunk]:
         """As the index numbers them."""

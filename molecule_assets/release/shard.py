@@ -57,6 +57,16 @@ class Shard:
         """Which tokens carry labels. Only shards of examples have one."""
         return map_file(self.file("mask"), np.dtype(bool), self.token_count)
 
+    def column(self, name: str) -> np.ndarray:
+        """Any file beside the bin that has one byte for each token."""
+        if name not in self._columns:
+            self._columns[name] = map_file(self.file(name), np.dtype(np.uint8), self.token_count)
+        return self._columns[name]
+
+    @cached_property
+    def _columns(self) -> dict[str, np.ndarray]:
+        return {}
+
     def checked(self) -> "Shard":
         """Fail now if the bin is missing or short, not at some step of training."""
         _ = self.tokens

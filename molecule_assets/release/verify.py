@@ -7,7 +7,7 @@ import numpy as np
 
 from molecule_assets.errors import MoleculeError
 from molecule_assets.release.ledger import DroppedRecord
-from molecule_assets.release.manifest import MASK, SPLITS, ShardEntry
+from molecule_assets.release.manifest import MASK, PAIR_PARTS, PART, SPLITS, ShardEntry
 from molecule_assets.release.reader import Release
 from molecule_assets.release.shard import Shard
 from molecule_assets.store.digests import damage
@@ -41,6 +41,8 @@ def verify_release(release: Release) -> list[str]:
             problems += ledger_problems(f"{kind}/{domain}", entry.ledger(kind), release.dropped(domain, kind))
             for split in SPLITS:
                 problems += example_problems(release.shard(kind, domain, split), release.embedding_size, has_mask)
+                if PART in release.contents.shards[kind].columns:
+                    problems += pair_problems(release.shard(kind, domain, split))
     return problems
 
 
@@ -79,3 +81,16 @@ def example_problems(shard: Shard, vocab_size: int, has_mask: bool) -> Iterator[
         starts = shard.index["end"].astype(np.int64) - shard.lengths()
         if has_mask and not np.logical_or.reduceat(shard.mask, starts).all():
             yield f"{shard.file('mask').name} has an example with no label"
+
+
+def pair_problems(shard: Shard) -> Iterator[str]:
+    if not len(shard) or any(size_problems(shard)):
+        return
+    parts = shard.column(PART)
+    starts = np.flatnonzero(np.diff(parts, prepend=np.uint8(255)))  # of each run of one part
+    pair_starts = shard.index["end"].astype(np.int64) - shard.lengths()
+    in_order = np.array_equal(parts[starts], np.tile(np.arange(len(PAIR_PARTS)), len(shard)))
+    if not in_order or not np.array_equal(starts[:: len(PAIR_PARTS)], pair_starts):
+        yield f"{shard.file(PART).name} does not divide each pair into a prompt and two answers"
+    elif not np.array_equal(np.logical_or.reduceat(shard.mask, starts), parts[starts] > 0):
+        yield f"{shard.file('mask').name} has a label in a prompt, or an answer with none"

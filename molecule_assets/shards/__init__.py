@@ -9,6 +9,7 @@ SHARD_KINDS: tuple[ShardKind, ...] = tuple(
     for file in (
         "text",
         "sft",
+        "preference",
         "speech",
     )
 )

@@ -16,7 +16,12 @@ from molecule_assets.tokenizing.encoder import load_encoder
 HIGH_DROP_RATE = 0.2
 SAMPLE_DOCUMENTS = 4
 LEAST_VAL_RECORDS, LEAST_VAL_TOKENS, LEAST_CORPUS_RECORDS = 10, 10_000, 20
-SET_ASIDE = ("other_sample", "test_split")  # these were never meant for training, so they do not count as lost
+SET_ASIDE = (
+    "other_sample",
+    "test_split",
+    "not_chosen",
+    "over_limit",
+)  # these were never meant for training, so they do not count as lost
 
 
 def _ledger(store: Store, subject: Subject) -> Iterator[str]:

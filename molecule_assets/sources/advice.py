@@ -112,7 +112,7 @@ def _reads(source: Source, changes: dict[str, object]) -> bool:
     settings = _with(source.settings, changes)
     rows = _first_rows(source, settings)
     records = [record for row in rows for record in to_records(row, settings.fields)[1]]
-    reasons = [record.reason for record in records if isinstance(record, Drop)]
+    reasons = [record.reason for record in records if isinstance(record, Drop) and record.reason != "other_sample"]
     return len(reasons) < 0.5 * len(records) and sum(reason in UNREADABLE for reason in reasons) <= 0.05 * len(records)
 
 

@@ -46,6 +46,8 @@ class Source:
     audio_field: str | None = None  # set for a speech manifest alone
     use: Use | None = None  # its split, where that is not left to val_fraction
     is_benchmark: bool = False
+    selects: bool = False  # whether its domain chooses among answers
+    wanted: tuple[str, ...] = ()  # the keys that its domain filters or sorts by
     listing: Listing = field(default_factory=Listing, compare=False)
 
 
@@ -80,6 +82,10 @@ def discover(project: Project, kinds: Sequence[SourceKind] = KINDS) -> Sources:
             sources, listing = _data_sources(project, getattr(settings, kind), defaults, f"domains.{domain}.{kind}")
             if kind == "speech":
                 sources, taken = [replace(one, audio_field=project.recipe.speech.audio_field) for one in sources], set()
+            elif (selects := project.recipe.select_of(domain) is not None) | bool(
+                wanted := project.recipe.row_columns_of(domain)
+            ):
+                sources = [replace(one, selects=selects, wanted=wanted) for one in sources]
             found[domain, kind] = _with_their_splits(project, [one for one in sources if one.name not in taken])
             taken.update(source.name for source in sources)
             listings.append(listing)
@@ -112,9 +118,13 @@ def _with_their_splits(project: Project, sources: list[Source]) -> list[Source]:
     ]
 
 
-def watched_files(project: Project, section: Literal["filter", "speech"]) -> list[Source]:
-    """What `files` names in that section of the recipe: the files that the user's code reads."""
-    return find_sources(project, getattr(project.recipe, section).files, [], f"{section}.files")
+def watched_files(project: Project, *, with_speech: bool) -> list[Source]:
+    """What the recipe names under `files`: those that the user's code reads."""
+    recipe = project.recipe
+    sections: list[object] = [*(recipe.annotate or {}).values(), *[recipe.speech] * with_speech]
+    sections += [own for domain in recipe.domains for own in (recipe.filter_of(domain), recipe.select_of(domain))]
+    patterns = {getattr(section, "files", ()) for section in sections}
+    return [source for files in patterns for source in find_sources(project, files, [], "files")]
 
 
 def as_benchmark(source: Source) -> Source:

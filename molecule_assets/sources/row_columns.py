@@ -6,18 +6,26 @@ from collections.abc import Sequence
 from decimal import Decimal
 
 from molecule_assets.columns import Value
-from molecule_assets.sources.shapes.values import look_up
+from molecule_assets.sources.shapes.values import Row, from_cell, look_up
 
 
-def columns_of(value: object, names: Sequence[str]) -> dict[str, Value]:
-    """Those of `names` that the row has a value for. Dots lead into nested objects."""
-    if not isinstance(value, dict):
-        return {}
-    values = {name: _as_value(look_up(value, name)) for name in names}
-    return {name: one for name, one in values.items() if one is not None}
+def columns_of(row: Row, names: Sequence[str], beside: Row, sample: int, samples: int) -> dict[str, Value]:
+    """Those of `names` that have a value for one of a row's records. Dots lead into nested objects.
+
+    A value `beside` the record's own answer comes first. A list with an item for each answer gives that item.
+    """
+    values: dict[str, Value] = {}
+    for name in names:
+        if (value := look_up(beside, name) if beside else None) is None:
+            value = look_up(row, name)
+            if samples > 1 and isinstance(items := from_cell(value), list) and len(items) == samples:
+                value = items[sample]
+        if (plain := as_value(value)) is not None:
+            values[name] = plain
+    return values
 
 
-def _as_value(value: object) -> Value:
+def as_value(value: object) -> Value:
     """Numbers, truth values and text keep their types. A list or an object becomes JSON text."""
     if value is None or isinstance(value, bool):
         return value

@@ -11,7 +11,7 @@ from typing import Literal
 
 import msgspec
 
-from molecule_assets.records import BatchRequest, BatchResult, Conversation, Drop, Record, Turn, Utterance
+from molecule_assets.records import BatchRequest, BatchResult, Conversation, Record, Turn, Utterance, drop_of
 from molecule_assets.sources.labels import is_label, is_seconds, is_verdict, kind_of_key
 from molecule_assets.sources.shapes.messages import is_trained_throughout
 from molecule_assets.sources.shapes.outcome import BAD_WORDS, VERDICT_KEYS, is_a_bare_no, names_a_fault, verdict_of
@@ -59,7 +59,7 @@ class KeyAudit(msgspec.Struct):
             return
         if type(row) is dict and not self.counts_from_zero:
             self.counts_from_zero = any(row[key] in (0, "0") for key in row if clean_key(key) in RESULT_KEYS)
-        if records and type(first := records[0]) is Drop:
+        if records and (first := drop_of(records[0])):
             self.past_the_options += first.detail.endswith(PAST_THE_OPTIONS)
         pieces = [text for record in records for _, text in pieces_of(record)]
         if pieces or not records:
@@ -68,7 +68,11 @@ class KeyAudit(msgspec.Struct):
                 self._add_key(key, UnreadKey(unread[0], line, unread[1], 1, unread[2]))
             for record in records:
                 answer = record.answer if type(record) is BatchResult else record
-                if type(answer) is Conversation and (token := _end_token(answer.turns[-1].content)):
+                if (
+                    type(answer) is Conversation
+                    and not answer.fault
+                    and (token := _end_token(answer.turns[-1].content))
+                ):
                     self.end_tokens, self.end_token = self.end_tokens + 1, self.end_token or token
 
     def add(self, other: "KeyAudit", first_line: int = 0) -> None:
@@ -92,7 +96,7 @@ class KeyAudit(msgspec.Struct):
 
 def pieces_of(record: Record) -> Iterator[tuple[str, str]]:
     """Each text that a record holds, and what it is there."""
-    if isinstance(record, Conversation):
+    if isinstance(record, Conversation) and not record.fault:
         for turn in record.turns:
             yield from _pieces_of_turn(turn)
         yield from (("rejected", text) for turn in record.rejected for _, text in _pieces_of_turn(turn))
@@ -144,13 +148,18 @@ class _RowWalk:
                     if self._read_names is not None:
                         self._read_names.add(clean_key(key))
                 elif item is not None and not (key == "role" and path) and (kind := kind_of_key(key)) != "call":
-                    if not (self._columns and tuple(map(clean_key, (*path, key))) in self._columns):
+                    if not (self._columns and self._is_column((*path, key))):
                         self._walk_key(item, (*path, key), clean_key(key), kind)
         elif isinstance(value, list | tuple):
             for item in value[:1] if value and type(value[0]) in (int, float) else value:
                 self._walk(item, (*path, "[]"), name)
         elif isinstance(value, str):
             self._note_text(value, path, name)
+
+    def _is_column(self, path: KeyPath) -> bool:
+        """Where a row has several answers, each may have the column beside it."""
+        steps = tuple(map(clean_key, path))
+        return steps in self._columns or (self._read_names is not None and steps[-1:] in self._columns)
 
     def _walk_key(self, value: object, path: KeyPath, name: str, kind: str) -> None:
         if kind == "spans":
@@ -197,8 +206,8 @@ class _RowWalk:
         return type(record) is Conversation and not all(turn.train for turn in record.turns if turn.role == "assistant")
 
     def _was_dropped_for(self, words: str) -> bool:
-        answers = (record.answer if type(record) is BatchResult else record for record in self._records)
-        return any(words in f"{answer.reason} {answer.detail}" for answer in answers if type(answer) is Drop)
+        drops = (drop_of(record.answer if type(record) is BatchResult else record) for record in self._records)
+        return any(words in f"{drop.reason} {drop.detail}" for drop in drops if drop)
 
     def _note_text(self, text: str, path: KeyPath, name: str) -> None:
         if id(text) in self._taken or self._holds(text):

@@ -4,9 +4,9 @@ Thresholds are rules, which filter.py applies afterwards. They are in no annotat
 annotator again.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 import msgspec
 import numpy as np
@@ -14,10 +14,11 @@ import numpy as np
 from molecule_assets.columns import Column, Columns, pack_columns, unpack_columns
 from molecule_assets.engine.inputs import StoredFile, Versioned
 from molecule_assets.engine.tasks import Task
-from molecule_assets.records import Conversation, Document, Drop
+from molecule_assets.records import Conversation, Document, Drop, Record, drop_of
 from molecule_assets.release.manifest import ReadWarning
-from molecule_assets.stages.chunks import load_records
+from molecule_assets.stages.chunks import Chunk, load_records
 from molecule_assets.stages.isolate import in_words, isolating_failures
+from molecule_assets.stages.read.parse import ParsedFile
 from molecule_assets.store.atomic import Draft
 from molecule_assets.store.objects import Store
 
@@ -41,6 +42,8 @@ class Annotations:
 class Annotator(Versioned, frozen=True):
     """Its fields are all that its columns depend on, beside the records."""
 
+    covers_faults: ClassVar[bool] = False  # whether it also sees the prompts and bad answers of records dropped as read
+
     def __call__(self, records: Sequence[TextRecord], store: Store) -> Annotations:
         """A record's values must not depend on the other records."""
         raise NotImplementedError
@@ -49,19 +52,11 @@ class Annotator(Versioned, frozen=True):
 class Rule(Versioned, frozen=True):
     """A threshold on columns. Its fields are the recipe's settings."""
 
+    covers_faults: ClassVar[bool] = False  # whether it also keeps those out of a release, its pairs and its lists
+
     def drops(self, columns: Columns) -> Iterator[tuple[int, Drop]]:
         """Each row that fails, and why. The detail goes into the release, so it must not quote the record."""
         raise NotImplementedError
-
-
-@dataclass(frozen=True)
-class Annotation:
-    """What the recipe asks of one annotator."""
-
-    annotator: Annotator
-    rule: Rule | None = None
-    inputs: Mapping[str, str] = field(default_factory=dict)  # the digests of the user's files that it depends on
-    warnings: Sequence[ReadWarning] = ()  # about how those were read
 
 
 class Annotated(msgspec.Struct, frozen=True):
@@ -69,15 +64,19 @@ class Annotated(msgspec.Struct, frozen=True):
 
 
 class AnnotateChunk(Task[Annotated], frozen=True):
-    step, version, activity = "annotate", 1, "Annotating"
+    step, version, activity = "annotate", 2, "Annotating"
     annotator: Annotator
     records: StoredFile
 
     def run(self, store: Store, draft: Draft) -> Annotated:
         records = load_records(store, self.records)
-        readable = {row: record for row, record in enumerate(records) if isinstance(record, TextRecord)}
-        rows, failures, pieces = list(readable), {}, []
-        for numbers, found in isolating_failures(lambda own: self.annotator(own, store), list(readable.values())):
+        rows = [row for row, record in enumerate(records) if isinstance(record, TextRecord)]
+        if not self.annotator.covers_faults:
+            rows = [row for row in rows if not drop_of(records[row])]
+        failures, pieces = {}, []
+        for numbers, found in isolating_failures(
+            lambda own: self.annotator(own, store), self.inputs_for(store, records, rows)
+        ):
             if isinstance(found, Exception):
                 failures[rows[numbers[0]]] = f"the annotator {self.annotator.step} failed ({in_words(found)})."
             else:
@@ -88,12 +87,34 @@ class AnnotateChunk(Task[Annotated], frozen=True):
             draft.write(FAILURES_FILE, msgspec.msgpack.encode(failures))
         return Annotated(len(failures))
 
+    def inputs_for(self, store: Store, records: list[Record], rows: list[int]) -> list[Any]:
+        """What the annotator is given for these rows."""
+        return [records[row] for row in rows]
+
     def load(self, store: Store) -> Annotations:
         """By the chunk's rows. An unreadable record has zero in an array, and None in any other column."""
         columns = unpack_columns(store.read(self.key, COLUMNS_FILE))
         if not self.summary(store).failures:
             return Annotations(columns)
         return Annotations(columns, msgspec.msgpack.decode(store.read(self.key, FAILURES_FILE), type=dict[int, str]))
+
+
+@dataclass(frozen=True)
+class Annotation:
+    """What the recipe asks for: an annotator, a rule on the columns so far, or both."""
+
+    annotator: Annotator | None
+    rule: Rule | None = None
+    inputs: Mapping[str, str] = field(default_factory=dict)  # the digests of the user's files that it depends on
+    warnings: Sequence[ReadWarning] = ()  # about how those were read
+    applies_to: Callable[[ParsedFile], bool] | None = None  # if not to every file
+    task: Callable[[Annotator, Chunk], AnnotateChunk] | None = None  # if the annotator needs more than the records
+    is_released: bool = False  # whether its columns go out with the records
+
+    def task_for(self, chunk: Chunk) -> AnnotateChunk | None:
+        if self.annotator is None:
+            return None
+        return self.task(self.annotator, chunk) if self.task else AnnotateChunk(self.annotator, chunk.records)
 
 
 def text_batches(texts: list[str]) -> Iterator[list[str]]:

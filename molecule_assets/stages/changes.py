@@ -31,7 +31,7 @@ def find_changes(project: Project, snapshots: Snapshots) -> Changes:
     sources = discover(project)
     require_data(project, sources)
     released, released_recipe, has_codec = _last_read(project)
-    watched = watched_files(project, "filter") + (watched_files(project, "speech") if has_codec else [])
+    watched = watched_files(project, with_speech=has_codec)
     names = sorted({*released, *(source.name for source in sources.every() + sources.benchmarks + watched)})
     now = {name: snapshots.digest_or_missing(project.locate(name)) for name in names}
     changed = [name for name in names if now[name] != released.get(name)]

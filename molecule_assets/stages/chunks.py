@@ -1,23 +1,23 @@
 """A chunk: a few MiB of parsed records, their columns, and a table of what merging needs to know about each."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from enum import IntEnum
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
-from xxhash import xxh3_64_intdigest, xxh3_128_digest
 
-from molecule_assets.columns import NO_COLUMNS, RowColumns, Value, pack_row_columns, unpack_row_columns
+from molecule_assets.columns import NO_COLUMNS, RowColumns, Value, unpack_row_columns
 from molecule_assets.engine.inputs import Input, Stored, StoredFile
-from molecule_assets.engine.tasks import Result, Task, make_here
+from molecule_assets.engine.tasks import Task
 from molecule_assets.records import (
     PREPARE_FAILED,
     Conversation,
     Drop,
     Record,
     Utterance,
-    pack_records,
+    drop_of,
     unpack_records,
 )
 from molecule_assets.store.atomic import Draft
@@ -26,14 +26,20 @@ from molecule_assets.store.objects import Store
 
 CHUNK_BYTES = 4 << 20
 RECORDS_FILE, TABLE_FILE, COLUMNS_FILE = "records.msgpack", "table.bin", "columns.msgpack"
-# `split` is a hash of what decides the split, and `prompt` one of all that comes before a conversation's last answer.
+LOOKUPS_FILE, GOLD_FILE = "lookups.msgpack", "gold.msgpack"
 TABLE = np.dtype(
-    [("line", "<u8"), ("hash", "<u8", (2,)), ("split", "<u8"), ("prompt", "<u8"), ("bytes", "<u4"), ("type", "u1")]
-)
-NO_HASH = bytes(16)
-NOT_UNICODE = Drop(
-    "bad_encoding",
-    "holds half of a character or bytes in another encoding. If the whole file is in another, set encoding",
+    [
+        ("line", "<u8"),
+        ("sample", "<u4"),
+        ("hash", "<u8", (2,)),
+        ("split", "<u8"),  # a hash of what decides the split
+        ("prompt", "<u8"),  # a hash of all that comes before a conversation's last answer
+        ("bytes", "<u4"),
+        ("answer_chars", "<u4"),
+        ("teacher", "<u2"),  # 0 for its file, and else 1 more than its place in the chunk's `teachers`
+        ("type", "u1"),
+        ("flags", "u1"),
+    ]
 )
 
 
@@ -45,8 +51,18 @@ class RecordType(IntEnum):
     UNJOINED = 4  # a batch job's request or result
 
 
+class Flag(IntEnum):
+    """The bits of the table's `flags`."""
+
+    HAS_REJECTED = 1
+    HAS_GOLD = 2
+    HAS_PROMPT = 4  # a drop that is still a conversation
+    MARKED_BAD = 8
+    SET_ASIDE = 16  # a drop that is no failure of its teacher's
+
+
 def type_of(record: Record) -> RecordType:
-    return _TYPES.get(type(record), RecordType.UNJOINED)
+    return RecordType.DROP if drop_of(record) else _TYPES.get(type(record), RecordType.UNJOINED)
 
 
 _TYPES = {
@@ -65,6 +81,8 @@ class Entry(NamedTuple):
     record: Record
     sample: int = 0
     columns: Mapping[str, Value] | None = None
+    lookups: Mapping[str, Value] | None = None  # columns that only `where` and `by` see
+    teacher: str | None = None
 
 
 class Chunk(Stored, frozen=True):
@@ -74,6 +92,9 @@ class Chunk(Stored, frozen=True):
     shapes: dict[str, int]
     dropped: dict[str, int]
     first_drops: list[tuple[int, Drop]]  # one for each reason, with its line
+    teachers: list[str]
+    has_lookups: bool
+    has_gold: bool
     lines: int = 0  # how many lines a span covers
     first_line: int = 0  # what to add to its line numbers, which count from the span's start
 
@@ -107,9 +128,10 @@ class PackedChunk(Input, frozen=True):
     types: list[int]
     shapes: dict[str, int]
     drops: list[tuple[int, Drop]]
+    teachers: list[str]
 
     def identity(self) -> object:
-        return [digest_bytes(data) for data in self.files.values()], self.shapes
+        return [digest_bytes(data) for data in self.files.values()], self.shapes, self.teachers
 
     def write(self, draft: Draft, key: str, lines: int = 0) -> Chunk:
         for name, data in self.files.items():
@@ -122,6 +144,9 @@ class PackedChunk(Input, frozen=True):
             shapes=self.shapes,
             dropped=dict(Counter(drop.reason for _, drop in self.drops)),
             first_drops=list({drop.reason: (line, drop) for line, drop in reversed(self.drops)}.values()),
+            teachers=self.teachers,
+            has_lookups=LOOKUPS_FILE in self.files,
+            has_gold=GOLD_FILE in self.files,
             lines=lines,
         )
 
@@ -129,7 +154,7 @@ class PackedChunk(Input, frozen=True):
 class StoreChunk(Task[Chunk], frozen=True):
     """A chunk that is named by its content, as those cut from a stream are."""
 
-    step, version, activity = "chunk", 3, "Reading"
+    step, version, activity = "chunk", 4, "Reading"
     packed: PackedChunk
 
     def run(self, store: Store, draft: Draft) -> Chunk:
@@ -137,106 +162,6 @@ class StoreChunk(Task[Chunk], frozen=True):
 
     def is_worth_storing(self, summary: Chunk) -> bool:
         return summary.is_final
-
-
-class ChunkWriter:
-    def __init__(self) -> None:
-        self.size = 0
-        self._packed: list[bytes] = []
-        self._lines: list[int] = []
-        self._types: list[int] = []
-        self._hashes: list[bytes] = []
-        self._splits: list[bytes] = []
-        self._prompts: dict[int, int] = {}  # by row, where it is not the split's hash
-        self._shapes: list[str | None] = []
-        self._drops: list[tuple[int, Drop]] = []
-        self._samples: dict[int, int] = {}  # these two are by row, and hold only the rows that have some
-        self._columns: dict[int, Mapping[str, Value]] = {}
-
-    def add(
-        self, line: int, shape: str | None, record: Record, sample: int = 0, columns: Mapping[str, Value] | None = None
-    ) -> None:
-        try:
-            packed = pack_records(record)
-        except UnicodeEncodeError:
-            record = NOT_UNICODE
-            packed = pack_records(record)
-        if type(record) is str:
-            kind, identity = RecordType.DOCUMENT, xxh3_128_digest(packed)
-            split = identity
-        elif type(record) is Conversation:
-            kind, identity = RecordType.CONVERSATION, _identity(record)
-            split = xxh3_128_digest(pack_records(record.first_prompt))
-            if record.tools or record.turns[0].role != "user" or any(t.role == "user" for t in record.turns[1:]):
-                self._prompts[len(self._packed)] = xxh3_64_intdigest(pack_records(record.whole_prompt))
-        elif type(record) is Utterance:  # one recording stays in one split, whatever tasks use it
-            kind, identity = RecordType.UTTERANCE, xxh3_128_digest(packed)
-            split = xxh3_128_digest(pack_records(record.clips["audio"].identity))
-        elif type(record) is Drop:
-            kind, identity, split, columns = RecordType.DROP, NO_HASH, NO_HASH, None
-            self._drops.append((line, record))
-        else:
-            kind, identity, split = RecordType.UNJOINED, NO_HASH, NO_HASH
-        if sample:
-            self._samples[len(self._packed)] = sample
-        if columns:
-            self._columns[len(self._packed)] = columns
-        self._packed.append(packed)
-        self._lines.append(line)
-        self._types.append(kind)
-        self._hashes.append(identity)
-        self._splits.append(split)
-        self._shapes.append(shape)
-        self.size += len(packed) + TABLE.itemsize
-
-    def is_at_a_cut(self, chunk_bytes: int) -> bool:
-        """Cuts depend on the records beside them, not on the offset, so an edit moves only those near it."""
-        half = chunk_bytes // 2
-        if self.size < half:
-            return False
-        return self.size >= 4 * half or int.from_bytes(self._hashes[-1]) % half < len(self._packed[-1])
-
-    def pack(self) -> PackedChunk:
-        table = np.zeros(len(self._lines), TABLE)
-        table["line"], table["type"], table["bytes"] = self._lines, bytearray(self._types), list(map(len, self._packed))
-        table["hash"] = np.frombuffer(b"".join(self._hashes), "<u8").reshape(-1, 2)
-        table["split"] = np.frombuffer(b"".join(self._splits), "<u8")[1::2]
-        table["prompt"] = table["split"]
-        table["prompt"][list(self._prompts)] = np.array(list(self._prompts.values()), "<u8")
-        as_one_array = b"".join([b"\xdd", len(table).to_bytes(4), *self._packed])  # msgpack's array header
-        files = {RECORDS_FILE: as_one_array, TABLE_FILE: table.tobytes()}
-        if self._samples or self._columns:
-            files[COLUMNS_FILE] = pack_row_columns(self._row_columns())
-        types = np.bincount(table["type"], minlength=len(RecordType)).tolist()
-        return PackedChunk(files, types, dict(Counter(filter(None, self._shapes))), self._drops)
-
-    def _row_columns(self) -> RowColumns:
-        rows = range(len(self._packed))
-        values: dict[str, list[Value]] = {}
-        for row, columns in self._columns.items():
-            for name, value in columns.items():
-                if name not in values:
-                    values[name] = [None] * len(rows)
-                values[name][row] = value
-        return RowColumns([self._samples.get(row, 0) for row in rows] if self._samples else [], values)
-
-
-def _identity(conversation: Conversation) -> bytes:
-    """Records with equal text are duplicates, unless tools or train flags make them different lessons."""
-    is_plain = conversation.tools is None and all(turn.train for turn in conversation.turns)
-    lesson = conversation.text if is_plain else ("conversation", conversation.turns, conversation.tools)
-    return xxh3_128_digest(pack_records(lesson))
-
-
-def write_chunks(store: Store, entries: Iterable[Entry], chunk_bytes: int) -> Iterator[Result[Chunk]]:
-    writer = ChunkWriter()
-    for entry in entries:
-        writer.add(*entry)
-        if writer.is_at_a_cut(chunk_bytes):
-            yield make_here(store, StoreChunk(writer.pack()))
-            writer = ChunkWriter()
-    if writer.size:
-        yield make_here(store, StoreChunk(writer.pack()))
 
 
 def load_records(store: Store, records: StoredFile) -> list[Record]:
@@ -254,9 +179,21 @@ def load_row_columns(store: Store, chunk: Chunk) -> RowColumns:
     return unpack_row_columns(store.read(chunk.key, COLUMNS_FILE)) if chunk.columns_digest else NO_COLUMNS
 
 
+def load_lookups(store: Store, chunk: Chunk) -> RowColumns:
+    return unpack_row_columns(store.read(chunk.key, LOOKUPS_FILE)) if chunk.has_lookups else NO_COLUMNS
+
+
+def load_golds(store: Store, chunk: Chunk) -> dict[int, str]:
+    """By the prompt's hash."""
+    return msgspec.msgpack.decode(store.read(chunk.key, GOLD_FILE), type=dict[int, str]) if chunk.has_gold else {}
+
+
 def load_entries(store: Store, chunks: Collection[Chunk]) -> Iterator[Entry]:
     """For a step that writes the records again. Their shapes were counted, and are not kept one by one."""
     for chunk in chunks:
-        lines, columns = load_table(store, chunk)["line"].tolist(), load_row_columns(store, chunk)
+        table, columns, lookups = load_table(store, chunk), load_row_columns(store, chunk), load_lookups(store, chunk)
+        lines, teachers, names = table["line"].tolist(), table["teacher"].tolist(), [None, *chunk.teachers]
         for row, record in enumerate(load_records(store, chunk.records)):
-            yield Entry(lines[row], None, record, columns.sample(row), columns.of(row))
+            yield Entry(
+                lines[row], None, record, columns.sample(row), columns.of(row), lookups.of(row), names[teachers[row]]
+            )

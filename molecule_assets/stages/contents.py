@@ -6,6 +6,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import asdict, replace
 
+from molecule_assets.engine.tasks import Result
 from molecule_assets.release.manifest import (
     BIN,
     INPUTS_FILE,
@@ -22,7 +23,7 @@ from molecule_assets.release.manifest import (
     ledger_name,
 )
 from molecule_assets.settings import Recipe, stated
-from molecule_assets.stages.verdicts import LEDGER_FILE
+from molecule_assets.stages.verdicts import LEDGER_FILE, UNANSWERED_FILE, Merge
 from molecule_assets.store.atomic import Draft
 from molecule_assets.store.digests import FileDigest, digest_bytes, key_of
 from molecule_assets.store.objects import FORMAT_VERSION, Store
@@ -41,6 +42,7 @@ class Contents:
         self.filtered_files: set[str] = set()
         self.reports: dict[str, TokenizerReport] = {}
         self._store, self._formats = store, formats
+        self._merges: dict[str, Merge] = {}
         self._origins: dict[str, Path | bytes] = {}
         # All three are by domain, and by kind of shard or the name of its list of sources.
         self._ledgers: dict[tuple[str, str], ShardEntry] = {}
@@ -67,6 +69,14 @@ class Contents:
 
     def add_source(self, domain: str, kind: str, source: SourceEntry) -> None:
         self._sources[domain, self._formats[kind].sources].append(source)
+
+    def sources_of(self, domain: str) -> list[SourceEntry]:
+        return self._sources[domain, "sources"]
+
+    def add_teachers(self, domain: str, merge: Result[Merge]) -> None:
+        self._merges[domain] = merge.summary
+        if merge.summary.unanswered is not None:
+            self.link(f"{domain}.unanswered.jsonl", merge.key, UNANSWERED_FILE)
 
     def finish(self) -> Manifest:
         for (domain, kind), holders in self._ledger_holders.items():
@@ -109,5 +119,8 @@ class Contents:
             sources=self._sources[domain, "sources"],
             tokenizer_report=self.reports[domain],
             speech_sources=self._sources[domain, "speech_sources"],
+            preference_sources=self._sources[domain, "preference_sources"],
+            teachers=self._merges[domain].teachers,
+            unanswered=self._merges[domain].unanswered,
             examples={kind: self._ledgers.get((domain, kind), ShardEntry()) for kind in self._formats if kind != BIN},
         )

@@ -1,137 +1,137 @@
-"""Decide, from tables and columns alone, what a domain keeps and in which split: filter, dedup, split."""
+"""Decide, from tables and columns alone, what a domain keeps and in which split: filter, verify, dedup, choose."""
 
 from bisect import bisect_right
-from collections import Counter
-from collections.abc import Iterator
-from functools import cached_property, partial
+from collections.abc import Callable
+from functools import partial
 from itertools import accumulate
 
 import msgspec
 import numpy as np
 
-from molecule_assets.engine.tasks import Task
 from molecule_assets.matching.minhash import BINS
 from molecule_assets.records import Drop
-from molecule_assets.release.ledger import DroppedRecord, encode_drops
+from molecule_assets.settings import SelectSettings
 from molecule_assets.sources.splits import Use
-from molecule_assets.stages.annotate import AnnotateChunk, Rule
-from molecule_assets.stages.chunks import TABLE, Chunk, RecordType, load_records, load_row_columns, load_table
-from molecule_assets.stages.dedup import LIKENESSES, MINHASH, Copies, find_copies
-from molecule_assets.stages.filter import filter_chunk
-from molecule_assets.stages.verdicts import KEPT, LEDGER_FILE, VERDICTS_FILE, Merge, Verdict
-from molecule_assets.store.atomic import Draft
+from molecule_assets.stages.chunks import TABLE, Chunk, Flag, RecordType, load_table
+from molecule_assets.stages.dedup import MINHASH, find_copies
+from molecule_assets.stages.filter import Step, filter_chunk
+from molecule_assets.stages.select import RIGHT, WRONG, Answers, not_chosen, over_limit, ranked
+from molecule_assets.stages.verdicts import KEPT, Cause, Verdict
 from molecule_assets.store.objects import Store
 
 
-class AnnotatedChunk(msgspec.Struct, frozen=True):
+class ChunkToMerge(msgspec.Struct, frozen=True):
     file: str
-    use: Use | None
     chunk: Chunk
-    annotations: list[AnnotateChunk]
+    steps: list[Step]
+    use: Use | None
+    teacher: str | None  # the source's `name`
+    limit: tuple[int, int] | None  # the number of its source, and how many records that may give
+    is_teacher_data: bool
+
+    @property
+    def teachers(self) -> list[str]:
+        """By the numbers in the chunk's table."""
+        return [self.teacher or name for name in (self.file, *self.chunk.teachers)]
 
 
-class MergeDomain(Task[Merge], frozen=True):
-    """A record goes for the first of: being unreadable, failing a rule, being an exact copy, being a near copy."""
+class Decision:
+    """The fate of each of a domain's records. They are numbered through the whole domain.
 
-    step, version, activity = "merge", 3, "Merging"
-    chunks: list[AnnotatedChunk]
-    rules: list[Rule | None]  # one for each of a chunk's annotations
-    near_threshold: float | None
-    val_fraction: float
+    A record goes for the first of: being unreadable, failing a rule, being over its source's limit, being wrong,
+    being a copy, and not being chosen. So none is lost as a copy of one that is then dropped for what it says.
+    """
 
-    def run(self, store: Store, draft: Draft) -> Merge:
-        table, filtered, signatures = self._filter(store)
-        is_val, is_train = self._declared("val"), self._declared("train")
-        verdicts = split_verdicts(table, self.val_fraction, is_val, is_train)
-        verdicts[table["type"] == RecordType.DROP] = Verdict.DROPPED
-        verdicts[list(filtered)] = Verdict.FILTERED
-        copies = find_copies(table, np.isin(verdicts, KEPT), is_val, signatures, self.near_threshold or 1.0)
-        verdicts[copies.original >= 0] = Verdict.DROPPED
-
-        draft.write(VERDICTS_FILE, verdicts)
-        reasons: Counter[str] = Counter()
-        with draft.open(LEDGER_FILE) as ledger:
-            for number in range(len(self.chunks)):
-                drops = list(self._drops(store, number, table, verdicts, filtered, copies))
-                reasons.update(drop.reason for drop in drops)
-                ledger.write(encode_drops(drops))
-        return Merge(
-            [(one.file, one.chunk) for one in self.chunks],
-            read=len(table),
-            kept=int(np.count_nonzero(np.isin(verdicts, KEPT))),
-            dropped=dict(sorted(reasons.items())),
-            filtered=len(filtered),
-            val_records=int(np.count_nonzero(verdicts == Verdict.VAL)),
-            train_bytes=int(table["bytes"][verdicts == Verdict.TRAIN].sum()),
-            val_fraction=self.val_fraction,
-            declares_val=bool(is_val.any()),
-        )
-
-    def _declared(self, use: Use) -> np.ndarray:
-        """Which records are from files with this use."""
-        return np.repeat(np.array([one.use == use for one in self.chunks], bool), np.diff(self._starts))
-
-    @cached_property
-    def _starts(self) -> list[int]:
-        """Records are numbered through the whole domain. This is each chunk's first, and then the total."""
-        return list(accumulate((one.chunk.rows for one in self.chunks), initial=0))
-
-    def _filter(self, store: Store) -> tuple[np.ndarray, dict[int, Drop], np.ndarray | None]:
-        """The domain's table, what the rules drop, and the signatures for near dedup."""
-        table, filtered = np.empty(self._starts[-1], TABLE), dict[int, Drop]()
-        signatures = np.empty((len(table), BINS), "<u2") if self.near_threshold else None
-        for one, start in zip(self.chunks, self._starts, strict=False):
-            span = slice(start, start + one.chunk.rows)
-            table[span] = load_table(store, one.chunk)
-            if not one.annotations:
-                continue
-            found = filter_chunk(
-                store,
-                list(zip(one.annotations, self.rules, strict=True)),
-                load_row_columns(store, one.chunk),
-                readable=table["type"][span] != RecordType.DROP,
-                place_of=partial(self._place_of, table, start),
-            )
-            filtered |= {start + row: drop for row, drop in found.drops.items()}
-            if signatures is not None:
-                signatures[span] = found.columns[MINHASH]
-        return table, filtered, signatures
-
-    def _drops(
+    def __init__(
         self,
         store: Store,
-        number: int,
-        table: np.ndarray,
-        verdicts: np.ndarray,
-        filtered: dict[int, Drop],
-        copies: Copies,
-    ) -> Iterator[DroppedRecord]:
-        """One chunk's lines of the ledger."""
-        one, start = self.chunks[number], self._starts[number]
-        rows = np.flatnonzero(~np.isin(verdicts[start : start + one.chunk.rows], KEPT))
-        if not len(rows):
-            return
-        records = load_records(store, one.chunk.records) if one.chunk.dropped else None
-        columns = load_row_columns(store, one.chunk)
-        for row, line in zip(rows.tolist(), table["line"][start + rows].tolist(), strict=True):
-            if records and isinstance(unreadable := records[row], Drop):
-                drop = unreadable
-            elif start + row in filtered:
-                drop = filtered[start + row]
-            else:
-                original = self._place_of(table, 0, copies.original[start + row])
-                reason, likeness = LIKENESSES[copies.likeness[start + row]]
-                drop = Drop(reason, f"{likeness} {original}")
-            yield DroppedRecord(one.file, line, drop.reason, drop.detail, columns.sample(row))
+        chunks: list[ChunkToMerge],
+        select: SelectSettings | None,
+        near_threshold: float | None,
+        val_fraction: float,
+    ) -> None:
+        self.chunks, self.select = chunks, select
+        self.starts = list(accumulate((one.chunk.rows for one in chunks), initial=0))
+        count = self.starts[-1]
+        self.table = np.empty(count, TABLE)
+        self.filtered: dict[int, Drop] = {}
+        self.answers = Answers(count, select.by if select else (), votes=bool(select and select.verify == "majority"))
+        self.causes = np.full(count, Cause.NONE, np.uint8)
+        self.instead = np.full(count, -1)  # for a copy, or an answer that is not chosen: the record that is kept
+        signatures = self._filter(store, near_threshold is not None)
 
-    def _place_of(self, table: np.ndarray, start: int, row: int) -> str:
-        chunk = self.chunks[bisect_right(self._starts, start + row) - 1]
-        return f"{chunk.file}:{table['line'][start + row]}"
+        self.is_val = self.where(lambda one: one.use == "val")
+        self.is_answer = self.table["type"] == RecordType.CONVERSATION
+        self._apply_limits()
+        self.answers.count_votes(self.table["prompt"], self.is_answer & self.alive)
+        self.causes[self.alive & (self.answers.verdicts == WRONG)] = Cause.WRONG
+        self.sort_keys = self.answers.sort_keys()
+        # A checked answer comes before an unchecked one, and of equals, one that its file calls chosen.
+        self.ranks = [self.answers.verdicts != RIGHT, *self.sort_keys, ~self.has(Flag.HAS_REJECTED)]
+        self._dedup(signatures, near_threshold or 1.0)
+        if select and select.keep != "all":
+            in_rank = ranked(self.table, np.flatnonzero(self.alive & self.is_answer), self.ranks)
+            surplus, self.instead[surplus] = not_chosen(self.table, in_rank, select.keep)
+            self.causes[surplus] = Cause.NOT_CHOSEN
+        self.verdicts = self._split(val_fraction)
 
+    @property
+    def alive(self) -> np.ndarray:
+        return self.causes == Cause.NONE
 
-def split_verdicts(table: np.ndarray, val_fraction: float, is_val: np.ndarray, is_train: np.ndarray) -> np.ndarray:
-    """By hash, unless the record's file is declared as a split, or a file declared as training has the same prompt."""
-    is_held_out = table["split"] < np.uint64(int(val_fraction * 2**64))
-    if is_train.any():
-        is_held_out[is_held_out] = ~np.isin(table["prompt"][is_held_out], table["prompt"][is_train])
-    return np.where(is_held_out | is_val, Verdict.VAL, Verdict.TRAIN).astype(np.uint8)
+    @property
+    def is_kept(self) -> np.ndarray:
+        return np.isin(self.verdicts, KEPT)
+
+    def has(self, flag: Flag) -> np.ndarray:
+        return self.table["flags"] & flag != 0
+
+    def where(self, holds: Callable[[ChunkToMerge], bool]) -> np.ndarray:
+        """Which records are in the chunks of which this holds."""
+        return np.repeat(np.array(list(map(holds, self.chunks)), bool), np.diff(self.starts))
+
+    def chunk_of(self, record: int) -> int:
+        return bisect_right(self.starts, record) - 1
+
+    def place_of(self, record: int) -> str:
+        place = f"{self.chunks[self.chunk_of(record)].file}:{self.table['line'][record]}"
+        return f"{place}, sample {sample}" if (sample := self.table["sample"][record]) else place
+
+    def _filter(self, store: Store, wants_signatures: bool) -> np.ndarray | None:
+        signatures = np.zeros((len(self.table), BINS), "<u2") if wants_signatures else None
+        for one, start in zip(self.chunks, self.starts, strict=False):
+            span = slice(start, start + one.chunk.rows)
+            self.table[span] = load_table(store, one.chunk)
+            if one.steps:
+                place_of = partial(lambda start, row: self.place_of(start + row), start)
+                found = filter_chunk(store, one.chunk, self.table[span], one.teachers, one.steps, place_of)
+                self.filtered |= {start + row: drop for row, drop in found.drops.items()}
+                self.answers.add(start, found.columns)
+                if signatures is not None and MINHASH in found.columns:
+                    signatures[span] = found.columns[MINHASH]
+        self.causes[self.table["type"] == RecordType.DROP] = Cause.AS_READ
+        self.causes[list(self.filtered)] = Cause.FILTERED
+        return signatures
+
+    def _apply_limits(self) -> None:
+        for limit in {one.limit for one in self.chunks if one.limit}:
+            rows = np.flatnonzero(self.alive & self.where(lambda one: one.limit == limit))  # noqa: B023
+            self.causes[over_limit(self.table, rows, limit[1])] = Cause.OVER_LIMIT
+
+    def _dedup(self, signatures: np.ndarray | None, threshold: float) -> None:
+        """Of copies, one in a validation file wins, then the best by `select.by`, and then the first."""
+        priorities = [~self.is_val] * bool(self.is_val.any()) + self.sort_keys
+        order = np.lexsort(priorities[::-1]) if priorities else None
+        original, cause = find_copies(self.table, self.alive, self.is_val, order, signatures, threshold)
+        is_copy = original >= 0
+        self.instead[is_copy], self.causes[is_copy] = original[is_copy], cause[is_copy]
+
+    def _split(self, val_fraction: float) -> np.ndarray:
+        """By hash, unless the record's file is declared as a split, or one declared as training has the same prompt."""
+        is_held_out = self.table["split"] < np.uint64(int(val_fraction * 2**64))
+        if (is_train := self.where(lambda one: one.use == "train")).any():
+            is_held_out[is_held_out] = ~np.isin(self.table["prompt"][is_held_out], self.table["prompt"][is_train])
+        verdicts = np.where(is_held_out | self.is_val, Verdict.VAL, Verdict.TRAIN).astype(np.uint8)
+        verdicts[~self.alive] = Verdict.DROPPED
+        verdicts[self.causes == Cause.FILTERED] = Verdict.FILTERED
+        return verdicts

@@ -1,56 +1,47 @@
 """Dedup: among the records that the filters kept, find those that repeat an earlier one."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from molecule_assets.matching.minhash import find_near_copies
+from molecule_assets.stages.select import first_for_prompt
+from molecule_assets.stages.verdicts import Cause
 
 MINHASH = "minhash"  # the column of signatures
-EXACT, NEAR, SAME_PROMPT = range(3)
-LIKENESSES = (  # each one's reason in the ledger, and the start of its detail
-    ("duplicate", "same as"),
-    ("near_duplicate", "resembles"),
-    ("duplicate", "has the prompt of the validation record"),
-)
-
-
-@dataclass(frozen=True)
-class Copies:
-    """For each record, the one that it repeats or -1, and in what way."""
-
-    original: np.ndarray
-    likeness: np.ndarray
 
 
 def find_copies(
-    table: np.ndarray, alive: np.ndarray, is_val: np.ndarray, signatures: np.ndarray | None, threshold: float
-) -> Copies:
-    """Exact copies, and then near copies among the rest. Only `alive` records take part, and the first wins.
+    table: np.ndarray,
+    alive: np.ndarray,
+    is_val: np.ndarray,
+    order: np.ndarray | None,
+    signatures: np.ndarray | None,
+    threshold: float,
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each record, the one that it repeats or -1, and the Cause. Only `alive` records take part.
 
-    Records of a declared validation file come first, and no other may answer their prompts, so none is trained on.
+    The first in `order`, or else in the table, wins. No other file may answer a prompt of a declared validation file.
     """
-    if not is_val.any():
+    if order is None:
         return _in_order(table["hash"], alive, signatures, threshold)
-    order = np.argsort(~is_val, kind="stable")
-    found = _in_order(table["hash"][order], alive[order], None if signatures is None else signatures[order], threshold)
-    copies = Copies(np.empty_like(found.original), np.empty_like(found.likeness))
-    copies.original[order] = np.where(found.original < 0, -1, order[found.original])
-    copies.likeness[order] = found.likeness
-    held_out = np.flatnonzero(alive & is_val)
-    prompts, firsts = np.unique(table["prompt"][held_out], return_index=True)
-    rivals = np.flatnonzero(alive & ~is_val & (copies.original < 0) & np.isin(table["prompt"], prompts))
-    copies.original[rivals] = held_out[firsts[np.searchsorted(prompts, table["prompt"][rivals])]]
-    copies.likeness[rivals] = SAME_PROMPT
-    return copies
+    ordered_signatures = None if signatures is None else signatures[order]
+    found, found_causes = _in_order(table["hash"][order], alive[order], ordered_signatures, threshold)
+    original, causes = np.empty_like(found), np.empty_like(found_causes)
+    original[order], causes[order] = np.where(found < 0, -1, order[found]), found_causes
+    others = np.flatnonzero(alive & ~is_val & (original < 0))
+    original[others] = first_for_prompt(table, np.flatnonzero(alive & is_val), others)
+    causes[others] = Cause.HELD_OUT_PROMPT
+    return original, causes
 
 
-def _in_order(hashes: np.ndarray, alive: np.ndarray, signatures: np.ndarray | None, threshold: float) -> Copies:
-    original, likeness = _exact_originals(hashes, alive), np.full(len(hashes), EXACT, np.uint8)
+def _in_order(
+    hashes: np.ndarray, alive: np.ndarray, signatures: np.ndarray | None, threshold: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Exact copies, and then near copies among the rest."""
+    original, causes = _exact_originals(hashes, alive), np.full(len(hashes), Cause.COPY, np.uint8)
     if signatures is not None:
         near = find_near_copies(signatures, alive & (original < 0), threshold)
-        original[list(near)], likeness[list(near)] = list(near.values()), NEAR
-    return Copies(original, likeness)
+        original[list(near)], causes[list(near)] = list(near.values()), Cause.NEAR_COPY
+    return original, causes
 
 
 def _exact_originals(hashes: np.ndarray, alive: np.ndarray) -> np.ndarray:

@@ -44,7 +44,7 @@ class EncodedChunk(msgspec.Struct, frozen=True):
 
 
 class EncodeChunk(Task[EncodedChunk], frozen=True):
-    step, version, activity = "encode", 2, "Encoding"
+    step, version, activity = "encode", 3, "Encoding"
     encoder: ExampleEncoder
     accepts: tuple[int, ...]
     records: StoredFile

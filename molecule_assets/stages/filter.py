@@ -10,12 +10,23 @@ from molecule_assets.columns import Column, RowColumns, pack_row_columns
 from molecule_assets.engine.tasks import Task
 from molecule_assets.errors import MoleculeError
 from molecule_assets.records import Drop, pack_records
-from molecule_assets.stages.annotate import AnnotateChunk, Rule
-from molecule_assets.stages.chunks import COLUMNS_FILE, RECORDS_FILE, Chunk, load_records, load_row_columns
+from molecule_assets.stages.annotate import AnnotateChunk, Annotations, Rule
+from molecule_assets.stages.chunks import (
+    COLUMNS_FILE,
+    RECORDS_FILE,
+    Chunk,
+    Flag,
+    RecordType,
+    load_lookups,
+    load_records,
+    load_row_columns,
+)
 from molecule_assets.store.atomic import Draft
 from molecule_assets.store.objects import Store
 
 REDACTED = Drop("redacted", "a filter dropped this record. The domain's ledger says which")
+RECORD_ID = "record.id"  # the column of what `trace` prints as a record's id
+Step = tuple[AnnotateChunk | None, Rule | None]
 
 
 class AnnotatorFailed(MoleculeError):
@@ -30,44 +41,61 @@ class Filtered:
 
 def filter_chunk(
     store: Store,
-    steps: Sequence[tuple[AnnotateChunk, Rule | None]],
-    own: RowColumns,
-    readable: np.ndarray,
+    chunk: Chunk,
+    table: np.ndarray,
+    teachers: Sequence[str],
+    steps: Sequence[Step],
     place_of: Callable[[int], str],
 ) -> Filtered:
     """A record goes for the first rule that it fails, and no later annotator's failure on it counts."""
     drops: dict[int, Drop] = {}
-    columns: dict[str, Column] = dict(own.values)
+    columns: dict[str, Column] = {**load_lookups(store, chunk).values, **load_row_columns(store, chunk).values}
+    columns |= {RECORD_ID: table["hash"][:, 0], "teacher": [teachers[number] for number in table["teacher"].tolist()]}
+    is_readable, has_prompt = table["type"] != RecordType.DROP, table["flags"] & Flag.HAS_PROMPT != 0
     for task, rule in steps:
-        found = task.load(store)
+        found = task.load(store) if task else Annotations({})
         for row, failure in found.failures.items():
-            if row not in drops:
+            if has_prompt[row]:  # it is dropped already, and what cannot be judged is not released
+                drops.setdefault(row, REDACTED)
+            elif row not in drops:
                 raise AnnotatorFailed(f"{place_of(row)}: {failure}")
         columns |= found.columns
-        for row, drop in rule.drops(columns) if rule and found.columns else ():
-            if readable[row]:
-                drops.setdefault(row, drop)
+        if rule and (task is None or found.columns):
+            is_judged = is_readable | has_prompt if rule.covers_faults else is_readable
+            for row, drop in rule.drops(columns):
+                if is_judged[row]:
+                    drops.setdefault(row, drop)
     return Filtered(drops, columns)
 
 
 class Redacted(msgspec.Struct, frozen=True):
-    digest: str
+    digest: str | None  # of the records, if some had to go
     columns_digest: str | None
 
 
-class RedactChunk(Task[Redacted], frozen=True):
-    """A chunk as a release holds it. A filter may drop a record for being a secret, so its text and columns go."""
+class ReleaseChunk(Task[Redacted], frozen=True):
+    """A chunk as a release holds it, with the user's annotators' columns.
 
-    step, version, activity = "redact", 2, "Removing filtered records"
+    A filter may drop a record for being a secret, so the text and the columns of the `filtered` rows go.
+    """
+
+    step, version, activity = "release chunk", 1, "Removing filtered records"
     chunk: Chunk
-    rows: list[int]
+    filtered: list[int]
+    annotations: list[AnnotateChunk]
 
     def run(self, store: Store, draft: Draft) -> Redacted:
-        records = load_records(store, self.chunk.records)
-        for row in self.rows:
-            records[row] = REDACTED
-        draft.write(RECORDS_FILE, pack_records(records))
-        if self.chunk.columns_digest:
-            draft.write(COLUMNS_FILE, pack_row_columns(load_row_columns(store, self.chunk).without(self.rows)))
-        columns = draft.files.get(COLUMNS_FILE)
-        return Redacted(draft.files[RECORDS_FILE].xxh128, columns.xxh128 if columns else None)
+        if self.filtered:
+            records = load_records(store, self.chunk.records)
+            for row in self.filtered:
+                records[row] = REDACTED
+            draft.write(RECORDS_FILE, pack_records(records))
+        own = load_row_columns(store, self.chunk)
+        added = {name: list(column) for task in self.annotations for name, column in task.load(store).columns.items()}
+        if self.chunk.columns_digest or added:
+            draft.write(
+                COLUMNS_FILE, pack_row_columns(RowColumns(own.samples, own.values | added).without(self.filtered))
+            )
+        return Redacted(
+            *(draft.files[name].xxh128 if name in draft.files else None for name in (RECORDS_FILE, COLUMNS_FILE))
+        )

@@ -12,13 +12,14 @@ from molecule_assets.errors import MoleculeError
 from molecule_assets.records import text_of
 from molecule_assets.release.ledger import read_drops
 from molecule_assets.release.manifest import BIN, SourceEntry, columns_name, records_name
-from molecule_assets.stages.annotate import AnnotateChunk, Annotation
+from molecule_assets.stages.account import MergeDomain
+from molecule_assets.stages.annotate import Annotation
 from molecule_assets.stages.build import Build
 from molecule_assets.stages.chunks import COLUMNS_FILE, RECORDS_FILE
 from molecule_assets.stages.contents import Contents
-from molecule_assets.stages.decide import AnnotatedChunk, MergeDomain
+from molecule_assets.stages.decide import ChunkToMerge
 from molecule_assets.stages.dedup import MINHASH
-from molecule_assets.stages.filter import AnnotatorFailed, RedactChunk
+from molecule_assets.stages.filter import AnnotatorFailed, ReleaseChunk
 from molecule_assets.stages.read.corpus import Corpus, ReadStage
 from molecule_assets.stages.stage import PREVIEW_CHARACTERS, Metadata, Stage, counts_in_words, drop_metadata
 from molecule_assets.stages.verdicts import LEDGER_FILE, Merge, Verdict, kept_records, merged_chunks
@@ -31,21 +32,25 @@ class MergeStage(Stage[Merge]):
     """It takes the corpora among its `deps` in that order, so the first of them wins a tie."""
 
     ledger: str  # the kind of shard whose ledger lists what this drops
-    annotators: Sequence[Callable[[Build], Annotation | None]] = ()
+    annotators: Sequence[Callable[[Build, str], list[Annotation]]] = ()
+    selects: bool = False  # whether `[select]` applies
 
     def plan(self, build: Build, domain: str) -> MergeDomain:
-        annotations = self._annotations(build)
-        chunks = [
-            AnnotatedChunk(
-                file.name, file.use, chunk, [AnnotateChunk(one.annotator, chunk.records) for one in annotations]
-            )
-            for corpus in self._corpora(build, domain)
-            for file in corpus.files
-            for chunk in file.chunks
-        ]
-        has_signatures = any(one.annotator.step == MINHASH for one in annotations)
+        annotations, chunks = self._annotations(build, domain), []
+        limits: dict[object, int] = {}
+        for corpus in self._corpora(build, domain):
+            for file in corpus.files:
+                own = [one for one in annotations if one.applies_to is None or one.applies_to(file)]
+                limit = file.limit and (limits.setdefault((corpus.kind, file.limit), len(limits)), file.limit[1])
+                for chunk in file.chunks:
+                    steps = [(one.task_for(chunk), one.rule) for one in own]
+                    chunks.append(
+                        ChunkToMerge(file.name, chunk, steps, file.use, file.teacher, limit, corpus.kind == "teacher")
+                    )
+        has_signatures = any(one.annotator and one.annotator.step == MINHASH for one in annotations)
         threshold = build.recipe.dedup.threshold if has_signatures else None
-        return MergeDomain(chunks, [one.rule for one in annotations], threshold, build.recipe.val_fraction)
+        select = build.recipe.select_of(domain) if self.selects else None
+        return MergeDomain(chunks, select, threshold, build.recipe.val_fraction)
 
     def make(self, build: Build, domains: Sequence[str]) -> list[Result[Merge]]:
         tasks = [self.plan(build, domain) for domain in domains]
@@ -60,6 +65,14 @@ class MergeStage(Stage[Merge]):
     def announce(self, build: Build, domain: str, summary: Merge) -> None:
         if self.ledger != BIN:  # the build's table shows the bin's drops
             notice_drops(build, domain, self.ledger, summary.dropped)
+        if summary.unanswered:
+            build.notice(
+                f"{domain}: {summary.unanswered:,} prompts have no good answer. See {domain}.unanswered.jsonl."
+            )
+        select = build.recipe.select_of(domain) if self.selects else None
+        if select and select.verify and (unchecked := sum(teacher.unchecked for teacher in summary.teachers.values())):
+            lack = "no majority" if select.verify == "majority" else "no gold to be checked against"
+            build.notice(f"{domain}: {unchecked:,} answers have {lack}, and are kept unchecked.")
 
     def describe(self, build: Build, domain: str, result: Result[Merge]) -> Metadata:
         merge, drops = result.summary, islice(read_drops(build.store.path(result.key) / LEDGER_FILE), DROPS_SHOWN)
@@ -68,16 +81,22 @@ class MergeStage(Stage[Merge]):
             "kept": merge.kept,
             **drop_metadata(merge.dropped),
             "val_records": merge.val_records,
+            "teachers": [{"teacher": name, **entry.as_shown()} for name, entry in list(merge.teachers.items())[:50]],
+            "pairs": merge.pairs,
+            "unanswered": merge.unanswered or 0,
             "first_drops": [{"where": f"{d.file}:{d.line}", "reason": d.reason, "detail": d.detail} for d in drops],
             "preview": text_of(next(kept_records(build.store, Stored(result.key)), ""))[:PREVIEW_CHARACTERS],
         }
 
     def contribute(self, build: Build, domain: str, result: Result[Merge], contents: Contents) -> None:
-        for annotation in self._annotations(build):
+        annotations = self._annotations(build, domain)
+        for annotation in annotations:
             contents.inputs |= annotation.inputs
             contents.warnings += annotation.warnings
         contents.add_ledger(domain, self.ledger, result.summary.ledger, result.key)
-        released = _release_chunks(build, result, contents)
+        if self.selects:
+            contents.add_teachers(domain, result)
+        released = _release_chunks(build, result, [one for one in annotations if one.is_released], contents)
         for corpus in self._corpora(build, domain):
             for file in corpus.files:
                 digests = list(islice(released, len(file.chunks)))
@@ -95,28 +114,35 @@ class MergeStage(Stage[Merge]):
                 )
                 contents.add_source(domain, self.ledger, source)
 
-    def _annotations(self, build: Build) -> list[Annotation]:
-        return [annotation for plan in self.annotators if (annotation := build.once(plan))]
+    def _annotations(self, build: Build, domain: str) -> list[Annotation]:
+        return [annotation for plan in self.annotators for annotation in plan(build, domain)]
 
     def _corpora(self, build: Build, domain: str) -> list[Corpus]:
         names = [name for name in self.deps if isinstance(build.stages.get(name), ReadStage)]
         return [build.result(name, Corpus, domain).summary for name in names]
 
 
-def _release_chunks(build: Build, merge: Result[Merge], contents: Contents) -> Iterator[tuple[str, str | None]]:
+def _release_chunks(
+    build: Build, merge: Result[Merge], annotations: list[Annotation], contents: Contents
+) -> Iterator[tuple[str, str | None]]:
     """Link each chunk, without its filtered records, and yield the digests of its records and its columns."""
-    redactions = {}
-    for number, merged in enumerate(merged_chunks(build.store, Stored(merge.key)) if merge.summary.filtered else []):
-        if rows := np.flatnonzero(merged.verdicts == Verdict.FILTERED).tolist():
-            redactions[number] = RedactChunk(merged.chunk, rows)
+    tasks = {}
+    is_changed = merge.summary.filtered or annotations
+    for number, merged in enumerate(merged_chunks(build.store, Stored(merge.key)) if is_changed else []):
+        rows = np.flatnonzero(merged.verdicts == Verdict.FILTERED).tolist()
+        if rows:
             contents.filtered_files.add(merged.file)
-    redacted = dict(zip(redactions, build.runner.make(list(redactions.values())), strict=True))
+        if rows or annotations:
+            tasks[number] = ReleaseChunk(
+                merged.chunk, rows, [task for one in annotations if (task := one.task_for(merged.chunk))]
+            )
+    changed = dict(zip(tasks, build.runner.make(list(tasks.values())), strict=True))
     for number, (_, chunk) in enumerate(merge.summary.chunks):
-        key, files = (redacted[number].key, redacted[number].summary) if number in redacted else (chunk.key, chunk)
-        contents.link(records_name(files.digest), key, RECORDS_FILE)
+        key, files = (changed[number].key, changed[number].summary) if number in changed else (chunk.key, chunk)
+        contents.link(records_name(files.digest or chunk.digest), key if files.digest else chunk.key, RECORDS_FILE)
         if files.columns_digest:
             contents.link(columns_name(files.columns_digest), key, COLUMNS_FILE)
-        yield files.digest, files.columns_digest
+        yield files.digest or chunk.digest, files.columns_digest
 
 
 def notice_drops(build: Build, domain: str, kind: str, dropped: dict[str, int]) -> None:

@@ -1,14 +1,13 @@
 """The user's code as this build sees it."""
 
 from pathlib import Path
-from typing import Literal
 
 from molecule_assets.engine.inputs import Input
 from molecule_assets.errors import MoleculeError
 from molecule_assets.plugins.plugin import Plugin, read_plugin
 from molecule_assets.recipe import Project
 from molecule_assets.settings import Recipe
-from molecule_assets.sources.discover import find_sources, watched_files
+from molecule_assets.sources.discover import find_sources
 from molecule_assets.stages.build import Build
 
 
@@ -25,8 +24,8 @@ class Listing(Input, frozen=True):
             raise MoleculeError(f"{min(added)}: appeared while the build was running. Build again.")
 
 
-def plugin_of(build: Build, reference: str, section: Literal["filter", "speech"]) -> Plugin:
-    """With the modules that it imports, and the `files` of its section of the recipe."""
-    files = [build.user_file(source.path) for source in watched_files(build.project, section)]
-    listing = Listing(build.project.root, getattr(build.recipe, section).files, tuple(file.name for file in files))
+def plugin_of(build: Build, reference: str, patterns: str | tuple[str, ...], key: str) -> Plugin:
+    """With the modules that it imports, and the files that the recipe's `key` names. Call it through `build.once`."""
+    files = [build.user_file(source.path) for source in find_sources(build.project, patterns, [], key)]
+    listing = Listing(build.project.root, patterns, tuple(file.name for file in files))
     return read_plugin(build.project.root, reference, files, listing)

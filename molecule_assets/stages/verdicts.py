@@ -9,18 +9,34 @@ import numpy as np
 
 from molecule_assets.engine.inputs import Stored
 from molecule_assets.records import Record
-from molecule_assets.release.manifest import ShardEntry
+from molecule_assets.release.manifest import ShardEntry, TeacherEntry
 from molecule_assets.stages.chunks import Chunk, load_records
 from molecule_assets.store.objects import Store
 
 VERDICTS_FILE, LEDGER_FILE = "verdicts.bin", "dropped.jsonl"
+PAIRS_FILE, UNANSWERED_FILE = "pairs.bin", "unanswered.jsonl"
+PAIR = np.dtype([("chosen", "<i8"), ("rejected", "<i8"), ("verdict", "u1")])  # two records' numbers, and their split
 
 
 class Verdict(IntEnum):
-    DROPPED = 0  # unreadable, or a copy
+    DROPPED = 0  # for any other cause
     TRAIN = 1
     VAL = 2
     FILTERED = 3  # dropped for what it says, so no release may hold it
+
+
+class Cause(IntEnum):
+    """Why a record is dropped."""
+
+    NONE = 0
+    AS_READ = 1
+    FILTERED = 2
+    OVER_LIMIT = 3
+    WRONG = 4
+    COPY = 5
+    NEAR_COPY = 6
+    HELD_OUT_PROMPT = 7
+    NOT_CHOSEN = 8
 
 
 KEPT = (Verdict.TRAIN, Verdict.VAL)
@@ -30,12 +46,15 @@ class Merge(msgspec.Struct, frozen=True):
     chunks: list[tuple[str, Chunk]]  # with their files' names: teacher data first, then raw
     read: int
     kept: int
-    dropped: dict[str, int]
-    filtered: int
     val_records: int
-    train_bytes: int
-    val_fraction: float
-    declares_val: bool  # whether some file is a validation split
+    dropped: dict[str, int] = {}
+    filtered: int = 0
+    train_bytes: int = 0
+    val_fraction: float = 0.0
+    declares_val: bool = False  # whether some file is a validation split
+    teachers: dict[str, TeacherEntry] = {}
+    pairs: int = 0
+    unanswered: int | None = None  # counted only where answers are selected
 
     @property
     def ledger(self) -> ShardEntry:

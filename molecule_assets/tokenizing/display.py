@@ -4,7 +4,7 @@ from itertools import groupby, pairwise
 
 import numpy as np
 
-from molecule_assets.release.manifest import MASK, Split
+from molecule_assets.release.manifest import MASK, PART, REJECTED, Split
 from molecule_assets.release.reader import Release
 from molecule_assets.tokenizing.encoder import load_encoder
 
@@ -16,7 +16,9 @@ def labelled_runs(release: Release, kind: str, domain: str, split: Split, exampl
     mask = (
         shard.mask[shard.span(example)] if MASK in release.contents.shards[kind].columns else np.zeros(len(ids), bool)
     )
-    cuts = [0, *(np.flatnonzero(np.diff(mask)) + 1).tolist(), len(ids)]
+    is_pair = PART in release.contents.shards[kind].columns
+    is_rejected = shard.column(PART)[shard.span(example)] == REJECTED if is_pair else np.zeros(len(ids), bool)
+    cuts = [0, *(np.flatnonzero(np.diff(mask) | np.diff(is_rejected)) + 1).tolist(), len(ids)]
     ranges = release.contents.speech.vocabulary.ranges if release.contents.speech else {}
 
     def stream_of(token: int) -> str | None:
@@ -28,4 +30,9 @@ def labelled_runs(release: Release, kind: str, domain: str, split: Split, exampl
             f"({len(tokens)} {stream} codes)" if stream else encoder.decode(tokens) for stream, tokens in groups
         )
 
-    return [(spell(ids[start:end]), bool(mask[start])) for start, end in pairwise(cuts)]
+    runs = []
+    for start, end in pairwise(cuts):
+        if is_rejected[start] and not is_rejected[start - 1]:
+            runs.append(("(rejected:) ", False))
+        runs.append((spell(ids[start:end]), bool(mask[start])))
+    return runs

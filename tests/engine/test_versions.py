@@ -20,6 +20,7 @@ from tests.speech.clips import COUNTING_CODEC, MANIFEST, save
 from tests.support import CASES, REPOSITORY, SHAPES, Site, sentences
 
 PINS = REPOSITORY / "tests/fixtures/step_outputs.json"
+SIZE = "def size(records):\n    return [len(record.text) for record in records]\n"
 RECIPE = """
 val_fraction = 0.2
 [domains.math]
@@ -30,6 +31,14 @@ near = true
 min_chars = 3
 max_repetition = 0.5
 function = "rules:keep"
+where = { size = { min = 1 } }
+blocked = ["0123456789abcdef"]
+[annotate.size]
+function = "rules:size"
+[select]
+verify = "exact"
+keep = 1
+pairs = true
 [speech]
 codec = "my_codec:Counting"
 [sft]
@@ -53,7 +62,9 @@ def build_everything(root):
     site.write("data/raw/math/c.txt", "\n".join(sentences(99, 1)))
     site.write("data/raw/math/d.json", json.dumps([{"text": text} for text in sentences(3, 2)], indent=1))
     site.write("data/eval/b.jsonl", texts[5:7])
-    site.write("rules.py", "def keep(text):\n    return text != 'no!'\n")
+    site.write("rules.py", "def keep(text):\n    return text != 'no!'\n" + SIZE)
+    site.write("data/teacher_math/tries.jsonl", [{"prompt": "一加二？", "responses": ["3", "4"], "gold": "3"}])
+    site.write("data/teacher_math/tries2.jsonl", [{"prompt": "一加二？", "response": "5"}])
     site.write("my_codec.py", COUNTING_CODEC)
     save(site, "1.wav", np.arange(4800, dtype=np.int16))
     site.write(MANIFEST, [{"audio": "1.wav", "text": "一"}, {"audio": "lost.wav", "text": "二"}])

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from molecule_assets import MoleculeError
-from molecule_assets.records import Conversation
+from molecule_assets.records import drop_of
 from molecule_assets.sources.shapes import to_benchmark_records, to_records
 from molecule_assets.sources.splits import is_named_as_test, uses_by_name
 from molecule_assets.sources.unread import KeyAudit
@@ -24,8 +24,8 @@ def read(row):
     audit.add_row(1, row, records, ())
     return [
         "".join(turn.content for turn in one.turns if turn.role == "assistant" and turn.train)
-        if isinstance(one, Conversation)
-        else one.reason
+        if drop_of(one) is None
+        else drop_of(one).reason
         for one in records
     ], list(audit.keys)
 

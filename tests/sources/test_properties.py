@@ -12,6 +12,7 @@ from molecule_assets.sources.formats import json_tree
 from molecule_assets.sources.shapes import to_benchmark_records, to_records
 from molecule_assets.sources.unread import KeyAudit
 from molecule_assets.stages import chunks
+from molecule_assets.stages.chunk_writer import pack_records
 from tests.sources.test_formats import TWINS
 from tests.sources.test_unread import every_row
 from tests.support import ONE_DOMAIN, Site, sentences
@@ -117,5 +118,5 @@ def test_any_value_in_any_place_of_a_known_shape_gives_a_record_or_a_drop():
             changed = mutate(mutate(row))
             for read in (to_records, to_benchmark_records):
                 records = read(changed, fields)[1]
-                assert records and chunks.pack_records(records)
+                assert records and pack_records(records)
                 KeyAudit().add_row(1, changed, records, ())

@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from molecule_assets import MoleculeError
-from molecule_assets.records import Conversation, Drop
+from molecule_assets.records import Conversation, Drop, drop_of
 from molecule_assets.settings import Fields
 from molecule_assets.sources.shapes import to_records
 from tests.support import SHAPES
@@ -113,6 +113,7 @@ REQUESTS = {
 
 
 def outline(record):
+    record = drop_of(record) or record
     if not isinstance(record, Conversation):
         return f"!{record.reason}" if isinstance(record, Drop) else record
     lines = [f"tools: {tool.get('function', tool)['name']}" for tool in json.loads(record.tools or "[]")]

@@ -11,7 +11,7 @@ import pytest
 
 from molecule_assets import MoleculeError
 from molecule_assets.defs.instance import open_instance
-from molecule_assets.records import Drop
+from molecule_assets.records import drop_of
 from molecule_assets.settings import SourceSettings
 from molecule_assets.sources.discover import Source
 from molecule_assets.sources.shapes import to_records
@@ -56,9 +56,7 @@ def test_a_key_with_text_is_in_the_record_or_named_wherever_it_is_added(seed):
             assert any(text in piece for piece in pieces) or any(name in key for key in named), row
             tried += 1
         else:
-            assert all(
-                isinstance(getattr(record, "answer", getattr(record, "prompt", record)), Drop) for record in records
-            )
+            assert all(drop_of(getattr(record, "answer", getattr(record, "prompt", record))) for record in records)
     assert tried > 120
 
 

@@ -17,6 +17,7 @@ from tests.support import Site, jsonl, sentences
 
 TEACHER = "data/teacher_math.jsonl"
 EVERY_OPTION = '[dedup]\nnear = true\n[filter]\nmin_chars = 40\nmax_repetition = 0.5\nfunction = "rules:keep"\n'
+SELECTION = '[select]\nverify = "exact"\nkeep = 1\nby = ["chars"]\npairs = true\n'
 
 
 def clean_copy(site, folder):
@@ -82,6 +83,10 @@ def test_after_random_edits_an_incremental_build_equals_a_clean_one(pair, tmp_pa
             rng.choice([text, {"text": text, "id": step}, {"prompt": text, "response": text[::-1]}, text + "!"])
             for text in rng.sample(pool, 60)
         ]
+        for text in rng.sample(pool[:40], 8):
+            answered = {"prompt": text, "response": f"Try {step}. Answer: {rng.randint(1, 2)}"}
+            fresh.append(answered | rng.choice([{"gold": "1"}, {}, {"label": False}]))
+            fresh.append({"prompt": text[::-1], "chosen": "好", "rejected": f"差 {step}"})
         edits = [
             rows + fresh,
             rows[:at] + fresh + rows[at:],
@@ -101,6 +106,7 @@ def test_after_random_edits_an_incremental_build_equals_a_clean_one(pair, tmp_pa
             + '[domains.math]\nraw = [{ path = "data/raw", columns = ["id"], exclude = ["code"] }]\n'
             + '[domains.code]\n[tokenizer]\npath = "fixed"\n[speech]\ncodec = "my_codec:Counting"\n'
             + (EVERY_OPTION if seed % 2 else "")
+            + (SELECTION if seed else "")
         )
         if step % 2 == 0:
             spoken = [

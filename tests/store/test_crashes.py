@@ -18,6 +18,7 @@ def test_a_failure_at_any_write_leaves_a_whole_release_and_a_store_that_recovers
     site.build().close()
     site.append("data/teacher_math.jsonl", ["a new line", "短"])
     site.write("data/raw/math/a.txt", "a new file")
+    site.append("data/teacher_math.jsonl", [{"prompt": "问", "chosen": "好", "rejected": "差"}])
     site.append("my_codec.py", "# edited\n")
     site.append(MANIFEST, [{"audio": "1.wav", "text": "二"}])
     clean = Site(shutil.copytree(site.root, tmp_path / "clean", ignore=shutil.ignore_patterns("build")))

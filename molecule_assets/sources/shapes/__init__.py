@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
-from molecule_assets.records import BatchResult, Conversation, Drop, Record
+from molecule_assets.records import BatchResult, Conversation, Drop, Record, drop_of
 from molecule_assets.settings import Fields
 from molecule_assets.sources.shapes import batch, chat, pairs
 from molecule_assets.sources.shapes.answers import is_response
@@ -127,10 +127,11 @@ SHAPES = (
 )
 
 
-def to_records(value: object, fields: Fields | None) -> tuple[str | None, list[Record]]:
+def to_records(value: object, fields: Fields | None, selects: bool = False) -> tuple[str | None, list[Record]]:
     """A parsed value's shape, and its one or more records. Whatever the value, a failure is a Drop, never an exception.
 
-    Of several samples for one prompt, the first that can be used is, and the others are drops.
+    Of several samples for one prompt, the first that can be used is, and the others are drops. If the domain
+    `selects`, all are kept as candidates, and a teacher's failure keeps its prompt.
     """
     if type(value) is Drop:
         return None, [value]
@@ -156,7 +157,17 @@ def to_records(value: object, fields: Fields | None) -> tuple[str | None, list[R
             keys = ", ".join(key[:40] for key in list(value)[:MOST_KEYS_SHOWN]) or "none"
             drop = Drop(drop.reason, f"{drop.detail} (found keys {keys})")
         return None if drop.reason == "unknown_shape" else name, [drop]
-    return name, records if len(records) == 1 else _first_usable(records)
+    if len(records) == 1:
+        return name, [settled(records[0], selects)]
+    records = [settled(record, selects) for record in records] or [Drop("no_answer", "the list of samples is empty")]
+    return name, records if selects else _first_usable(records)
+
+
+def settled(record: Record, selects: bool) -> Record:
+    """Without selection a failure's prompt has no use. A bad answer always has, in a pair."""
+    if type(record) is Conversation and record.fault and not selects and record.fault.reason != "marked_bad":
+        return record.fault
+    return record
 
 
 def to_benchmark_records(value: object, fields: Fields | None) -> tuple[str | None, list[Record]]:
@@ -171,7 +182,9 @@ def to_benchmark_records(value: object, fields: Fields | None) -> tuple[str | No
 def names_a_shape(header: list[str], fields: Fields | None) -> bool:
     """Whether a table with these columns would be read. `header` is in lower case."""
     if fields:
-        return all(has_field(dict.fromkeys(header), key) for key in fields.keys("text", "prompt", "response"))
+        return all(
+            has_field(dict.fromkeys(header), key) for key in fields.keys("text", "prompt", "response", "answers")
+        )
     is_transcripts = not set(header).isdisjoint(CHOSEN_KEYS) and not set(header).isdisjoint(REJECTED_KEYS)
     return is_transcripts or any(shape.when in (None, _wraps_no_records) for shape in _fitting(header))
 
@@ -208,9 +221,9 @@ def _first_usable(samples: list[Record]) -> list[Record]:
     records: list[Record] = []
     is_taken = False
     for sample in samples:
-        is_usable = isinstance(sample.answer if isinstance(sample, BatchResult) else sample, Conversation)
+        is_usable = drop_of(sample.answer if isinstance(sample, BatchResult) else sample) is None
         if is_usable and is_taken:
             sample = replace(sample, answer=OTHER_SAMPLE) if isinstance(sample, BatchResult) else OTHER_SAMPLE
         records.append(sample)
         is_taken |= is_usable
-    return records or [Drop("no_answer", "the list of samples is empty")]
+    return records

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -11,8 +12,8 @@ from molecule_assets.sources.shapes.outcome import (
     STOP_KEYS,
     message_of,
     require_finished,
-    require_not_marked_bad,
     stop_reason_of,
+    verdict_against,
 )
 from molecule_assets.sources.shapes.prompts import Prompt, item_turns
 from molecule_assets.sources.shapes.values import (
@@ -29,19 +30,31 @@ from molecule_assets.sources.shapes.values import (
     to_json_text,
 )
 
-Answer = list[Turn] | Drop  # one sample, or why it cannot be used
+
+class BadAnswer(NamedTuple):
+    """One that its row marks as bad. It may yet be the rejected side of a pair."""
+
+    turns: list[Turn]
+    verdict: Drop
+
+
+Answer = list[Turn] | BadAnswer | Drop  # one sample, or why it cannot be used
 SAMPLE_LISTS = ("choices", "candidates", "outputs", "results", "generations", "completions")
 SAMPLE_TEXTS = ("text", "outputtext", "generated_text", "response", "completion", "generation", "output", "solution")
 MESSAGE_KEYS = frozenset({"content", "reasoning_content", "reasoning", "thinking", "tool_calls", *STOP_KEYS})
 PART_TYPES = ("text", "output_text", "thinking", "reasoning", "tool_use", "tool_call", "redacted_thinking", "message")
 
 
-def attempt(read: Callable[[], list[Turn]]) -> Answer:
+def attempt(read: Callable[[], Answer]) -> Answer:
     """One sample's failure does not take the others with it."""
     try:
         return read()
     except Unusable as unusable:
         return unusable.drop
+
+
+def judged(answer: Answer, verdict: Drop | None) -> Answer:
+    return BadAnswer(answer, verdict) if verdict and isinstance(answer, list) else answer
 
 
 def answers_from(value: object, key: str, reasoning: str | None = None) -> list[Answer]:
@@ -124,15 +137,14 @@ def no_answer(turns: Sequence[Turn]) -> Unusable:
     return Unusable("no_answer", "the answer is missing or empty")
 
 
-def _one_sample(sample: object, key: str) -> list[Turn]:
+def _one_sample(sample: object, key: str) -> Answer:
     if sample is None:
         raise Unusable("failed", "this sample is null")
     if not isinstance(sample, dict):
         return [answer_turn(as_text(sample, f"an item of {key}"))]
     holder = as_row(sample, f"an item of {key}")
     require_finished(holder)
-    require_not_marked_bad(holder)
-    return _sample_turns(holder)
+    return judged(_sample_turns(holder), verdict_against(holder))
 
 
 def _sample_turns(sample: Row) -> list[Turn]:

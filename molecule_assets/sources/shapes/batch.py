@@ -2,10 +2,20 @@
 
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from molecule_assets.records import BatchRequest, BatchResult, Conversation, Drop, Record
-from molecule_assets.sources.shapes.answers import Answer, answers_from, answers_of_response, complete, is_response
-from molecule_assets.sources.shapes.outcome import message_of, require_finished, require_not_marked_bad
-from molecule_assets.sources.shapes.pairs import finish
+from molecule_assets.sources.shapes.answers import (
+    Answer,
+    BadAnswer,
+    answers_from,
+    answers_of_response,
+    complete,
+    is_response,
+    judged,
+)
+from molecule_assets.sources.shapes.outcome import message_of, require_finished, verdict_against
+from molecule_assets.sources.shapes.pairs import failed, gold_and_rejected, responded
 from molecule_assets.sources.shapes.prompts import PROMPT_KEYS, Prompt, prompt_of_request, prompt_of_row
 from molecule_assets.sources.shapes.values import Row, Unusable, as_row, as_text, first_filled, from_cell
 
@@ -42,27 +52,26 @@ def read_exchange(row: Row) -> list[Record]:
     response = from_cell(row.get("response") or row.get("modeloutput"))
     is_anthropic = "anthropic_version" in body or (isinstance(response, dict) and response.get("type") == "message")
     prompt = prompt_of_request(body, continues=is_anthropic or "modelinput" in row)
-    require_not_marked_bad(row)
-    return [finish(prompt, answer) for answer in _answers_beside_error({**row, "response": response})]
+    return responded({**row, "response": response}, prompt, _answers_beside_error)
 
 
 def read_prompt_and_response(row: Row) -> list[Record]:
     """A provider's response, with the prompt added to it as one more key."""
     prompt = prompt_of_row({**row, "choices": None}, first_filled(row, PROMPT_KEYS) or "prompt")
-    require_not_marked_bad(row)
-    return [finish(prompt, answer) for answer in answers_of_response(row)]
+    return responded(row, prompt, answers_of_response)
 
 
-def joined_record(request: BatchRequest, result: BatchResult) -> Record:
+def joined_record(request: BatchRequest, answer: Conversation | Drop) -> Record:
     """The one record that a request and one of its answers make."""
     if isinstance(request.prompt, Drop):
         return request.prompt
-    if isinstance(result.answer, Drop):
-        return result.answer
+    prompt = Prompt(request.prompt.turns, request.prompt.tools, request.prefill)
     try:
-        return complete(Prompt(request.prompt.turns, request.prompt.tools, request.prefill), result.answer.turns)
+        if isinstance(answer, Drop):
+            return answer if answer.reason == "other_sample" else failed(prompt, answer, request.prompt.gold)
+        return replace(complete(prompt, answer.turns), gold=request.prompt.gold)
     except Unusable as unusable:
-        return unusable.drop
+        return failed(prompt, unusable.drop)
 
 
 def _request(row: Row, id_key: str, api: str, key: str) -> list[Record]:
@@ -72,20 +81,24 @@ def _request(row: Row, id_key: str, api: str, key: str) -> list[Record]:
         prompt = prompt_of_request(as_row(row[key], key), continues=api == "anthropic")
     except Unusable as unusable:
         return [BatchRequest(custom_id, api, unusable.drop)]
-    return [BatchRequest(custom_id, api, Conversation(tuple(prompt.turns), prompt.tools), prompt.prefill)]
+    gold = gold_and_rejected(row, key)[0]
+    return [BatchRequest(custom_id, api, Conversation(tuple(prompt.turns), prompt.tools, gold=gold), prompt.prefill)]
 
 
 def _results(row: Row, id_key: str, api: str, read: Callable[[Row], list[Answer]]) -> list[Record]:
     custom_id = as_text(row[id_key], id_key)
     try:
-        require_not_marked_bad(row)
-        answers = read(row)
+        answers = [judged(answer, verdict_against(row)) for answer in read(row)]
     except Unusable as unusable:
         answers = [unusable.drop]
-    return [BatchResult(custom_id, api, _usable(answer)) for answer in answers]
+    return [
+        BatchResult(custom_id, api, _usable(answer)) for answer in answers or [Drop("no_answer", "it has no choices")]
+    ]
 
 
 def _usable(answer: Answer) -> Conversation | Drop:
+    if isinstance(answer, BadAnswer):
+        return answer.verdict
     try:
         return answer if isinstance(answer, Drop) else complete(Prompt([]), answer)
     except Unusable as unusable:

@@ -11,10 +11,10 @@ from molecule_assets.sources.shapes.messages import message_turns, require_text_
 from molecule_assets.sources.shapes.outcome import (
     LAST_ANSWER_VERDICTS,
     require_finished,
-    require_not_marked_bad,
     truth_of,
+    verdict_against,
 )
-from molecule_assets.sources.shapes.pairs import ANSWER_KEYS, answer_key, answered, finish, gold_and_rejected
+from molecule_assets.sources.shapes.pairs import ANSWER_KEYS, answer_key, answered, failed, gold_and_rejected, responded
 from molecule_assets.sources.shapes.prompts import (
     Prompt,
     as_context,
@@ -33,17 +33,20 @@ def read_turns(key: str, row: Row) -> list[Record]:
     require_text_only(row)
     if not ANSWER_BESIDE.isdisjoint(row) and (records := _with_answer_beside(key, row)):
         return records
-    require_finished(row)
     turns = item_turns(as_list(row[key], key), key) if key == "contents" else turns_of(row[key], key)
-    if not has_answer(turns):
-        raise no_answer(turns)
-    require_not_marked_bad(row, turns[-1].content)
-    if any(truth_of(row.get(verdict)) for verdict in LAST_ANSWER_VERDICTS):
+    gold, rejected = gold_and_rejected(row, key)
+    try:
+        require_finished(row)
+        if not has_answer(turns):
+            raise no_answer(turns)
+    except Unusable as unusable:
+        question = turns[: Conversation(tuple(turns)).prompt_length]
+        return [failed(with_system_and_tools(row, Prompt(question)), unusable.drop, gold)]
+    if any(truth_of(row.get(verdict)) is not None for verdict in LAST_ANSWER_VERDICTS):
         last_question = max((n for n, turn in enumerate(turns) if turn.role == "user"), default=0)
         turns = as_context(turns[:last_question]) + turns[last_question:]
     whole = with_system_and_tools(row, Prompt(turns))
-    gold, rejected = gold_and_rejected(row, key)
-    return [Conversation(tuple(whole.turns), whole.tools, rejected, gold)]
+    return [Conversation(tuple(whole.turns), whole.tools, rejected, gold, verdict_against(row, turns[-1].content))]
 
 
 read_messages, read_sharegpt, read_rounds, read_contents = (
@@ -63,8 +66,7 @@ def _with_answer_beside(key: str, row: Row) -> list[Record]:
     )
     if is_a_response:  # Ollama's chat goes on from a last turn of the assistant's
         prompt = prompt_of_request({**row, "messages": messages}, continues="done" in row)
-        require_not_marked_bad(row)
-        return [finish(prompt, answer) for answer in answers_of_response(row)]
+        return responded(row, prompt, answers_of_response)
     turns = item_turns(messages, key) if key == "contents" else turns_of(messages, key)
     if turns and turns[-1].role in ("user", "tool") and (answered_under := answer_key(row)):
         return answered(row, with_system_and_tools(row, Prompt(as_context(turns))), answered_under)

@@ -1,5 +1,6 @@
 """Whether anything says that an answer is unfinished or bad. Only the stop reasons listed as good are accepted."""
 
+from molecule_assets.records import Drop
 from molecule_assets.sources.shapes.values import Row, Unusable, as_row, from_cell
 
 # The first with a value decides: beside a finish_reason, vLLM's stop_reason is only the string that it stopped at.
@@ -92,18 +93,19 @@ def stop_reason_of(holder: Row) -> str | None:
     return None
 
 
-def require_not_marked_bad(holder: Row, answer: str = "") -> None:
+def verdict_against(holder: Row, answer: str = "") -> Drop | None:
     """A label that is the answer itself is a class and no verdict. So is one among a row's details."""
     if ABOUT_VERDICTS.isdisjoint(holder):
-        return
+        return None
     for place in _with_its_details(holder):
         for key in VERDICT_KEYS:
             if key in place and verdict_of(key, place[key]) is False:
                 if not (key in MAY_BE_THE_ANSWER and (place is not holder or is_a_bare_no(answer))):
-                    raise Unusable("marked_bad", f"{key} is {str(place[key]).lower()}")
+                    return Drop("marked_bad", f"{key} is {str(place[key]).lower()}")
     for key, bad in BAD_FLAGS.items():
         if holder.get(key) is bad:
-            raise Unusable("marked_bad", f"{key} is {str(bad).lower()}")
+            return Drop("marked_bad", f"{key} is {str(bad).lower()}")
+    return None
 
 
 def verdict_of(key: str, value: object) -> bool | None:

@@ -1,19 +1,20 @@
 """Shapes with one prompt and its answers under keys of their own, and plain documents."""
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
 
 import msgspec
 
-from molecule_assets.records import Conversation, Document, Drop, Record, Turn
-from molecule_assets.sources.shapes.answers import Answer, answers_from, complete, samples_in
+from molecule_assets.records import UNREADABLE, Conversation, Document, Drop, Record, Turn
+from molecule_assets.sources.shapes.answers import Answer, BadAnswer, answers_from, complete, judged, samples_in
 from molecule_assets.sources.shapes.messages import require_text_only
 from molecule_assets.sources.shapes.outcome import (
     STOP_KEYS,
     VERDICT_KEYS,
     require_finished,
     require_good_stop,
-    require_not_marked_bad,
+    verdict_against,
     verdict_of,
 )
 from molecule_assets.sources.shapes.prompts import (
@@ -101,7 +102,8 @@ def read_transcripts(row: Row) -> list[Record]:
     shared = next((n for n, pair in enumerate(zip(chosen, rejected, strict=False)) if pair[0] != pair[1]), len(chosen))
     cut = shared if shared <= last_question and chosen[shared].role == "assistant" else last_question + 1
     require_finished(row)
-    require_not_marked_bad(row)
+    if verdict := verdict_against(row):
+        raise Unusable(verdict.reason, verdict.detail)
     require_text_only(row)
     conversation = complete(with_system_and_tools(row, Prompt(as_context(chosen[:cut]))), chosen[cut:])
     return [msgspec.structs.replace(conversation, rejected=tuple(rejected[cut:] if shared >= cut else ()))]
@@ -135,23 +137,40 @@ def answer_key(row: Row) -> str | None:
 def answered(row: Row, prompt: Prompt, key: str) -> list[Record]:
     """A record for each sample under `key`, with what the row says of it: finished, good, its rival and its gold."""
     require_text_only(row)
-    require_finished(row)
-    value = row.get(key)
     gold, rejected = gold_and_rejected(row, key)
     if key == "code" and prompt.turns and ABOUT_THE_CODE.search(prompt.turns[-1].content):
         raise Unusable("unknown_shape", "its prompt is about its code, which is then no answer")
+    value = row.get(key)
+    verdict = verdict_against(row, value if isinstance(value, str) else str(value) if isinstance(value, bool) else "")
+    try:
+        require_finished(row)
+        answers = _answers_under(row, key, gold)
+    except Unusable as unusable:
+        answers = [unusable.drop]
+    return [finish(prompt, judged(answer, verdict), gold, rejected) for answer in answers]
+
+
+def responded(row: Row, prompt: Prompt, read: Callable[[Row], list[Answer]]) -> list[Record]:
+    """A record for each answer in a provider's response."""
+    gold = _gold(row, "") if not BESIDE_AN_ANSWER.isdisjoint(row) else None
+    try:
+        answers = read(row)
+    except Unusable as unusable:
+        answers = [unusable.drop]
+    return [finish(prompt, judged(answer, verdict_against(row)), gold) for answer in answers]
+
+
+def _answers_under(row: Row, key: str, gold: str | None) -> list[Answer]:
+    value = row.get(key)
     if key == "completions" and "labels" in row and isinstance(steps := from_cell(value), list):
-        answers = [_joined_steps(steps, row)]
-    elif key in SAMPLES_KEYS and isinstance(samples := from_cell(value), list):
-        answers = samples_in(_with_their_lists(samples, row), key)
-    else:
-        if key in RESULT_KEYS:
-            value = option_letter(row, key) or value
-        elif key == "explanation" and gold and gold not in str(value):
-            value = f"{value}\n{gold}"  # unlike working, an explanation often does not give the result
-        answers = answers_from(value, key, reasoning_of(row))
-    require_not_marked_bad(row, value if isinstance(value, str) else str(value) if isinstance(value, bool) else "")
-    return [finish(prompt, answer, gold, rejected) for answer in answers]
+        return [_joined_steps(steps, row)]
+    if key in SAMPLES_KEYS and isinstance(samples := from_cell(value), list):
+        return samples_in(_with_their_lists(samples, row), key)
+    if key in RESULT_KEYS:
+        value = option_letter(row, key) or value
+    elif key == "explanation" and gold and gold not in str(value):
+        value = f"{value}\n{gold}"  # unlike working, an explanation often does not give the result
+    return answers_from(value, key, reasoning_of(row))
 
 
 def gold_and_rejected(row: Row, answered_under: str) -> tuple[str | None, tuple[Turn, ...]]:
@@ -162,18 +181,29 @@ def gold_and_rejected(row: Row, answered_under: str) -> tuple[str | None, tuple[
 
 def finish(prompt: Prompt, answer: Answer, gold: str | None = None, rejected: tuple[Turn, ...] = ()) -> Record:
     if isinstance(answer, Drop):
-        return answer
+        return failed(prompt, answer, gold)
+    turns, fault = answer if isinstance(answer, BadAnswer) else (answer, None)
     try:
-        if answer and answer[0].role != "assistant" and _repeats(prompt, answer):
+        if turns and turns[0].role != "assistant" and _repeats(prompt, turns):
             prompt = replace(
-                prompt, turns=[turn for turn in prompt.turns[:1] if turn.role == "system" != answer[0].role]
+                prompt, turns=[turn for turn in prompt.turns[:1] if turn.role == "system" != turns[0].role]
             )
-        conversation = complete(prompt, answer)
+        conversation = complete(prompt, turns)
     except Unusable as unusable:
-        return unusable.drop
+        return failed(prompt, unusable.drop, gold)
     if all(is_blank(turn.content) for turn in conversation.turns if turn.role not in ("assistant", "system")):
         return Drop("no_prompt", "the prompt is missing or empty")
-    return Conversation(conversation.turns, conversation.tools, rejected, gold) if gold or rejected else conversation
+    if gold or rejected or fault:
+        return Conversation(conversation.turns, conversation.tools, rejected, gold, fault)
+    return conversation
+
+
+def failed(prompt: Prompt, drop: Drop, gold: str | None = None) -> Record:
+    """A teacher's failure keeps its prompt, which can be sent again, and its gold, which serves other answers."""
+    has_question = any(turn.role == "user" and not is_blank(turn.content) for turn in prompt.turns)
+    if not has_question or drop.reason in UNREADABLE or drop.reason == "non_text":
+        return drop
+    return Conversation(tuple(prompt.turns), prompt.tools, gold=gold, fault=drop)
 
 
 def option_letter(row: Row, key: str) -> str | None:
@@ -230,7 +260,7 @@ def _rejected(row: Row) -> tuple[Turn, ...]:
         answer = answers_from(row[key], key)[0]
     except Unusable:
         return ()
-    return () if isinstance(answer, Drop) else tuple(answer)
+    return tuple(answer) if isinstance(answer, list) else ()
 
 
 def _joined_steps(steps: list[object], row: Row) -> Answer:

@@ -10,7 +10,7 @@ from molecule_assets.engine.inputs import identity_of
 from molecule_assets.engine.tasks import Result, Task
 from molecule_assets.records import text_of
 from molecule_assets.release.manifest import ReadWarning
-from molecule_assets.sources.discover import Listing, Source, SourceKind, require_data
+from molecule_assets.sources.discover import TEXT_KINDS, Listing, Source, SourceKind, require_data
 from molecule_assets.stages.build import Build
 from molecule_assets.stages.chunks import load_records
 from molecule_assets.stages.contents import Contents
@@ -47,7 +47,7 @@ class Corpus(msgspec.Struct, frozen=True):
 
 
 class ListCorpus(Task[Corpus], frozen=True):
-    step, version, activity, is_quick = "corpus", 3, "Reading", True
+    step, version, activity, is_quick = "corpus", 4, "Reading", True
     corpus: Corpus
     made_from: list[ParsedFile]  # as first parsed, so that gc keeps those too
 
@@ -101,7 +101,9 @@ class ReadStage(Stage[Corpus]):
         return build.sources.listings[f"domains.{domain}.{self.kind}"]
 
     def settings(self, build: Build, domain: str) -> str:
-        return key_of(identity_of([getattr(build.recipe.domains[domain], self.kind), build.recipe.read]))
+        recipe = build.recipe
+        for_selection = recipe.select_of(domain) is not None, recipe.row_columns_of(domain)
+        return key_of(identity_of([getattr(recipe.domains[domain], self.kind), recipe.read, for_selection]))
 
     def is_current(self, build: Build, domain: str, result: Result[Corpus]) -> bool:
         """A file that has changed since does not count: one may grow all day, and a run may cover one domain."""
@@ -132,6 +134,16 @@ class ReadStage(Stage[Corpus]):
     def contribute(self, build: Build, domain: str, result: Result[Corpus], contents: Contents) -> None:
         contents.inputs |= result.summary.inputs
         contents.warnings += result.summary.warnings
+
+
+def text_corpora(build: Build, domain: str, *, if_built: bool = False) -> list[Corpus]:
+    """A domain's teacher and raw data. With `if_built`, nothing if either has not been read under this recipe."""
+    stages = [build.stages[f"{kind}_corpus"] for kind in TEXT_KINDS]
+    for stage in stages if if_built else []:
+        result = build.result_if_built(stage.name, Corpus, domain)
+        if result is None or not stage.is_current(build, domain, result):
+            return []
+    return [build.result(stage.name, Corpus, domain).summary for stage in stages]
 
 
 def announce_reading(

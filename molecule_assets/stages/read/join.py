@@ -15,14 +15,16 @@ from msgspec.structs import replace
 from molecule_assets.engine.inputs import Hint
 from molecule_assets.engine.tasks import Task
 from molecule_assets.errors import MoleculeError
-from molecule_assets.records import BatchRequest, BatchResult, Drop
+from molecule_assets.records import BatchRequest, BatchResult, Conversation, Drop
 from molecule_assets.settings import SourceSettings
 from molecule_assets.sources.discover import Source
 from molecule_assets.sources.neighbours import batch_files_in
+from molecule_assets.sources.shapes import settled
 from molecule_assets.sources.shapes.batch import joined_record
 from molecule_assets.stages import chunks
 from molecule_assets.stages.build import Build
-from molecule_assets.stages.chunks import Entry, RecordType, load_entries, write_chunks
+from molecule_assets.stages.chunk_writer import write_chunks
+from molecule_assets.stages.chunks import Entry, RecordType, load_entries
 from molecule_assets.stages.read.parse import ParsedFile, parse_files
 from molecule_assets.stages.read.unreadable import require_readable
 from molecule_assets.store.atomic import Draft
@@ -69,7 +71,9 @@ def join_batches(build: Build, files: dict[Source, ParsedFile]) -> Completed:
     consulted = dict(sorted({file.name: file for file in parsed.values()}.items()))
 
     own = sorted(file.name for file in unjoined.values())
-    task = JoinBatches(consulted, own, named, chunks.CHUNK_BYTES, Hint(listing.key.rpartition(".")[2]))
+    task = JoinBatches(
+        consulted, own, named, chunks.CHUNK_BYTES, next(iter(unjoined)).selects, Hint(listing.key.rpartition(".")[2])
+    )
     joined = {file.name: file for file in build.runner.make_one(task).summary}
     # All that is left of a request file is its drops, so only the files that kept their rows are judged again.
     results = {
@@ -86,11 +90,12 @@ def join_batches(build: Build, files: dict[Source, ParsedFile]) -> Completed:
 
 
 class JoinBatches(Task[list[ParsedFile]], frozen=True):
-    step, version, activity = "join", 3, "Joining batch results"
+    step, version, activity = "join", 4, "Joining batch results"
     files: dict[str, ParsedFile]
     own: list[str]  # those of them that the domain lists
     named: Named
     chunk_bytes: int
+    selects: bool
     recipe_key: Hint[str]  # for an error's advice
 
     def run(self, store: Store, draft: Draft) -> list[ParsedFile]:
@@ -102,6 +107,7 @@ class JoinBatches(Task[list[ParsedFile]], frozen=True):
         for name in served:
             file = self.files[name]
             entries = _joined_entries(store, file, prompts.get(name, {}), pairing.answered_in(name), name in self.own)
+            entries = (entry._replace(record=settled(entry.record, self.selects)) for entry in entries)
             written = [result.summary for result in write_chunks(store, entries, self.chunk_bytes)]
             if written:  # the shapes were counted before the join
                 written[0] = replace(written[0], shapes=file.shapes)
@@ -116,12 +122,14 @@ def _joined_entries(
         record = entry.record
         if isinstance(record, BatchRequest):
             if (record.api, record.custom_id) not in answered:
-                yield entry._replace(record=Drop("unanswered", f"no result has the custom_id {record.custom_id}"))
+                unanswered = Drop("unanswered", f"no result has the custom_id {record.custom_id}")
+                has_prompt = isinstance(record.prompt, Conversation)
+                yield entry._replace(record=joined_record(record, unanswered) if has_prompt else unanswered)
         elif not isinstance(record, BatchResult):
             if is_own or isinstance(record, Drop):
                 yield entry
         elif request := requests.get((record.api, record.custom_id)):
-            yield entry._replace(record=joined_record(request, record))
+            yield entry._replace(record=joined_record(request, record.answer))
         elif isinstance(record.answer, Drop):
             yield entry._replace(record=record.answer)
         else:
@@ -139,7 +147,7 @@ class _Pairing:
         self._damaged = {name for name, file in files.items() if any(chunk.dropped for chunk in file.chunks)}
         self.results: dict[str, set[Id]] = defaultdict(set)
         for name, file in files.items():
-            for _, _, record, sample, _ in load_entries(store, file.chunks):
+            for _, _, record, sample, *_ in load_entries(store, file.chunks):
                 if isinstance(record, BatchRequest):
                     if self._requests[name].setdefault((record.api, record.custom_id), record) != record:
                         self._repeated[name] = record.custom_id

@@ -25,7 +25,8 @@ from molecule_assets.sources.splits import Use
 from molecule_assets.sources.unread import KeyAudit
 from molecule_assets.stages import chunks
 from molecule_assets.stages.build import Build
-from molecule_assets.stages.chunks import Chunk, ChunkWriter, write_chunks
+from molecule_assets.stages.chunk_writer import ChunkWriter, write_chunks
+from molecule_assets.stages.chunks import Chunk
 from molecule_assets.stages.read.rows import RowReader
 from molecule_assets.store.atomic import Draft
 from molecule_assets.store.digests import digest_bytes
@@ -41,9 +42,11 @@ class ParsedFile(Stored, frozen=True):
     layout: Layout
     chunks: list[Chunk]
     audit: KeyAudit
-    # These two are not stored, since files with equal content share one object.
+    # These are not stored, since files with equal content share one object.
     name: str = ""
     use: Use | None = None
+    teacher: str | None = None
+    limit: tuple[str, int] | None = None  # the path of its source in the recipe, and that source's limit
 
     @property
     def rows(self) -> int:
@@ -97,7 +100,7 @@ class ParsedSpan(msgspec.Struct, frozen=True):
 
 
 class ParseSpan(Task[ParsedSpan], frozen=True):
-    step, version, activity = "span", 2, "Reading"
+    step, version, activity = "span", 3, "Reading"
     span: Span
     reader: RowReader
 
@@ -121,7 +124,7 @@ class ParsedPart(NamedTuple):
 class ParseFile(FanOut[ParsedFile, ParsedPart], frozen=True):
     """Plain JSON lines are cut into spans that are parsed side by side. Any other file streams through one worker."""
 
-    step, version, activity = "file", 2, "Reading"
+    step, version, activity = "file", 3, "Reading"
     file: GrowingFile
     suffix: str
     reader: RowReader
@@ -183,7 +186,9 @@ def parse_files(build: Build, sources: Sequence[Source]) -> dict[Source, Result[
         pending = []
         for (source, task), outcome in zip(tasks.items(), outcomes, strict=True):
             if isinstance(outcome, Result):
-                named = replace(outcome.summary, name=source.name, use=source.use)
+                settings = source.settings
+                limit = (settings.path, settings.limit) if settings.limit else None
+                named = replace(outcome.summary, name=source.name, use=source.use, teacher=settings.name, limit=limit)
                 parsed[source] = Result(outcome.key, named, outcome.reused, outcome.parts_made)
             elif isinstance(outcome, Rewritten) or not task.file.has_held():
                 pending.append(source)

@@ -12,7 +12,7 @@ from molecule_assets.columns import Value
 from molecule_assets.errors import MoleculeError
 from molecule_assets.plugins.plugin import read_plugin
 from molecule_assets.recipe import Project
-from molecule_assets.records import PREPARE_FAILED, UNREADABLE, BatchRequest, BatchResult, Drop, Record
+from molecule_assets.records import PREPARE_FAILED, UNREADABLE, BatchRequest, BatchResult, Drop, Record, drop_of
 from molecule_assets.release.manifest import ReadWarning
 from molecule_assets.settings import SourceSettings
 from molecule_assets.sources.discover import Listing, Source, discover
@@ -27,7 +27,7 @@ from molecule_assets.sources.shapes.messages import TRAIN_FLAGS
 from molecule_assets.sources.shapes.outcome import ABOUT_STOPPING, VERDICT_KEYS
 from molecule_assets.sources.shapes.templated import MARKERS
 from molecule_assets.sources.shapes.values import clean_key, from_cell, to_json_text
-from molecule_assets.sources.unread import KeyAudit, KeyPath, key_name, path_of, pieces_of
+from molecule_assets.sources.unread import KeyAudit, KeyPath, key_name, pieces_of
 from molecule_assets.stages.read.rows import ReadRow, RowReader
 from molecule_assets.stages.read.unreadable import explain
 from molecule_assets.stages.read.warnings import warnings_of
@@ -69,13 +69,15 @@ def preview_file(project: Project, path: Path) -> Preview:
             first = list(islice(values, ROWS_READ + 1))
     except UnreadableFile as error:
         raise MoleculeError(f"{source.name}: {error}") from None
-    rows, audit = list(RowReader.of(source, plugin).rows(first[:ROWS_READ])), KeyAudit()
+    reader, audit = RowReader.of(source, plugin), KeyAudit()
+    rows = list(reader.rows(first[:ROWS_READ]))
     for row in rows:
-        audit.add_row(row.line, row.row, row.records, set(map(path_of, source.settings.columns)))
+        audit.add_row(row.line, row.row, row.records, reader.column_paths)
     requests = _requests_for(project, source, rows)
-    records = [
-        PreviewedRecord(row.line, _whole(one, requests), row.columns or {}) for row in rows for one in row.records
-    ]
+    records = []
+    for entry in (entry for row in rows for entry in reader.entries_of(row)):
+        record = _whole(entry.record, requests)
+        records.append(PreviewedRecord(entry.line, drop_of(record) or record, dict(entry.columns or {})))
     drops = [(one.line, one.record) for one in records if isinstance(one.record, Drop)]
     unreadable = [(line, drop) for line, drop in drops if drop.reason in (*UNREADABLE, PREPARE_FAILED)]
     problem = None
@@ -89,7 +91,7 @@ def preview_file(project: Project, path: Path) -> Preview:
         len(first) <= ROWS_READ,
         dict(Counter(row.shape for row in rows if row.shape)),
         dict(Counter(drop.reason for _, drop in drops)),
-        _where_keys_went(source, rows, audit),
+        _where_keys_went(source, rows, audit, reader.column_paths),
         list(warnings_of(source, audit)),
         problem,
         records,
@@ -126,13 +128,12 @@ def _whole(record: Record, requests: dict[tuple[str, str], list[BatchRequest]]) 
         return record
     own = requests.get((record.api, record.custom_id), [])
     if own and all(request == own[0] for request in own):
-        return joined_record(own[0], record)
+        return joined_record(own[0], record.answer)
     return Drop("no_request", f"{'several requests beside it have' if own else 'no request beside it has'} its id")
 
 
-def _where_keys_went(source: Source, rows: list[ReadRow], audit: KeyAudit) -> dict[str, str]:
+def _where_keys_went(source: Source, rows: list[ReadRow], audit: KeyAudit, columns: set[KeyPath]) -> dict[str, str]:
     places: dict[str, dict[str, None]] = defaultdict(dict)
-    columns = set(map(path_of, source.settings.columns))
     for row in rows:
         pieces = [piece for record in row.records for piece in pieces_of(record)]
         if pieces or not row.records:

@@ -16,10 +16,12 @@ from molecule_assets.settings import SourceSettings
 from molecule_assets.sources.discover import Source
 from molecule_assets.sources.formats.json_tree import OutsideRecords
 from molecule_assets.sources.labels import kind_of_key
-from molecule_assets.sources.row_columns import columns_of
+from molecule_assets.sources.row_columns import as_value, columns_of
+from molecule_assets.sources.samples import model_in, samples_of
 from molecule_assets.sources.shapes import to_benchmark_records, to_records
+from molecule_assets.sources.shapes.fields import stated_answers
 from molecule_assets.sources.shapes.outcome import VERDICT_KEYS, verdict_of
-from molecule_assets.sources.shapes.values import clean_key, is_message, plain_data
+from molecule_assets.sources.shapes.values import Row, clean_key, is_message, plain_data
 from molecule_assets.sources.unread import KeyAudit, KeyPath, path_of
 from molecule_assets.speech.rows import to_utterance
 from molecule_assets.stages.chunks import Entry
@@ -32,7 +34,7 @@ class ReadRow(NamedTuple):
     row: object  # as it was shaped: prepared, and without the keys to ignore
     shape: str | None
     records: list[Record]
-    columns: dict[str, Value] | None
+    values: Row  # all that the row holds, for its columns
 
 
 class RowReader(Versioned, frozen=True):
@@ -44,38 +46,73 @@ class RowReader(Versioned, frozen=True):
     is_benchmark: bool
     is_test_split: bool
     prepare: Plugin | None
+    selects: bool
+    wanted: tuple[str, ...]  # keys to look up for `where` and `by`
 
     @classmethod
     def of(cls, source: Source, prepare: Plugin | None) -> "RowReader":
-        settings = replace(source.settings, path="-", exclude=(), requests=None, use=None)
-        return cls(settings, source.audio_field, source.is_benchmark, source.use == "test", prepare)
+        settings = replace(source.settings, path="-", exclude=(), requests=None, use=None, name=None, limit=None)
+        is_test = source.use == "test"
+        return cls(settings, source.audio_field, source.is_benchmark, is_test, prepare, source.selects, source.wanted)
 
     def entries(self, values: Iterable[tuple[int, object]], audit: KeyAudit) -> Iterator[Entry]:
         """A line's records are numbered from 0. What they leave of their rows is added to `audit`."""
-        column_paths, last_line, sample = set(map(path_of, self.settings.columns)), 0, 0
-        for line, row, shape, records, columns in self.rows(values):
-            audit.add_row(line, row, records, column_paths)
-            if columns and len(audit.columns) < len(column_paths):
-                audit.columns += [name for name in columns if name not in audit.columns]
-            for record in records:
-                last_line, sample = line, sample + 1 if line == last_line else 0
-                yield Entry(line, shape, record, sample, columns)
+        last_line, sample = 0, 0
+        for read in self.rows(values):
+            audit.add_row(read.line, read.row, read.records, self.column_paths)
+            for entry in self.entries_of(read):
+                last_line, sample = read.line, sample + 1 if read.line == last_line else 0
+                for found in (entry.columns, entry.lookups):
+                    audit.columns += [name for name in found if name not in audit.columns] if found else ()
+                yield entry._replace(sample=sample) if sample else entry
+
+    def entries_of(self, read: ReadRow) -> list[Entry]:
+        """A row's records, each with its teacher and its columns."""
+        line, _, shape, records, row = read
+        fields, count = self.settings.fields, len(records)
+        if count == 1 and not self.column_paths and not (fields and fields.answers):
+            teacher = model_in(row) if len(row) > 1 and type(records[0]) is not str else None
+            return [Entry(line, shape, records[0], 0, None, None, teacher)]
+        entries, scores = [], self._scores(row, count)
+        for number, (record, sample) in enumerate(zip(records, samples_of(row, fields, count), strict=True)):
+            columns, lookups = (
+                columns_of(row, names, sample.beside, number, count) for names in (self.settings.columns, self.wanted)
+            )
+            if scores[number] is not None:
+                columns["score"] = scores[number]
+            teacher = model_in(sample.beside) or model_in(row) or sample.key
+            entries.append(Entry(line, shape, record, 0, columns, lookups, teacher))
+        return entries
 
     def rows(self, values: Iterable[tuple[int, object]]) -> Iterator[ReadRow]:
-        read, names, ignored = self._read, self.settings.columns, list(map(path_of, self.settings.ignore))
+        # A verdict that `where` names is left to it.
+        unread = [*self.settings.ignore, *(name for name in self.wanted if clean_key(name) in VERDICT_KEYS)]
+        read, ignored = self._read, list(map(path_of, unread))
         with running(self.prepare) if self.prepare and not self.is_test_split else nullcontext() as prepare:
             for line, value in values:
                 if type(value) is OutsideRecords:
                     outside: object = value.keys
-                    yield ReadRow(line, reduce(_without, ignored, outside), None, [], None)
+                    yield ReadRow(line, reduce(_without, ignored, outside), None, [], {})
                     continue
                 for row in self._prepared(prepare, value) if prepare else (value,):
-                    columns = columns_of(value, names) | columns_of(row, names) if names else None
+                    whole = row if type(row) is dict else {}
+                    if prepare and isinstance(value, dict):
+                        whole = value | whole
                     row = reduce(_without, ignored, row) if ignored else row
                     shape, records = read(row)
                     if prepare and isinstance(row, dict):
                         row = _what_speaks_against(reduce(_without, ignored, value)) | row
-                    yield ReadRow(line, row, shape, records, columns)
+                    yield ReadRow(line, row, shape, records, whole)
+
+    @cached_property
+    def column_paths(self) -> set[KeyPath]:
+        scores = self.settings.fields.keys("scores") if self.settings.fields else []
+        return set(map(path_of, (*self.settings.columns, *self.wanted, *scores)))
+
+    def _scores(self, row: Row, count: int) -> list[Value]:
+        fields = self.settings.fields
+        scores = stated_answers(row, replace(fields, answers=fields.scores)) if fields and fields.scores else []
+        return [as_value(score.value) for score in scores] if len(scores) == count else [None] * count
 
     @cached_property
     def _read(self) -> Callable[[object], tuple[str | None, list[Record]]]:
@@ -83,7 +120,9 @@ class RowReader(Versioned, frozen=True):
             return lambda row: (None, [TEST_SPLIT])
         if audio_field := self.audio_field:
             return partial(to_utterance, audio_field=audio_field)
-        return partial(to_benchmark_records if self.is_benchmark else to_records, fields=self.settings.fields)
+        if self.is_benchmark:
+            return partial(to_benchmark_records, fields=self.settings.fields)
+        return partial(to_records, fields=self.settings.fields, selects=self.selects)
 
     def _prepared(self, prepare: Callable[[object], object], value: object) -> list[object]:
         """The function returns a row, several, or none. A list of messages is one row."""

@@ -117,7 +117,7 @@ class CodecStage(KeptStage[CodecEntry]):
 def _source(build: Build) -> CodecSource:
     settings = build.recipe.speech
     if settings.codec not in CODECS:
-        return CodecSource(settings.codec, plugin=plugin_of(build, settings.codec, "speech"))
+        return CodecSource(settings.codec, plugin=plugin_of(build, settings.codec, settings.files, "speech.files"))
     paths = checkpoints_of(build.project.root, settings.codec, _locations(settings))
     source = CodecSource(settings.codec, tuple((role, build.user_file(path)) for role, path in paths.items()))
     build.snapshots.save()  # gigabytes may have been hashed

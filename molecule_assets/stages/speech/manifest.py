@@ -13,7 +13,8 @@ from molecule_assets.sources.discover import Source
 from molecule_assets.sources.shapes.values import Unusable
 from molecule_assets.speech.audio import clip_seconds
 from molecule_assets.stages.build import Build
-from molecule_assets.stages.chunks import Chunk, ChunkWriter, load_entries, load_records
+from molecule_assets.stages.chunk_writer import ChunkWriter
+from molecule_assets.stages.chunks import Chunk, load_entries, load_records
 from molecule_assets.stages.read.corpus import ReadStage
 from molecule_assets.stages.read.join import Completed
 from molecule_assets.stages.read.parse import ParsedFile
@@ -23,7 +24,7 @@ from molecule_assets.store.objects import Store
 
 
 class ResolveAudio(Task[Chunk], frozen=True):
-    step, version, activity = "resolve audio", 3, "Checking audio"
+    step, version, activity = "resolve audio", 4, "Checking audio"
     chunk: Chunk
     audio: dict[str, UserFile]  # by each path as the manifest writes it
     max_seconds: float

@@ -1,0 +1,26 @@
+"""The filter `blocked`: records to leave out, by the ids that `trace` prints."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from molecule_assets.columns import Columns
+from molecule_assets.records import Drop
+from molecule_assets.stages.annotate import Annotation, Rule
+from molecule_assets.stages.build import Build
+from molecule_assets.stages.filter import RECORD_ID
+
+
+class Blocked(Rule, frozen=True):
+    step, version, covers_faults = "blocked", 1, True
+    ids: list[int]
+
+    def drops(self, columns: Columns) -> Iterator[tuple[int, Drop]]:
+        ids = np.asarray(columns[RECORD_ID])
+        for row in np.flatnonzero(np.isin(ids, np.array(self.ids, np.uint64))).tolist():
+            yield row, Drop("blocked", f"filter.blocked lists {ids[row]:016x}")
+
+
+def plan(build: Build, domain: str) -> list[Annotation]:
+    ids = sorted({int(text, 16) for text in build.recipe.filter_of(domain).blocked})
+    return [Annotation(None, Blocked(ids))] if ids else []

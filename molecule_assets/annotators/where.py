@@ -1,0 +1,105 @@
+"""The filter `where`: conditions on columns. It adds no column of its own."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from molecule_assets.columns import Columns, Value, as_float
+from molecule_assets.errors import MoleculeError, did_you_mean
+from molecule_assets.records import Drop
+from molecule_assets.settings import Condition
+from molecule_assets.sources.recipe_lines import toml_value
+from molecule_assets.sources.shapes.outcome import truth_of
+from molecule_assets.stages.annotate import Annotation, Rule
+from molecule_assets.stages.build import Build
+from molecule_assets.stages.read.corpus import text_corpora
+from molecule_assets.stages.read.parse import ParsedFile
+
+
+class Where(Rule, frozen=True):
+    step, version = "where", 1
+    column: str
+    condition: Condition
+
+    def drops(self, columns: Columns) -> Iterator[tuple[int, Drop]]:
+        """The detail gives a number that failed, but no text, which may be what the record was dropped for."""
+        values = columns.get(self.column)
+        if values is None:
+            values = [None] * len(columns["teacher"])
+        for row, value in enumerate(values.tolist() if isinstance(values, np.ndarray) else values):
+            if value is None:
+                yield row, Drop("where", f"has no {self.column}")
+            elif broken := self._broken_by(value):
+                shown = "" if isinstance(value, str) and as_float(value) is None else f" is {toml_value(value)}, which"
+                yield row, Drop("where", f"{self.column}{shown} is {broken}")
+
+    def _broken_by(self, value: Value) -> str | None:
+        condition = self.condition
+        if condition.min is not None or condition.max is not None:
+            if (number := as_float(value)) is None:
+                return "not a number"
+            if condition.min is not None and number < condition.min:
+                return f"under {condition.min:g}"
+            if condition.max is not None and number > condition.max:
+                return f"over {condition.max:g}"
+        if condition.in_ is not None and not _is_among(value, condition.in_):
+            return f"not {toml_value(condition.in_)[:80]}"
+        if condition.not_ is not None and _is_among(value, condition.not_):
+            return "excluded"
+        return None
+
+
+def plan(build: Build, domain: str) -> list[Annotation]:
+    """The conditions on the rows' own columns and the built-in ones."""
+    build.once(_require_columns)
+    return [one for name, one in _conditions(build, domain).items() if name not in (build.recipe.annotate or {})]
+
+
+def plan_annotated(build: Build, domain: str) -> list[Annotation]:
+    """The conditions on the columns from `[annotate]`, which can be applied only after those are made."""
+    return [one for name, one in _conditions(build, domain).items() if name in (build.recipe.annotate or {})]
+
+
+def _conditions(build: Build, domain: str) -> dict[str, Annotation]:
+    from_rows = build.recipe.row_columns_of(domain)
+    return {
+        name: Annotation(
+            None,
+            Where(name, wanted if isinstance(wanted, Condition) else Condition(in_=wanted)),
+            applies_to=partial(_has_column, name) if name in from_rows else None,
+        )
+        for name, wanted in (build.recipe.filter_of(domain).where or {}).items()
+    }
+
+
+def _has_column(name: str, file: ParsedFile) -> bool:
+    return name in file.audit.columns
+
+
+def _is_among(value: Value, wanted: Value | tuple[Value, ...]) -> bool:
+    """A table's cell is text, so "7" is 7 and "True" is true."""
+    for one in wanted if isinstance(wanted, tuple) else (wanted,):
+        if isinstance(one, bool):
+            is_equal = truth_of(value) is one or (not isinstance(value, bool) and as_float(value) == one)
+        else:
+            is_equal = str(value) == one if isinstance(one, str) else as_float(value) == one
+        if is_equal:
+            return True
+    return False
+
+
+def _require_columns(build: Build) -> None:
+    """Of `where` and `by`. It waits until every domain that names the column has been read."""
+    recipe = build.recipe
+    for name in sorted({name for domain in recipe.domains for name in recipe.row_columns_of(domain)}):
+        naming = [domain for domain in recipe.domains if name in recipe.row_columns_of(domain)]
+        corpora = [text_corpora(build, domain, if_built=True) for domain in naming]
+        files = [file for own in corpora for corpus in own for file in corpus.files]
+        if all(corpora) and files and not any(name in file.audit.columns for file in files):
+            known = {"chars", "teacher", *(recipe.annotate or {})}
+            known.update(key for file in files for key in (*file.audit.columns, *file.audit.keys))
+            raise MoleculeError(
+                f"molecule.toml: where or by names the column {name}, which no source has. "
+                f"{did_you_mean(name, sorted(known)[:30])} A key of the rows will do too."
+            )

@@ -1,0 +1,47 @@
+"""Run a check in a process of its own, so that one answer can neither hang a build nor exhaust its memory."""
+
+import resource
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import TypeVar
+
+from molecule_assets.engine.workers import LocalWorkers, WorkerKilled
+
+S = TypeVar("S")
+_checker, _in_use = LocalWorkers(1), threading.Lock()
+
+
+class TookTooLong(Exception):
+    """The check was ended, or ended its process."""
+
+
+def in_own_process(check: Callable[..., S], *arguments: object) -> S:
+    """`check` should do its work under `time_limit`. The process is started once, and again after it is ended."""
+    with _in_use:
+        try:
+            return dict(_checker.run([partial(check, *arguments)]))[0]
+        except WorkerKilled:
+            raise TookTooLong from None
+
+
+@contextmanager
+def time_limit(seconds: int, *, of_processor: bool) -> Iterator[None]:
+    """The kernel ends the process, since no handler could interrupt one long multiplication.
+
+    Processor time gives the same verdict on a busy machine as on an idle one.
+    """
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    before = resource.getrlimit(resource.RLIMIT_CPU)
+    if of_processor and before[1] == resource.RLIM_INFINITY:
+        resource.setrlimit(resource.RLIMIT_CPU, (int(time.process_time()) + 1 + seconds, before[1]))
+    else:
+        signal.alarm(seconds)
+    try:
+        yield
+    finally:
+        signal.alarm(0)
+        resource.setrlimit(resource.RLIMIT_CPU, before)

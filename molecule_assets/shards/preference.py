@@ -1,0 +1,84 @@
+"""`preference_shards`: each pair as its prompt, its chosen answer and its rejected one, laid out as for SFT."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+
+from molecule_assets.records import Conversation, Drop, Record
+from molecule_assets.release.manifest import CHOSEN, MASK, PART, PREFERENCE, PROMPT, REJECTED, ShardFormat
+from molecule_assets.release.verify import pair_problems
+from molecule_assets.shards import sft
+from molecule_assets.stages.build import Build
+from molecule_assets.stages.checks import EXAMPLES_ARE_SOUND, Check, Subject
+from molecule_assets.stages.chunks import RecordType
+from molecule_assets.stages.encode import Encode, Encoded, ExampleEncoder
+from molecule_assets.stages.pairs import has_pairs
+from molecule_assets.stages.shards import ShardKind
+from molecule_assets.store.objects import Store
+
+SAME_ANSWERS = Drop("same_answers", "the chosen and the rejected answer have the same tokens")
+NO_PROMPT = Drop("too_long", "its prompt alone is over sft.max_length")
+
+
+class PairEncoder(ExampleEncoder, frozen=True):
+    step, version = "preference", 1
+    sft: sft.SftEncoder
+
+    def load(self, store: Store, fast: bool) -> Encode:
+        return partial(self._encode, self.sft.load(store, fast))
+
+    def _encode(self, as_sft: Encode, records: Sequence[Record]) -> Encoded:
+        pairs = [record for record in records if isinstance(record, Conversation)]
+        sides = as_sft([side for pair in pairs for side in (pair, pair.as_rejected())])
+        bounds = np.cumsum(sides.lengths)[:-1]
+        side_ids, side_masks = np.split(sides.ids, bounds), np.split(sides.columns[MASK], bounds)
+        ids, masks, parts = [sides.ids[:0]], [sides.columns[MASK][:0]], [np.empty(0, np.uint8)]
+        lengths, drops = np.zeros(len(pairs), np.int64), {}
+        for number in range(len(pairs)):
+            good, bad = 2 * number, 2 * number + 1
+            if drop := sides.drops.get(good) or sides.drops.get(bad):
+                drops[number] = drop
+                continue
+            prompt = min(int(side_masks[good].argmax()), int(side_masks[bad].argmax()))
+            if np.array_equal(side_ids[good], side_ids[bad]):
+                drops[number] = SAME_ANSWERS
+            elif not prompt or not np.array_equal(side_ids[good][:prompt], side_ids[bad][:prompt]):
+                drops[number] = NO_PROMPT  # truncation has cut the two prompts differently
+            else:
+                sizes = [prompt, len(side_ids[good]) - prompt, len(side_ids[bad]) - prompt]
+                ids += [side_ids[good], side_ids[bad][prompt:]]
+                masks += [side_masks[good], side_masks[bad][prompt:]]
+                parts.append(np.repeat(np.array([PROMPT, CHOSEN, REJECTED], np.uint8), sizes))
+                lengths[number] = sum(sizes)
+        return Encoded(np.concatenate(ids), lengths, drops, {MASK: np.concatenate(masks), PART: np.concatenate(parts)})
+
+
+def _pair_problems(store: Store, subject: Subject) -> Iterator[str]:
+    for shard in subject.open(store):
+        yield from pair_problems(shard)
+
+
+class PreferenceShards(ShardKind):
+    kind = PREFERENCE
+    accepts = (RecordType.CONVERSATION,)
+    format = ShardFormat(sources="preference_sources", columns={MASK: "uint8", PART: "uint8"})
+    merge = "preference_pairs"
+
+    def applies(self, build: Build, domain: str) -> bool:
+        return has_pairs(build, domain)
+
+    def encoder(self, build: Build) -> PairEncoder:
+        return PairEncoder(sft.KIND.encoder(build))
+
+    @property
+    def checks(self) -> Sequence[Check]:
+        description = "Each pair is a prompt, then a chosen and a rejected answer that both have labels."
+        return [EXAMPLES_ARE_SOUND, Check("pairs_are_sound", description, blocking=True, problems=_pair_problems)]
+
+
+KIND = PreferenceShards(
+    name="preference_shards",
+    description="Each preference pair as the ids of its prompt, its chosen answer and its rejected one.",
+    deps=("preference_pairs", "tokenizer"),
+)

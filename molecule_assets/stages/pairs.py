@@ -1,0 +1,129 @@
+"""A domain's preference pairs as records of their own: each is the chosen conversation, with the rejected answer."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import IO
+
+import msgspec
+import numpy as np
+from msgspec.structs import replace
+
+from molecule_assets.engine.inputs import Stored
+from molecule_assets.engine.tasks import Result, Task, make_here
+from molecule_assets.records import Conversation, Record, Turn
+from molecule_assets.release.manifest import PREFERENCE, columns_name, records_name
+from molecule_assets.sources.shapes.prompts import as_context
+from molecule_assets.stages.build import Build
+from molecule_assets.stages.chunk_writer import ChunkWriter
+from molecule_assets.stages.chunks import (
+    COLUMNS_FILE,
+    RECORDS_FILE,
+    Chunk,
+    StoreChunk,
+    load_entries,
+    load_records,
+    load_table,
+)
+from molecule_assets.stages.contents import Contents
+from molecule_assets.stages.stage import Stage
+from molecule_assets.stages.verdicts import PAIR, PAIRS_FILE, VERDICTS_FILE, Merge, Verdict
+from molecule_assets.store.atomic import Draft
+from molecule_assets.store.objects import Store
+
+Rejected = tuple[tuple[Turn, ...], str]  # the answer, and where it is from
+
+
+class WritePairs(Task[Merge], frozen=True):
+    """Two answers to one prompt may lie in any two chunks, so the rejected ones are first set out in a scratch file.
+
+    Each source chunk's pairs make one chunk, named by its content, so a pair that changes has only its chunk encoded.
+    """
+
+    step, version, activity = "pairs", 1, "Pairing answers"
+    merge: Stored
+
+    def run(self, store: Store, draft: Draft) -> Merge:
+        sources = store.summary(self.merge.key, Merge).chunks
+        pairs = np.frombuffer(store.read(self.merge.key, PAIRS_FILE), PAIR)
+        written, verdicts, seen = [], [], set()
+        with tempfile.TemporaryFile(dir=draft.path) as scratch:
+            spans = _set_out(store, sources, np.unique(pairs["rejected"]), scratch)
+            for file, chunk, start, own in _by_chunk(sources, pairs, pairs["chosen"]):
+                entries, writer = list(load_entries(store, [chunk])), ChunkWriter(of_pairs=True)
+                for chosen, rejected, verdict in own.tolist():
+                    answer, place = msgspec.msgpack.decode(os.pread(scratch.fileno(), *spans[rejected]), type=Rejected)
+                    entry = entries[chosen - start]
+                    pair = _pair(entry.record, answer)
+                    if (identity := writer.identity_of(pair)) not in seen:
+                        seen.add(identity)
+                        writer.add(
+                            entry.line, None, pair, entry.sample, {**(entry.columns or {}), "rejected_from": place}
+                        )
+                        verdicts.append(verdict)
+                if writer.size:
+                    written.append((file, make_here(store, StoreChunk(writer.pack())).summary))
+        draft.write(VERDICTS_FILE, bytes(verdicts))
+        return Merge(written, read=len(verdicts), kept=len(verdicts), val_records=verdicts.count(Verdict.VAL))
+
+
+@dataclass(frozen=True, kw_only=True)
+class PairsStage(Stage[Merge]):
+    def applies(self, build: Build, domain: str) -> bool:
+        return has_pairs(build, domain)
+
+    def plan(self, build: Build, domain: str) -> WritePairs:
+        return WritePairs(Stored(build.result("teacher_merge", Merge, domain).key))
+
+    def contribute(self, build: Build, domain: str, result: Result[Merge], contents: Contents) -> None:
+        by_file: dict[str, list[Chunk]] = {}
+        for file, chunk in result.summary.chunks:
+            contents.link(records_name(chunk.digest), chunk.key, RECORDS_FILE)
+            contents.link(columns_name(chunk.columns_digest or ""), chunk.key, COLUMNS_FILE)
+            by_file.setdefault(file, []).append(chunk)
+        sources = {source.file: source for source in contents.sources_of(domain)}
+        for file, chunks in by_file.items():
+            digests = {"chunks": [one.digest for one in chunks], "columns": [one.columns_digest for one in chunks]}
+            source = replace(sources[file], read=sum(chunk.rows for chunk in chunks), shapes={}, **digests)
+            contents.add_source(domain, PREFERENCE, source)
+
+
+def has_pairs(build: Build, domain: str) -> bool:
+    return build.result("teacher_merge", Merge, domain).summary.pairs > 0
+
+
+def _by_chunk(
+    chunks: list[tuple[str, Chunk]], items: np.ndarray, records: np.ndarray
+) -> Iterator[tuple[str, Chunk, int, np.ndarray]]:
+    """Each chunk that has some of `items`, with its first record's number. `records` are the items', in order."""
+    start = 0
+    for file, chunk in chunks:
+        first, last = np.searchsorted(records, [start, start + chunk.rows])
+        if first < last:
+            yield file, chunk, start, items[first:last]
+        start += chunk.rows
+
+
+def _set_out(
+    store: Store, chunks: list[tuple[str, Chunk]], rejected: np.ndarray, scratch: IO[bytes]
+) -> dict[int, tuple[int, int]]:
+    """Each rejected answer's size and offset in `scratch`."""
+    spans = {}
+    for file, chunk, start, own in _by_chunk(chunks, rejected, rejected):
+        records, table = load_records(store, chunk.records), load_table(store, chunk)
+        for number in own.tolist():
+            record, where = records[number - start], table[number - start]
+            assert isinstance(record, Conversation)
+            answer = record.rejected if record.rejected and not record.fault else record.turns[record.prompt_length :]
+            place = f"{file}:{where['line']}" + f", sample {where['sample']}" * bool(where["sample"])
+            offset = scratch.tell()
+            spans[number] = scratch.write(msgspec.msgpack.encode((answer, place))), offset
+    scratch.flush()
+    return spans
+
+
+def _pair(chosen: Record, rejected: tuple[Turn, ...]) -> Conversation:
+    assert isinstance(chosen, Conversation)
+    cut = chosen.answer_start if chosen.rejected == rejected else chosen.prompt_length
+    return Conversation((*as_context(chosen.turns[:cut]), *chosen.turns[cut:]), chosen.tools, rejected)

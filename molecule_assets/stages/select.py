@@ -1,0 +1,121 @@
+"""Select: among the answers to each prompt, tell the right from the wrong, rank them, and choose.
+
+Everything here works on one array for the whole domain, by sorting, so a prompt with 10,000 answers costs no more for
+each than one with two.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from xxhash import xxh3_64_intdigest
+
+from molecule_assets.columns import Column, Columns, Value, as_float
+from molecule_assets.mixing.permute import scramble
+
+CORRECT, RESULT, EXPECTED = "verify.correct", "verify.result", "verify.expected"  # the verifier's columns
+UNCHECKED, WRONG, RIGHT = 0, 1, 2
+LEAST_MAJORITY = 2
+
+
+class Answers:
+    """What selection needs to know of each record, filled in chunk by chunk."""
+
+    def __init__(self, count: int, by: Sequence[str], *, votes: bool) -> None:
+        self.verdicts = np.full(count, UNCHECKED, np.uint8)
+        self.majorities: dict[int, str] = {}  # by the prompt's hash, once the votes are counted
+        self._by = by
+        self._numbers = [np.full(count, np.nan) for _ in by]
+        self._texts: list[dict[str, list[int]]] = [{} for _ in by]  # the rows of each value that is no number
+        self._votes = np.zeros(count if votes else 0, np.uint64)
+        self._results: dict[int, str] = {}
+
+    def add(self, start: int, columns: Columns) -> None:
+        for number, key in enumerate(self._by):
+            if (column := columns.get(key.removeprefix("-"))) is not None:
+                self._add_sort_key(number, start, column)
+        if (correct := columns.get(CORRECT)) is not None:
+            verdicts = [UNCHECKED if one is None else RIGHT if one else WRONG for one in correct]
+            self.verdicts[start : start + len(verdicts)] = verdicts
+        for row, result in enumerate(columns.get(RESULT, ()) if len(self._votes) else (), start):
+            if isinstance(result, str):
+                self._votes[row] = vote = xxh3_64_intdigest(result.encode()) | 1
+                self._results[vote] = result
+
+    def count_votes(self, prompts: np.ndarray, voters: np.ndarray) -> None:
+        """Where there is no gold, the result that two or more answers give, and more than give any other, is right."""
+        rows = np.flatnonzero(voters & (self.verdicts == UNCHECKED)) if len(self._votes) else np.empty(0, np.int64)
+        cast = rows[self._votes[rows] != 0]
+        if not len(cast):
+            return
+        cast = cast[np.lexsort((self._votes[cast], prompts[cast]))]
+        starts = np.flatnonzero(is_first(prompts[cast]) | is_first(self._votes[cast]))
+        counts, prompt, vote = np.diff(starts, append=len(cast)), prompts[cast[starts]], self._votes[cast[starts]]
+        order = np.lexsort((-counts, prompt))
+        counts, prompt, vote = counts[order], prompt[order], vote[order]
+        is_tied = np.append((prompt[1:] == prompt[:-1]) & (counts[1:] == counts[:-1]), False)
+        wins = is_first(prompt) & ~is_tied & (counts >= LEAST_MAJORITY)
+        prompt, vote = prompt[wins], vote[wins]
+        decided = rows[np.isin(prompts[rows], prompt)]
+        agrees = self._votes[decided] == vote[np.searchsorted(prompt, prompts[decided])]
+        self.verdicts[decided] = np.where(agrees, RIGHT, WRONG)
+        self.majorities = dict(zip(prompt.tolist(), map(self._results.__getitem__, vote.tolist()), strict=True))
+
+    def sort_keys(self) -> list[np.ndarray]:
+        """For each column of `by`, numbers that are lowest for the best. A record with no value comes last."""
+        keys = []
+        for key, numbers, texts in zip(self._by, self._numbers, self._texts, strict=True):
+            values, highest = numbers.copy(), np.nanmax(numbers, initial=0.0)
+            for place, text in enumerate(sorted(texts), 1):
+                values[texts[text]] = highest + place
+            keys.append(np.nan_to_num(-values if key.startswith("-") else values, nan=np.inf, posinf=np.inf))
+        return keys
+
+    def _add_sort_key(self, number: int, start: int, column: Column) -> None:
+        if isinstance(column, np.ndarray):
+            self._numbers[number][start : start + len(column)] = column
+            return
+        values: list[Value] = list(column)
+        floats = list(map(as_float, values))
+        self._numbers[number][start : start + len(floats)] = [np.nan if one is None else one for one in floats]
+        for row, (value, one) in enumerate(zip(values, floats, strict=True), start):
+            if one is None and isinstance(value, str):
+                self._texts[number].setdefault(value, []).append(row)
+
+
+def ranked(table: np.ndarray, rows: np.ndarray, keys: Sequence[np.ndarray]) -> np.ndarray:
+    """`rows` by prompt, and each prompt's from the best. A tie is broken by hash, so no file's order has a say."""
+    ties = scramble(table["hash"][rows, 0])
+    return rows[np.lexsort((ties, *(key[rows] for key in reversed(keys)), table["prompt"][rows]))]
+
+
+def not_chosen(table: np.ndarray, in_rank: np.ndarray, keep: int) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that come after the first `keep` of their prompt, and for each that prompt's best."""
+    first = is_first(table["prompt"][in_rank])
+    best = np.flatnonzero(first)[np.cumsum(first) - 1]
+    is_surplus = np.arange(len(in_rank)) - best >= keep
+    return in_rank[is_surplus], in_rank[best[is_surplus]]
+
+
+def over_limit(table: np.ndarray, rows: np.ndarray, limit: int) -> np.ndarray:
+    """All but the `limit` distinct records of lowest hash, so that growing a file displaces few.
+
+    The prompt's hash comes first, so teachers that were asked the same prompts keep the same ones.
+    """
+    rows = rows[np.lexsort((table["hash"][rows, 0], scramble(table["prompt"][rows])))]
+    return rows[np.cumsum(is_first(table["hash"][rows, 0])) > limit]
+
+
+def is_first(ordered: np.ndarray) -> np.ndarray:
+    """Whether each value starts a run of equal ones."""
+    first = np.ones(len(ordered), bool)
+    first[1:] = ordered[1:] != ordered[:-1]
+    return first
+
+
+def first_for_prompt(table: np.ndarray, candidates: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """For each of `rows`, the first of `candidates` that has its prompt, or -1."""
+    prompts, firsts = np.unique(table["prompt"][candidates], return_index=True)
+    if not len(prompts):
+        return np.full(len(rows), -1)
+    places = np.minimum(np.searchsorted(prompts, table["prompt"][rows]), len(prompts) - 1)
+    return np.where(prompts[places] == table["prompt"][rows], candidates[firsts[places]], -1)
