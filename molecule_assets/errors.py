@@ -28,6 +28,10 @@ def needs_extra(extra: str, feature: str) -> Iterator[None]:
         ) from None
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """A sentence that names the closest choice, or else all of them."""
     choices = list(choices)

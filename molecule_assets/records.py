@@ -4,6 +4,7 @@ These types are also the stored form of a release's records, so fields may only 
 """
 
 import json
+from contextlib import suppress
 from typing import Literal
 
 import msgspec
@@ -153,3 +154,15 @@ def text_of(record: Record) -> str:
 def drop_of(record: Record) -> Drop | None:
     """Why a record was dropped as it was read."""
     return record if isinstance(record, Drop) else record.fault if isinstance(record, Conversation) else None
+
+
+def gold_text(items: list[str]) -> str:
+    """Several gold results are stored as a JSON list."""
+    return items[0] if len(items) == 1 else json.dumps(items, ensure_ascii=False)
+
+
+def gold_items(gold: str | None) -> list[str]:
+    if gold and gold.startswith('["'):
+        with suppress(msgspec.DecodeError):
+            return msgspec.json.decode(gold, type=list[str])
+    return [gold] if gold else []

@@ -10,13 +10,13 @@ from msgspec.structs import replace
 
 from molecule_assets.answers.limited import TookTooLong, in_own_process, time_limit
 from molecule_assets.answers.maths import same_in_maths
-from molecule_assets.answers.results import canonical, choice_result, exact_results, maths_result
+from molecule_assets.answers.results import as_number, canonical, choice_result, exact_results, maths_result
 from molecule_assets.columns import Value
 from molecule_assets.errors import MoleculeError, needs_extra
 from molecule_assets.plugins.loading import USER_ERRORS, as_verdict, running
 from molecule_assets.plugins.plugin import Plugin, plugin_failure
 from molecule_assets.plugins.record_view import view_of
-from molecule_assets.records import Conversation, Record
+from molecule_assets.records import Conversation, Record, gold_items
 from molecule_assets.stages.annotate import AnnotateChunk, Annotation, Annotations, Annotator, TextRecord
 from molecule_assets.stages.build import Build
 from molecule_assets.stages.chunk_writer import prompt_hash
@@ -24,7 +24,8 @@ from molecule_assets.stages.chunks import Chunk
 from molecule_assets.stages.gold import BorrowedGold, borrowed_gold
 from molecule_assets.stages.plugins import plugin_of
 from molecule_assets.stages.read.corpus import text_corpora
-from molecule_assets.stages.select import CORRECT, EXPECTED, RESULT
+from molecule_assets.stages.select import CORRECT, EXPECTED, GOLD_HASH, RESULT
+from molecule_assets.store.digests import digest_bytes
 from molecule_assets.store.objects import Store
 
 USER_CHECK_SECONDS = 30
@@ -38,7 +39,7 @@ class Checked(NamedTuple):
 
 
 class Verify(Annotator, frozen=True):
-    step, version = "verify", 2
+    step, version = "verify", 3
     method: str
     plugin: Plugin | None
 
@@ -54,31 +55,26 @@ class Verify(Annotator, frozen=True):
             CORRECT: [one.is_correct for one in checked],
             RESULT: [one.result for one in checked],
             EXPECTED: [one.expected and one.expected[:SHOWN_CHARACTERS] for one in checked],
+            GOLD_HASH: [one.expected and digest_bytes(canonical(one.expected).encode()) for one in checked],
         }
         return Annotations(columns, failures)
 
     def _check(self, record: Conversation) -> Checked:
-        answer, gold = record.last_answer.content, record.gold
         if self.plugin:
             return _by_user(self.plugin, record)
+        answer, golds = record.last_answer.content, gold_items(record.gold)
+        question = record.turns[record.prompt_length - 1].content
         if self.method == "majority":
-            result, expected = _vote(answer), gold and _vote(gold)
-            return Checked(result == expected if expected else None, result, expected)
-        if not gold:
+            result, expected = _vote(answer, question), [vote for gold in golds if (vote := _vote(gold))]
+            return Checked(result in expected, result, expected[0]) if expected else Checked(None, result)
+        if not golds:
             return Checked()
         if self.method == "exact":
-            results, golds = exact_results(answer), exact_results(gold)
-            return Checked(not set(results).isdisjoint(golds), results[0][:SHOWN_CHARACTERS], golds[0])
-        find = maths_result if self.method == "math" else choice_result
-        result, expected = find(answer), find(gold)
-        if expected is None:  # a gold answer in words
-            return Checked(True) if not set(exact_results(answer)).isdisjoint(exact_results(gold)) else Checked()
-        if result is None or self.method == "choice":
-            return Checked(result == expected, result, expected)
-        try:
-            return Checked(same_in_maths(result, expected), result, expected)
-        except TookTooLong:
-            return Checked(False, f"{result[:40]} (too slow to compare)", expected)
+            return _exactly(answer, golds)
+        checked = _as_choice(answer, golds) if self.method == "choice" else _as_maths(answer, question, golds)
+        if checked.is_correct is None and _exactly(answer, golds).is_correct:  # a gold answer in words
+            return Checked(True)
+        return checked
 
 
 class VerifyChunk(AnnotateChunk, frozen=True):
@@ -117,11 +113,40 @@ def _task(borrowed: dict[str, BorrowedGold], annotator: Annotator, chunk: Chunk)
     return VerifyChunk(annotator, chunk.records, borrowed.get(chunk.key, BorrowedGold()))
 
 
-def _vote(answer: str) -> str | None:
+def _exactly(answer: str, golds: list[str]) -> Checked:
+    """Several golds are names for one thing."""
+    results, expected = exact_results(answer), [one for gold in golds for one in exact_results(gold)]
+    return Checked(not set(results).isdisjoint(expected), results[0][:SHOWN_CHARACTERS], expected[0])
+
+
+def _as_choice(answer: str, golds: list[str]) -> Checked:
+    """Several golds are all to be chosen. A gold number serves only an answer that gives a number too."""
+    result, letters = choice_result(answer), list(map(choice_result, golds))
+    if all(letters):
+        expected = "".join(sorted(set("".join(filter(None, letters)))))
+        return Checked(result == expected, result, expected)
+    if result is None and len(golds) == 1 and as_number(golds[0]) is not None:
+        return _as_maths(answer, "", golds)
+    return Checked()
+
+
+def _as_maths(answer: str, question: str, golds: list[str]) -> Checked:
+    """Several golds that differ are all to be given, as an equation's roots are."""
+    parts = {canonical(part): part for gold in golds if (part := maths_result(gold))}
+    if not parts:
+        return Checked()
+    result, expected = maths_result(answer, question), ", ".join(parts.values())
+    try:
+        return Checked(result is not None and same_in_maths(result, expected), result, expected)
+    except TookTooLong:
+        return Checked(False, f"{str(result)[:40]} (too slow to compare)", expected)
+
+
+def _vote(answer: str, question: str = "") -> str | None:
     """A chosen letter, a result as maths, or a short answer as it stands."""
     if letters := choice_result(answer, only_if_stated=True):
         return letters
-    if result := maths_result(answer):
+    if result := maths_result(answer, question):
         return canonical(result)
     stated = exact_results(answer)[0]
     return stated if 0 < len(stated) <= SHOWN_CHARACTERS else None

@@ -22,7 +22,15 @@ MARKERS = [
     )
 ]
 SENTENCE_END = re.compile(r"[。\n;!?]|(?<!\b(?:St|Mt|Mr|Ms|Dr))\.(?:\s|$)|</answer>")
-HEDGED = re.compile(r"(?i)^(?:not\b|不是)|^[^,]{1,20}?(?:\bor\b(?! \D*$)|或者?)\s*\$?[-\dA-J]\b|^[A-J] or [A-J]\b")
+HEDGED = re.compile(
+    r"(?i)^(?:not\b|不是)|^[^,]{1,20}?(?:\bor\b(?! \D*$)|或者?)\s*\$?(?:[-\d]|[A-J]\b)|^[A-J] or [A-J]\b"
+)
+ALTERNATIVES = re.compile(r",? ?(?:\bor\b|或者?) ?")
+RETRACTION = re.compile(
+    r"(?i)\b(?:(?:that|this)(?:'s| is| was) (?:wrong|incorrect|not (?:right|correct))|I (?:made an? (?:mistake|error)"
+    r"|was wrong|miscalculated)|my mistake|scratch that|correction:)"
+    r"|算错了|我错了|更正|(?:^|[。\n]|等等, ?|哦, ?)不对[,。!]"
+)
 # Quantities as prose writes them, and the same for a formula.
 SPELLINGS = [
     (re.compile(pattern), replacement)
@@ -39,9 +47,13 @@ SPELLINGS = [
     )
 ]
 IRRATIONAL = r"-?[\d.]*(?:\\sqrt\{\d+\}|\\pi )(?:/\d+)?"
+QUANTITY = re.compile(f"{IRRATIONAL}|{NUMBER}")
 MATH = re.compile(
     r"\$\$(.+?)\$\$|\$(?!\d[\d,.]*\s+[a-zA-Z]{2})([^$\n]+)\$(?!\d)|\\\((.+?)\\\)|\\\[(.+?)\\\]", re.DOTALL
 )
+BOLD_QUANTITY = re.compile(rf"\*\*[$¥]?({QUANTITY.pattern})[^*\d]{{0,20}}\*\*")
+BOXES, MOST_BOXES = ("\\boxed{", "\\fbox{"), 10
+BETWEEN_BOXES = re.compile(r"(?:[\s$,、]|\\[()]|\\quad|\\text\{|\}|and|or|和|或者?|与){1,12}(?:[a-z](?:_\d)? ?= ?)?")
 WORDS = re.compile(r"(?<![\\a-zA-Z])(?!sqrt|sin|cos|tan|log|exp)[a-zA-Z]{3,}|[\u4e00-\u9fff]")
 SHORT_WORD_OR_NOTHING = re.compile(r"\d [a-zA-Z]{2}\b|(?<!\\)\b(?!ln|lg|pi)[a-zA-Z]{2} [-$\d]|^\W*$")
 LETTERS = r"[A-J](?:[\s,、和与]{0,2}(?:and )?[A-J]){0,9}(?![a-zA-Z0-9])"
@@ -49,31 +61,41 @@ DIGITS = dict(zip("零一二三四五六七八九两", [*range(10), 2], strict=T
 UNITS = {"十": 10, "百": 100, "千": 1000}
 
 
-def maths_result(answer: str) -> str | None:
-    """What is boxed; else what follows words such as "the answer is"; else the last formula or number."""
+def maths_result(answer: str, question: str = "") -> str | None:
+    """What is boxed; else what follows words such as "the answer is"; else the last formula or number.
+
+    Several results that stand together, such as two roots, are one list. What the answer takes back does not count.
+    """
     text = _plain(answer)
-    if boxed := _last_box(text):
+    if (corrected := _after_retraction(text)) and (result := maths_result(corrected, question)):
+        return result
+    if boxed := _last_boxes(text):
         return boxed[:LONGEST_RESULT]
     tail = text[-TAIL_CHARACTERS:]
     for pattern, replacement in SPELLINGS:
         tail = pattern.sub(replacement, tail)  # type: ignore[call-overload]
     for statement in _statements(tail):
         if HEDGED.search(statement):
-            return statement[:LONGEST_RESULT] if "=" in statement else None
+            parts = list(map(_first_quantity, ALTERNATIVES.split(statement)))
+            return ", ".join(filter(None, parts))[:LONGEST_RESULT] if len(parts) > 1 and all(parts) else None
         if result := _first_quantity(statement) or _chinese_number(statement):
             return result[:LONGEST_RESULT]
-    if len(tail) <= LONGEST_RESULT and "\n" not in tail and _is_formula(tail):
-        return _right_side(tail)
-    formula, number = _last(MATH, tail), _last(re.compile(f"{IRRATIONAL}|{NUMBER}"), tail)
+    if len(tail) <= LONGEST_RESULT and "\n" not in tail and all(map(_is_formula, ALTERNATIVES.split(tail))):
+        return ", ".join(map(_right_side, ALTERNATIVES.split(tail)))
+    formula, number = _last(MATH, tail), _last(QUANTITY, tail)
     if formula and (not number or number.start() < formula.end()):
         return _right_side(formula[formula.lastindex or 0])[:LONGEST_RESULT]
-    return number[0][:LONGEST_RESULT] if number else _chinese_number(tail) if len(tail) < 12 else None
+    if number:
+        return _concluded(tail, number, question)[:LONGEST_RESULT]
+    return _chinese_number(tail) if len(tail) < 12 else None
 
 
 def choice_result(answer: str, *, only_if_stated: bool = False) -> str | None:
     """The chosen letters, in order."""
     text = _plain(answer)
-    tail, box = text[-TAIL_CHARACTERS:], _last_box(text)
+    if (corrected := _after_retraction(text)) and (letters := choice_result(corrected, only_if_stated=True)):
+        return letters
+    tail, box = text[-TAIL_CHARACTERS:], _last_boxes(text)
     for statement in [*([box] if box else []), *_statements(tail)]:
         if HEDGED.search(statement):
             return None
@@ -103,12 +125,14 @@ def choice_result(answer: str, *, only_if_stated: bool = False) -> str | None:
 def exact_results(answer: str) -> list[str]:
     """The whole answer and any result that it states, without differences of case, width, spacing or a last stop."""
     text = _plain(answer)
-    stated = [_last_box(text), *list(_statements(text[-TAIL_CHARACTERS:]))[:1]]
+    stated = [_last_boxes(text), *list(_statements(text[-TAIL_CHARACTERS:]))[:1]]
     return [" ".join(one.casefold().split()).strip(" .。*\"'“”《》「」") for one in [*filter(None, stated), text]]
 
 
 def as_number(result: str) -> Fraction | None:
     text = re.sub(r"\\[,!; ]|\\?\$|\{,\}|\s|\\text\{[^{}]*\}$", "", result).rstrip(".")
+    if ", " in result:  # a list, such as 2, 300
+        return None
     text = re.sub(r"^(-?)\\[dt]?frac\{(\d+)\}\{(\d+)\}$", r"\1\2/\3", text)
     if len(text) > 100 or not re.fullmatch(NUMBER, text):
         return None
@@ -131,14 +155,41 @@ def _plain(text: str) -> str:
     return unicodedata.normalize("NFKC", text.replace("，", ", ")).replace("−", "-").replace("⁄", "/").strip()
 
 
-def _last_box(text: str) -> str | None:
-    if (start := max(text.rfind("\\boxed{"), text.rfind("\\fbox{"))) < 0:
-        return None
-    start, depth = text.index("{", start), 0
-    for end, character in enumerate(text[start : start + TAIL_CHARACTERS], start):
+def _after_retraction(text: str) -> str | None:
+    found = _last(RETRACTION, tail := text[-TAIL_CHARACTERS:])
+    return tail[found.end() :] if found else None
+
+
+def _last_boxes(text: str) -> str | None:
+    """The last box, with those before it from which only "and", "or" or a comma parts it."""
+    boxes: list[str] = []
+    following = len(text)
+    while len(boxes) < MOST_BOXES and (start := max(text.rfind(box, 0, following) for box in BOXES)) >= 0:
+        opening = text.index("{", start)
+        end = _closing_brace(text, opening)
+        if end is None or (boxes and not BETWEEN_BOXES.fullmatch(text, end + 1, following)):
+            break
+        boxes.insert(0, text[opening + 1 : end].strip())
+        following = start
+    return ", ".join(dict.fromkeys(filter(None, boxes))) or None
+
+
+def _closing_brace(text: str, opening: int) -> int | None:
+    depth = 0
+    for end, character in enumerate(text[opening : opening + TAIL_CHARACTERS], opening):
         if not (depth := depth + (character == "{") - (character == "}")):
-            return text[start + 1 : end].strip() or None
+            return end
     return None
+
+
+def _concluded(tail: str, last: re.Match[str], question: str) -> str:
+    """Of the numbers in the closing sentence: one in bold, else the last that the question did not give."""
+    sentence = SENTENCE_END.split(tail[: last.end()])[-1]
+    if bold := _last(BOLD_QUANTITY, sentence + tail[last.end() :]):
+        return bold[1]
+    numbers = QUANTITY.findall(re.sub(r"\([^()]*(?:\)|$)", "", sentence).rpartition("=")[2]) or [last[0]]
+    given = set(QUANTITY.findall(_plain(question))) if len(numbers) > 1 else set()
+    return str(next((number for number in reversed(numbers) if number not in given), numbers[-1]))
 
 
 def _statements(tail: str) -> list[str]:
@@ -153,7 +204,7 @@ def _first_quantity(statement: str) -> str | None:
         return _right_side(statement)
     clause = re.split(r", |\(|because|since|因为", statement, maxsplit=1)[0]
     stated = re.split("=|一共有?|总共有?|共有|还剩", clause)[-1]
-    number = re.search(f"{IRRATIONAL}|{NUMBER}", stated) or re.search(NUMBER, statement)
+    number = QUANTITY.search(stated) or re.search(NUMBER, statement)
     if formula and (not number or statement.find(number[0]) >= formula.start()):
         return _right_side(formula[formula.lastindex or 0])
     return number[0] if number else None

@@ -11,6 +11,7 @@ from molecule_assets.terminal import say
 PACKAGE = Path(__file__).parent.parent
 # A wheel carries the repository's own project as starter/. In a checkout it is the root itself.
 STARTER = PACKAGE / "starter" if (PACKAGE / "starter").is_dir() else PACKAGE.parent
+SAMPLE_FOLDERS = ("data", "tries")
 
 
 def init(arguments: Namespace) -> None:
@@ -22,9 +23,8 @@ def init(arguments: Namespace) -> None:
             raise MoleculeError(
                 f"{root / 'data'}: already holds files, and the sample would mix with them. Choose a new folder."
             )
-        files |= {
-            str(path.relative_to(STARTER)): path for path in sorted((STARTER / "data").rglob("*")) if path.is_file()
-        }
+        samples = sorted(path for folder in SAMPLE_FOLDERS for path in (STARTER / folder).rglob("*") if path.is_file())
+        files |= {str(path.relative_to(STARTER)): path for path in samples}
     for name, original in files.items():
         if (root / name).exists():
             say(f"Kept the existing {root / name}.")

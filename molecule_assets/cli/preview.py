@@ -4,7 +4,7 @@ import os
 from argparse import Namespace
 from pathlib import Path
 
-from molecule_assets.errors import MoleculeError
+from molecule_assets.errors import MoleculeError, counted
 from molecule_assets.inspection.trace import describe
 from molecule_assets.recipe import RECIPE_FILE, load_project
 from molecule_assets.records import Conversation, Drop, Record
@@ -60,10 +60,11 @@ def _parts(record: Record) -> list[dict[str, str | bool]]:
 
 
 def _say_preview(found: Preview, shown: list[PreviewedRecord]) -> None:
-    rows = f"{'Its' if found.is_whole else 'Its first'} {found.rows:,} rows"
+    rows = f"{'Its' if found.is_whole else 'Its first'} {counted(found.rows, 'row')}"
     dropped = sum(found.dropped.values())
     say(f"{found.file}: {found.format}. {USES.get(found.use or '', '')}".rstrip())
-    say(f"{rows} give {len(found.records) - dropped:,} records and {dropped:,} drops, before filters and dedup.")
+    kept = counted(len(found.records) - dropped, "record")
+    say(f"{rows} gave {kept} and {counted(dropped, 'drop')}, before filters and dedup.")
     for name, by_name in (("Shapes", found.shapes), ("Drops", found.dropped)):
         if by_name:
             say(f"{name}: {counts(by_name)}")

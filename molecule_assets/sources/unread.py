@@ -11,7 +11,16 @@ from typing import Literal
 
 import msgspec
 
-from molecule_assets.records import BatchRequest, BatchResult, Conversation, Record, Turn, Utterance, drop_of
+from molecule_assets.records import (
+    BatchRequest,
+    BatchResult,
+    Conversation,
+    Record,
+    Turn,
+    Utterance,
+    drop_of,
+    gold_items,
+)
 from molecule_assets.sources.labels import is_label, is_seconds, is_verdict, kind_of_key
 from molecule_assets.sources.shapes.messages import is_trained_throughout
 from molecule_assets.sources.shapes.outcome import BAD_WORDS, VERDICT_KEYS, is_a_bare_no, names_a_fault, verdict_of
@@ -100,8 +109,7 @@ def pieces_of(record: Record) -> Iterator[tuple[str, str]]:
         for turn in record.turns:
             yield from _pieces_of_turn(turn)
         yield from (("rejected", text) for turn in record.rejected for _, text in _pieces_of_turn(turn))
-        if record.gold:
-            yield "gold", record.gold
+        yield from (("gold", text) for text in gold_items(record.gold))
         if record.tools:
             yield "tools", record.tools
     elif isinstance(record, str):

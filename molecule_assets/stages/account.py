@@ -30,17 +30,19 @@ from molecule_assets.store.atomic import Draft
 from molecule_assets.store.objects import Store
 
 SHOWN_CHARACTERS = 80
-# For a record that another is kept in place of: the reason, and the start of the detail.
+NO_GOOD = (Cause.WRONG, Cause.REJECTED_ELSEWHERE)
+# For a record that is dropped because of another: the reason, and the start of the detail.
 INSTEAD = {
     Cause.COPY: ("duplicate", "same as"),
     Cause.NEAR_COPY: ("near_duplicate", "resembles"),
     Cause.HELD_OUT_PROMPT: ("duplicate", "has the prompt of the validation record"),
     Cause.NOT_CHOSEN: ("not_chosen", "the best answer to its prompt is"),
+    Cause.REJECTED_ELSEWHERE: ("marked_bad", "the same answer is rejected at"),
 }
 
 
 class MergeDomain(Task[Merge], frozen=True):
-    step, version, activity = "merge", 4, "Merging"
+    step, version, activity = "merge", 5, "Merging"
     chunks: list[ChunkToMerge]
     select: SelectSettings | None
     near_threshold: float | None
@@ -63,6 +65,7 @@ class MergeDomain(Task[Merge], frozen=True):
             with draft.open(UNANSWERED_FILE) as file:
                 for lines in _as_requests(store, decision, unanswered):
                     file.write(lines)
+        conflicts = decision.answers.gold_conflicts(table["prompt"])
         return Merge(
             [(one.file, one.chunk) for one in self.chunks],
             read=len(table),
@@ -76,6 +79,8 @@ class MergeDomain(Task[Merge], frozen=True):
             teachers=_teachers(decision, is_kept),
             pairs=len(pairs),
             unanswered=len(unanswered) if self.select else None,
+            gold_conflicts=len(conflicts),
+            first_gold_conflict=list(map(decision.place_of, conflicts[:1].ravel().tolist())),
         )
 
 
@@ -153,8 +158,8 @@ def _teachers(decision: Decision, is_kept: np.ndarray) -> dict[str, TeacherEntry
 def _unanswered(decision: Decision) -> np.ndarray:
     """One record for each prompt that has only wrong, bad or failed answers. No filtered one is among them."""
     table, causes = decision.table, decision.causes
-    failed = np.flatnonzero((causes == Cause.WRONG) | ((causes == Cause.AS_READ) & decision.has(Flag.HAS_PROMPT)))
-    good = np.flatnonzero(decision.is_answer & ~np.isin(causes, (Cause.WRONG, Cause.FILTERED)))
+    failed = np.flatnonzero(np.isin(causes, NO_GOOD) | ((causes == Cause.AS_READ) & decision.has(Flag.HAS_PROMPT)))
+    good = np.flatnonzero(decision.is_answer & ~np.isin(causes, (*NO_GOOD, Cause.FILTERED)))
     failed = failed[first_for_prompt(table, good, failed) < 0]
     with_gold_first = failed[np.argsort(~decision.has(Flag.HAS_GOLD)[failed], kind="stable")]
     return np.sort(with_gold_first[np.unique(table["prompt"][with_gold_first], return_index=True)[1]])

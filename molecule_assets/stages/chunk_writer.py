@@ -1,6 +1,6 @@
 """Gather records into chunks, and work out each one's row of the table."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
 import msgspec
@@ -50,7 +50,7 @@ class ChunkWriter:
         self._teachers: dict[str, int] = {}
         self._golds: dict[int, str] = {}
         # The rest are by row, and hold only the rows that have some.
-        self._sparse: dict[str, dict[int, int]] = {"sample": {}, "prompt": {}, "teacher": {}, "flags": {}}
+        self._sparse: dict[str, dict[int, int]] = defaultdict(dict)
         self._columns: dict[int, Mapping[str, Value]] = {}
         self._lookups: dict[int, Mapping[str, Value]] = {}
 
@@ -142,6 +142,8 @@ class ChunkWriter:
     def _note_conversation(self, row: int, line: int, record: Conversation) -> None:
         self._sparse["prompt"][row] = prompt = prompt_hash(record)
         flags = Flag.HAS_REJECTED * bool(record.rejected) + Flag.HAS_GOLD * bool(record.gold)
+        if record.rejected:
+            self._sparse["rejected"][row] = int.from_bytes(self.identity_of(record.as_rejected())[:8], "little")
         if record.gold:
             self._golds.setdefault(prompt, record.gold)
         if record.fault:

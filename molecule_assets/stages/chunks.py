@@ -34,6 +34,7 @@ TABLE = np.dtype(
         ("hash", "<u8", (2,)),
         ("split", "<u8"),  # a hash of what decides the split
         ("prompt", "<u8"),  # a hash of all that comes before a conversation's last answer
+        ("rejected", "<u8"),  # the first half of the `hash` that its rejected answer would have as a record
         ("bytes", "<u4"),
         ("answer_chars", "<u4"),
         ("teacher", "<u2"),  # 0 for its file, and else 1 more than its place in the chunk's `teachers`
@@ -154,7 +155,7 @@ class PackedChunk(Input, frozen=True):
 class StoreChunk(Task[Chunk], frozen=True):
     """A chunk that is named by its content, as those cut from a stream are."""
 
-    step, version, activity = "chunk", 4, "Reading"
+    step, version, activity = "chunk", 5, "Reading"
     packed: PackedChunk
 
     def run(self, store: Store, draft: Draft) -> Chunk:

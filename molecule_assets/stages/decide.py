@@ -39,7 +39,8 @@ class Decision:
     """The fate of each of a domain's records. They are numbered through the whole domain.
 
     A record goes for the first of: being unreadable, failing a rule, being over its source's limit, being wrong,
-    being a copy, and not being chosen. So none is lost as a copy of one that is then dropped for what it says.
+    being rejected by another row, being a copy, and not being chosen. So none is lost as a copy of one that is then
+    dropped for what it says.
     """
 
     def __init__(
@@ -57,7 +58,7 @@ class Decision:
         self.filtered: dict[int, Drop] = {}
         self.answers = Answers(count, select.by if select else (), votes=bool(select and select.verify == "majority"))
         self.causes = np.full(count, Cause.NONE, np.uint8)
-        self.instead = np.full(count, -1)  # for a copy, or an answer that is not chosen: the record that is kept
+        self.instead = np.full(count, -1)  # the record because of which each is dropped, such as its original
         signatures = self._filter(store, near_threshold is not None)
 
         self.is_val = self.where(lambda one: one.use == "val")
@@ -65,6 +66,7 @@ class Decision:
         self._apply_limits()
         self.answers.count_votes(self.table["prompt"], self.is_answer & self.alive)
         self.causes[self.alive & (self.answers.verdicts == WRONG)] = Cause.WRONG
+        self._drop_rejected()
         self.sort_keys = self.answers.sort_keys()
         # A checked answer comes before an unchecked one, and of equals, one that its file calls chosen.
         self.ranks = [self.answers.verdicts != RIGHT, *self.sort_keys, ~self.has(Flag.HAS_REJECTED)]
@@ -117,6 +119,16 @@ class Decision:
         for limit in {one.limit for one in self.chunks if one.limit}:
             rows = np.flatnonzero(self.alive & self.where(lambda one: one.limit == limit))  # noqa: B023
             self.causes[over_limit(self.table, rows, limit[1])] = Cause.OVER_LIMIT
+
+    def _drop_rejected(self) -> None:
+        """An answer that one row rejects is not trained on, even where another row prefers it to something worse."""
+        hashes = self.table["hash"][:, 0]
+        in_pairs = np.flatnonzero(self.alive & self.has(Flag.HAS_REJECTED) & (self.table["rejected"] != hashes))
+        marked = np.flatnonzero(self.has(Flag.MARKED_BAD) & (self.causes == Cause.AS_READ))
+        rejected, firsts = np.unique(np.append(self.table["rejected"][in_pairs], hashes[marked]), return_index=True)
+        rows = np.flatnonzero(self.alive & np.isin(hashes, rejected))
+        self.instead[rows] = np.append(in_pairs, marked)[firsts[np.searchsorted(rejected, hashes[rows])]]
+        self.causes[rows] = Cause.REJECTED_ELSEWHERE
 
     def _dedup(self, signatures: np.ndarray | None, threshold: float) -> None:
         """Of copies, one in a validation file wins, then the best by `select.by`, and then the first."""

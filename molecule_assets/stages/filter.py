@@ -26,6 +26,7 @@ from molecule_assets.store.objects import Store
 
 REDACTED = Drop("redacted", "a filter dropped this record. The domain's ledger says which")
 RECORD_ID = "record.id"  # the column of what `trace` prints as a record's id
+PROMPT_ID = "prompt.id"  # and of the id that the list of unanswered prompts gives
 Step = tuple[AnnotateChunk | None, Rule | None]
 
 
@@ -50,7 +51,8 @@ def filter_chunk(
     """A record goes for the first rule that it fails, and no later annotator's failure on it counts."""
     drops: dict[int, Drop] = {}
     columns: dict[str, Column] = {**load_lookups(store, chunk).values, **load_row_columns(store, chunk).values}
-    columns |= {RECORD_ID: table["hash"][:, 0], "teacher": [teachers[number] for number in table["teacher"].tolist()]}
+    columns |= {RECORD_ID: table["hash"][:, 0], PROMPT_ID: table["prompt"]}
+    columns["teacher"] = [teachers[number] for number in table["teacher"].tolist()]
     is_readable, has_prompt = table["type"] != RecordType.DROP, table["flags"] & Flag.HAS_PROMPT != 0
     for task, rule in steps:
         found = task.load(store) if task else Annotations({})

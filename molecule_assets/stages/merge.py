@@ -8,7 +8,7 @@ import numpy as np
 
 from molecule_assets.engine.inputs import Stored
 from molecule_assets.engine.tasks import Result
-from molecule_assets.errors import MoleculeError
+from molecule_assets.errors import MoleculeError, counted
 from molecule_assets.records import text_of
 from molecule_assets.release.ledger import read_drops
 from molecule_assets.release.manifest import BIN, SourceEntry, columns_name, records_name
@@ -66,13 +66,17 @@ class MergeStage(Stage[Merge]):
         if self.ledger != BIN:  # the build's table shows the bin's drops
             notice_drops(build, domain, self.ledger, summary.dropped)
         if summary.unanswered:
+            prompts = counted(summary.unanswered, "prompt")
+            build.notice(f"{domain}: no good answer is left for {prompts}. See {domain}.unanswered.jsonl.")
+        if summary.gold_conflicts:
             build.notice(
-                f"{domain}: {summary.unanswered:,} prompts have no good answer. See {domain}.unanswered.jsonl."
+                f"{domain}: the sources disagree on the gold for {counted(summary.gold_conflicts, 'prompt')}, as at "
+                f"{' and '.join(summary.first_gold_conflict)}. Each row is checked against its own. Correct one."
             )
         select = build.recipe.select_of(domain) if self.selects else None
         if select and select.verify and (unchecked := sum(teacher.unchecked for teacher in summary.teachers.values())):
-            lack = "no majority" if select.verify == "majority" else "no gold to be checked against"
-            build.notice(f"{domain}: {unchecked:,} answers have {lack}, and are kept unchecked.")
+            lack = "a majority" if select.verify == "majority" else f'a gold that verify = "{select.verify}" can use'
+            build.notice(f"{domain}: {counted(unchecked, 'answer')} stayed unchecked, for lack of {lack}.")
 
     def describe(self, build: Build, domain: str, result: Result[Merge]) -> Metadata:
         merge, drops = result.summary, islice(read_drops(build.store.path(result.key) / LEDGER_FILE), DROPS_SHOWN)

@@ -16,7 +16,8 @@ def find_pairs(decision: Decision) -> np.ndarray:
         return np.empty(0, PAIR)
     kept = ranked(table, np.flatnonzero(decision.alive & decision.is_answer), decision.ranks)
     # A copy's chosen answer is in the bins already, but its rejected one may be new.
-    own = np.flatnonzero(decision.has(Flag.HAS_REJECTED) & np.isin(causes, (Cause.NONE, Cause.COPY, Cause.NOT_CHOSEN)))
+    is_usable = np.isin(causes, (Cause.NONE, Cause.COPY, Cause.NOT_CHOSEN, Cause.REJECTED_ELSEWHERE))
+    own = np.flatnonzero(decision.has(Flag.HAS_REJECTED) & is_usable)
     own = own[first_for_prompt(table, kept, own) >= 0]
     rejected = _rivals(decision, kept, np.flatnonzero(decision.has(Flag.MARKED_BAD) & (causes == Cause.AS_READ)))
     if wants_more:

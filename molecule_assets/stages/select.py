@@ -13,6 +13,7 @@ from molecule_assets.columns import Column, Columns, Value, as_float
 from molecule_assets.mixing.permute import scramble
 
 CORRECT, RESULT, EXPECTED = "verify.correct", "verify.result", "verify.expected"  # the verifier's columns
+GOLD_HASH = "verify.gold"  # equal for two spellings of one gold
 UNCHECKED, WRONG, RIGHT = 0, 1, 2
 LEAST_MAJORITY = 2
 
@@ -28,6 +29,7 @@ class Answers:
         self._texts: list[dict[str, list[int]]] = [{} for _ in by]  # the rows of each value that is no number
         self._votes = np.zeros(count if votes else 0, np.uint64)
         self._results: dict[int, str] = {}
+        self._golds = np.zeros(count, np.uint32)
 
     def add(self, start: int, columns: Columns) -> None:
         for number, key in enumerate(self._by):
@@ -36,6 +38,8 @@ class Answers:
         if (correct := columns.get(CORRECT)) is not None:
             verdicts = [UNCHECKED if one is None else RIGHT if one else WRONG for one in correct]
             self.verdicts[start : start + len(verdicts)] = verdicts
+        if (golds := columns.get(GOLD_HASH)) is not None:
+            self._golds[start : start + len(golds)] = [int(str(gold)[:8], 16) if gold else 0 for gold in golds]
         for row, result in enumerate(columns.get(RESULT, ()) if len(self._votes) else (), start):
             if isinstance(result, str):
                 self._votes[row] = vote = xxh3_64_intdigest(result.encode()) | 1
@@ -59,6 +63,14 @@ class Answers:
         agrees = self._votes[decided] == vote[np.searchsorted(prompt, prompts[decided])]
         self.verdicts[decided] = np.where(agrees, RIGHT, WRONG)
         self.majorities = dict(zip(prompt.tolist(), map(self._results.__getitem__, vote.tolist()), strict=True))
+
+    def gold_conflicts(self, prompts: np.ndarray) -> np.ndarray:
+        """For each prompt that has two different golds, a record with each."""
+        rows = np.flatnonzero(self._golds)
+        rows = rows[np.lexsort((self._golds[rows], prompts[rows]))]
+        seconds = np.flatnonzero(is_first(self._golds[rows]) & ~is_first(prompts[rows]))
+        seconds = seconds[is_first(prompts[rows[seconds]])]
+        return np.sort(np.stack([rows[seconds - 1], rows[seconds]], axis=1))
 
     def sort_keys(self) -> list[np.ndarray]:
         """For each column of `by`, numbers that are lowest for the best. A record with no value comes last."""

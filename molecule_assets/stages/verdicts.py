@@ -37,6 +37,7 @@ class Cause(IntEnum):
     NEAR_COPY = 6
     HELD_OUT_PROMPT = 7
     NOT_CHOSEN = 8
+    REJECTED_ELSEWHERE = 9
 
 
 KEPT = (Verdict.TRAIN, Verdict.VAL)
@@ -55,6 +56,8 @@ class Merge(msgspec.Struct, frozen=True):
     teachers: dict[str, TeacherEntry] = {}
     pairs: int = 0
     unanswered: int | None = None  # counted only where answers are selected
+    gold_conflicts: int = 0  # prompts that have two different golds
+    first_gold_conflict: list[str] = []  # the places of one's
 
     @property
     def ledger(self) -> ShardEntry:

@@ -27,15 +27,27 @@ from molecule_assets.answers.results import choice_result, exact_results, maths_
         ("### Final Answer\n42\n\nChecked in 2 ways.", "42", "2"),
         ("答案是一百二。", "120", "102"),
         ("答案是三分之一。", "1/3", "3"),
+        (r"\boxed{12}. Wait, that's wrong: it comes to 15.", "15", "12"),
+        ("答案是12。等等，不对，应该是15。", "15", "12"),
+        ("The answer is 18. Wait, let me check: 18 / 2 = 9. Yes.", "18", "9"),
+        (r"The roots are $\boxed{2}$ and $\boxed{3}$.", "3, 2", "3"),
+        (r"First \boxed{4}, and doubling it gives \boxed{8}.", "8", "4, 8"),
+        ("The answer is 2 or 3.", "x = 2 or x = 3", "2"),
+        ("答案是 2 或 300。", "2, 300", "2300"),
+        ("So she has **18** apples after 3 days.", "18", "3"),
+        ("So she has 18 apples (that is, 3 bags).", "18", "3"),
     ],
 )
 def test_a_maths_result_matches_its_gold_and_no_other(answer, right, wrong):
     assert [same_in_maths(maths_result(answer), maths_result(gold)) for gold in (right, wrong)] == [True, False]
 
 
-@pytest.mark.parametrize("answer", ["答案是 3 或 5。", "The answer is 2 or 3.", "The answer is not 12, it is 15."])
-def test_a_hedged_or_denied_number_is_no_result(answer):
-    assert maths_result(answer) is None
+def test_a_denied_number_is_no_result():
+    assert maths_result("The answer is not 12, it is 15.") is None
+
+
+def test_a_number_that_the_question_gave_is_not_taken_for_the_result():
+    assert maths_result("So she has 18 apples after 3 days.", "She picks 6 a day for 3 days. How many?") == "18"
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Distillation: check the teachers' answers, choose among them, and pair them."""
 
 import json
+import re
 
 import pytest
 from tokenizers import Tokenizer
@@ -8,7 +9,7 @@ from tokenizers import Tokenizer
 from molecule_assets import MoleculeError
 from molecule_assets.loaders import PreferenceDataset
 from molecule_assets.release.verify import verify_release
-from tests.support import ONE_DOMAIN, sentences, shared
+from tests.support import ONE_DOMAIN, Site, sentences, shared
 
 TEACHER = "data/teacher_math.jsonl"
 MODELS = ["6b_finetuning", "6b_verification", "175b_finetuning", "175b_verification"]
@@ -181,3 +182,56 @@ def test_a_right_answer_comes_before_an_unchecked_one(site):
     site.recipe(ONE_DOMAIN + '[select]\nverify = "judge:check"\nkeep = 1\nby = ["chars"]\n')
     site.build()
     assert site.texts() == ["问\nIt is surely 4"]
+
+
+@pytest.mark.parametrize(
+    ("verify", "gold", "right", "wrong"),
+    [
+        ("exact", ["New York", "NYC"], "Answer: NYC", "Answer: Boston"),
+        ("choice", ["A", "C"], "故选AC", "故选A"),
+        ("choice", 2, "The answer is 2.", "The answer is 3."),
+        ("math", [2, 3], "答案是 3 或 2。", "答案是 3。"),
+        ("math", ["1/2", "0.5"], "So 0.5", "So 2"),
+    ],
+)
+@pytest.mark.parametrize("fields", ["", ', fields = { prompt = "prompt", answers = "responses" }'])
+def test_a_gold_may_be_a_list_or_a_number(site, verify, gold, right, wrong, fields):
+    site.write(TEACHER, [{"prompt": "问", "responses": [right, wrong], "gold": gold}])
+    site.recipe(ONE_DOMAIN + f'teacher = [{{ path = "{TEACHER}"{fields} }}]\n[select]\nverify = "{verify}"\n')
+    site.build()
+    assert (site.texts(), reasons(site), site.warnings()) == ([f"问\n{right}"], ["wrong_answer"], [])
+
+
+def test_golds_that_disagree_are_named(site):
+    golds = [("甲", "7"), ("甲", "答案是 7.0"), ("乙", "7"), ("乙", "8")]
+    site.write(TEACHER, [{"prompt": prompt, "response": f"So {gold}", "gold": gold} for prompt, gold in golds])
+    site.recipe(ONE_DOMAIN + '[select]\nverify = "math"\n')
+    site.build()
+    assert f"gold for 1 prompt, as at {TEACHER}:3 and {TEACHER}:4." in str(site.notices)
+
+
+def test_an_answer_that_one_row_rejects_is_not_trained_on_as_another_row_s(site):
+    ranking = [{"prompt": "问", "chosen": a, "rejected": b} for a, b in (("best", "fair"), ("fair", "poor"))]
+    site.write(TEACHER, [*ranking, {"prompt": "问", "response": "poor"}])
+    assert len(pairs(site)) == 2
+    assert (site.texts(), reasons(site)) == (["问\nbest"], ["marked_bad"] * 2)
+
+
+def test_an_unanswered_prompt_can_be_blocked_and_an_id_that_nothing_has_is_named(site):
+    site.write(TEACHER, [{"prompt": "问", "responses": ["8", "9"], "gold": "7"}, "a document"])
+    site.recipe(ONE_DOMAIN + BEST)
+    site.build()
+    prompt = json.loads((site.current / "math.unanswered.jsonl").read_text())["id"]
+    site.append("molecule.toml", f'[filter]\nblocked = ["{prompt}", "00000000000000ab"]\n')
+    site.build()
+    assert (reasons(site), (site.current / "math.unanswered.jsonl").read_text()) == (["blocked"] * 2, "")
+    assert "filter.blocked lists 1 id that no record has: 00000000000000ab." in site.notices
+
+
+def test_the_starter_corpus_shows_it_in_two_lines(tmp_path, cli):
+    site = Site(tmp_path / "try")
+    cli("init", site.root, "--sample")
+    site.recipe(re.sub(r"# (teacher|select) =", r"\1 =", (site.root / "molecule.toml").read_text()))
+    site.build()
+    assert sorted(reasons(site)) == ["not_chosen", *["wrong_answer"] * 3]
+    assert len(pairs(site) + pairs(site, "val")) == 1

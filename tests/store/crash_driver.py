@@ -62,6 +62,7 @@ def check_and_rebuild(site, old, clean):
 
 
 def main(prepared, clean, how):
+    os.fsync = lambda descriptor: None  # it can still be made to fail, and no page is lost when only a process dies
     old, trial = Site(prepared).current.name, prepared.with_name("trial")
     for victim in itertools.count():
         shutil.rmtree(trial, ignore_errors=True)

@@ -4,12 +4,12 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from molecule_assets.records import Record
+from molecule_assets.records import Record, gold_text
 from molecule_assets.settings import Fields
 from molecule_assets.sources.shapes.answers import SAMPLE_TEXTS, Answer, answers_from, attempt, judged
 from molecule_assets.sources.shapes.messages import require_text_only
 from molecule_assets.sources.shapes.outcome import require_finished, require_good_stop, verdict_against
-from molecule_assets.sources.shapes.pairs import BESIDE_SAMPLES, document, finish
+from molecule_assets.sources.shapes.pairs import BESIDE_SAMPLES, SURE_GOLD_KEYS, document, finish
 from molecule_assets.sources.shapes.prompts import history_turns, prompt_from, with_system_and_tools
 from molecule_assets.sources.shapes.values import (
     Row,
@@ -47,7 +47,7 @@ def read_fields(written: Row, fields: Fields) -> list[Record]:
     history = [turn for key in fields.keys("history") for turn in history_turns(look_up(written, key) or [])]
     prompt = replace(prompt, turns=[*history, *prompt.turns])
     prompt = with_system_and_tools({"system": _part(written, fields, "system")}, prompt)
-    reasoning, gold = (as_text(_part(written, fields, name), name) or None for name in ("reasoning", "gold"))
+    reasoning, gold = as_text(_part(written, fields, "reasoning"), "reasoning") or None, _gold(written, fields)
     try:
         require_finished(rest)
         if fields.answers:
@@ -115,6 +115,15 @@ def _require_finished_on_the_way(row: Row, keys: list[str]) -> None:
 def has_field(row: Row, key: str) -> bool:
     names = set(map(clean_key, row)) if key not in row else {clean_key(key)}
     return clean_key(key) in names or clean_key(key.partition(".")[0].removesuffix("[]")) in names
+
+
+def _gold(row: Row, fields: Fields) -> str | None:
+    """Beside `answers`, a key that can only be a gold is read without being named."""
+    keys = fields.keys("gold") or [key for key in SURE_GOLD_KEYS if fields.answers and row.get(key) is not None][:1]
+    values = [look_up(row, key) for key in keys]
+    items = [item for value in values for item in (value if isinstance(value, list) else [value])]
+    texts = [to_json_text(item) if isinstance(item, dict) else as_text(item, "gold") for item in items]
+    return gold_text(filled) if (filled := list(filter(None, texts))) else None
 
 
 def _part(row: Row, fields: Fields, name: str) -> object:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import msgspec
 
-from molecule_assets.records import UNREADABLE, Conversation, Document, Drop, Record, Turn
+from molecule_assets.records import UNREADABLE, Conversation, Document, Drop, Record, Turn, gold_text
 from molecule_assets.sources.shapes.answers import Answer, BadAnswer, answers_from, complete, judged, samples_in
 from molecule_assets.sources.shapes.messages import require_text_only
 from molecule_assets.sources.shapes.outcome import (
@@ -46,7 +46,8 @@ WRITTEN_KEYS = (
 )
 RESULT_KEYS = ("answer", "target")  # the answer, unless working stands beside it
 WORKING_KEYS = ("solution", "rationale", "analysis", "explanation")
-GOLD_KEYS = ("gold", "gold_answer", "ground_truth", "expected_answer", "reference_answer", "final_answer", "correct")
+SURE_GOLD_KEYS = ("gold", "gold_answer", "ground_truth", "expected_answer", "reference_answer")
+GOLD_KEYS = (*SURE_GOLD_KEYS, "final_answer", "correct")
 ANSWER_KEYS = (*CHOSEN_KEYS, *WRITTEN_KEYS, *SAMPLES_KEYS, *RESULT_KEYS, "solution", "rationale", "code")
 TEXT_KEYS = ("text", "content", "completion", "output")
 LONGEST_RESULT = 100  # characters. A longer `answer` is a text in its own right
@@ -238,8 +239,8 @@ def _gold(row: Row, answered_under: str) -> str | None:
         value = row.get(key)
         if key == answered_under or value in (None, "", []) or (key == "correct" and _judges(row)):
             continue
-        if isinstance(value, list) and all(isinstance(item, str) for item in value):
-            value = ", ".join(value)
+        if isinstance(value, list) and not any(isinstance(item, dict | list) for item in value):
+            value = gold_text([as_text(item, key) for item in value])
         if not isinstance(value, dict | list):
             text = (key in RESULT_KEYS and option_letter(row, key)) or as_text(value, key)
             if key in GOLD_KEYS or len(text) <= LONGEST_RESULT:

@@ -40,7 +40,7 @@ class ReadRow(NamedTuple):
 class RowReader(Versioned, frozen=True):
     """Raise its version when any format or shape reads differently."""
 
-    step, version = "reader", 4
+    step, version = "reader", 5
     settings: SourceSettings
     audio_field: str | None
     is_benchmark: bool
