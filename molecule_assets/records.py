@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Literal
 
 import msgspec
+from msgspec.structs import replace
 
 Role = Literal["system", "user", "assistant", "tool"]
 
@@ -84,6 +85,10 @@ class Conversation(msgspec.Struct, frozen=True, array_like=True, gc=False, tag="
     def as_rejected(self) -> "Conversation":
         """The same prompt, with the rejected answer."""
         return Conversation((*self.turns[: self.answer_start], *self.rejected), self.tools)
+
+    def without_reasoning(self) -> "Conversation":
+        turns, rejected = ([replace(turn, reasoning=None) for turn in side] for side in (self.turns, self.rejected))
+        return replace(self, turns=tuple(turns), rejected=tuple(rejected))
 
     @property
     def first_prompt(self) -> str:

@@ -1,5 +1,6 @@
 """Every key of the recipe, with its default and its limits. Keys are public: add to them, but never rename one."""
 
+import datetime
 import math
 import re
 from functools import cache
@@ -203,6 +204,7 @@ class SftSettings(Section, frozen=True):
     max_length: Annotated[int, Meta(ge=2)] = 4096
     truncate: bool = False
     reasoning: Literal["keep", "drop"] = "keep"
+    date: datetime.date = datetime.date(2024, 7, 26)  # what Llama's templates write where they are given no clock
 
 
 class DedupSettings(Section, frozen=True):

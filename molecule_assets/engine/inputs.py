@@ -1,6 +1,7 @@
 """What a task's fields may hold beside plain values, and how each stands in the task's key."""
 
 from collections.abc import Iterator
+from datetime import date
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import ClassVar, Generic, Self, TypeVar
@@ -140,6 +141,8 @@ def identity_of(value: object) -> object:
         return [(name, identity_of(item)) for name, item in value.items()]
     if isinstance(value, list | tuple):
         return [identity_of(item) for item in value]
+    if isinstance(value, date):
+        return value.isoformat()
     raise TypeError(f"{type(value).__name__} cannot be part of a key. Wrap it in an Input.")
 
 

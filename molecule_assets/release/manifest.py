@@ -80,6 +80,8 @@ class ShardEntry(msgspec.Struct, frozen=True, kw_only=True):
     val_documents: int = 0
     tokens: int = 0
     val_tokens: int = 0
+    extra_examples: int = 0  # how many more examples there are than kept records, since one may give several
+    changes: dict[str, int] = {}  # how many kept records had each change made to fit this kind of shard
 
     def counts(self, split: Split) -> tuple[int, int]:
         """The tokens and the documents in a split."""
@@ -150,6 +152,7 @@ class TokenizerEntry(msgspec.Struct, frozen=True, kw_only=True):
     settings: str  # a digest of the recipe's [tokenizer]
     digest: str  # of tokenizer.json
     origin: str
+    revision: str | None = None  # the hub's commit, for one that was downloaded
     vocab_size: int
     eos_id: int
     pad_id: int | None
@@ -162,9 +165,10 @@ class TokenizerEntry(msgspec.Struct, frozen=True, kw_only=True):
     warnings: list[str] = []
 
 
-class SftEntry(msgspec.Struct, frozen=True):
+class SftEntry(msgspec.Struct, frozen=True, omit_defaults=True):
     template: str
     max_length: int
+    reasoning: str = "keep"
 
 
 class CodecEntry(msgspec.Struct, frozen=True, kw_only=True):

@@ -49,7 +49,7 @@ def verify_release(release: Release) -> list[str]:
 def ledger_problems(name: str, entry: ShardEntry, dropped: Iterable[DroppedRecord]) -> Iterator[str]:
     if entry.read != entry.kept + sum(entry.dropped.values()):
         yield (f"{name}: {entry.read:,} read, but {entry.kept:,} kept and {sum(entry.dropped.values()):,} dropped")
-    if entry.kept != entry.documents + entry.val_documents:
+    if entry.kept + entry.extra_examples != entry.documents + entry.val_documents:
         yield f"{name}: {entry.kept:,} kept, but {entry.documents + entry.val_documents:,} written"
     if (listed := dict(Counter(drop.reason for drop in dropped))) != entry.dropped:
         yield f"{name}.dropped.jsonl lists {listed}, where the ledger has {entry.dropped}"

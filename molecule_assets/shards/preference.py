@@ -9,6 +9,7 @@ from molecule_assets.records import Conversation, Drop, Record
 from molecule_assets.release.manifest import CHOSEN, MASK, PART, PREFERENCE, PROMPT, REJECTED, ShardFormat
 from molecule_assets.release.verify import pair_problems
 from molecule_assets.shards import sft
+from molecule_assets.shards.sft_encoder import SftEncoder
 from molecule_assets.stages.build import Build
 from molecule_assets.stages.checks import EXAMPLES_ARE_SOUND, Check, Subject
 from molecule_assets.stages.chunks import RecordType
@@ -19,11 +20,13 @@ from molecule_assets.store.objects import Store
 
 SAME_ANSWERS = Drop("same_answers", "the chosen and the rejected answer have the same tokens")
 NO_PROMPT = Drop("too_long", "its prompt alone is over sft.max_length")
+TWO_PROMPTS = Drop("template_refused", "the template gives its two answers different prompts")
+SEVERAL_EXAMPLES = Drop("template_refused", "the template rewrites the earlier turns of an answer that has several")
 
 
 class PairEncoder(ExampleEncoder, frozen=True):
-    step, version = "preference", 1
-    sft: sft.SftEncoder
+    step, version = "preference", 2
+    sft: SftEncoder
 
     def load(self, store: Store, fast: bool) -> Encode:
         return partial(self._encode, self.sft.load(store, fast))
@@ -31,20 +34,22 @@ class PairEncoder(ExampleEncoder, frozen=True):
     def _encode(self, as_sft: Encode, records: Sequence[Record]) -> Encoded:
         pairs = [record for record in records if isinstance(record, Conversation)]
         sides = as_sft([side for pair in pairs for side in (pair, pair.as_rejected())])
+        examples = np.bincount(sides.examples()[0], minlength=2 * len(pairs))
         bounds = np.cumsum(sides.lengths)[:-1]
         side_ids, side_masks = np.split(sides.ids, bounds), np.split(sides.columns[MASK], bounds)
         ids, masks, parts = [sides.ids[:0]], [sides.columns[MASK][:0]], [np.empty(0, np.uint8)]
         lengths, drops = np.zeros(len(pairs), np.int64), {}
         for number in range(len(pairs)):
             good, bad = 2 * number, 2 * number + 1
-            if drop := sides.drops.get(good) or sides.drops.get(bad):
-                drops[number] = drop
+            if (drop := sides.drops.get(good) or sides.drops.get(bad)) or examples[good] + examples[bad] > 2:
+                drops[number] = drop or SEVERAL_EXAMPLES
                 continue
             prompt = min(int(side_masks[good].argmax()), int(side_masks[bad].argmax()))
             if np.array_equal(side_ids[good], side_ids[bad]):
                 drops[number] = SAME_ANSWERS
             elif not prompt or not np.array_equal(side_ids[good][:prompt], side_ids[bad][:prompt]):
-                drops[number] = NO_PROMPT  # truncation has cut the two prompts differently
+                is_cut = self.sft.settings.max_length in (len(side_ids[good]), len(side_ids[bad]))
+                drops[number] = NO_PROMPT if is_cut else TWO_PROMPTS
             else:
                 sizes = [prompt, len(side_ids[good]) - prompt, len(side_ids[bad]) - prompt]
                 ids += [side_ids[good], side_ids[bad][prompt:]]

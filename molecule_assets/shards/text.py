@@ -20,17 +20,25 @@ from molecule_assets.stages.tokenizer.prepare import current_tokenizer, tokenize
 from molecule_assets.stages.verdicts import Merge
 from molecule_assets.store.objects import Store
 from molecule_assets.tokenizing.encoder import Encoder, load_encoder
+from molecule_assets.tokenizing.pieces import encode_pieces
+from molecule_assets.tokenizing.templates import MARKERS, text_pieces
 
 MANY_TOKENS_A_RECORD = 200
 
 
 class TextEncoder(ExampleEncoder, frozen=True):
-    step, version = "text", 1
+    step, version = "text", 2
     tokenizer: StoredFile
     eos_id: int
 
     def load(self, store: Store, fast: bool) -> Encode:
-        return partial(self._encode, load_encoder(store.path(self.tokenizer.holder), fast=fast))
+        encoder = load_encoder(store.path(self.tokenizer.holder), fast=fast)
+        return partial(self._encode if encoder.special.keys().isdisjoint(MARKERS) else self._with_markers, encoder)
+
+    def _with_markers(self, encoder: Encoder, records: Sequence[Record]) -> Encoded:
+        examples = [[*text_pieces(record, encoder.special), (self.eos_id, False)] for record in records]
+        ids, _, lengths = encode_pieces(encoder, examples)
+        return Encoded(ids, lengths)
 
     def _encode(self, encoder: Encoder, records: Sequence[Record]) -> Encoded:
         ids, lengths = encoder.encode([text_of(record) for record in records])

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from molecule_assets.errors import MoleculeError
-from molecule_assets.tokenizing.hub import download, is_hub_id
+from molecule_assets.tokenizing.hub import download_if_present, is_hub_id
 
 WAV2VEC2 = "wav2vec2-large-xlsr-53"
 # For each file, the places it may be: in its makers' layout, or in GPA's copy of it.
@@ -32,9 +32,7 @@ def checkpoint_files(root: Path, setting: str, location: str) -> dict[str, Path]
     folder, files = root / Path(location).expanduser(), {}
     for role, names in CHECKPOINTS[setting].items():
         if is_hub_id(location, folder):
-            found = next(
-                (path for name in names for path in download(location, [], [name], cached_first=True).values()), None
-            )
+            found = next((path for name in names if (path := download_if_present(location, name))), None)
         else:
             found = next((folder / name for name in names if (folder / name).is_file()), None)
         if found is None:

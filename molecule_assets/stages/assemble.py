@@ -37,7 +37,7 @@ class ChunkToWrite(msgspec.Struct, frozen=True):
 
 
 class WriteShards(Task[Shards], frozen=True):
-    step, version, activity = "shards", 2, "Writing shards"
+    step, version, activity = "shards", 3, "Writing shards"
     verdicts: StoredFile
     chunks: list[ChunkToWrite]
     dtype: str
@@ -84,14 +84,20 @@ class ShardWriter(ExitStack):
         self._tokens: Counter[str] = Counter()
         self._documents: Counter[str] = Counter()
         self._dropped: Counter[str] = Counter()
+        self._changes: Counter[str] = Counter()
+        self._records = 0
 
     def add(self, chunk_number: int, table: np.ndarray, verdicts: np.ndarray, encoded: Encoded) -> None:
+        records, lengths = encoded.examples()
         for split, verdict in zip(SPLITS, KEPT, strict=True):
             chosen = (verdicts == verdict) & (encoded.lengths > 0)
-            index = np.zeros(np.count_nonzero(chosen), INDEX)
-            index["end"] = self._tokens[split] + np.cumsum(encoded.lengths[chosen])
-            index["hash"], index["line"] = table["hash"][chosen], table["line"][chosen]
-            index["chunk"], index["row"] = chunk_number, np.flatnonzero(chosen)
+            rows = records[chosen[records]]
+            index = np.zeros(len(rows), INDEX)
+            index["end"] = self._tokens[split] + np.cumsum(lengths[chosen[records]])
+            index["hash"], index["line"] = table["hash"][rows], table["line"][rows]
+            index["chunk"], index["row"] = chunk_number, rows
+            self._records += int(np.count_nonzero(chosen))
+            self._changes.update(name for row, names in encoded.changes.items() if chosen[row] for name in names)
             self._files[f"{split}.index"].write(index)
             self._files[f"{split}.bin"].write(_select(encoded.ids, encoded.lengths, chosen, self._dtype))
             for name, values in encoded.columns.items():
@@ -105,13 +111,15 @@ class ShardWriter(ExitStack):
 
     def entry(self) -> ShardEntry:
         return ShardEntry(
-            read=self._documents.total() + self._dropped.total(),
-            kept=self._documents.total(),
+            read=self._records + self._dropped.total(),
+            kept=self._records,
             dropped=dict(sorted(self._dropped.items())),
             documents=self._documents["train"],
             val_documents=self._documents["val"],
             tokens=self._tokens["train"],
             val_tokens=self._tokens["val"],
+            extra_examples=self._documents.total() - self._records,
+            changes=dict(sorted(self._changes.items())),
         )
 
 

@@ -25,6 +25,15 @@ class Encoded:
     lengths: np.ndarray
     drops: Mapping[int, Drop] = field(default_factory=dict)  # records that should have given an example, and why not
     columns: Mapping[str, np.ndarray] = field(default_factory=dict)  # one value for each id, such as the mask
+    # Each example's length, where a record may give several. Otherwise each record with ids is one example.
+    example_lengths: np.ndarray | None = None
+    changes: Mapping[int, tuple[str, ...]] = field(default_factory=dict)  # what was done to a record to make it fit
+
+    def examples(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each example's record, and its length."""
+        if self.example_lengths is None:
+            return (records := np.flatnonzero(self.lengths)), self.lengths[records]
+        return np.searchsorted(np.cumsum(self.lengths), np.cumsum(self.example_lengths)), self.example_lengths
 
 
 Encode = Callable[[Sequence[Record]], Encoded]
@@ -41,10 +50,12 @@ class ExampleEncoder(Versioned, frozen=True):
 class EncodedChunk(msgspec.Struct, frozen=True):
     drops: dict[int, Drop]
     failures: dict[str, list[int]]  # each error, and the rows that raised it. One stops the build if its row is kept
+    changes: dict[int, tuple[str, ...]]
+    has_several: bool  # whether some record gives several examples
 
 
 class EncodeChunk(Task[EncodedChunk], frozen=True):
-    step, version, activity = "encode", 3, "Encoding"
+    step, version, activity = "encode", 4, "Encoding"
     encoder: ExampleEncoder
     accepts: tuple[int, ...]
     records: StoredFile
@@ -58,25 +69,38 @@ class EncodeChunk(Task[EncodedChunk], frozen=True):
         rows = [row for row, record in enumerate(records) if type_of(record) in accepts]
         pieces, failures = self._encode(store, records, rows)
         lengths, drops = np.zeros(len(records), "<u4"), dict[int, Drop]()
+        changes: dict[int, tuple[str, ...]] = {}
         with draft.open("ids") as file:
             for own_rows, encoded in pieces:
                 file.write(encoded.ids.astype(DTYPES[self.dtype], copy=False))
                 lengths[own_rows] = encoded.lengths
                 drops |= {own_rows[number]: drop for number, drop in encoded.drops.items()}
+                changes |= {own_rows[number]: names for number, names in encoded.changes.items()}
         draft.write("lengths", lengths)
+        if has_several := any(encoded.example_lengths is not None for _, encoded in pieces):
+            draft.write(
+                "example_lengths", np.concatenate([encoded.examples()[1] for _, encoded in pieces]).astype("<u4")
+            )
         for name, dtype in self.columns.items():
             with draft.open(f"column.{name}") as file:
                 for _, encoded in pieces:
                     file.write(encoded.columns[name].astype(dtype, copy=False))
-        return EncodedChunk(drops, failures)
+        return EncodedChunk(drops, failures, changes, has_several)
 
     def load(self, store: Store) -> Encoded:
         """By the chunk's rows."""
+
+        def lengths(name: str) -> np.ndarray:
+            return np.frombuffer(store.read(self.key, name), "<u4").astype(np.int64)
+
+        summary = self.summary(store)
         return Encoded(
             np.frombuffer(store.read(self.key, "ids"), DTYPES[self.dtype]),
-            np.frombuffer(store.read(self.key, "lengths"), "<u4").astype(np.int64),
-            self.summary(store).drops,
+            lengths("lengths"),
+            summary.drops,
             {name: np.frombuffer(store.read(self.key, f"column.{name}"), kind) for name, kind in self.columns.items()},
+            lengths("example_lengths") if summary.has_several else None,
+            summary.changes,
         )
 
     def _encode(

@@ -48,6 +48,10 @@ class KeptStage(Stage[K]):
         """Whether the recipe still asks for this one. Raises if the user must decide."""
         raise NotImplementedError
 
+    def mended(self, build: Build, kept: K) -> K:
+        """What a repair puts in the kept one's place. It must have the same ids."""
+        return kept
+
     def run(self, build: Build, domains: Sequence[str]) -> dict[str, Result[K]]:
         if not domains:
             return {}
@@ -66,6 +70,8 @@ class KeptStage(Stage[K]):
         if not self.still_serves(build, kept):
             return None
         self._restore(build.store, kept)
+        if build.request.repair and (mended := self.mended(build, kept)) != kept:
+            return Result(mended.key, mended, reused=False)
         if (ref := read_ref(build.store, self.name)) and ref.key != kept.key and build.store.has(ref.key):
             build.notice(
                 f"An earlier run made another {self.name} and did not release it, so the current release's is kept. "

@@ -10,6 +10,7 @@ from molecule_assets.errors import MoleculeError
 
 TOKENIZER_FILE = "tokenizer.json"
 CONFIG_FILE = "tokenizer_config.json"
+SET_ASIDE = "original_chat_template"  # a key of ours, so that a tokenizer can be restored from a release's copy
 
 
 @dataclass(frozen=True)
@@ -19,11 +20,15 @@ class Bundle:
     chat_template: str | None = None
 
     @classmethod
-    def load(cls, folder: Path) -> "Bundle":
-        """Read back what `files` wrote."""
+    def load(cls, folder: Path, tokenizer: Tokenizer | None = None) -> "Bundle":
+        """Read back what `files` wrote. Give `tokenizer` if it is parsed already."""
         config = json.loads((folder / CONFIG_FILE).read_bytes())
         roles = {role: token for role, token in config.items() if role.endswith("_token")}
-        return cls(parse_tokenizer(folder / TOKENIZER_FILE), roles, config.get("chat_template"))
+        return cls(
+            tokenizer or parse_tokenizer(folder / TOKENIZER_FILE),
+            roles,
+            config.get(SET_ASIDE, config.get("chat_template")),
+        )
 
     @property
     def vocab_size(self) -> int:
@@ -33,18 +38,19 @@ class Bundle:
         return self.tokenizer.token_to_id(self.roles[role]) if role in self.roles else None
 
     def files(self) -> dict[str, bytes]:
+        return {TOKENIZER_FILE: self.tokenizer.to_str().encode(), CONFIG_FILE: self.config(self.chat_template)}
+
+    def config(self, served_template: str | None) -> bytes:
         # The generic class reads tokenizer.json as it stands. A model's own class may rebuild it differently.
         config = {
             "tokenizer_class": "PreTrainedTokenizerFast",
             "clean_up_tokenization_spaces": False,
             "model_input_names": ["input_ids", "attention_mask"],
             **self.roles,
-            **({"chat_template": self.chat_template} if self.chat_template else {}),
+            **({"chat_template": served_template} if served_template else {}),
+            **({SET_ASIDE: self.chat_template} if served_template != self.chat_template else {}),
         }
-        return {
-            TOKENIZER_FILE: self.tokenizer.to_str().encode(),
-            CONFIG_FILE: json.dumps(config, indent=2, ensure_ascii=False).encode() + b"\n",
-        }
+        return json.dumps(config, indent=2, ensure_ascii=False).encode() + b"\n"
 
 
 def parse_tokenizer(path: Path) -> Tokenizer:

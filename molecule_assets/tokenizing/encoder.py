@@ -1,7 +1,7 @@
 """Users' text to ids, in bulk. A special token's spelling inside the text stays text."""
 
 from collections.abc import Sequence
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from itertools import chain
 from pathlib import Path
 
@@ -30,11 +30,6 @@ class Encoder:
             self._fast = fastokens.Tokenizer.from_json_str(definition) if fast else None
         except ValueError as error:
             raise FastEncoderUnfit(f"fastokens cannot load this tokenizer ({str(error)[:100]})") from None
-
-    @cached_property
-    def marked(self) -> Tokenizer:
-        """Turns marks, and nothing else, into special tokens."""
-        return Tokenizer.from_str(with_marks(self.tokenizer.to_str(), self.special))
 
     def encode(self, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
         """All ids, as uint32, and how many each text has. No BOS or EOS is added."""
@@ -96,6 +91,10 @@ def _parse(folder: Path) -> tuple[Tokenizer, dict[str, int], Tokenizer, str]:
         reference = Tokenizer.from_str(definition)
     reference.encode_special_tokens = True  # not saved with a tokenizer, so set on every load
     return tokenizer, special, reference, definition
+
+
+def parsed_tokenizer(folder: Path) -> Tokenizer:
+    return _parse(folder)[0]
 
 
 @lru_cache(maxsize=2)

@@ -1,10 +1,26 @@
-"""Fetch named files of a model from the Hugging Face hub. No code is ever fetched or run."""
+"""Fetch named files of a model from the Hugging Face hub. No code is ever fetched or run.
+
+The library reports an outage and a missing file alike, so the hub is asked which files exist.
+"""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from molecule_assets.errors import MoleculeError
+
+TIMEOUT_SECONDS = 60
+
+
+class HubUnavailable(MoleculeError):
+    """The hub did not answer, or failed. Trying again may help."""
+
+
+class Download(NamedTuple):
+    files: dict[str, Path]
+    commit: str | None  # None where the hub could not confirm that these are all
 
 
 def is_hub_id(name: str, local: Path) -> bool:
@@ -12,24 +28,87 @@ def is_hub_id(name: str, local: Path) -> bool:
     return not local.exists() and not name.endswith(".json") and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name) is not None
 
 
-def download(
-    hub_id: str, required: Sequence[str], optional: Sequence[str] = (), *, cached_first: bool = False
-) -> dict[str, Path]:
-    """With `cached_first`, what the hub's own cache knows of a file is taken without asking the hub."""
-    from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
+def download(hub_id: str, required: str, optional: Sequence[str]) -> Download:
+    """All of these that the repository has, from one commit, or an error."""
+    from huggingface_hub import hf_hub_download
 
+    try:
+        commit, present = _listing(hub_id)
+    except HubUnavailable:
+        if (cached := _from_cache(hub_id, [required, *optional])) and required in cached:
+            return Download(cached, None)
+        raise
+    if required not in present:
+        raise MoleculeError(
+            f'molecule.toml: the hub\'s "{hub_id}" has no {required}. Write one with '
+            "AutoTokenizer.from_pretrained(...).save_pretrained(folder), and give that folder."
+        )
     files = {}
-    for name in (*required, *optional):
-        try:
-            cached = try_to_load_from_cache(hub_id, name) if cached_first else None
-            if cached is None or isinstance(cached, str):  # anything else: the cache knows that there is no such file
-                files[name] = Path(cached or hf_hub_download(hub_id, name))
-        except (errors.EntryNotFoundError, OSError, ValueError) as error:
-            if name in required or not isinstance(error, errors.EntryNotFoundError):
-                cause = str(error).strip().partition("\n")[0][:200]
-                raise MoleculeError(
-                    f'molecule.toml: "{hub_id}" is not a folder here, '
-                    f"and its {name} could not be fetched from the hub ({cause}). "
-                    "Correct the name, check the network, or give a local folder."
-                ) from None
-    return files
+    for name in (name for name in (required, *optional) if name in present):
+        with _explained(hub_id, name):
+            files[name] = Path(hf_hub_download(hub_id, name, revision=commit))
+    with suppress(HubUnavailable), _explained(hub_id, required):
+        hf_hub_download(hub_id, required)  # tells the hub's cache which commit is the latest, for offline use
+    return Download(files, commit)
+
+
+def download_if_present(hub_id: str, name: str) -> Path | None:
+    """What the hub's own cache knows of the file is taken without asking the hub."""
+    from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
+
+    if (cached := try_to_load_from_cache(hub_id, name)) is not None or constants.HF_HUB_OFFLINE:
+        return Path(cached) if isinstance(cached, str) else None
+    try:
+        with _explained(hub_id, name):
+            return Path(hf_hub_download(hub_id, name))
+    except HubUnavailable:
+        if name in _listing(hub_id)[1]:
+            raise
+        return None
+
+
+def _listing(hub_id: str) -> tuple[str | None, set[str]]:
+    from huggingface_hub import HfApi
+
+    with _explained(hub_id, "list of files"):
+        info = HfApi().model_info(hub_id, timeout=TIMEOUT_SECONDS)
+        if info.siblings is None:
+            return info.sha, set(HfApi().list_repo_files(hub_id, revision=info.sha))
+        return info.sha, {file.rfilename for file in info.siblings}
+
+
+def _from_cache(hub_id: str, names: Sequence[str]) -> dict[str, Path] | None:
+    """Only if the cache knows of each whether it exists, or the user has said to work offline."""
+    from huggingface_hub import constants, try_to_load_from_cache
+
+    found = {name: try_to_load_from_cache(hub_id, name) for name in names}
+    if None in found.values() and not constants.HF_HUB_OFFLINE:
+        return None
+    return {name: Path(path) for name, path in found.items() if isinstance(path, str)}
+
+
+@contextmanager
+def _explained(hub_id: str, what: str) -> Iterator[None]:
+    from huggingface_hub import errors
+
+    start = f'molecule.toml: "{hub_id}" is not a folder here, and'
+    try:
+        yield
+    except errors.GatedRepoError:
+        raise MoleculeError(
+            f"{start} on the hub it is gated. Accept its terms at https://huggingface.co/{hub_id}, "
+            "then sign in with: hf auth login (or set HF_TOKEN)."
+        ) from None
+    except errors.RepositoryNotFoundError:
+        raise MoleculeError(
+            f"{start} the hub has no such repository. Correct the name. If it is private, sign in with: "
+            "hf auth login (or set HF_TOKEN)."
+        ) from None
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno:  # of this machine's disk
+            raise
+        cause = str(error).strip().partition("\n")[0][:200] or type(error).__name__
+        raise HubUnavailable(
+            f"{start} its {what} could not be fetched from the hub ({cause}). Nothing was kept. "
+            "Check the name and the network and build again, or give a local folder."
+        ) from None

@@ -1,23 +1,70 @@
-"""The built-in chat templates. Each lays a conversation out as pieces, and so decides ids and labels together."""
+"""The built-in chat templates, each as pieces for the shards and as Jinja for serving.
 
-from collections.abc import Callable, Sequence
+The two forms stand side by side here, and a property test holds them to the same text.
+"""
 
-import numpy as np
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 
-from molecule_assets.records import Conversation, Turn
-from molecule_assets.tokenizing.encoder import Encoder
+from molecule_assets.records import Conversation, Record, Turn, text_of
+from molecule_assets.tokenizing.pieces import Piece
 from molecule_assets.tokenizing.special import IM_END, IM_START
 
-# Text, or a control token's id; and whether it carries labels. Text is never searched for control tokens.
-Piece = tuple[str | int, bool]
-Examples = tuple[np.ndarray, np.ndarray, np.ndarray]  # ids, mask, and each example's length
+Special = Mapping[str, int]
+MARKERS = ("<think>", "</think>", "<tool_call>", "</tool_call>", "<tools>", "</tools>")  # which we write into turns
+SPEAKERS = {"system": "System", "user": "Human", "tool": "Tool"}
 
-# For apply_chat_template on a tokenizer that we train.
+# `turns` are the messages as (role, text), with the text of `Turn.text` and the tools of `turns_with_tools`.
+TURNS_JINJA = r"""
+{%- set chat = namespace(turns=[]) %}
+{%- set definitions = '<tools>\n' ~ tools | tojson ~ '\n</tools>' if tools else '' %}
+{%- if definitions and messages[0].role not in ('system', 'developer') %}
+    {%- set chat.turns = [('system', definitions)] %}
+{%- endif %}
+{%- for message in messages %}
+    {%- set role = 'system' if message.role == 'developer' else message.role %}
+    {%- set turn = namespace(text=message.content or '') %}
+    {%- if turn.text is not string %}
+        {%- set turn.text = turn.text | map(attribute='text', default='') | join %}
+    {%- endif %}
+    {%- for call in message.tool_calls or [] %}
+        {%- set called = call.function or call %}
+        {%- set arguments = called.arguments if called.arguments is string else called.arguments | tojson %}
+        {%- set turn.text = turn.text ~ ('\n' if turn.text else '') ~ '<tool_call>\n{"name": ' ~ called.name | tojson
+            ~ ', "arguments": ' ~ arguments ~ '}\n</tool_call>' %}
+    {%- endfor %}
+    {%- if message.reasoning_content is string %}
+        {%- set turn.text = '<think>' ~ message.reasoning_content ~ '</think>' ~ turn.text %}
+    {%- endif %}
+    {%- if definitions and loop.first and role == 'system' %}
+        {%- set turn.text = turn.text ~ '\n\n' ~ definitions %}
+    {%- endif %}
+    {%- set chat.turns = chat.turns + [(role, turn.text)] %}
+{%- endfor %}
+""".lstrip()
 CHATML_JINJA = (
+    TURNS_JINJA
+    + r"""{%- for role, text in chat.turns %}
+    {{- '<|im_start|>' ~ role ~ '\n' ~ text ~ '<|im_end|>\n' }}
+{%- endfor %}
+{{- '<|im_start|>assistant\n' if add_generation_prompt }}"""
+)
+HUMAN_ASSISTANT_JINJA = (
+    TURNS_JINJA
+    + r"""{%- for role, text in chat.turns %}
+    {%- if role == 'assistant' %}
+        {{- 'Assistant: ' ~ eos_token ~ text ~ eos_token }}
+    {%- else %}
+        {{- {'system': 'System', 'user': 'Human', 'tool': 'Tool'}[role] ~ ': ' ~ text ~ '\n' }}
+    {%- endif %}
+{%- endfor %}
+{{- 'Assistant: ' ~ eos_token if add_generation_prompt }}"""
+)
+# Tokenizers from format version 1 hold this one, which leaves out tools and reasoning. It is read as CHATML_JINJA.
+VERSION_1_CHATML_JINJA = (
     "{% for message in messages %}{{ '<|im_start|>' + message['role'] + '\\n' + message['content'] + '<|im_end|>\\n' }}"
     "{% endfor %}{% if add_generation_prompt %}{{ '<|im_start|>assistant\\n' }}{% endif %}"
 )
-SPEAKERS = {"system": "System", "user": "Human", "tool": "Tool"}
 
 
 def turns_with_tools(conversation: Conversation) -> Sequence[Turn]:
@@ -32,49 +79,73 @@ def turns_with_tools(conversation: Conversation) -> Sequence[Turn]:
     )
 
 
-def chatml(conversation: Conversation, special: dict[str, int], eos_id: int) -> list[Piece]:
+def turn_pieces(
+    turn: Turn, special: Special, is_labelled: bool, *, lead: str = "", tools: str | None = None
+) -> list[Piece]:
+    """`lead` and the turn's text, which ends in `tools` if given. A marker that is a special token has its id."""
+    if turn.reasoning is None and not turn.tool_calls and tools is None:
+        return [(lead + turn.content, is_labelled)]
+    parts = [lead] if turn.reasoning is None else [lead, "<think>", turn.reasoning, "</think>", ""]
+    parts[-1] += turn.content if tools is None else turn.content.removesuffix(f"<tools>\n{tools}\n</tools>")
+    for number, call in enumerate(turn.tool_calls):
+        parts[-1] += "\n" if number or turn.content else ""
+        parts += ["<tool_call>", call.text.removeprefix("<tool_call>").removesuffix("</tool_call>"), "</tool_call>", ""]
+    if tools is not None:
+        parts += ["<tools>", f"\n{tools}\n", "</tools>", ""]
+    contents: list[str | int] = [parts[0]]
+    for marker, text in zip(parts[1::2], parts[2::2], strict=True):
+        contents += [special[marker], text] if marker in special else [f"{contents.pop()}{marker}{text}"]
+    return [(content, is_labelled) for content in contents]
+
+
+def text_pieces(record: Record, special: Special) -> list[Piece]:
+    """A record's text as a bin holds it."""
+    if not isinstance(record, Conversation):
+        return [(text_of(record), False)]
+    pieces: list[Piece] = []
+    for turn in record.turns:
+        pieces += turn_pieces(turn, special, False, lead=f"{pieces.pop()[0]}\n" if pieces else "")
+    return pieces
+
+
+def chatml(conversation: Conversation, special: Special, eos_id: int) -> list[Piece]:
     """An answer is encoded apart from its header, as a model meets it when it generates."""
-    start, end = (special[IM_START], False), special[IM_END]
+    start, end, tools = (special[IM_START], False), special[IM_END], conversation.tools
     pieces: list[Piece] = []
     for turn in turns_with_tools(conversation):
         if turn.role == "assistant":
-            pieces += (start, ("assistant\n", False), (turn.text, turn.train), (end, turn.train), ("\n", False))
+            pieces += (start, ("assistant\n", False), *turn_pieces(turn, special, turn.train), (end, turn.train))
         else:
-            pieces += (start, (f"{turn.role}\n{turn.text}", False), (end, False), ("\n", False))
+            pieces += (start, *turn_pieces(turn, special, False, lead=f"{turn.role}\n", tools=tools), (end, False))
+        pieces.append(("\n", False))
+        tools = None
     return pieces
 
 
-def human_assistant(conversation: Conversation, special: dict[str, int], eos_id: int) -> list[Piece]:
+def human_assistant(conversation: Conversation, special: Special, eos_id: int) -> list[Piece]:
     pieces: list[Piece] = []
-    prompt = ""
+    prompt, tools, answered = "", conversation.tools, 0
     for turn in turns_with_tools(conversation):
         if turn.role == "assistant":
-            pieces += ((f"{prompt}Assistant: ", False), (eos_id, False), (turn.text, turn.train), (eos_id, turn.train))
-            prompt = ""
+            pieces += ((f"{prompt}Assistant: ", False), (eos_id, False))
+            pieces += (*turn_pieces(turn, special, turn.train), (eos_id, turn.train))
+            prompt, answered = "", len(pieces)
         else:
-            prompt += f"{SPEAKERS[turn.role]}: {turn.text}\n"
-    return pieces
+            *marked, (text, _) = turn_pieces(turn, special, False, lead=f"{prompt}{SPEAKERS[turn.role]}: ", tools=tools)
+            pieces += marked
+            prompt = f"{text}\n"
+        tools = None
+    return pieces[:answered]
 
 
-TEMPLATES: dict[str, Callable[[Conversation, dict[str, int], int], list[Piece]]] = {
-    "chatml": chatml,
-    "human-assistant": human_assistant,
+@dataclass(frozen=True)
+class BuiltInTemplate:
+    pieces: Callable[[Conversation, Special, int], list[Piece]]
+    jinja: str
+    stop_token: str | None  # that ends an answer, where it is not the EOS
+
+
+TEMPLATES = {
+    "chatml": BuiltInTemplate(chatml, CHATML_JINJA, IM_END),
+    "human-assistant": BuiltInTemplate(human_assistant, HUMAN_ASSISTANT_JINJA, None),
 }
-
-
-def encode_pieces(encoder: Encoder, examples: Sequence[Sequence[Piece]]) -> Examples:
-    """Encode each distinct text once, then lay all the examples out with one gather."""
-    pieces = [piece for example in examples for piece in example]
-    distinct = dict.fromkeys([content for content, _ in pieces])
-    texts = [content for content in distinct if isinstance(content, str)]
-    controls = [content for content in distinct if isinstance(content, int)]
-    ids, lengths = encoder.encode(texts)
-    ids, lengths = np.append(ids, np.array(controls, ids.dtype)), np.append(lengths, np.ones(len(controls), np.int64))
-    place = {content: number for number, content in enumerate([*texts, *controls])}
-    places = np.array([place[content] for content, _ in pieces], np.int64)
-
-    sizes = lengths[places]
-    bounds = np.concatenate([[0], np.cumsum(sizes)])
-    sources = np.repeat((np.cumsum(lengths) - lengths)[places] - bounds[:-1], sizes) + np.arange(bounds[-1])
-    mask = np.repeat(np.array([labelled for _, labelled in pieces], bool), sizes)
-    return ids[sources], mask, np.diff(bounds[np.cumsum([0, *map(len, examples)])])

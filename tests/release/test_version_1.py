@@ -12,7 +12,7 @@ from tests.defs.test_graph import MATERIALIZE
 from tests.support import REPOSITORY, Site
 
 PINNED = "694480280057f448"
-SAME_BYTES = (".bin", ".index", ".mask", ".dropped.jsonl", ".npy", "tokenizer.json", "_config.json", "inputs.json")
+SAME_BYTES = (".bin", ".index", ".mask", ".dropped.jsonl", ".npy", "tokenizer.json", "inputs.json")
 
 
 @pytest.fixture

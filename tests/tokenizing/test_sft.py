@@ -110,7 +110,8 @@ def test_reasoning_survives_a_template_that_deletes_it_unless_the_recipe_says(si
         "{% for m in messages %}" + HEADER + "{{ m.content.split('</think>')[-1] }}<|im_end|>{% endfor %}" + PROMPT
     )
     release = with_template(site, deleting, [talk("问", "<think>想</think>答", "再问", "<think>想</think>答")], setting)
-    assert answers(marked(release)[0]) == [f"{expected}<|im_end|>"] * 2
+    assert [answer for example in marked(release) for answer in answers(example)] == [f"{expected}<|im_end|>"] * 2
+    assert marked(release)[-1].count("想") == expected.count("想")  # as served, the earlier turn has lost its own
 
 
 def test_a_template_that_trims_and_renders_tools_itself_gives_transformers_ids(site):
@@ -140,10 +141,6 @@ def test_a_template_that_trims_and_renders_tools_itself_gives_transformers_ids(s
     [
         "{% for m in messages %}{{ m.role }}: {{ m.content }}\n{% endfor %}",
         "{% for m in messages %}" + HEADER + "{{ m.content }}<|im_end|>{% endfor %}",
-        "{% for m in messages %}{{ messages | length if messages | length > 2 }}"
-        + HEADER
-        + "{{ m.content }}<|im_end|>{% endfor %}"
-        + PROMPT,
         "{% broken",
     ],
 )
@@ -154,7 +151,7 @@ def test_a_mask_that_cannot_be_derived_stops_the_build(site, template):
 
 def test_a_conversation_that_the_template_refuses_is_dropped_by_name(site):
     strict = (
-        "{% for m in messages %}{{ raise_exception('no system') if m.role == 'system' }}"
+        "{% for m in messages %}{{ raise_exception('no') if 'c' in m.content }}"
         + HEADER
         + "{{ m.content }}<|im_end|>{% endfor %}"
     )

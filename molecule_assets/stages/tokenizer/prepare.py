@@ -12,7 +12,7 @@ from molecule_assets.stages.build import Build
 from molecule_assets.stages.contents import Contents
 from molecule_assets.stages.kept import KeptStage, has_outgrown
 from molecule_assets.stages.merge import require_records
-from molecule_assets.stages.stage import Metadata, Option
+from molecule_assets.stages.stage import WHOLE_PROJECT, Metadata, Option
 from molecule_assets.stages.tokenizer.report import report_tokenizer
 from molecule_assets.stages.tokenizer.tasks import (
     AdoptTokenizer,
@@ -23,7 +23,7 @@ from molecule_assets.stages.tokenizer.tasks import (
 )
 from molecule_assets.stages.verdicts import Merge
 from molecule_assets.store.refs import Ref, write_ref
-from molecule_assets.tokenizing.bundle import TOKENIZER_FILE
+from molecule_assets.tokenizing.bundle import TOKENIZER_FILE, Bundle
 from molecule_assets.tokenizing.existing import tokenizer_files
 from molecule_assets.tokenizing.hub import is_hub_id
 
@@ -83,6 +83,31 @@ class TokenizerStage(KeptStage[TokenizerEntry]):
             )
         return True
 
+    def mended(self, build: Build, kept: TokenizerEntry) -> TokenizerEntry:
+        """A download with no commit on record may lack a file that an outage hid. Its ids are never changed."""
+        name = build.recipe.tokenizer.path
+        if not name or kept.revision:
+            return kept
+        download = DownloadTokenizer(name)
+        if (stored := download.find(build.store)) and not stored.commit:
+            build.store.discard(download.key)
+        try:
+            fresh = self.make(build, [WHOLE_PROJECT])[0].summary
+        except MoleculeError as error:
+            build.notice(f"The kept copy of {name} could not be compared with the hub's, and is used as it is. {error}")
+            return kept
+        before, after = (Bundle.load(build.store.path(entry.key)) for entry in (kept, fresh))
+        if before.tokenizer.get_vocab() != after.tokenizer.get_vocab():
+            build.notice(f"The hub's {name} now has other ids than the kept copy, which is used as it is.")
+            return kept
+        if (before.roles, before.chat_template) != (after.roles, after.chat_template):
+            build.notice(
+                f"Repaired the kept copy of {name}: its EOS, other special tokens or chat template were not the hub's. "
+                f"Its EOS was {before.roles['eos_token']} and is now {after.roles['eos_token']}.",
+                is_warning=True,
+            )
+        return fresh
+
     def is_current(self, build: Build, domain: str, result: Result[TokenizerEntry]) -> bool:
         return result.summary.settings == settings_digest(build.recipe.tokenizer)
 
@@ -108,10 +133,10 @@ class TokenizerStage(KeptStage[TokenizerEntry]):
 
 
 def _source(build: Build, name: str) -> TokenizerSource:
-    folder = build.project.locate(name)
+    folder, commit = build.project.locate(name), None
     if is_on_hub := is_hub_id(name, folder):
         build.reporter.progress(f"Downloading {name}", 0, 1)
-        key = build.runner.make_one(DownloadTokenizer(name)).key
-        write_ref(build.store, "tokenizer_download", Ref(key))
-        folder = build.store.path(key)
-    return TokenizerSource([build.user_file(path) for path in tokenizer_files(folder)], is_local=not is_on_hub)
+        downloaded = build.runner.make_one(DownloadTokenizer(name))
+        write_ref(build.store, "tokenizer_download", Ref(downloaded.key))
+        folder, commit = build.store.path(downloaded.key), downloaded.summary.commit
+    return TokenizerSource([build.user_file(path) for path in tokenizer_files(folder)], not is_on_hub, commit)

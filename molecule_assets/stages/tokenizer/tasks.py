@@ -1,20 +1,23 @@
 """The ways to get a new tokenizer: fetch one, adopt one as it is, or train one."""
 
+import msgspec
 from msgspec.structs import replace
 
-from molecule_assets.engine.inputs import Input, Stored, UserFile
+from molecule_assets.engine.inputs import Input, Stored, StoredFile, UserFile
 from molecule_assets.engine.tasks import Task
 from molecule_assets.release.manifest import TokenizerEntry
-from molecule_assets.settings import TokenizerSettings, stated
+from molecule_assets.settings import SftSettings, TokenizerSettings, stated
 from molecule_assets.stages.tokenizer.sample import sample_texts
 from molecule_assets.stages.verdicts import Merge
 from molecule_assets.store.atomic import Draft
 from molecule_assets.store.digests import key_of
 from molecule_assets.store.objects import Store
 from molecule_assets.tokenizing.bundle import TOKENIZER_FILE, Bundle, special_tokens
+from molecule_assets.tokenizing.encoder import parsed_tokenizer
 from molecule_assets.tokenizing.existing import COMPANIONS, adopt
 from molecule_assets.tokenizing.hub import download
 from molecule_assets.tokenizing.kinds import SAMPLE_BUDGETS, plan_training
+from molecule_assets.tokenizing.serving import serving_files
 from molecule_assets.tokenizing.special import IM_END, IM_START
 
 
@@ -23,16 +26,21 @@ def settings_digest(settings: TokenizerSettings) -> str:
     return key_of(stated(settings.in_effect()))
 
 
-class DownloadTokenizer(Task[str], frozen=True):
+class Downloaded(msgspec.Struct, frozen=True):
+    commit: str | None  # None if it came from the hub's cache on this machine, unconfirmed
+
+
+class DownloadTokenizer(Task[Downloaded], frozen=True):
     """Fetched once and kept, so that later builds work offline and cannot drift."""
 
-    step, version, activity, is_quick = "download", 1, "Downloading the tokenizer", True
+    step, version, activity, is_quick = "download", 2, "Downloading the tokenizer", True
     hub_id: str
 
-    def run(self, store: Store, draft: Draft) -> str:
-        for file, path in download(self.hub_id, [TOKENIZER_FILE], COMPANIONS).items():
+    def run(self, store: Store, draft: Draft) -> Downloaded:
+        files, commit = download(self.hub_id, TOKENIZER_FILE, COMPANIONS)
+        for file, path in files.items():
             draft.copy(file, path)
-        return self.hub_id
+        return Downloaded(commit)
 
 
 class TokenizerSource(Input, frozen=True):
@@ -40,21 +48,23 @@ class TokenizerSource(Input, frozen=True):
 
     files: list[UserFile]
     is_local: bool
+    commit: str | None = None
 
 
 class AdoptTokenizer(Task[TokenizerEntry], frozen=True):
-    step, version, activity = "adopt tokenizer", 2, "Loading the tokenizer"
+    step, version, activity = "adopt tokenizer", 3, "Loading the tokenizer"
     settings: TokenizerSettings
     source: TokenizerSource
 
     def run(self, store: Store, draft: Draft) -> TokenizerEntry:
         bundle = adopt([file.path for file in self.source.files], self.settings.eos, self.settings.special_tokens)
         inputs = {file.name: file.digest for file in self.source.files if self.source.is_local}
-        return replace(_write(draft, bundle, self.key, self.settings, self.settings.path or ""), inputs=inputs)
+        entry = _write(draft, bundle, self.key, self.settings, self.settings.path or "")
+        return replace(entry, inputs=inputs, revision=self.source.commit)
 
 
 class TrainTokenizer(Task[TokenizerEntry], frozen=True):
-    step, version, activity = "train tokenizer", 2, "Training the tokenizer"
+    step, version, activity = "train tokenizer", 3, "Training the tokenizer"
     settings: TokenizerSettings
     merges: list[tuple[Stored, float]]  # with their domains' weights
     like: list[UserFile]
@@ -95,3 +105,20 @@ def _write(draft: Draft, bundle: Bundle, key: str, settings: TokenizerSettings, 
         unk_id=bundle.id_of("unk_token"),
         has_chatml={IM_START, IM_END} <= special_tokens(bundle.tokenizer).keys(),
     )
+
+
+class ServeTokenizer(Task[list[str]], frozen=True):
+    """The files that a release's copy of the tokenizer needs for serving. The summary names them."""
+
+    step, version, activity = "serve tokenizer", 1, "Writing the chat template"
+    tokenizer: StoredFile
+    config: StoredFile
+    settings: SftSettings
+    template: str
+
+    def run(self, store: Store, draft: Draft) -> list[str]:
+        folder = store.path(self.tokenizer.holder)
+        files = serving_files(Bundle.load(folder, parsed_tokenizer(folder)), self.settings, self.template)
+        for name, data in files.items():
+            draft.write(name, data)
+        return list(files)

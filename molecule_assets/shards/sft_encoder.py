@@ -1,0 +1,145 @@
+"""Conversations as examples with a loss mask, in the recipe's template and within its limits."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
+from pathlib import Path
+
+import numpy as np
+from tokenizers import Tokenizer
+
+from molecule_assets.engine.inputs import StoredFile
+from molecule_assets.errors import MoleculeError
+from molecule_assets.mixing.packing import labelled_window
+from molecule_assets.records import Conversation, Drop, Record
+from molecule_assets.release.manifest import MASK
+from molecule_assets.settings import SftSettings
+from molecule_assets.stages.encode import Encode, Encoded, ExampleEncoder
+from molecule_assets.store.objects import Store
+from molecule_assets.tokenizing.bundle import Bundle
+from molecule_assets.tokenizing.encoder import Encoder, load_encoder, parsed_tokenizer
+from molecule_assets.tokenizing.marks import with_marks
+from molecule_assets.tokenizing.own.examples import outline_of
+from molecule_assets.tokenizing.own.rendering import Refused
+from molecule_assets.tokenizing.own.template import OwnTemplate
+from molecule_assets.tokenizing.pieces import Examples, Piece, can_encode_apart, encode_joined, encode_pieces
+from molecule_assets.tokenizing.serving import LayoutTest, layout_test, load_own_template
+from molecule_assets.tokenizing.special import IM_END, IM_START
+from molecule_assets.tokenizing.templates import TEMPLATES
+
+NO_LABELS = Drop("no_labels", "no assistant turn is marked for training")
+NOT_AS_SERVED = "not_as_served"
+
+
+@dataclass
+class LaidOut:
+    """Conversations as examples, before they have ids."""
+
+    examples: list[list[Piece]] = field(default_factory=list)
+    owners: list[int] = field(default_factory=list)  # each example's conversation
+    drops: dict[int, Drop] = field(default_factory=dict)
+    changes: dict[int, tuple[str, ...]] = field(default_factory=dict)
+
+
+LayOut = Callable[[list[Conversation]], LaidOut]
+ToIds = Callable[[Sequence[Sequence[Piece]]], Examples]
+
+
+class SftEncoder(ExampleEncoder, frozen=True):
+    step, version = "sft", 2
+    tokenizer: StoredFile
+    config: StoredFile  # which holds the tokenizer's own template
+    eos_id: int
+    settings: SftSettings  # with the template resolved
+    is_named: bool  # whether the recipe chose it. If not, it is compared with the tokenizer's own
+
+    def load(self, store: Store, fast: bool) -> Encode:
+        folder = store.path(self.tokenizer.holder)
+        encoder = load_encoder(folder, fast=fast)
+        if self.settings.template == "tokenizer":
+            template, marked = _own_template(folder, self.settings)
+            to_ids = partial(encode_joined, marked) if marked else partial(encode_pieces, encoder)
+            return partial(self._encode, partial(_in_own_template, template), to_ids)
+        if self.settings.template == "chatml" and not {IM_START, IM_END} <= encoder.special.keys():
+            raise MoleculeError(
+                f"molecule.toml: the chatml template needs {IM_START} and {IM_END}, which this tokenizer lacks. "
+                'Add them with special_tokens under [tokenizer], or set template = "human-assistant" under [sft].'
+            )
+        return partial(
+            self._encode, partial(self._in_built_in_template, encoder, folder), partial(encode_pieces, encoder)
+        )
+
+    def _encode(self, lay_out: LayOut, to_ids: ToIds, records: Sequence[Record]) -> Encoded:
+        conversations = [record for record in records if isinstance(record, Conversation)]
+        if self.settings.reasoning == "drop":
+            conversations = [conversation.without_reasoning() for conversation in conversations]
+        laid_out = lay_out(conversations)
+        return _within_limits(len(conversations), laid_out, to_ids(laid_out.examples), self.settings)
+
+    def _in_built_in_template(self, encoder: Encoder, folder: Path, conversations: list[Conversation]) -> LaidOut:
+        pieces = TEMPLATES[self.settings.template or ""].pieces
+        examples = [pieces(conversation, encoder.special, self.eos_id) for conversation in conversations]
+        laid_out = LaidOut(examples, list(range(len(examples))))
+        if not self.is_named and (differs := _layout_test(folder, self.settings)):
+            for row, conversation in enumerate(conversations):
+                if differs(outline_of(conversation), bool(conversation.tools)):
+                    laid_out.changes[row] = (NOT_AS_SERVED,)
+        return laid_out
+
+
+def _bundle(folder: Path) -> Bundle:
+    return Bundle.load(folder, parsed_tokenizer(folder))
+
+
+@lru_cache(maxsize=1)
+def _layout_test(folder: Path, settings: SftSettings) -> LayoutTest | None:
+    return layout_test(_bundle(folder), settings)
+
+
+@lru_cache(maxsize=1)
+def _own_template(folder: Path, settings: SftSettings) -> tuple[OwnTemplate, Tokenizer | None]:
+    """The template and, where its pieces cannot be encoded apart, a tokenizer for the whole text."""
+    template = load_own_template(bundle := _bundle(folder), settings)
+    if can_encode_apart(load_encoder(folder, fast=False)):
+        return template, None
+    return template, Tokenizer.from_str(with_marks(bundle.tokenizer.to_str(), dict(template.controls.ids)))
+
+
+def _in_own_template(template: OwnTemplate, conversations: list[Conversation]) -> LaidOut:
+    laid_out = LaidOut()
+    for row, conversation in enumerate(conversations):
+        try:
+            examples, changes = template.pieces(conversation)
+        except Refused as refusal:
+            laid_out.drops[row] = Drop("template_refused", str(refusal)[:200])
+            continue
+        laid_out.examples += examples
+        laid_out.owners += [row] * len(examples)
+        if changes:
+            laid_out.changes[row] = changes
+    return laid_out
+
+
+def _within_limits(count: int, laid_out: LaidOut, examples: Examples, settings: SftSettings) -> Encoded:
+    """Drop what has nothing to learn, and drop or cut what is too long. A conversation's examples go together."""
+    (ids, mask, lengths), limit, drops = examples, settings.max_length, laid_out.drops
+    owners, bounds = np.array(laid_out.owners, np.int64), np.concatenate([[0], np.cumsum(lengths)])
+    labels = np.bincount(owners, np.diff(np.concatenate([[0], np.cumsum(mask)])[bounds]), count)
+    for row in np.flatnonzero(labels == 0).tolist():
+        drops.setdefault(row, NO_LABELS)
+    keep, lengths = np.ones(len(ids), bool), lengths.copy()
+    for number in np.flatnonzero((lengths > limit) & (labels[owners] > 0)).tolist():
+        if settings.truncate:
+            span = slice(bounds[number], bounds[number + 1])
+            keep[span] = False
+            keep[span][labelled_window(mask[span], limit)] = True
+            lengths[number] = keep[span].sum()
+        else:
+            drops[int(owners[number])] = Drop(
+                "too_long", f"{lengths[number]:,} tokens, over sft.max_length of {limit:,}"
+            )
+    for number in np.flatnonzero(np.isin(owners, list(drops))).tolist():
+        keep[bounds[number] : bounds[number + 1]], lengths[number] = False, 0
+    by_record = np.bincount(owners, lengths, count).astype(np.int64)
+    several = lengths[lengths > 0] if np.count_nonzero(lengths) > np.count_nonzero(by_record) else None
+    return Encoded(ids[keep], by_record, drops, {MASK: mask[keep]}, several, laid_out.changes)

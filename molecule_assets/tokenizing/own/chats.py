@@ -1,0 +1,81 @@
+"""A conversation as a template's input, its text, and what that text leaves out."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from molecule_assets.records import Conversation, Turn
+from molecule_assets.tokenizing.own.controls import END_THINK, HIDE, THINK, Controls
+from molecule_assets.tokenizing.own.dialect import Dialect
+from molecule_assets.tokenizing.own.rendering import Message, Renderer
+
+# Our own tags, for a template that would delete the reasoning if it saw them.
+UNSEEN_THINK, UNSEEN_END_THINK = f"{HIDE}({HIDE}", f"{HIDE}){HIDE}"
+EMPTY_THOUGHT_BEFORE_OURS = re.compile(rf"{THINK}\s*{END_THINK}\s*(?={re.escape(UNSEEN_THINK)})")
+
+
+class Chat(NamedTuple):
+    turns: Sequence[Turn]
+    messages: list[Message]
+    tools: object
+
+
+class Rendering(NamedTuple):
+    """How to get a text with one call of the template."""
+
+    turns: int
+    thinking: bool | None = None
+    added_stop: str = ""
+
+
+@dataclass(frozen=True)
+class Chats:
+    render: Renderer
+    controls: Controls
+    dialect: Dialect
+
+    def of(self, conversation: Conversation) -> Chat:
+        messages = self.dialect.messages(conversation.turns, self.controls)
+        return Chat(conversation.turns, messages, self.dialect.tools(conversation, self.controls))
+
+    def prompt(self, chat: Chat, turns: int, thinking: bool | None = None) -> str:
+        """What a server sends to get the answer to the first `turns`."""
+        return self.render(chat.messages[:turns], chat.tools, prompt=True, thinking=thinking)
+
+    def text(self, chat: Chat, rendering: Rendering) -> str:
+        """The last turn keeps its reasoning, even with a template that deletes it."""
+        messages, last = chat.messages[: rendering.turns], chat.turns[rendering.turns - 1]
+        if not (self.dialect.deletes_reasoning and last.reasoning is not None):
+            return self.render(messages, chat.tools, thinking=rendering.thinking) + rendering.added_stop
+        content = messages[-1]["content"].replace(THINK, UNSEEN_THINK).replace(END_THINK, UNSEEN_END_THINK)
+        messages[-1] = messages[-1] | {"content": content}
+        text = EMPTY_THOUGHT_BEFORE_OURS.sub("", self.render(messages, chat.tools, thinking=rendering.thinking))
+        return text.replace(UNSEEN_THINK, THINK).replace(UNSEEN_END_THINK, END_THINK) + rendering.added_stop
+
+
+def missing_from(text: str, chat: Chat, numbers: Sequence[int]) -> str | None:
+    """Which part of these turns `text` lacks, in words. A template may trim a text, or quote it as JSON."""
+    for number in numbers:
+        turn, message = chat.turns[number], chat.messages[number]
+        content = message["content"] or ""
+        reasoning = message.get("reasoning_content") or ""
+        if turn.reasoning is not None and "reasoning_content" not in message:
+            reasoning, _, content = content.removeprefix(THINK).partition(END_THINK)
+        if not _shows(text, content):
+            what = "the text beside a tool call" if turn.tool_calls else f"the {turn.role}'s text"
+            return f"the template leaves out {what}"
+        if not _shows(text, reasoning):
+            return "the template leaves out its reasoning"
+        names = [call["function"]["name"] for call in message.get("tool_calls", ())]
+        if any(text.count(name) < names.count(name) for name in names):
+            return "the template leaves out a tool call"
+    return None
+
+
+def _shows(text: str, part: str) -> bool:
+    part = part.strip()
+    return part in text or any(
+        json.dumps(part, ensure_ascii=escaped)[1:-1] in text for escaped in (False, HIDE not in part)
+    )

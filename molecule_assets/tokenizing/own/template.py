@@ -1,0 +1,95 @@
+"""A tokenizer's own chat template: conversations as pieces, with the labels that each carries."""
+
+from datetime import date
+
+import jinja2
+
+from molecule_assets.errors import MoleculeError
+from molecule_assets.records import Conversation, Turn
+from molecule_assets.tokenizing.bundle import Bundle
+from molecule_assets.tokenizing.own.chats import Chats
+from molecule_assets.tokenizing.own.controls import END_THINK, HIDE, THINK, Controls
+from molecule_assets.tokenizing.own.dialect import ANSWER, QUESTION, find_dialect
+from molecule_assets.tokenizing.own.examples import Example, Layouts
+from molecule_assets.tokenizing.own.rendering import Refused, Renderer
+from molecule_assets.tokenizing.pieces import Piece
+
+
+class OwnTemplate:
+    def __init__(self, bundle: Bundle, today: date) -> None:
+        """Raises MoleculeError for a template in which no answer can be found with certainty."""
+        if not bundle.chat_template:
+            raise _uncertain("this tokenizer has none")
+        try:
+            render = Renderer(bundle.chat_template, bundle.roles, today)
+        except jinja2.TemplateError as error:
+            raise _uncertain(f"it is not valid Jinja ({error})") from None
+        added = bundle.tokenizer.get_added_tokens_decoder()
+        between_turns = _between_turns(render)
+        self.controls = Controls(
+            {
+                token.content: number
+                for number, token in added.items()
+                if token.special or (token.content in between_turns and _is_markup(token.content))
+            }
+        )
+        self._strips_before = {token.content for token in added.values() if token.lstrip}
+        self._strips_after = {token.content for token in added.values() if token.rstrip}
+        dialect = find_dialect(render, self.controls)
+        try:
+            self.layouts = Layouts(Chats(render, self.controls, dialect))
+            self.layouts.of(Conversation((QUESTION, ANSWER)))
+        except Refused as refusal:
+            raise _uncertain(f"on a plain question and answer, {refusal}") from None
+        self.stop_ids = [self.controls.ids[token] for token in self.layouts.answers.stop_tokens]
+
+    def pieces(self, conversation: Conversation) -> tuple[list[list[Piece]], tuple[str, ...]]:
+        """Its examples, and the names of what had to be changed. Raises Refused."""
+        examples, changes = self.layouts.of(conversation)
+        return list(map(self._pieces, examples)), changes
+
+    def _pieces(self, example: Example) -> list[Piece]:
+        parts, ids, pieces = example.parts, self.controls.ids, list[Piece]()
+        headers, stops = {span.first: span.header for span in example.spans}, {span.stop for span in example.spans}
+        is_labelled = False
+        for place in range(0, len(parts), 2):
+            text, control = parts[place], parts[place + 1] if place + 1 < len(parts) else None
+            strips = place > 0 and parts[place - 1] in self._strips_after
+            if place in headers:
+                header, text = headers[place], text[len(headers[place]) :]
+                self._add_text(pieces, header.lstrip() if strips else header, False)
+                strips, is_labelled = False, True
+            text = text.lstrip() if strips else text
+            self._add_text(pieces, text.rstrip() if control in self._strips_before else text, is_labelled)
+            if control:
+                pieces.append((ids[control], is_labelled))
+                is_labelled &= place + 1 not in stops
+        return pieces
+
+    def _add_text(self, pieces: list[Piece], text: str, is_labelled: bool) -> None:
+        if HIDE in text:
+            pieces += [(part, is_labelled) for part in self.controls.reveal(text)]
+        elif text:
+            pieces.append((text, is_labelled))
+
+
+def _between_turns(render: Renderer) -> str:
+    """Some models' role markers are added tokens that are not called special. They control the model all the same."""
+    text = ""
+    for turns in ([Turn("system", "System."), QUESTION, ANSWER], [QUESTION, ANSWER, QUESTION]):
+        try:
+            text += render([{"role": turn.role, "content": turn.content} for turn in turns])
+        except Refused:
+            continue
+    return text
+
+
+def _is_markup(token: str) -> bool:
+    return token not in (THINK, END_THINK) and token[0] in "<[" and token[-1] in ">]"
+
+
+def _uncertain(why: str) -> MoleculeError:
+    return MoleculeError(
+        f"The loss mask cannot be derived from the tokenizer's chat template: {why}. "
+        'Set template = "chatml" or "human-assistant" under [sft] in molecule.toml.'
+    )

@@ -1,0 +1,161 @@
+"""A tokenizer from a stand-in for the hub, on 127.0.0.1, that fails in each way in turn."""
+
+import hashlib
+import json
+import shutil
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from huggingface_hub import constants
+from huggingface_hub.utils import _http
+
+from molecule_assets import MoleculeError
+from molecule_assets.stages.tokenizer import tasks
+from molecule_assets.tokenizing.byte_bpe import train_byte_bpe
+from molecule_assets.tokenizing.hub import Download, download_if_present
+from tests.support import ONE_DOMAIN, sentences
+
+FIRST, SECOND, LISTING = "a" * 40, "b" * 40, "the list of files"
+TEMPLATE = "{% for m in messages %}{{ m.content }}{{ '<|end|>' if m.role == 'assistant' else ':' }}{% endfor %}"
+FILES = {
+    "tokenizer.json": train_byte_bpe(sentences(20), 280, ["<|endoftext|>", "<|end|>", "<|fill|>"]).to_str(),
+    "config.json": json.dumps({"bos_token_id": 0}),
+    "special_tokens_map.json": json.dumps({"pad_token": "<|fill|>"}),
+    "tokenizer_config.json": json.dumps({"eos_token": "<|end|>"}),
+    "chat_template.jinja": TEMPLATE,
+}
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        hub, path = self.server, self.path.partition("?")[0]
+        if path.startswith("/api/"):
+            name, commit = LISTING, hub.main
+            body = json.dumps(
+                {"id": "owner/model", "sha": commit, "siblings": [{"rfilename": n} for n in hub.commits[commit]]}
+            )
+            hub.main = hub.next_main or hub.main
+        else:
+            revision, name = path.partition("/resolve/")[2].split("/", 1)
+            body = hub.commits[commit := hub.main if revision == "main" else revision].get(name)
+        status, code = hub.failures.get(name) or ((404, "EntryNotFound") if body is None else (200, ""))
+        data = body.encode() if status == 200 else b""
+        self.send_response(status)
+        headers = {"X-Repo-Commit": commit, "ETag": f'"{hashlib.sha1(data).hexdigest()}"', "X-Error-Code": code}
+        for key, value in (headers | {"Content-Length": len(data)}).items():
+            self.send_header(key, str(value))
+        self.end_headers()
+        self.wfile.write(data if self.command == "GET" else b"")
+
+    do_HEAD = do_GET
+
+    def log_message(self, *arguments):
+        pass
+
+
+@pytest.fixture
+def hub(site, tmp_path, monkeypatch):
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    server.commits, server.main, server.next_main, server.failures = {FIRST: dict(FILES)}, FIRST, None, {}
+    threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+    endpoint = f"http://127.0.0.1:{server.server_port}"
+    for name, value in {
+        "ENDPOINT": endpoint,
+        "HUGGINGFACE_CO_URL_TEMPLATE": endpoint + "/{repo_id}/resolve/{revision}/{filename}",
+        "HF_HUB_CACHE": str(tmp_path / "cache"),
+        "HF_HUB_OFFLINE": False,
+        "HF_HUB_DISABLE_IMPLICIT_TOKEN": True,
+    }.items():
+        monkeypatch.setattr(constants, name, value)
+    monkeypatch.setattr(_http, "time", type("NoWaiting", (), {"sleep": staticmethod(lambda seconds: None)}))
+    site.recipe(f'{ONE_DOMAIN}[tokenizer]\npath = "owner/model"\n')
+    site.write("data/teacher_math.jsonl", [{"prompt": "问", "response": "答"}])
+    yield server
+    server.shutdown()
+    server.server_close()
+
+
+def settings_of(release):
+    config = json.loads((release.tokenizer_path / "tokenizer_config.json").read_text())
+    return [config.get(key) for key in ("eos_token", "pad_token", "bos_token", "chat_template")]
+
+
+HEALTHY = ["<|end|>", "<|fill|>", "<|endoftext|>", TEMPLATE]
+
+
+@pytest.mark.parametrize("failure", [(503, ""), (404, ""), (404, "EntryNotFound")])
+@pytest.mark.parametrize("name", [LISTING, *FILES])
+def test_an_outage_at_any_file_stops_the_build_and_leaves_nothing(site, hub, name, failure):
+    hub.failures = {name: failure}
+    with pytest.raises(MoleculeError, match="owner/model"):
+        site.build()
+    hub.failures = {LISTING: (503, "")}
+    with pytest.raises(MoleculeError, match="owner/model"):  # nor does a half-filled cache stand in for the hub
+        site.build()
+    hub.failures = {}
+    assert settings_of(site.build()) == HEALTHY
+
+
+def test_every_file_is_from_one_commit_which_is_recorded(site, hub):
+    hub.commits[SECOND], hub.next_main = FILES | {"tokenizer_config.json": '{"eos_token": "<|fill|>"}'}, SECOND
+    release = site.build()
+    assert (settings_of(release), release.manifest["tokenizer"]["revision"]) == (HEALTHY, FIRST)
+
+
+@pytest.mark.parametrize(
+    ("name", "failure", "words"),
+    [
+        ("tokenizer.json", (403, "GatedRepo"), "gated. Accept its terms"),
+        (LISTING, (404, "RepoNotFound"), "no such repo"),
+    ],
+)
+def test_a_gated_or_missing_repository_has_its_own_message(site, hub, name, failure, words):
+    hub.failures = {name: failure}
+    with pytest.raises(MoleculeError, match=words):
+        site.build()
+
+
+def test_offline_mode_takes_what_an_earlier_download_cached(site, hub, monkeypatch):
+    del hub.commits[FIRST]["config.json"]
+    online = settings_of(site.build())
+    shutil.rmtree(site.root / "build")
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    assert settings_of(site.build()) == online
+
+
+@pytest.fixture
+def incomplete(site, hub, monkeypatch):
+    """A store whose download has only tokenizer.json, and no commit on record."""
+    alone = {"tokenizer.json": site.write("elsewhere/tokenizer.json", FILES["tokenizer.json"])}
+    with monkeypatch.context() as patch:
+        patch.setattr(tasks, "download", lambda *arguments: Download(alone, None))
+        assert settings_of(site.build())[0] == "<|endoftext|>"
+
+
+@pytest.mark.usefixtures("incomplete")
+def test_repair_mends_an_incomplete_copy_and_says_so(site, hub):
+    assert settings_of(site.build(repair=True)) == HEALTHY
+    assert "Repaired the kept copy of owner/model" in str(site.notices)
+    hub.failures = {LISTING: (503, "")}
+    assert settings_of(site.build(repair=True)) == HEALTHY
+    assert "kept copy" not in str(site.notices)
+
+
+@pytest.mark.usefixtures("incomplete")
+@pytest.mark.parametrize("trouble", ["could not be compared", "now has other ids"])
+def test_repair_keeps_the_copy_if_the_hub_is_down_or_has_moved_on(site, hub, trouble):
+    before = site.current.name
+    if "ids" in trouble:
+        hub.commits[FIRST]["tokenizer.json"] = train_byte_bpe(sentences(20, 1), 290, ["<|end|>"]).to_str()
+    else:
+        hub.failures = {LISTING: (503, "")}
+    assert site.build(repair=True).id == before
+    assert trouble in str(site.notices)
+
+
+def test_an_outage_at_a_codec_s_file_is_not_taken_for_its_absence(hub):
+    hub.failures = {"config.json": (503, "")}
+    assert download_if_present("owner/model", "model.safetensors") is None
+    with pytest.raises(MoleculeError, match="could not be fetched"):
+        download_if_present("owner/model", "config.json")
