@@ -33,7 +33,10 @@ def trace(arguments: Namespace) -> None:
                 f"{window}{place} is row {one.row:,} of {one.domain}'s {one.split} {one.shard}, "
                 f"tokens {one.start:,} to {one.end - 1:,}, id {one.id}"
             )
-            say(f"  {one_line(one.text, 160 if len(found) > 2 else 2000)}")
+            if one.window_text is None:
+                say(f"  {one_line(one.text, 160 if len(found) > 2 else 2000)}")
+            else:  # uncut, since what made the loss spike may be anywhere in the window
+                say(f"  {one_line(one.window_text, len(one.window_text))}")
             for name, value in one.columns.items():
                 say(f"  {name}: {one_line(str(value))}")
 

@@ -13,6 +13,7 @@ from molecule_assets.mixing.windows import window_stream
 from molecule_assets.records import Conversation, Record, Utterance, text_of
 from molecule_assets.release.manifest import BIN, PREFERENCE, SPLITS, SourceEntry, Split
 from molecule_assets.release.reader import Release
+from molecule_assets.tokenizing.encoder import load_encoder
 
 LINE_SPANNING = ("text", "document", "csv", "tsv")
 
@@ -34,6 +35,8 @@ class Origin:
     id: str = ""  # for `filter.blocked`
     sample: int = 0
     columns: dict[str, Value] = field(default_factory=dict)
+    window_ids: list[int] | None = None  # with a `position`: the tokens from `start` to `end`
+    window_text: str | None = None  # and those tokens decoded, where `text` is the whole record
 
 
 @dataclass(frozen=True)
@@ -97,13 +100,16 @@ def trace_positions(
     split: Split = "train",
     shift_labels: bool = False,
 ) -> Iterator[Origin]:
-    """The records in each of these windows of a MixedTokenDataset with the same settings."""
+    """The records in each of these windows of a MixedTokenDataset with the same settings, and their tokens in it."""
+    encoder = load_encoder(release.tokenizer_path, fast=False)
     stream = window_stream(release, seq_len, weights, seed, phases, split, shift_labels)
     for position, number, window in zip(positions, *stream.take(positions.start, len(positions)), strict=True):
         at, end = window * seq_len, (window + 1) * seq_len + shift_labels
         while at < end:
             origin = trace_offset(release, stream.domains[number], split, at)
-            yield replace(origin, start=at, end=min(end, origin.end), position=position)
+            ids = release.tokens(origin.domain, split)[at : min(end, origin.end)]
+            part = replace(origin, start=at, end=at + len(ids), position=position)
+            yield replace(part, window_ids=ids.tolist(), window_text=encoder.decode(ids))
             at = origin.end
 
 

@@ -44,7 +44,17 @@ def test_random_steps_trace_to_source_lines_that_hold_the_decoded_text(five, tra
         own, ids = ids[: record["end"] - record["start"]], ids[record["end"] - record["start"] :]
         assert tokenizer.decode(own).strip("\ufffd") in source_text(five, record) == record["text"]
         assert own == five.release.tokens(record["domain"])[record["start"] : record["end"]].tolist()
+        assert (record["window_ids"], record["window_text"]) == (own, tokenizer.decode(own, skip_special_tokens=False))
     assert ids == []
+
+
+def test_a_step_shows_its_whole_windows_and_not_the_start_of_their_document(site, cli):
+    site.write(TEACHER, ["PREFACE " + " ".join(f"word{number}" for number in range(4000))])
+    release, tokenizer = site.build(), Tokenizer.from_file(str(site.current / "tokenizer/tokenizer.json"))
+    windows = [tokenizer.decode(ids) for ids in MixedTokenDataset(release, 200).batch(1, 3).tolist()]
+    printed = cli("trace", site.root, "--step", 1, "--batch-size", 3, "--seq-len", 200)
+    assert [line[2:] for line in printed.splitlines()[1::2]] == windows
+    assert "PREFACE" not in printed and min(map(len, windows)) > 160
 
 
 def test_offsets_and_rows_trace_to_their_lines(five, trace):
