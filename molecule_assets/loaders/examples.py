@@ -21,7 +21,6 @@ from molecule_assets.mixing.weights import Weights
 from molecule_assets.release.manifest import Split
 from molecule_assets.release.reader import ReleaseLike, open_release
 from molecule_assets.release.shard import IGNORE
-from molecule_assets.store.digests import key_of
 
 
 class ExampleDataset(Dataset[Tensors]):
@@ -113,7 +112,7 @@ class MixedDataset(StreamDataset):
         )
         self._shard_numbers = [examples._domains.index(domain) for domain in stream.domains]
         digests = [release.digest_of(examples._shards[number]) for number in self._shard_numbers]
-        super().__init__(stream, num_samples, key_of(digests, stream.blocks, stream.seed))
+        super().__init__(stream, num_samples, digests)
 
     def __getitem__(self, position: int) -> Tensors:
         (domain,), (example,) = self._stream.take(self._checked(position), 1)

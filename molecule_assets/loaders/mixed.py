@@ -12,7 +12,6 @@ from molecule_assets.mixing.weights import Weights
 from molecule_assets.mixing.windows import window_stream
 from molecule_assets.release.manifest import Split
 from molecule_assets.release.reader import ReleaseLike, open_release
-from molecule_assets.store.digests import key_of
 
 
 class MixedTokenDataset(StreamDataset):
@@ -43,9 +42,7 @@ class MixedTokenDataset(StreamDataset):
         self._shards = [self._release.documents(domain, split).checked() for domain in stream.domains]
         self._seq_len, self._position_ids, self._shift_labels = int(seq_len), position_ids, bool(shift_labels)
         digests = [self._release.digest_of(shard) for shard in self._shards]
-        super().__init__(
-            stream, num_samples, key_of(digests, stream.blocks, stream.seed, self._seq_len, self._shift_labels)
-        )
+        super().__init__(stream, num_samples, digests, (self._seq_len, self._shift_labels))
 
     def __getitem__(self, position: int) -> Tensors:
         return {name: values[0] for name, values in self._rows(self._checked(position), 1).items()}

@@ -1,6 +1,7 @@
 """Batches of a mixed stream for one rank, with a state of one integer and a fingerprint."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import combinations
 from typing import Any
 
 from torch.utils.data import DataLoader, Dataset
@@ -8,18 +9,24 @@ from torch.utils.data import DataLoader, Dataset
 from molecule_assets.errors import MoleculeError
 from molecule_assets.loaders.tensors import Tensors
 from molecule_assets.mixing.stream import Stream, whole_number
+from molecule_assets.store.digests import key_of
 
 ENDLESS = 1 << 62
+FEW_PHASES = 12  # every subset of this many can be tried in a moment
 MakeBatch = Callable[[int, int], Tensors]  # from a first position and a count
 
 
 class StreamDataset(Dataset[Tensors]):
     """A dataset whose item at each position is decided by a `Stream`. Without `num_samples` it never ends."""
 
-    def __init__(self, stream: Stream, num_samples: int | None, fingerprint: str) -> None:
+    def __init__(
+        self, stream: Stream, num_samples: int | None, digests: Sequence[list[str]], settings: Sequence[object] = ()
+    ) -> None:
+        """`digests` has the files of each of the stream's domains, and `settings` whatever else shapes an item."""
         self._stream = stream
         self._limit = ENDLESS if num_samples is None else whole_number("num_samples", num_samples)
-        self._fingerprint = fingerprint
+        self._digests = dict(zip(stream.domains, digests, strict=True))
+        self._settings = settings
 
     def __len__(self) -> int:
         return self._stream.natural_length if self._limit == ENDLESS else self._limit
@@ -29,6 +36,17 @@ class StreamDataset(Dataset[Tensors]):
 
     def domain_of(self, position: int) -> str:
         return self._stream.domains[self._stream.take(self._checked(position), 1)[0][0]]
+
+    def _fingerprint(self, without: Sequence[int] = ()) -> str:
+        """Of this stream, or of the one that lacks the phases that start at the positions in `without`."""
+        blocks = {start: block for start, block in self._stream.blocks.items() if start not in without}
+        domains = sorted({domain for block in blocks.values() for domain in block})
+        return key_of([self._digests[domain] for domain in domains], blocks, self._stream.seed, *self._settings)
+
+    def _continues(self, fingerprint: object, position: int) -> bool:
+        """Whether this is the stream with that fingerprint, apart from phases added at or after `position`."""
+        ahead = [start for start in self._stream.blocks if start and start >= position]
+        return any(self._fingerprint(without=added) == fingerprint for added in _possibly_added(ahead))
 
     def _checked(self, position: int) -> int:
         if not -len(self) <= position < self._limit:
@@ -64,15 +82,28 @@ class StreamLoader:
 
     def state_dict(self) -> dict[str, int | str]:
         """The same on every rank. It may be loaded with another batch size, world size or number of workers."""
-        return {"position": self._position, "fingerprint": self._dataset._fingerprint}
+        return {"position": self._position, "fingerprint": self._dataset._fingerprint()}
 
     def load_state_dict(self, state: Mapping[str, int | str]) -> None:
-        if state.get("fingerprint") != self._dataset._fingerprint:
+        """The stream may have gained phases since, if they start at or after the state's position."""
+        position = whole_number("The state's position", state.get("position"), 0)
+        if not self._dataset._continues(state.get("fingerprint"), position):
             raise MoleculeError(
                 "This state was saved with other data, or another length, seed, weights or phases. "
-                "Use the same settings, and the release it was saved with: open_release(project, release_id)."
+                "Use the same settings, and the release it was saved with: open_release(project, release_id). "
+                f"A new phase must start at position {position:,} or later."
             )
-        self._position = whole_number("The state's position", state.get("position"), 0)
+        self._position = position
+
+
+def _possibly_added(starts: list[int]) -> Iterator[Sequence[int]]:
+    """A fingerprint does not say which phases it covers, so try each choice. Of many, try only neighbours."""
+    yield ()
+    for count in range(1, len(starts) + 1):
+        if len(starts) <= FEW_PHASES:
+            yield from combinations(starts, count)
+        else:
+            yield from (starts[first : first + count] for first in range(len(starts) - count + 1))
 
 
 class _Batches(Dataset[Tensors]):

@@ -11,7 +11,7 @@ import pytest
 import torch
 
 from molecule_assets import MoleculeError, open_release
-from molecule_assets.loaders import MixedTokenDataset
+from molecule_assets.loaders import MixedDataset, MixedTokenDataset, SFTDataset
 from tests.support import REPOSITORY
 
 
@@ -86,9 +86,48 @@ def test_a_resume_at_every_step_of_several_epochs_continues_the_stream_at_any_wo
     "other", [{"seq_len": 8}, {"seed": 1}, {"weights": {"math": 1}}, {"phases": {9: {"eq": 1}}}, {"split": "val"}]
 )
 def test_a_state_from_other_data_or_settings_is_refused(five, other):
-    state = MixedTokenDataset(five.release, 16).loader(2).state_dict()
+    loader = MixedTokenDataset(five.release, 16).loader(10)
+    next(iter(loader))
+    with pytest.raises(MoleculeError, match=r"saved with other data.*position 10 or later"):
+        MixedTokenDataset(five.release, **{"seq_len": 16} | other).loader(2).load_state_dict(loader.state_dict())
+
+
+EQ, CODE = {"eq": 1}, {"code": 1, "math": 1}
+
+
+@pytest.mark.parametrize(
+    ("saved", "added"),
+    [
+        ({}, {14: EQ}),
+        ({}, {15: EQ}),
+        ({5: CODE, 30: CODE}, {14: EQ, 40: EQ}),
+        ({5: CODE, 90: CODE}, {start: {"eq": start, "reason": 1} for start in range(20, 60)}),
+    ],
+)
+@pytest.mark.parametrize("kind", ["windows", "examples"])
+def test_a_state_loads_into_a_stream_with_new_phases_from_its_position_on(five, kind, saved, added):
+    def loader(phases):
+        weights = {"general": 2, "math": 1}  # so that the new phases also bring in new domains
+        if kind == "windows":
+            return MixedTokenDataset(five.release, 16, weights, phases=phases).loader(7)
+        return MixedDataset(SFTDataset(five.release), weights, phases=phases).loader(7)
+
+    def take(loader, steps):
+        return [batch["input_ids"].tolist() for batch in islice(loader, steps)]
+
+    first, resumed = loader(saved), loader(saved | added)
+    before = take(first, 2)
+    resumed.load_state_dict(first.state_dict())
+    after = take(resumed, 6)
+    assert before + after == take(loader(saved | added), 8)
+    assert after != take(first, 6)
+
+
+@pytest.mark.parametrize("phases", [{}, {30: EQ}, {31: CODE}])
+def test_a_state_is_refused_by_a_stream_that_lost_or_changed_one_of_its_phases(five, phases):
+    state = MixedTokenDataset(five.release, 16, phases={30: CODE}).loader(2).state_dict()
     with pytest.raises(MoleculeError, match="saved with other data"):
-        MixedTokenDataset(five.release, **{"seq_len": 16} | other).loader(2).load_state_dict(state)
+        MixedTokenDataset(five.release, 16, phases=phases).loader(2).load_state_dict(state)
 
 
 def test_one_call_gives_the_loader_s_batch_and_num_samples_ends_the_stream(five):

@@ -44,6 +44,15 @@ def test_it_opens_verifies_and_resumes(old, cli, tmp_path):
     assert_loaders_resume(old)
 
 
+def test_its_state_loads_into_a_stream_with_a_new_phase(old):
+    saved = json.loads((old.root / "loaders.json").read_text())["tokens"]
+    phases = {saved["state"]["position"] + 4: {"math": 1}}
+    loader = MixedTokenDataset(open_release(old.root), 32, seed=7, phases=phases).loader(4)
+    loader.load_state_dict(saved["state"])
+    first, second = (batch["labels"].tolist() for batch in islice(loader, 2))
+    assert first == saved["next"][0] and second != saved["next"][1]
+
+
 def test_building_it_again_gives_the_same_tokens_encodes_no_audio_and_keeps_the_pin(old, cli):
     before, manifest = old.files(), open_release(old.root).manifest
     release = old.build()
