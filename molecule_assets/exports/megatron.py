@@ -1,14 +1,17 @@
-"""Megatron's indexed datasets: a `.bin` and `.idx` for each domain, and the blend for `--data-path`."""
+"""Megatron's indexed datasets: a `.bin` and `.idx` for each domain, and a blend for each split."""
 
+import json
+import shlex
 import struct
 
 import numpy as np
 
 from molecule_assets.exports.request import ExportRequest
-from molecule_assets.release.manifest import SPLITS, shard_stem
+from molecule_assets.release.manifest import SPLITS, Split, shard_stem
 
 MAGIC, VERSION = b"MMIDIDX\0\0", 1
 DTYPE_CODES = {"<u2": 8, "<i4": 4}
+BLENDS_FILE = "blends.json"
 
 
 def write_megatron(request: ExportRequest) -> None:
@@ -22,7 +25,28 @@ def write_megatron(request: ExportRequest) -> None:
                 index.write(lengths.astype("<i4"))
                 index.write(((np.cumsum(lengths) - lengths) * dtype.itemsize).astype("<i8"))
                 index.write(np.arange(len(shard) + 1, dtype="<i8"))
-        if blend := [
-            f"{share:.10g} {request.out / shard_stem(domain, split)}" for domain, share in request.shares(split).items()
-        ]:
-            request.draft.write(f"{shard_stem('blend', split)}.txt", f"{' '.join(blend)}\n".encode())
+    _write_blends(request)
+
+
+def _write_blends(request: ExportRequest) -> None:
+    """`--data-path` is one blend that Megatron splits itself. Ours are split already, so each has its own."""
+    blends: dict[Split, list[str]] = {split: [] for split in SPLITS}
+    for split, blend in blends.items():
+        for domain, share in request.shares(split).items():
+            blend += [f"{share:.10g}", str(request.out / shard_stem(domain, split))]
+        if blend:
+            # `$(cat blend.txt)` would pass quotes on as part of a path, so only what it splits anyway is quoted.
+            words = [shlex.quote(word) if _has_space(word) else word for word in blend]
+            request.draft.write(f"{shard_stem('blend', split)}.txt", f"{' '.join(words)}\n".encode())
+    # Megatron needs all three keys. It splits a string at spaces, and takes a list as it stands.
+    per_split = {"train": blends["train"], "valid": blends["val"] or None, "test": None}
+    request.draft.write(BLENDS_FILE, json.dumps(per_split, indent=2).encode() + b"\n")
+    if any(map(_has_space, blends["train"] + blends["val"])):
+        request.notes.append(
+            f"The paths have a space, at which $(cat blend.txt) would split them. Give Megatron {BLENDS_FILE} "
+            "with --per-split-data-args-path."
+        )
+
+
+def _has_space(word: str) -> bool:
+    return any(map(str.isspace, word))
