@@ -13,6 +13,8 @@ from molecule_assets.release.reader import Release
 from molecule_assets.release.shard import Shard
 from molecule_assets.store.atomic import Draft
 
+SPLIT_NAMES: dict[Split, str] = {"train": "train", "val": "validation"}  # as the datasets library calls them
+
 
 @dataclass(frozen=True)
 class ExportRequest:

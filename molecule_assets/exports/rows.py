@@ -1,20 +1,37 @@
 """A release as Arrow batches: one row for each record or example, with the file and line it came from."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from molecule_assets.exports.columns import column_arrays, column_types
-from molecule_assets.records import Conversation, Turn, text_of
+from molecule_assets.exports.columns import ColumnTypes, column_arrays, column_types
+from molecule_assets.exports.messages import MessageColumns
+from molecule_assets.records import Conversation, text_of
 from molecule_assets.release.manifest import BIN, MASK, PAIR_PARTS, PART, PREFERENCE, Split
 from molecule_assets.release.reader import Release, ReleasedChunk
 from molecule_assets.release.shard import IGNORE, Shard
-from molecule_assets.tokenizing.templates import turns_with_tools
 
 MESSAGES = pa.list_(pa.struct([("role", pa.string()), ("content", pa.string()), ("train", pa.bool_())]))
-PLAIN_MESSAGES = pa.list_(pa.struct([("role", pa.string()), ("content", pa.string())]))
+
+
+class Run(NamedTuple):
+    """A shard's rows that come from one chunk."""
+
+    domain: str
+    chunk: ReleasedChunk
+    entries: np.ndarray  # of the shard's index
+    rows: range
+
+
+def runs_by_chunk(release: Release, kind: str, split: Split) -> Iterator[Run]:
+    for domain in release.domains:
+        index, chunks = release.shard(kind, domain, split).index, release.chunks(domain, kind)
+        cuts = np.flatnonzero(np.diff(index["chunk"].astype(np.int64), prepend=-1, append=-1))
+        for first, last in pairwise(cuts.tolist()):
+            yield Run(domain, chunks[index["chunk"][first]], index[first:last], range(first, last))
 
 
 def table_names(release: Release) -> list[str]:
@@ -22,30 +39,51 @@ def table_names(release: Release) -> list[str]:
     return ["tokens", "text", *release.contents.example_kinds]
 
 
-def batches(release: Release, table: str, split: Split, *, pairs_as_ids: bool = False) -> Iterator[pa.RecordBatch]:
-    """One batch for each chunk, so memory does not grow with the release."""
+def batches(release: Release, table: str, split: Split) -> Iterator[pa.RecordBatch]:
+    """One of `table_names`, with pairs as ids. One batch for each chunk, so memory does not grow with the release."""
     kind = table if table in release.contents.example_kinds else BIN
     has_labels = MASK in release.contents.shards[kind].columns
     types = column_types(release, kind)
-    for domain in release.domains:
+    for domain, chunk, entries, rows in runs_by_chunk(release, kind, split):
         shard = release.shard(kind, domain, split)
-        chunks = release.chunks(domain, kind)
-        cuts = np.flatnonzero(np.diff(shard.index["chunk"].astype(np.int64), prepend=-1, append=-1))
-        for first, last in pairwise(cuts.tolist()):
-            index = shard.index[first:last]
-            chunk = chunks[index["chunk"][0]]
-            where = {
-                "domain": [domain] * len(index),
-                "file": [chunk.file] * len(index),
-                "line": index["line"].astype(np.int64),
-            }
-            if table == "text":
-                columns = _texts(release, chunk, index)
-            elif kind == PREFERENCE:
-                columns = _pair_ids(shard, first, last) if pairs_as_ids else _pair_messages(release, chunk, index)
-            else:
-                columns = _tokens(shard, first, last, has_labels)
-            yield pa.record_batch(columns | where | column_arrays(release.columns(chunk), index["row"].tolist(), types))
+        if table == "text":
+            columns = _texts(release, chunk, entries)
+        elif kind == PREFERENCE:
+            columns = _pair_ids(shard, rows.start, rows.stop)
+        else:
+            columns = _tokens(shard, rows.start, rows.stop, has_labels)
+        yield pa.record_batch(columns | _origins(release, domain, chunk, entries, types))
+
+
+def message_batches(release: Release, kind: str, split: Split, notes: list[str]) -> Iterator[pa.RecordBatch]:
+    """The bins' conversations, or the pairs. An SFT shard would not do: it may leave one out, or split it."""
+    types, columns = column_types(release, kind), MessageColumns()
+    for domain, chunk, entries, _ in runs_by_chunk(release, kind, split):
+        records = list(map(release.records(chunk).__getitem__, entries["row"].tolist()))
+        if talks := [record for record in records if isinstance(record, Conversation)]:
+            own = entries[[isinstance(record, Conversation) for record in records]]
+            places = [f"{chunk.file}:{line}" for line in own["line"].tolist()]
+            batch = columns.of(talks, places, as_pairs=kind == PREFERENCE)
+            for name, values in _origins(release, domain, chunk, own, types).items():
+                batch = batch.append_column(name, values)
+            yield batch
+    if columns.misread:
+        notes.append(
+            f"{len(columns.misread):,} {split} {'pairs' if kind == PREFERENCE else 'conversations'} have a number that "
+            f"the datasets library may misread or refuse, first at {columns.misread[0]}. The Parquet file is exact: "
+            "to read it so, cast the column to Json(decode=False) and use json.loads."
+        )
+
+
+def _origins(
+    release: Release, domain: str, chunk: ReleasedChunk, entries: np.ndarray, types: ColumnTypes
+) -> dict[str, pa.Array]:
+    where = {
+        "domain": pa.array([domain] * len(entries)),
+        "file": pa.array([chunk.file] * len(entries)),
+        "line": pa.array(entries["line"].astype(np.int64)),
+    }
+    return where | column_arrays(release.columns(chunk), entries["row"].tolist(), types)
 
 
 def _texts(release: Release, chunk: ReleasedChunk, index: np.ndarray) -> dict[str, pa.Array]:
@@ -69,21 +107,6 @@ def _tokens(shard: Shard, first: int, last: int, has_labels: bool) -> dict[str, 
     if has_labels:
         columns["labels"] = np.where(shard.mask[span], columns["input_ids"], np.int32(IGNORE))
     return {name: pa.ListArray.from_arrays(offsets, values) for name, values in columns.items()}
-
-
-def _pair_messages(release: Release, chunk: ReleasedChunk, index: np.ndarray) -> dict[str, pa.Array]:
-    """As TRL's DPOTrainer takes them."""
-    records = map(release.records(chunk).__getitem__, index["row"].tolist())
-    pairs = [record for record in records if isinstance(record, Conversation)]
-    sides: dict[str, list[Sequence[Turn]]] = {
-        "prompt": [turns_with_tools(Conversation(pair.turns[: pair.answer_start], pair.tools)) for pair in pairs],
-        "chosen": [pair.turns[pair.answer_start :] for pair in pairs],
-        "rejected": [pair.rejected for pair in pairs],
-    }
-    return {
-        name: pa.array([[(turn.role, turn.text) for turn in turns] for turns in side], PLAIN_MESSAGES)
-        for name, side in sides.items()
-    }
 
 
 def _pair_ids(shard: Shard, first: int, last: int) -> dict[str, pa.Array]:

@@ -6,29 +6,34 @@ from collections.abc import Callable, Iterator
 import pyarrow as pa
 from pyarrow.parquet import ParquetWriter
 
-from molecule_assets.exports.request import ExportRequest
-from molecule_assets.exports.rows import batches, table_names
-from molecule_assets.release.manifest import SPLITS, Split
+from molecule_assets.exports.request import SPLIT_NAMES, ExportRequest
+from molecule_assets.exports.rows import batches, message_batches, table_names
+from molecule_assets.release.manifest import BIN, PREFERENCE, SPLITS, Split
 from molecule_assets.store.digests import key_of
 
-SPLIT_NAMES: dict[Split, str] = {"train": "train", "val": "validation"}
 ARROW_FILE = "data-00000-of-00001.arrow"
 
 
 def write_parquet(request: ExportRequest) -> None:
     """The README's front matter makes each table a configuration: `load_dataset(folder, "text")`."""
     configs: list[dict[str, object]] = []
-    for table in table_names(request.release):
+    for table in [*table_names(request.release), "messages"]:
         files = [
             {"split": name, "path": path}
             for split, name in SPLIT_NAMES.items()
-            if _write(request, path := f"{table}/{name}.parquet", batches(request.release, table, split), ParquetWriter)
+            if _write(request, path := f"{table}/{name}.parquet", _parquet_rows(request, table, split), ParquetWriter)
         ]
         if files:
             configs.append({"config_name": table, "data_files": files, "default": not configs})
     request.draft.write(
         "README.md", f"---\nconfigs: {json.dumps(configs)}\n---\n\nRelease {request.release.id}.\n".encode()
     )
+
+
+def _parquet_rows(request: ExportRequest, table: str, split: Split) -> Iterator[pa.RecordBatch]:
+    if table in ("messages", PREFERENCE):
+        return message_batches(request.release, BIN if table == "messages" else PREFERENCE, split, request.notes)
+    return batches(request.release, table, split)
 
 
 def write_datasets(request: ExportRequest) -> None:
@@ -40,7 +45,7 @@ def write_datasets(request: ExportRequest) -> None:
             if _write(
                 request,
                 f"{name}/{ARROW_FILE}",
-                batches(request.release, table, split, pairs_as_ids=True),
+                batches(request.release, table, split),
                 pa.ipc.new_stream,
             ):
                 formatting: dict[str, object] = {
