@@ -103,10 +103,14 @@ def parser() -> ArgumentParser:
     plan.add_argument("--seq-len", type=positive, default=1024, metavar="N", help="(default: 1024)")
 
     export = command("export", "training:export", "write a release in another trainer's layout", reads_release=True)
-    export.add_argument("--format", required=True, choices=("nanogpt", "megatron", "nanotron", "parquet", "datasets"))
+    formats = ("nanogpt", "megatron", "nanotron", "parquet", "datasets", "llamafactory")
+    export.add_argument("--format", required=True, choices=formats)
     export.add_argument("--out", required=True, metavar="DIR")
     export.add_argument("--overwrite", action="store_true", help="replace DIR and all that it holds")
     export.add_argument("--tokens", type=token_count, metavar="N", help="for nanogpt, the size of train.bin")
+    export.add_argument(
+        "--weights", type=weights, metavar="D=W,...", help="for nanogpt, megatron and nanotron (default: the recipe's)"
+    )
 
     trace = command(
         "trace", "inspect:trace", "from a token, row or step to its source line, or back", reads_release=True
@@ -140,7 +144,7 @@ def parser() -> ArgumentParser:
 
     releases = command("releases", "inspect:releases", "list the releases, oldest first")
 
-    for mixes in (plan, export, trace):
+    for mixes in (plan, trace):
         mixes.add_argument("--weights", type=weights, metavar="D=W,...", help="(default: the recipe's)")
     for reports in (preview, show, plan, trace, diff, report, releases):
         reports.add_argument("--json", action="store_true", help="print JSON")

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from molecule_assets.errors import MoleculeError
+from molecule_assets.exports.llamafactory import write_llamafactory
 from molecule_assets.exports.megatron import write_megatron
 from molecule_assets.exports.nanogpt import write_nanogpt
 from molecule_assets.exports.nanotron import write_nanotron
@@ -23,7 +24,9 @@ EXPORTS: dict[str, Callable[[ExportRequest], None]] = {
     "nanotron": write_nanotron,
     "parquet": write_parquet,
     "datasets": write_datasets,
+    "llamafactory": write_llamafactory,
 }
+MIXING_EXPORTS = ("nanogpt", "megatron", "nanotron")  # those that weights have an effect on
 
 
 def export(
@@ -36,8 +39,13 @@ def export(
     tokens: int | None = None,
 ) -> list[str]:
     """The folder appears whole or not at all. Returns what the user should be told."""
-    if tokens and name != "nanogpt":
+    if tokens is not None and name != "nanogpt":
         raise MoleculeError(f"--tokens applies only to nanogpt: {name} holds every document once. Leave it out.")
+    if weights is not None and name not in MIXING_EXPORTS:
+        raise MoleculeError(
+            f"--weights applies only to {', '.join(MIXING_EXPORTS)}: {name} holds every record once. "
+            "Leave it out, and mix in the trainer."
+        )
     out = out.expanduser().resolve()
     _require_place(release, out, overwrite)
     require_whole(release)
