@@ -1,17 +1,23 @@
 """Each export is read back by the reader that it is meant for."""
 
 import json
+import os
 import pickle
+import shlex
 from collections import Counter
 
 import datasets
 import numpy as np
 import pytest
+from tokenizers import Tokenizer
 
-from molecule_assets.exports import nanogpt
+from molecule_assets.cli import main
+from molecule_assets.exports import EXPORTS, nanogpt
+from molecule_assets.exports import export as write_export
 from molecule_assets.loaders import SFTDataset
 from molecule_assets.store.atomic import Draft
-from tests.support import ONE_DOMAIN
+from tests.exports.samples import doc_blocks
+from tests.support import ONE_DOMAIN, sentences
 from tests.tokenizing.test_tokenizer import word_tokenizer
 
 
@@ -46,7 +52,7 @@ def test_nanogpt_holds_every_document_interleaved_at_the_weights(five, export, m
     written = [tuple(part.tolist()) for part in np.split(ids, np.flatnonzero(ids == 1) + 1)[:-1]]
     owner = {tuple(document): domain for domain in five.release.domains for document in documents(five, domain, split)}
     assert set(written) == set(owner)
-    assert pickle.loads((out / "meta.pkl").read_bytes()) == {"vocab_size": 340}
+    assert pickle.loads((out / "meta.pkl").read_bytes())["vocab_size"] == 340
     assert (out / "tokenizer/tokenizer.json").read_bytes() == five.files()["tokenizer/tokenizer.json"]
     if split == "train":
         assert 60_000 <= len(ids) < 60_500
@@ -61,6 +67,29 @@ def test_nanogpt_of_one_domain_is_its_bin(five, export):
         np.fromfile(export(five, "nanogpt", "--weights", "eq=1") / "train.bin", np.uint16).tolist()
         == five.release.tokens("eq").tolist()
     )
+
+
+def test_nanogpt_s_sample_script_can_spell_a_prompt_and_the_documented_change_gives_our_ids(five, export):
+    out, prompt = export(five, "nanogpt"), "def river 42\n"
+    meta, tokenizer = (
+        pickle.loads((out / "meta.pkl").read_bytes()),
+        Tokenizer.from_file(f"{out}/tokenizer/tokenizer.json"),
+    )
+    assert tokenizer.decode([meta["stoi"][character] for character in prompt]) == prompt
+    assert "".join(meta["itos"][token] for token in tokenizer.encode(prompt).ids) == prompt
+    assert sorted(meta["itos"]) == list(range(340))
+    script = {"os": os, "meta_path": str(out / "meta.pkl")}
+    exec(doc_blocks("nanoGPT", "python")[0], script)
+    text, ids = five.texts("eq")[0], documents(five, "eq")[0][:-1]
+    assert (script["encode"](text), script["decode"](ids)) == (ids, text)
+
+
+def test_nanogpt_without_validation_data_gets_a_val_bin_that_can_be_mapped_and_says_what_it_is(site, tmp_path):
+    site.write("data/teacher_math.jsonl", sentences(5))
+    notes = " ".join(write_export(site.build(), "nanogpt", tmp_path / "out"))
+    train, val = (np.memmap(tmp_path / f"out/{split}.bin", np.uint16, "r") for split in ("train", "val"))
+    assert val.tolist() == train.tolist()
+    assert "val.bin is the start of train.bin" in notes and f"--block_size below {len(val)}" in notes
 
 
 def test_nanogpt_refuses_an_id_over_16_bits_and_leaves_nothing(wide, export, tmp_path):
@@ -80,6 +109,44 @@ def test_megatron_reads_each_domain(request, export, project):
         assert [dataset[n].tolist() for n in range(len(dataset))] == documents(site, domain)
         assert dataset.document_indices.tolist() == list(range(len(dataset) + 1))
         assert float(share) == site.release.weights[domain] / sum(site.release.weights.values())
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(("project", "folder"), [("five", "导出"), ("five", "my export"), ("wide", "out")])
+def test_megatron_s_config_takes_the_blends_and_finds_each_split(request, tmp_path, project, folder):
+    from megatron.core.datasets.blended_megatron_dataset_config import BlendedMegatronDatasetConfig
+    from megatron.core.datasets.indexed_dataset import IndexedDataset
+    from megatron.core.datasets.utils import get_blend_from_list
+
+    site, out = request.getfixturevalue(project), tmp_path / folder
+    weights = {"math": 3, "code": 1} if project == "five" else {"math": 1}
+    notes = write_export(site.release, "megatron", out, weights=weights)
+    assert any("--per-split-data-args-path" in note for note in notes) == (" " in folder)
+    arguments = json.loads((out / "blends.json").read_text())
+    blends = [get_blend_from_list(arguments[split]) for split in ("train", "valid", "test")]
+    config = BlendedMegatronDatasetConfig(random_seed=0, sequence_length=8, blend_per_split=blends)
+    assert not config.mock and [bool(blend) for blend in config.blend_per_split] == [True, project == "five", False]
+    for split, file, blend in zip(("train", "val"), ("blend.txt", "blend.val.txt"), blends, strict=False):
+        if blend:
+            words = (shlex.split if " " in folder else str.split)((out / file).read_text())
+            assert get_blend_from_list(words) == blend
+            for (domain, weight), prefix, share in zip(weights.items(), *blend, strict=True):
+                dataset = IndexedDataset(prefix)  # which unmaps its rows when it is freed
+                assert [ids.tolist() for ids in dataset[:]] == documents(site, domain, split)
+                assert share == weight / sum(weights.values())
+
+
+@pytest.mark.parametrize("option", [("--weights", "eq=1"), ("--tokens", "2k")])
+@pytest.mark.parametrize("name", EXPORTS)
+def test_an_option_changes_the_export_or_is_refused(five, tmp_path, capsys, name, option):
+    def run(*options):
+        out = tmp_path / "out"
+        status = main(["export", str(five.root), "--format", name, "--out", str(out), "--overwrite", *options])
+        return None if status else {path: path.read_bytes() for path in out.rglob("*") if path.is_file()}
+
+    plain, with_option = run(), run(*option)
+    assert plain and with_option != plain
+    assert with_option or f"{option[0]} applies only to nanogpt" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(("project", "width"), [("five", 2), ("wide", 4)])
