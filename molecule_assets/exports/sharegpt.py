@@ -25,6 +25,7 @@ TURN_NUMBER = Drop("reserved_text", "a question has {{idx}}, which would be repl
 CHANGES = {
     "call_ids": "the ids of the tool calls are left out",
     "joined_results": "tool results in a row are joined into one turn, as Qwen's templates lay them out",
+    "empty_system": "the system prompt is empty, so the template's default takes its place",
 }
 
 
@@ -67,6 +68,8 @@ def changes_to(turns: Sequence[Turn]) -> list[str]:
         changes.append("call_ids")
     if any(one.role == other.role == "tool" for one, other in pairwise(turns)):
         changes.append("joined_results")
+    if turns[0].role == "system" and not turns[0].content:
+        changes.append("empty_system")
     return changes
 
 

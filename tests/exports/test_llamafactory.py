@@ -93,6 +93,12 @@ def test_what_the_format_cannot_express_is_left_out_counted_and_named(site, out,
     assert f"{reason} 1. In {TEACHER}:2" in notes[0]
 
 
+def test_an_empty_system_prompt_is_named_since_the_loader_replaces_it(site, out):
+    site.write(TEACHER, [PLAIN, {"messages": [{"role": "system", "content": ""}, user("a"), answer("b")]}])
+    export(site.build(), "llamafactory", out)
+    assert ledger(out, "sft_train.changed.jsonl") == [(2, "empty_system")]
+
+
 @pytest.mark.parametrize(("use", "split"), [("train", "train"), ("val", "validation")])
 def test_pairs_are_ranking_rows_in_their_own_split(site, out, use, split):
     site.recipe(ONE_DOMAIN + f'teacher = ["data/a.jsonl", {{ path = "data/b.jsonl", use = "{use}" }}]')
