@@ -88,4 +88,4 @@ def _conversations(release: Release, kind: str, split: Split) -> Iterator[tuple[
         records, columns = release.records(chunk), release.columns(chunk)
         for row, line in zip(index["row"].tolist(), index["line"].tolist(), strict=True):
             if isinstance(record := records[row], Conversation):
-                yield record, chunk.file, line, columns.sample(row)
+                yield release.as_trained(record), chunk.file, line, columns.sample(row)

@@ -60,7 +60,7 @@ def message_batches(release: Release, kind: str, split: Split, notes: list[str])
     types, columns = column_types(release, kind), MessageColumns()
     for domain, chunk, entries, _ in runs_by_chunk(release, kind, split):
         records = list(map(release.records(chunk).__getitem__, entries["row"].tolist()))
-        if talks := [record for record in records if isinstance(record, Conversation)]:
+        if talks := [release.as_trained(record) for record in records if isinstance(record, Conversation)]:
             own = entries[[isinstance(record, Conversation) for record in records]]
             places = [f"{chunk.file}:{line}" for line in own["line"].tolist()]
             batch = columns.of(talks, places, as_pairs=kind == PREFERENCE)

@@ -15,7 +15,7 @@ import numpy as np
 
 from molecule_assets.columns import NO_COLUMNS, RowColumns, unpack_row_columns
 from molecule_assets.errors import MoleculeError, did_you_mean
-from molecule_assets.records import Record, unpack_records
+from molecule_assets.records import Conversation, Record, unpack_records
 from molecule_assets.release.ledger import DroppedRecord, read_drops
 from molecule_assets.release.manifest import (
     BIN,
@@ -141,6 +141,9 @@ class Release:
 
     def records(self, chunk: ReleasedChunk) -> list[Record]:
         return _load(self.path / records_name(chunk.records), chunk.records, unpack_records)
+
+    def as_trained(self, conversation: Conversation) -> Conversation:
+        return conversation.without_reasoning() if self.contents.sft.reasoning == "drop" else conversation
 
     def columns(self, chunk: ReleasedChunk) -> RowColumns:
         if chunk.columns is None:

@@ -16,6 +16,7 @@ from molecule_assets.engine.inputs import Versioned
 from molecule_assets.stages.tokenizer import tasks
 from molecule_assets.store.digests import key_of
 from molecule_assets.store.objects import Store
+from molecule_assets.tokenizing.hub import Download
 from tests.speech.clips import COUNTING_CODEC, MANIFEST, save
 from tests.support import CASES, REPOSITORY, SHAPES, Site, sentences
 
@@ -74,7 +75,7 @@ def build_everything(root):
     site.recipe(RECIPE + f'template = "tokenizer"\n[tokenizer]\npath = "{hub_id}"')
     download, tasks.download = (
         tasks.download,
-        lambda *arguments: {path.name: path for path in sorted(published.iterdir())},
+        lambda *arguments: Download({path.name: path for path in sorted(published.iterdir())}, "0" * 40),
     )
     try:
         site.build()

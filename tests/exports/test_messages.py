@@ -87,3 +87,10 @@ def test_the_rows_with_a_number_that_datasets_misreads_are_counted_and_exact_in_
     assert note.startswith(f"{misread} train conversations") and f"{TEACHER}:2." in note
     stored = pyarrow.parquet.read_table(tmp_path / "export/messages/train.parquet")["messages"].to_pylist()
     assert [number_in(json.loads(messages[1])) for messages in stored] == numbers
+
+
+@pytest.mark.parametrize("name", ["messages", "preference"])
+def test_reasoning_that_the_recipe_drops_is_not_exported(site, load, name):
+    site.recipe(ONE_DOMAIN + '[sft]\nreasoning = "drop"')
+    (row,) = load(name, [{"prompt": "问", "chosen": "<think>想</think>好", "rejected": "<think>想</think>差"}])
+    assert "好" in str(row) and "想" not in str(row)

@@ -5,11 +5,13 @@ import tarfile
 from itertools import islice
 
 import pytest
+from transformers import AutoTokenizer, GenerationConfig
 
 from molecule_assets import open_release
 from molecule_assets.loaders import MixedDataset, MixedTokenDataset, SFTDataset, SpeechDataset
 from tests.defs.test_graph import MATERIALIZE
 from tests.support import REPOSITORY, Site
+from tests.tokenizing.chats import CHATS
 
 PINNED = "694480280057f448"
 SAME_BYTES = (".bin", ".index", ".mask", ".dropped.jsonl", ".npy", "tokenizer.json", "inputs.json")
@@ -77,3 +79,13 @@ def test_its_first_run_may_cover_one_domain(old):
     old.run("dagster", *MATERIALIZE, "--partition", "math")
     assert "新的一行文字" in old.texts() + old.texts(suffix=".val.bin")
     assert old.files()["tokenizer/tokenizer.json"] == tokenizer
+
+
+def test_its_kept_tokenizer_gets_the_whole_template_and_its_stop_tokens(old):
+    before = open_release(old.root).manifest["tokenizer"]["digest"]
+    release = old.build()
+    tokenizer = AutoTokenizer.from_pretrained(release.tokenizer_path)
+    assert release.manifest["tokenizer"]["digest"] == before
+    assert "<tool_call>" in tokenizer.apply_chat_template(CHATS["tool"]["messages"], tokenize=False)
+    stops = GenerationConfig.from_pretrained(release.tokenizer_path).eos_token_id
+    assert tokenizer.convert_ids_to_tokens(stops) == ["<|im_end|>", "[EOS]"]
