@@ -16,12 +16,13 @@ from molecule_assets.stages.tokenizer.prepare import current_tokenizer, tokenize
 from molecule_assets.stages.tokenizer.tasks import ServeTokenizer
 from molecule_assets.tokenizing.bundle import CONFIG_FILE
 from molecule_assets.tokenizing.own.adapting import SYSTEM_IN_QUESTION, TOOLS_AS_TEXT
-from molecule_assets.tokenizing.own.examples import SPLIT
+from molecule_assets.tokenizing.own.examples import SPLIT, SYSTEM_LEFT_OUT
 from molecule_assets.tokenizing.special import IM_START
 
 CHANGES = {
     SPLIT: "the template rewrites earlier turns, so each answer that it would change has an example of its own",
     SYSTEM_IN_QUESTION: "the template has no place for the system prompt, so it heads the first question",
+    SYSTEM_LEFT_OUT: "the template leaves out or changes the system prompt before some answer, as it will when served",
     TOOLS_AS_TEXT: "the template has no place for tools, so they are written as text, as chatml writes them",
 }
 

@@ -36,6 +36,11 @@ def assert_loaders_resume(site):
         assert [batch["labels"].tolist() for batch in islice(loaders[name], 3)] == saved["next"]
 
 
+def holds(now, before):
+    """Fields may have been added."""
+    return now.items() >= before.items() if isinstance(before, dict) else now == before
+
+
 def test_it_opens_verifies_and_resumes(old, cli, tmp_path):
     cli("verify", old.root)
     cli("verify", old.root, "--release", PINNED)
@@ -65,9 +70,9 @@ def test_building_it_again_gives_the_same_tokens_encodes_no_audio_and_keeps_the_
     assert old.steps["speech_codes"]["general"].parts_made == 0
     assert [any(b"hunter2" in data for data in files.values()) for files in (before, after)] == [True, False]
     for key in manifest.keys() - {"files", "domains"}:
-        assert release.manifest[key] == manifest[key]
+        assert holds(release.manifest[key], manifest[key])
     for key in manifest["domains"]["general"].keys() - {"sources", "speech_sources"}:  # which name files of records/
-        assert release.manifest["domains"]["general"][key] == manifest["domains"]["general"][key]
+        assert holds(release.manifest["domains"]["general"][key], manifest["domains"]["general"][key])
     assert_loaders_resume(old)
     cli("gc", old.root, "--keep", 1)
     cli("verify", old.root, "--release", PINNED)

@@ -66,7 +66,9 @@ def test_each_answer_is_trained_as_it_would_be_generated(site, name):
         tokenizer.convert_ids_to_tokens(GenerationConfig.from_pretrained(release.tokenizer_path).eos_token_id)
     )
     assert site.drops("sft/math") == [(TEACHER, len(CHATS), "template_refused")] * (name in ONE_CALL_A_TURN)
-    compared = 0
+    changes, compared = release.manifest["domains"]["math"]["sft"]["changes"], 0
+    assert changes.get("system_left_out") == (1 if name == "nemo" else None)
+    shown = ["user", "tool"] + ["system"] * ("system_left_out" not in changes)
     for line, examples in found.items():
         chat = list(CHATS.values())[line - 1]
         messages, tools = chat["messages"], chat.get("tools")
@@ -75,7 +77,7 @@ def test_each_answer_is_trained_as_it_would_be_generated(site, name):
         for number, (before, answer) in zip(turns, spans, strict=True):
             assert answer.endswith(stops) and "ASKED" not in answer
             assert all(text in answer for text in texts_of([messages[number]]))
-            assert all(message["content"] in before for message in messages[:number] if message["role"] != "assistant")
+            assert all(message["content"] in before for message in messages[:number] if message["role"] in shown)
             thinks = {"enable_thinking": True} if "reasoning_content" in messages[number] else {}
             if prompt := served(tokenizer, messages[:number], tools, add_generation_prompt=True, **thinks):
                 assert before == prompt

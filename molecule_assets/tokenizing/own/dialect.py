@@ -13,6 +13,7 @@ from molecule_assets.tokenizing.own.controls import END_THINK, THINK, Controls
 from molecule_assets.tokenizing.own.rendering import Message, Refused, Renderer
 
 QUESTION, ANSWER = Turn("user", "Question?"), Turn("assistant", "Answer!")
+SYSTEM = Turn("system", "Instructions.")
 THOUGHT = Turn("assistant", ANSWER.content, "Thought.")
 CALL = Turn("assistant", "", tool_calls=(ToolCall("look_up", '{"key": "Argument"}', "call_1"),))
 RESULT = Turn("tool", "Result.", tool_call_id="call_1")
@@ -25,6 +26,7 @@ TOOLS = json.dumps([{"type": "function", "function": TOOL}])
 class Dialect:
     """Where a template has no place for something, it is written into the content, as the built-in templates do."""
 
+    has_system: bool = False
     has_reasoning_field: bool = False
     deletes_reasoning: bool = False  # even from the last turn
     has_definitions: bool = False
@@ -96,6 +98,7 @@ def find_dialect(render: Renderer, controls: Controls) -> Dialect:
 
     plain = Dialect()
     found = Dialect(
+        has_system=any(shows(SYSTEM.content, plain, SYSTEM, QUESTION, *more) for more in ([], [ANSWER])),
         has_reasoning_field=(has_field := shows_reasoning(Dialect(has_reasoning_field=True))),
         deletes_reasoning=not (has_field or shows_reasoning(plain)),
         has_definitions=shows("Purpose.", plain, QUESTION, ANSWER, tools=TOOLS),

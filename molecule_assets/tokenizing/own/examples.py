@@ -16,7 +16,7 @@ from molecule_assets.tokenizing.own.chats import Chat, Chats, Rendering, missing
 from molecule_assets.tokenizing.own.dialect import CALL, TOOLS
 from molecule_assets.tokenizing.own.rendering import Refused
 
-SPLIT = "split"
+SPLIT, SYSTEM_LEFT_OUT = "split", "system_left_out"
 OUTLINES_KEPT = 4096
 # For each turn: its role and train flag, whether it has content, whether its reasoning has any, and how many calls.
 Outline = tuple[tuple[Role, bool, bool, bool | None, int], ...]
@@ -35,6 +35,7 @@ class Example(NamedTuple):
     parts: list[str]  # texts at the even places, and control tokens between them
     spans: list[Span]
     rendering: Rendering | None
+    lacks_system: bool = False
 
 
 class Examples(NamedTuple):
@@ -70,8 +71,8 @@ class Layouts:
         if SYSTEM_IN_QUESTION in model.changes:
             conversation = with_system_in_question(conversation) or conversation
         chat, examples = self.chats.of(conversation), []
-        for parts_of_model, spans, rendering in model.examples:
-            if rendering is None:
+        for parts_of_model, spans, rendering, lacks_system in model.examples:
+            if rendering is None or lacks_system:
                 return None
             parts = self.chats.controls.pattern.split(text := self.chats.text(chat, rendering))
             if parts[1::2] != parts_of_model[1::2] or missing_from(text, chat, _needed(chat, spans)):
@@ -91,7 +92,9 @@ class Layouts:
                 examples, changes = self._examples(self.chats.of(changed)), [SYSTEM_IN_QUESTION]
             except Refused as second:
                 raise (second if "system" in str(refusal).lower() else refusal) from None
-        return Examples(examples, (*changes, SPLIT) if len(examples) > 1 else tuple(changes))
+        changes += [SYSTEM_LEFT_OUT] * any(example.lacks_system for example in examples)
+        changes += [SPLIT] * (len(examples) > 1)
+        return Examples(examples, tuple(changes))
 
     def _examples(self, chat: Chat) -> list[Example]:
         examples: list[Example] = []
@@ -125,9 +128,11 @@ class Layouts:
             if (into := start - ends[place] + len(parts[place])) < 0:
                 raise Refused("one token spans the end of a prompt and the start of its answer")
             spans.append(Span(number, place, parts[place][:into], ends.index(end, place + 1)))
-        if missing := missing_from(text, chat, _needed(chat, spans)):
+        # A template that has a place for the system prompt, and at times leaves it empty, does so when served too.
+        may_go = [0] if self.chats.dialect.has_system and chat.turns[0].role == "system" else []
+        if missing := missing_from(text, chat, _needed(chat, spans)[len(may_go) :]):
             raise Refused(missing)
-        return Example(parts, spans, rendering)
+        return Example(parts, spans, rendering, lacks_system=bool(missing_from(text, chat, may_go)))
 
 
 def outline_of(conversation: Conversation) -> Outline:

@@ -5,11 +5,11 @@ from datetime import date
 import jinja2
 
 from molecule_assets.errors import MoleculeError
-from molecule_assets.records import Conversation, Turn
+from molecule_assets.records import Conversation
 from molecule_assets.tokenizing.bundle import Bundle
 from molecule_assets.tokenizing.own.chats import Chats
 from molecule_assets.tokenizing.own.controls import END_THINK, HIDE, THINK, Controls
-from molecule_assets.tokenizing.own.dialect import ANSWER, QUESTION, find_dialect
+from molecule_assets.tokenizing.own.dialect import ANSWER, QUESTION, SYSTEM, find_dialect
 from molecule_assets.tokenizing.own.examples import Example, Layouts
 from molecule_assets.tokenizing.own.rendering import Refused, Renderer
 from molecule_assets.tokenizing.pieces import Piece
@@ -76,7 +76,7 @@ class OwnTemplate:
 def _between_turns(render: Renderer) -> str:
     """Some models' role markers are added tokens that are not called special. They control the model all the same."""
     text = ""
-    for turns in ([Turn("system", "System."), QUESTION, ANSWER], [QUESTION, ANSWER, QUESTION]):
+    for turns in ([SYSTEM, QUESTION, ANSWER], [QUESTION, ANSWER, QUESTION]):
         try:
             text += render([{"role": turn.role, "content": turn.content} for turn in turns])
         except Refused:
