@@ -70,12 +70,20 @@ def _parse(data: bytes) -> Recipe:
 
 
 def _inherit(recipe: dict[str, object], domain: dict[str, object]) -> None:
-    """A domain's own `filter` and `select` keep the recipe's keys that they do not set. `false` unsets one."""
+    """A domain's own `filter` and `select` keep the recipe's keys that they do not set. `false` unsets one.
+
+    Its `blocked` and `where` add to the recipe's, since to replace them would let in what the recipe keeps out.
+    """
     for name, section in (("filter", FilterSettings), ("select", SelectSettings)):
         if isinstance(own := domain.get(name), dict):
             general = recipe.get(name, {})
             _convert(general, section, name)
-            merged = (general if isinstance(general, dict) else {}) | own
+            assert isinstance(general, dict)
+            merged = general | own
+            if isinstance(own.get("blocked"), list):
+                merged["blocked"] = [*general.get("blocked", []), *own["blocked"]]
+            if isinstance(own.get("where"), dict):
+                merged["where"] = general.get("where", {}) | own["where"]
             if any(own.get(key) is False for key in ("function", "verify")) and "files" not in own:
                 merged.pop("files", None)
             domain[name] = {key: value for key, value in merged.items() if value is not False}
