@@ -139,6 +139,7 @@ UNREADABLE = frozenset(
 )
 
 PREPARE_FAILED = "prepare_failed"  # one of these stops the build
+GOLD_ONLY = "gold_only"  # a row of an answer key
 
 pack_records = msgspec.msgpack.Encoder().encode
 unpack_records = msgspec.msgpack.Decoder(list[Record]).decode

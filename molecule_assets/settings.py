@@ -65,6 +65,8 @@ class Fields(Section, frozen=True):
             raise ValueError("Set either text alone, or prompt and response. For several answers, set answers instead")
         if self.scores and not self.answers:
             raise ValueError("scores goes with answers. For one answer, list its score under columns")
+        if isinstance(self.scores, tuple) and self.scores and 1 < len(self.keys("answers")) != len(self.scores):
+            raise ValueError('scores needs a key for each key of answers. For one list of them, write scores = "key"')
 
     def keys(self, *parts: str) -> list[str]:
         values = [getattr(self, part) for part in parts or self.__struct_fields__]

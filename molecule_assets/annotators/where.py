@@ -9,6 +9,7 @@ from molecule_assets.columns import Columns, Value, as_float
 from molecule_assets.errors import MoleculeError, did_you_mean
 from molecule_assets.records import Drop
 from molecule_assets.settings import Condition
+from molecule_assets.sources.discover import TEXT_KINDS
 from molecule_assets.sources.recipe_lines import toml_value
 from molecule_assets.sources.shapes.outcome import truth_of
 from molecule_assets.stages.annotate import Annotation, Rule
@@ -97,9 +98,21 @@ def _require_columns(build: Build) -> None:
         corpora = [text_corpora(build, domain, if_built=True) for domain in naming]
         files = [file for own in corpora for corpus in own for file in corpus.files]
         if all(corpora) and files and not any(name in file.audit.columns for file in files):
+            if name == "score":
+                _require_scores(build, naming)
             known = {"chars", "teacher", *(recipe.annotate or {})}
             known.update(key for file in files for key in (*file.audit.columns, *file.audit.keys))
             raise MoleculeError(
                 f"molecule.toml: where or by names the column {name}, which no source has. "
                 f"{did_you_mean(name, sorted(known)[:30])} A key of the rows will do too."
+            )
+
+
+def _require_scores(build: Build, domains: list[str]) -> None:
+    """Where no source has a score, one that names its scores has the wrong key."""
+    for source in (one for domain in domains for kind in TEXT_KINDS for one in build.sources.of(domain, kind)):
+        if source.settings.fields and (keys := source.settings.fields.keys("scores")):
+            raise MoleculeError(
+                f"{source.name}: fields.scores names {', '.join(keys)}, which no row has, so there is no column score "
+                "for where or by. Correct it in molecule.toml."
             )

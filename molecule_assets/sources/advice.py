@@ -13,7 +13,7 @@ from string import ascii_uppercase
 
 import msgspec
 
-from molecule_assets.records import UNREADABLE, Drop
+from molecule_assets.records import GOLD_ONLY, UNREADABLE, Drop
 from molecule_assets.settings import SourceSettings
 from molecule_assets.sources.discover import Source
 from molecule_assets.sources.formats import read_values
@@ -23,6 +23,7 @@ from molecule_assets.sources.labels import is_label, words_of
 from molecule_assets.sources.layout import TABLE_FORMATS, detect_layout
 from molecule_assets.sources.limits import UnreadableFile
 from molecule_assets.sources.shapes import MOST_KEYS_SHOWN, to_records
+from molecule_assets.sources.shapes.pairs import SURE_GOLD_KEYS
 from molecule_assets.sources.shapes.values import REASONING_KEYS, Row, clean_key, is_message
 from molecule_assets.sources.unread import example_of
 
@@ -84,7 +85,9 @@ def advise(source: Source) -> Advice:
             row for row in _first_rows(source, _with(source.settings, settings)) if isinstance(row, dict)
         ] or unknown
     if len(unknown) == len(rows) or settings:  # fields would be wrong for the rows that are read already
-        if (fields := _likely_fields(unknown)) and _reads(source, settings | {"fields": fields}):
+        if (fields := _answer_key_fields(unknown) or _likely_fields(unknown)) and _reads(
+            source, settings | {"fields": fields}
+        ):
             return Advice(settings | {"fields": fields})
     cause = f'its records seem to lie under records = "{settings["records"]}"' if settings else ""
     return Advice(cause=cause, examples=_examples(unknown))
@@ -112,7 +115,7 @@ def _reads(source: Source, changes: dict[str, object]) -> bool:
     settings = _with(source.settings, changes)
     rows = _first_rows(source, settings)
     records = [record for row in rows for record in to_records(row, settings.fields)[1]]
-    reasons = [record.reason for record in records if isinstance(record, Drop) and record.reason != "other_sample"]
+    reasons = [one.reason for one in records if isinstance(one, Drop) and one.reason not in ("other_sample", GOLD_ONLY)]
     return len(reasons) < 0.5 * len(records) and sum(reason in UNREADABLE for reason in reasons) <= 0.05 * len(records)
 
 
@@ -148,6 +151,14 @@ def _path_to_records(row: Row) -> str:
     if isinstance(value, dict) and ((below := _path_to_records(value)) or len(row) == 1):
         return f"{clean_key(key)}.{below}".rstrip(".")
     return ""
+
+
+def _answer_key_fields(rows: list[dict[str, object]]) -> dict[str, object]:
+    """For rows that hold a prompt, its gold, and no other text."""
+    golds = [key for key in rows[0] if clean_key(key) in SURE_GOLD_KEYS]
+    prompts = [key for key in rows[0] if _part_named(key) == "prompt"]
+    is_all = len(golds) == len(prompts) == 1 and set(_text_keys(rows)) <= {*golds, *prompts}
+    return {"prompt": prompts[0], "gold": golds[0]} if is_all else {}
 
 
 def _likely_fields(rows: list[dict[str, object]]) -> dict[str, object]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatch
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import msgspec
 
@@ -48,6 +48,8 @@ class Source:
     is_benchmark: bool = False
     selects: bool = False  # whether its domain chooses among answers
     wanted: tuple[str, ...] = ()  # the keys that its domain filters or sorts by
+    filtered_by: tuple[str, ...] = ()  # those of them that `where` names
+    verifies: bool = False  # whether its domain checks answers itself
     listing: Listing = field(default_factory=Listing, compare=False)
 
 
@@ -72,6 +74,21 @@ class Sources:
         return [source for sources in self.by_place.values() for source in sources]
 
 
+class SelectionNeeds(NamedTuple):
+    """All that reading knows of `[select]` and `where`, so `keep` and thresholds read nothing again. See Source."""
+
+    selects: bool
+    wanted: tuple[str, ...]
+    filtered_by: tuple[str, ...]
+    verifies: bool
+
+
+def selection_needs(recipe: Recipe, domain: str) -> SelectionNeeds:
+    select, wanted = recipe.select_of(domain), recipe.row_columns_of(domain)
+    filtered_by = tuple(name for name in wanted if name in (recipe.filter_of(domain).where or ()))
+    return SelectionNeeds(select is not None, wanted, filtered_by, bool(select and select.verify))
+
+
 def discover(project: Project, kinds: Sequence[SourceKind] = KINDS) -> Sources:
     """A file that is both teacher and raw data of one domain is read once, as teacher data."""
     found, listings = {}, []
@@ -82,10 +99,8 @@ def discover(project: Project, kinds: Sequence[SourceKind] = KINDS) -> Sources:
             sources, listing = _data_sources(project, getattr(settings, kind), defaults, f"domains.{domain}.{kind}")
             if kind == "speech":
                 sources, taken = [replace(one, audio_field=project.recipe.speech.audio_field) for one in sources], set()
-            elif (selects := project.recipe.select_of(domain) is not None) | bool(
-                wanted := project.recipe.row_columns_of(domain)
-            ):
-                sources = [replace(one, selects=selects, wanted=wanted) for one in sources]
+            elif any(needs := selection_needs(project.recipe, domain)):
+                sources = [replace(one, **needs._asdict()) for one in sources]
             found[domain, kind] = _with_their_splits(project, [one for one in sources if one.name not in taken])
             taken.update(source.name for source in sources)
             listings.append(listing)

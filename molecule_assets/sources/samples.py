@@ -20,7 +20,7 @@ class Sample(NamedTuple):
 
 def samples_of(row: Row, fields: Fields | None, count: int) -> list[Sample]:
     if fields and fields.answers:
-        stated = [Sample(answer.beside, answer.key) for answer in stated_answers(row, fields)]
+        stated = [Sample(answer.beside, answer.key) for answer in stated_answers(row, fields.keys("answers"))]
         return stated if len(stated) == count else [Sample({})] * count
     for key in (*SAMPLES_KEYS, *SAMPLE_LISTS) if count > 1 else ():
         if isinstance(items := from_cell(row.get(key)), list) and len(items) == count:

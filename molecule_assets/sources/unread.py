@@ -56,6 +56,9 @@ class KeyAudit(msgspec.Struct):
     end_token: str = ""
     past_the_options: int = 0  # answers whose number is too high for an option's place
     counts_from_zero: bool = False  # whether some answer is 0
+    scores: list[str] = []  # those keys of `fields.scores` that some row has
+    unpaired: int = 0  # rows with `chosen` and `rejected` that gave no pair
+    first_unpaired: int = 0  # its line
 
     def add_row(self, line: int, row: object, records: Sequence[Record], columns: Collection[KeyPath]) -> None:
         """A row that gave only drops is in the ledger, and is not counted here. One that gave nothing is all unread."""
@@ -73,6 +76,8 @@ class KeyAudit(msgspec.Struct):
         pieces = [text for record in records for _, text in pieces_of(record)]
         if pieces or not records:
             self.read_characters += sum(map(len, pieces))
+            if len(records) > 1:  # an answer that is marked bad was read too, and is in the ledger
+                pieces += [one.turns[-1].content for one in records if type(one) is Conversation and one.fault]
             for key, unread in _RowWalk(row, records, pieces, columns).unread.items():
                 self._add_key(key, UnreadKey(unread[0], line, unread[1], 1, unread[2]))
             for record in records:
@@ -84,10 +89,16 @@ class KeyAudit(msgspec.Struct):
                 ):
                     self.end_tokens, self.end_token = self.end_tokens + 1, self.end_token or token
 
+    def add_unpaired(self, line: int, rows: int = 1) -> None:
+        self.unpaired, self.first_unpaired = self.unpaired + rows, self.first_unpaired or line
+
     def add(self, other: "KeyAudit", first_line: int = 0) -> None:
         self.read_characters += other.read_characters
         self.columns += [name for name in other.columns if name not in self.columns]
         self.end_tokens, self.end_token = self.end_tokens + other.end_tokens, self.end_token or other.end_token
+        self.scores += [key for key in other.scores if key not in self.scores]
+        if other.unpaired:
+            self.add_unpaired(other.first_unpaired + first_line, other.unpaired)
         self.past_the_options += other.past_the_options
         self.counts_from_zero |= other.counts_from_zero
         for key, unread in other.keys.items():
@@ -147,7 +158,7 @@ class _RowWalk:
         self._walk(row, (), "")
         if self._read_names is not None:
             self._read_names.update(REASONING_KEYS)
-            self.unread = {key: one for key, one in self.unread.items() if _last_name(key) not in self._read_names}
+            self.unread = {key: one for key, one in self.unread.items() if last_name(key) not in self._read_names}
 
     def _walk(self, value: object, path: KeyPath, name: str) -> None:
         if type(value) is dict and value.get("type") != "redacted_thinking":  # which is ciphertext
@@ -170,6 +181,8 @@ class _RowWalk:
         return steps in self._columns or (self._read_names is not None and steps[-1:] in self._columns)
 
     def _walk_key(self, value: object, path: KeyPath, name: str, kind: str) -> None:
+        if name == "labels" and len(self._records) == len(_items(value)) > 1:  # a label for each answer
+            name = "label"
         if kind == "spans":
             if not is_trained_throughout(value):
                 self._note("spans", path, value, 0)
@@ -274,7 +287,7 @@ def _is_tree(row: object) -> bool:
     return type(row) is dict and type(prompt := row.get("prompt")) is dict and "replies" in prompt
 
 
-def _last_name(key: str) -> str:
+def last_name(key: str) -> str:
     return clean_key(key.rpartition(".")[2])
 
 

@@ -1,7 +1,7 @@
 """Record shapes. Each is a function from a row to its records, and one line in `SHAPES`."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -127,11 +127,14 @@ SHAPES = (
 )
 
 
-def to_records(value: object, fields: Fields | None, selects: bool = False) -> tuple[str | None, list[Record]]:
+def to_records(
+    value: object, fields: Fields | None, selects: bool = False, unheeded: Collection[str] = ()
+) -> tuple[str | None, list[Record]]:
     """A parsed value's shape, and its one or more records. Whatever the value, a failure is a Drop, never an exception.
 
     Of several samples for one prompt, the first that can be used is, and the others are drops. If the domain
-    `selects`, all are kept as candidates, and a teacher's failure keeps its prompt.
+    `selects`, all are kept as candidates, and a teacher's failure keeps its prompt. A verdict beside one of
+    `fields.answers` is not obeyed if its key is `unheeded`.
     """
     if type(value) is Drop:
         return None, [value]
@@ -143,7 +146,7 @@ def to_records(value: object, fields: Fields | None, selects: bool = False) -> t
             value = {"messages": value}
         row = as_row(value, "the record")
         if fields:
-            name, records = "fields", read_fields(value if isinstance(value, dict) else row, fields)
+            name, records = "fields", read_fields(value if isinstance(value, dict) else row, fields, unheeded)
         elif shape := _shape_of(row):
             name = shape.name
             records = shape.read(row)

@@ -1,15 +1,17 @@
 """The shape that the recipe states, with `fields`."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from molecule_assets.records import Record, gold_text
+from molecule_assets.errors import counted
+from molecule_assets.records import GOLD_ONLY, Drop, Record, gold_text
 from molecule_assets.settings import Fields
 from molecule_assets.sources.shapes.answers import SAMPLE_TEXTS, Answer, answers_from, attempt, judged
 from molecule_assets.sources.shapes.messages import require_text_only
 from molecule_assets.sources.shapes.outcome import require_finished, require_good_stop, verdict_against
-from molecule_assets.sources.shapes.pairs import BESIDE_SAMPLES, SURE_GOLD_KEYS, document, finish
+from molecule_assets.sources.shapes.pairs import BESIDE_SAMPLES, SURE_GOLD_KEYS, document, failed, finish
 from molecule_assets.sources.shapes.prompts import history_turns, prompt_from, with_system_and_tools
 from molecule_assets.sources.shapes.values import (
     Row,
@@ -26,11 +28,16 @@ from molecule_assets.sources.shapes.values import (
 )
 
 ANSWER_TEXTS = (*SAMPLE_TEXTS, "content", "message", "answer")
+IN_AN_ANSWER_KEY = Drop(GOLD_ONLY, "it gives the gold for its prompt, and no answer")
 
 
-def read_fields(written: Row, fields: Fields) -> list[Record]:
-    """`written` has its keys as the file spells them. What the rest of the row says against the answer still holds."""
-    needed = fields.keys("text", "prompt", "response")
+def read_fields(written: Row, fields: Fields, unheeded: Collection[str] = ()) -> list[Record]:
+    """`written` has its keys as the file spells them. What the rest of the row says against the answer still holds.
+
+    So does a verdict beside one of several answers, unless its key is `unheeded`.
+    """
+    is_answer_key = not (fields.text or fields.response or fields.answers)
+    needed = fields.keys("gold", "prompt") if is_answer_key else fields.keys("text", "prompt", "response")
     if not any(has_field(written, key) for key in fields.keys("answers")):  # one teacher may have missed a row
         needed += fields.keys("answers")
     if missing := [key for key in needed if not has_field(written, key)]:
@@ -48,11 +55,15 @@ def read_fields(written: Row, fields: Fields) -> list[Record]:
     prompt = replace(prompt, turns=[*history, *prompt.turns])
     prompt = with_system_and_tools({"system": _part(written, fields, "system")}, prompt)
     reasoning, gold = as_text(_part(written, fields, "reasoning"), "reasoning") or None, _gold(written, fields)
+    if is_answer_key:
+        return [failed(prompt, IN_AN_ANSWER_KEY, gold) if gold else Drop("empty", "has no gold")]
+    stated = stated_answers(written, fields.keys("answers")) if fields.answers else []
+    if fields.scores:
+        _require_a_score_each(written, fields.keys("scores"), len(stated))
     try:
         require_finished(rest)
         if fields.answers:
-            stated = stated_answers(written, fields)
-            answers = [attempt(partial(_one_of_several, answer, reasoning)) for answer in stated]
+            answers = [attempt(partial(_one_of_several, answer, reasoning, unheeded)) for answer in stated]
             verdict = verdict_against(rest)
         else:
             _require_finished_on_the_way(written, fields.keys("response"))
@@ -70,28 +81,50 @@ class StatedAnswer(NamedTuple):
     key: str | None  # where it has one of its own
 
 
-def stated_answers(row: Row, fields: Fields) -> list[StatedAnswer]:
-    """Each key of `fields.answers` gives one answer, a list of them, or as in `tries[].text`, one for each item."""
+def stated_answers(row: Row, keys: Sequence[str]) -> list[StatedAnswer]:
+    """Each key gives one answer, a list of them, or as in `tries[].text`, one for each item. Scores are found alike."""
     answers = []
-    for key in fields.keys("answers"):
+    for key in keys:
         outer, is_inside_a_list, inner = key.partition("[]")
-        value = look_up(row, outer)
-        items = from_cell(value) if len(fields.keys("answers")) == 1 or is_inside_a_list else value
+        value, holder = look_up(row, outer), look_up(row, outer.rpartition(".")[0]) if "." in outer else None
+        holder = holder if isinstance(holder, dict) else {}
+        items = from_cell(value) if len(keys) == 1 or is_inside_a_list else value
         if isinstance(items, list) and not (items and is_message(items[0])):
-            lists = {name: one for name, one in row.items() if isinstance(one, list) and len(one) == len(items)}
-            for number, item in enumerate(items):
-                beside = {BESIDE_SAMPLES.get(name, name): one[number] for name, one in lists.items() if name != outer}
+            others = {name: one for name, one in {**row, **holder}.items() if one is not value}
+            for item, beside in zip(items, _items_beside(others, len(items)), strict=True):
                 is_named = isinstance(item, dict) and inner
                 answer = look_up(item, inner.lstrip(".")) if is_named else item
                 answers.append(StatedAnswer(answer, beside | item if isinstance(item, dict) else beside, None))
         else:
-            holder = look_up(row, key.rpartition(".")[0]) if "." in key else None
-            answers.append(StatedAnswer(value, holder if isinstance(holder, dict) else {}, key))
+            if isinstance(value, dict) and any(clean_key(name) in ANSWER_TEXTS for name in value):
+                holder = holder | value  # an object around the answer, and not an answer that is an object
+            answers.append(StatedAnswer(value, holder, key))
+    if len(keys) > 1:  # a list of verdicts or stop reasons may run beside the keys too
+        lists = {name: one for name, one in row.items() if clean_key(name) in BESIDE_SAMPLES}
+        for number, beside in enumerate(_items_beside(lists, len(answers))):
+            answers[number] = answers[number]._replace(beside={**beside, **answers[number].beside})
     return answers
 
 
-def _one_of_several(answer: StatedAnswer, reasoning: str | None) -> Answer:
-    """A verdict beside it is left to `where` and `verify`, and is warned of until one of them or `ignore` takes it."""
+def _items_beside(row: Row, count: int) -> list[dict[str, object]]:
+    """For each of `count` answers, its item of every list that is as long."""
+    lists = {}
+    for name, value in row.items():
+        own_name = BESIDE_SAMPLES.get(clean_key(name))
+        if isinstance(items := from_cell(value) if own_name else value, list) and len(items) == count:
+            lists[own_name or name] = items
+    return [{name: items[number] for name, items in lists.items()} for number in range(count)]
+
+
+def _require_a_score_each(row: Row, keys: list[str], answers: int) -> None:
+    """A row may have no scores. With too few or too many, nothing says which is whose."""
+    scores = stated_answers(row, keys)
+    if len(scores) != answers and any(score.value is not None for score in scores):
+        given = f"{counted(len(scores), 'score')} under {', '.join(keys)}"
+        raise Unusable("bad_record", f"has {counted(answers, 'answer')}, but {given}")
+
+
+def _one_of_several(answer: StatedAnswer, reasoning: str | None, unheeded: Collection[str]) -> Answer:
     beside = as_row(dict(answer.beside), "an answer")
     require_finished(beside)
     value = answer.value
@@ -101,7 +134,8 @@ def _one_of_several(answer: StatedAnswer, reasoning: str | None) -> Answer:
         and (key := first_filled(as_row(value, "an answer"), ANSWER_TEXTS))
     ):
         value = as_row(value, "an answer")[key]
-    return (answers_from(value, "an answer", reasoning or reasoning_of(beside)) or [[]])[0]
+    read = (answers_from(value, "an answer", reasoning or reasoning_of(beside)) or [[]])[0]
+    return judged(read, verdict_against({key: one for key, one in beside.items() if key not in unheeded}))
 
 
 def _require_finished_on_the_way(row: Row, keys: list[str]) -> None:

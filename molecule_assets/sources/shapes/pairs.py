@@ -7,7 +7,15 @@ from dataclasses import replace
 import msgspec
 
 from molecule_assets.records import UNREADABLE, Conversation, Document, Drop, Record, Turn, gold_text
-from molecule_assets.sources.shapes.answers import Answer, BadAnswer, answers_from, complete, judged, samples_in
+from molecule_assets.sources.shapes.answers import (
+    Answer,
+    BadAnswer,
+    answers_from,
+    complete,
+    has_answer,
+    judged,
+    samples_in,
+)
 from molecule_assets.sources.shapes.messages import require_text_only
 from molecule_assets.sources.shapes.outcome import (
     STOP_KEYS,
@@ -31,6 +39,7 @@ from molecule_assets.sources.shapes.values import (
     Unusable,
     as_list,
     as_text,
+    clean_key,
     first_filled,
     from_cell,
     is_blank,
@@ -107,7 +116,16 @@ def read_transcripts(row: Row) -> list[Record]:
         raise Unusable(verdict.reason, verdict.detail)
     require_text_only(row)
     conversation = complete(with_system_and_tools(row, Prompt(as_context(chosen[:cut]))), chosen[cut:])
-    return [msgspec.structs.replace(conversation, rejected=tuple(rejected[cut:] if shared >= cut else ()))]
+    is_a_pair = shared >= cut and has_answer(rejected[cut:])
+    return [msgspec.structs.replace(conversation, rejected=tuple(rejected[cut:] if is_a_pair else ()))]
+
+
+def gives_no_pair(row: object, record: Record) -> bool:
+    """Whether a row with both sides of a pair gave its chosen answer alone."""
+    if not isinstance(row, dict) or not isinstance(record, Conversation) or record.rejected or record.fault:
+        return False
+    sides = {clean_key(key): value for key, value in row.items() if not isinstance(value, bool)}
+    return bool(first_filled(sides, CHOSEN_KEYS)) and not sides.keys().isdisjoint(REJECTED_KEYS)
 
 
 def whole_conversation(row: Row, keys: tuple[str, ...]) -> list[Turn] | None:
@@ -261,7 +279,7 @@ def _rejected(row: Row) -> tuple[Turn, ...]:
         answer = answers_from(row[key], key)[0]
     except Unusable:
         return ()
-    return tuple(answer) if isinstance(answer, list) else ()
+    return tuple(answer) if isinstance(answer, list) and has_answer(answer) else ()
 
 
 def _joined_steps(steps: list[object], row: Row) -> Answer:

@@ -10,7 +10,7 @@ from molecule_assets.engine.inputs import identity_of
 from molecule_assets.engine.tasks import Result, Task
 from molecule_assets.records import text_of
 from molecule_assets.release.manifest import ReadWarning
-from molecule_assets.sources.discover import TEXT_KINDS, Listing, Source, SourceKind, require_data
+from molecule_assets.sources.discover import TEXT_KINDS, Listing, Source, SourceKind, require_data, selection_needs
 from molecule_assets.stages.build import Build
 from molecule_assets.stages.chunks import load_records
 from molecule_assets.stages.contents import Contents
@@ -47,7 +47,7 @@ class Corpus(msgspec.Struct, frozen=True):
 
 
 class ListCorpus(Task[Corpus], frozen=True):
-    step, version, activity, is_quick = "corpus", 4, "Reading", True
+    step, version, activity, is_quick = "corpus", 5, "Reading", True
     corpus: Corpus
     made_from: list[ParsedFile]  # as first parsed, so that gc keeps those too
 
@@ -102,7 +102,7 @@ class ReadStage(Stage[Corpus]):
 
     def settings(self, build: Build, domain: str) -> str:
         recipe = build.recipe
-        for_selection = recipe.select_of(domain) is not None, recipe.row_columns_of(domain)
+        for_selection = selection_needs(recipe, domain)
         return key_of(identity_of([getattr(recipe.domains[domain], self.kind), recipe.read, for_selection]))
 
     def is_current(self, build: Build, domain: str, result: Result[Corpus]) -> bool:

@@ -100,7 +100,7 @@ class ParsedSpan(msgspec.Struct, frozen=True):
 
 
 class ParseSpan(Task[ParsedSpan], frozen=True):
-    step, version, activity = "span", 3, "Reading"
+    step, version, activity = "span", 4, "Reading"
     span: Span
     reader: RowReader
 
@@ -124,7 +124,7 @@ class ParsedPart(NamedTuple):
 class ParseFile(FanOut[ParsedFile, ParsedPart], frozen=True):
     """Plain JSON lines are cut into spans that are parsed side by side. Any other file streams through one worker."""
 
-    step, version, activity = "file", 3, "Reading"
+    step, version, activity = "file", 4, "Reading"
     file: GrowingFile
     suffix: str
     reader: RowReader

@@ -12,7 +12,7 @@ from molecule_assets.engine.inputs import Versioned
 from molecule_assets.plugins.loading import USER_ERRORS, running
 from molecule_assets.plugins.plugin import Plugin, plugin_failure
 from molecule_assets.records import PREPARE_FAILED, Drop, Record
-from molecule_assets.settings import SourceSettings
+from molecule_assets.settings import Fields, SourceSettings
 from molecule_assets.sources.discover import Source
 from molecule_assets.sources.formats.json_tree import OutsideRecords
 from molecule_assets.sources.labels import kind_of_key
@@ -20,13 +20,16 @@ from molecule_assets.sources.row_columns import as_value, columns_of
 from molecule_assets.sources.samples import model_in, samples_of
 from molecule_assets.sources.shapes import to_benchmark_records, to_records
 from molecule_assets.sources.shapes.fields import stated_answers
-from molecule_assets.sources.shapes.outcome import VERDICT_KEYS, verdict_of
+from molecule_assets.sources.shapes.outcome import ABOUT_VERDICTS, VERDICT_KEYS, verdict_of
+from molecule_assets.sources.shapes.pairs import BESIDE_SAMPLES, CHOSEN_KEYS, gives_no_pair
 from molecule_assets.sources.shapes.values import Row, clean_key, is_message, plain_data
 from molecule_assets.sources.unread import KeyAudit, KeyPath, path_of
 from molecule_assets.speech.rows import to_utterance
 from molecule_assets.stages.chunks import Entry
 
 TEST_SPLIT = Drop("test_split", 'its file is a test split. To train on it, set use = "train" for that file')
+# So that other rows are passed over without folding each key's case.
+CHOSEN_SPELLINGS = frozenset(spell(key) for key in CHOSEN_KEYS for spell in (str, str.capitalize, str.title, str.upper))
 
 
 class ReadRow(NamedTuple):
@@ -40,7 +43,7 @@ class ReadRow(NamedTuple):
 class RowReader(Versioned, frozen=True):
     """Raise its version when any format or shape reads differently."""
 
-    step, version = "reader", 5
+    step, version = "reader", 6
     settings: SourceSettings
     audio_field: str | None
     is_benchmark: bool
@@ -48,22 +51,39 @@ class RowReader(Versioned, frozen=True):
     prepare: Plugin | None
     selects: bool
     wanted: tuple[str, ...]  # keys to look up for `where` and `by`
+    left_to_where: tuple[str, ...]  # verdicts that `where` names, which are not obeyed here
+    left_to_verify: bool  # whether those beside `fields.answers` are all left to `select.verify`
 
     @classmethod
     def of(cls, source: Source, prepare: Plugin | None) -> "RowReader":
         settings = replace(source.settings, path="-", exclude=(), requests=None, use=None, name=None, limit=None)
         is_test = source.use == "test"
-        return cls(settings, source.audio_field, source.is_benchmark, is_test, prepare, source.selects, source.wanted)
+        return cls(
+            settings,
+            source.audio_field,
+            source.is_benchmark,
+            is_test,
+            prepare,
+            source.selects,
+            source.wanted,
+            left_to_where=tuple(name for name in source.filtered_by if _own_name(name) in VERDICT_KEYS),
+            left_to_verify=source.verifies and bool(settings.fields and settings.fields.answers),
+        )
 
     def entries(self, values: Iterable[tuple[int, object]], audit: KeyAudit) -> Iterator[Entry]:
         """A line's records are numbered from 0. What they leave of their rows is added to `audit`."""
-        last_line, sample = 0, 0
+        last_line, sample, fields = 0, 0, self.settings.fields
         for read in self.rows(values):
             audit.add_row(read.line, read.row, read.records, self.column_paths)
+            if fields:
+                audit.scores += _keys_with_scores(read.values, fields, audit.scores) if fields.scores else ()
+            elif not CHOSEN_SPELLINGS.isdisjoint(read.values) and gives_no_pair(read.row, read.records[0]):
+                audit.add_unpaired(read.line)
             for entry in self.entries_of(read):
                 last_line, sample = read.line, sample + 1 if read.line == last_line else 0
-                for found in (entry.columns, entry.lookups):
-                    audit.columns += [name for name in found if name not in audit.columns] if found else ()
+                if entry.columns or entry.lookups:
+                    for found in (entry.columns or {}, entry.lookups or {}):
+                        audit.columns += [name for name in found if name not in audit.columns]
                 yield entry._replace(sample=sample) if sample else entry
 
     def entries_of(self, read: ReadRow) -> list[Entry]:
@@ -85,9 +105,7 @@ class RowReader(Versioned, frozen=True):
         return entries
 
     def rows(self, values: Iterable[tuple[int, object]]) -> Iterator[ReadRow]:
-        # A verdict that `where` names is left to it.
-        unread = [*self.settings.ignore, *(name for name in self.wanted if clean_key(name) in VERDICT_KEYS)]
-        read, ignored = self._read, list(map(path_of, unread))
+        read, ignored = self._read, list(map(path_of, (*self.settings.ignore, *self.left_to_where)))
         with running(self.prepare) if self.prepare and not self.is_test_split else nullcontext() as prepare:
             for line, value in values:
                 if type(value) is OutsideRecords:
@@ -111,7 +129,7 @@ class RowReader(Versioned, frozen=True):
 
     def _scores(self, row: Row, count: int) -> list[Value]:
         fields = self.settings.fields
-        scores = stated_answers(row, replace(fields, answers=fields.scores)) if fields and fields.scores else []
+        scores = stated_answers(row, fields.keys("scores")) if fields and fields.scores else []
         return [as_value(score.value) for score in scores] if len(scores) == count else [None] * count
 
     @cached_property
@@ -122,7 +140,8 @@ class RowReader(Versioned, frozen=True):
             return partial(to_utterance, audio_field=audio_field)
         if self.is_benchmark:
             return partial(to_benchmark_records, fields=self.settings.fields)
-        return partial(to_records, fields=self.settings.fields, selects=self.selects)
+        unheeded = ABOUT_VERDICTS if self.left_to_verify else set(map(_own_name, self.left_to_where))
+        return partial(to_records, fields=self.settings.fields, selects=self.selects, unheeded=unheeded)
 
     def _prepared(self, prepare: Callable[[object], object], value: object) -> list[object]:
         """The function returns a row, several, or none. A list of messages is one row."""
@@ -141,6 +160,16 @@ class RowReader(Versioned, frozen=True):
         except USER_ERRORS as error:
             failure = str(plugin_failure(str(self.settings.prepare), "failed on this row", error))
             return [Drop(PREPARE_FAILED, failure.encode(errors="replace").decode())]
+
+
+def _own_name(key: str) -> str:
+    """The name that an item of the list under `key` has beside its answer, as `label` for `labels`."""
+    return BESIDE_SAMPLES.get(clean_key(key), clean_key(key))
+
+
+def _keys_with_scores(row: Row, fields: Fields, known: list[str]) -> list[str]:
+    unknown = [key for key in fields.keys("scores") if key not in known]
+    return [key for key in unknown if any(score.value is not None for score in stated_answers(row, [key]))]
 
 
 def _what_speaks_against(row: object) -> dict[str, object]:

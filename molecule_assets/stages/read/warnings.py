@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from molecule_assets.errors import raise_together
+from molecule_assets.errors import counted, raise_together
+from molecule_assets.records import GOLD_ONLY
 from molecule_assets.release.manifest import ReadWarning
 from molecule_assets.settings import ReadSettings
 from molecule_assets.sources.discover import Listing, Source
@@ -15,7 +16,7 @@ from molecule_assets.sources.shapes.pairs import ANSWER_KEYS, REJECTED_KEYS
 from molecule_assets.sources.shapes.prompts import OPTION_KEYS, PASSAGE_KEYS, PROMPT_KEYS
 from molecule_assets.sources.shapes.values import clean_key
 from molecule_assets.sources.splits import is_named_as_test
-from molecule_assets.sources.unread import OTHER_KEYS, KeyAudit
+from molecule_assets.sources.unread import OTHER_KEYS, KeyAudit, last_name
 from molecule_assets.stages.read.parse import ParsedFile
 
 REAL_SHARE = 0.05  # of a file's text
@@ -28,6 +29,7 @@ COUNTS_FROM_ONE = (
     "its answers are numbers of which none is 0, and some are past the last option, so they seem to count from 1. "
     "Numbers are read as counting from 0. Turn them into letters with prepare."
 )
+HOW_TO_USE_A_VERDICT = "name it in filter.where or select.by, or for several answers in fields.scores"
 PASSED_OVER = {"not text": "images and other files that are not text", "unfinished": "unfinished downloads"}
 
 
@@ -51,11 +53,11 @@ def read_warnings(files: Mapping[Source, ParsedFile], listing: Listing) -> list[
 def warnings_of(source: Source, audit: KeyAudit) -> Iterator[ReadWarning]:
     keys = named_keys(audit, source)
     line = recipe_line(source, {"ignore": [*source.settings.ignore, *keys]}, whole_entry=True) if keys else ""
-    for key in keys:
+    for key, *alike in _by_kind(keys, audit):
         unread, share = audit.keys[key], audit.share(audit.keys[key])
         problem, remedy = {
             "text": (f"holds {max(share, 0.01):.0%} of the file's text", "name it in fields, or use prepare"),
-            "verdict": ("looks like a verdict on its record", "drop the bad rows with prepare"),
+            "verdict": ("looks like a verdict on its record", HOW_TO_USE_A_VERDICT),
             "stop": ("says that an answer was not finished", "drop those rows with prepare"),
             "split": ("puts rows that are trained on in a test split", "drop those rows with prepare"),
             "time": ("looks like a time within a recording", "rename it with prepare, or list it in columns"),
@@ -68,12 +70,23 @@ def warnings_of(source: Source, audit: KeyAudit) -> Iterator[ReadWarning]:
                 "Use records or prepare.",
             )
         problem = f"the key {key} was not read, and {problem}"
+        if alike:
+            problem += f". The same goes for {_some_of(alike)}"
         yield ReadWarning(
             source.name, unread.concern, key, problem, advice, unread.line, unread.example, round(share, 4)
         )
     if audit.end_tokens and not source.is_benchmark:
         problem = f"{audit.end_tokens:,} of its answers end in a special token's spelling, {audit.end_token}"
         yield ReadWarning(source.name, "end_token", "", problem, "That is trained on as text. Cut it off with prepare.")
+
+
+def _by_kind(keys: list[str], audit: KeyAudit) -> list[list[str]]:
+    """Verdicts with one name, such as each teacher's `is_correct`, make one warning."""
+    kinds: dict[tuple[bool, str], list[str]] = defaultdict(list)
+    for key in keys:
+        is_verdict = audit.keys[key].concern == "verdict"
+        kinds[is_verdict, last_name(key) if is_verdict else key].append(key)
+    return list(kinds.values())
 
 
 def named_keys(audit: KeyAudit, source: Source) -> list[str]:
@@ -113,8 +126,15 @@ def read_notes(files: Sequence[ParsedFile], listing: Listing) -> Iterator[str]:
         if names:
             yield f"{_some_of(names)}{': each' if names[1:] else ''} {note}."
     for file in [file for file in files if file.rows == file.dropped.total() > 0 and file.shapes][:MOST_NAMED]:
-        if reasons := ", ".join(reason for reason in file.dropped if reason not in ("unanswered", "bad_json")):
+        if reasons := ", ".join(
+            reason for reason in file.dropped if reason not in ("unanswered", "bad_json", GOLD_ONLY)
+        ):
             yield f"{file.name} gives no record ({reasons}). To see why, run: molecule-assets preview {file.name}"
+    for file in [file for file in files if file.audit.unpaired][:MOST_NAMED]:
+        yield (
+            f"{file.name}: no pair comes of {counted(file.audit.unpaired, 'row')} with chosen and rejected, as at line "
+            f"{file.audit.first_unpaired}. The rejected side is empty, is not one answer, or has another prompt."
+        )
     for file in files:
         if bad := next(
             (drop for chunk in file.chunks for drop in chunk.first_drops if drop[1].reason == "marked_bad"), None
@@ -136,12 +156,17 @@ def _counts_from_one(source: Source, audit: KeyAudit) -> bool:
 
 def _missing_columns(audits: dict[Source, KeyAudit]) -> list[ReadWarning]:
     source = next(iter(audits))
-    found = {name for audit in audits.values() for name in audit.columns}
-    has_rows = any(audit.read_characters for audit in audits.values())
+    if not any(audit.read_characters for audit in audits.values()):
+        return []
+    settings = source.settings
+    columns = {name for audit in audits.values() for name in audit.columns}
+    scores = {key for audit in audits.values() for key in audit.scores}
+    missing = [("columns", name) for name in settings.columns if name not in columns]
+    if settings.fields:
+        missing += [("fields.scores", key) for key in settings.fields.keys("scores") if key not in scores]
     return [
-        ReadWarning(source.settings.path, "column", name, f"columns names {name}, which no row has", "Correct it.")
-        for name in source.settings.columns
-        if name not in found and has_rows
+        ReadWarning(settings.path, "column", name, f"{setting} names {name}, which no row has", "Correct it.")
+        for setting, name in missing
     ]
 
 
