@@ -32,6 +32,11 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
+def place_in_words(file: str, line: int, sample: int) -> str:
+    """A record's address. The first sample of a line goes by the line alone."""
+    return f"{file}:{line}, sample {sample}" if sample else f"{file}:{line}"
+
+
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """A sentence that names the closest choice, or else all of them."""
     choices = list(choices)

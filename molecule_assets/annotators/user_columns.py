@@ -61,7 +61,7 @@ class ColumnsOf(Input, frozen=True):
 class AnnotateWithColumns(AnnotateChunk, frozen=True):
     """The annotator is given each record with its row's own columns."""
 
-    step, version = "annotate with columns", 1
+    step, version = "annotate with columns", 2
     chunk: ColumnsOf
 
     def inputs_for(self, store: Store, records: list[Record], rows: list[int]) -> list[Any]:

@@ -2,29 +2,30 @@
 
 import importlib.util
 import inspect
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from molecule_assets.answers.limited import TookTooLong, in_own_process, time_limit
+from molecule_assets.annotators.user_columns import ColumnsOf
+from molecule_assets.answers.limited import Crashed, TookTooLong, in_own_process, time_limit
 from molecule_assets.answers.maths import same_in_maths
 from molecule_assets.answers.results import as_number, canonical, choice_result, exact_results, maths_result
-from molecule_assets.columns import Value
+from molecule_assets.columns import NO_COLUMNS, Value
 from molecule_assets.errors import MoleculeError, needs_extra
 from molecule_assets.plugins.loading import USER_ERRORS, as_verdict, running
-from molecule_assets.plugins.plugin import Plugin, plugin_failure
+from molecule_assets.plugins.plugin import Plugin, PluginNotLoaded, plugin_failure
 from molecule_assets.plugins.record_view import view_of
 from molecule_assets.records import Conversation, Record, gold_items
-from molecule_assets.stages.annotate import AnnotateChunk, Annotation, Annotations, Annotator, TextRecord
+from molecule_assets.stages.annotate import AnnotateChunk, Annotation, Annotations, Annotator
 from molecule_assets.stages.build import Build
 from molecule_assets.stages.chunk_writer import prompt_hash
-from molecule_assets.stages.chunks import Chunk
+from molecule_assets.stages.chunks import Chunk, load_row_columns
 from molecule_assets.stages.gold import BorrowedGold, borrowed_gold
 from molecule_assets.stages.plugins import plugin_of
 from molecule_assets.stages.read.corpus import text_corpora
-from molecule_assets.stages.select import CORRECT, EXPECTED, GOLD_HASH, RESULT
+from molecule_assets.stages.select import CORRECT, EXPECTED, GOLD_HASH, RESULT, TIMED_OUT, VERIFY
 from molecule_assets.store.digests import digest_bytes
 from molecule_assets.store.objects import Store
 
@@ -36,32 +37,34 @@ class Checked(NamedTuple):
     is_correct: bool | None = None  # None: there is nothing to check it against
     result: str | None = None
     expected: str | None = None
+    timed_out: bool = False
 
 
 class Verify(Annotator, frozen=True):
-    step, version = "verify", 3
+    step, version, covers_bad_answers = VERIFY, 4, False
     method: str
     plugin: Plugin | None
 
-    def __call__(self, records: Sequence[TextRecord], store: Store) -> Annotations:
+    def __call__(self, records: Sequence[Any], store: Store) -> Annotations:
         checked, failures = [Checked()] * len(records), {}
-        for number, record in enumerate(records):
+        for number, (record, own_columns) in enumerate(records):
             if isinstance(record, Conversation):
                 try:
-                    checked[number] = self._check(record)
+                    checked[number] = self._check(record, own_columns)
                 except UserCheckFailed as failure:
                     failures[number] = str(failure).encode(errors="replace").decode()
         columns: dict[str, Sequence[Value]] = {
             CORRECT: [one.is_correct for one in checked],
+            TIMED_OUT: [one.timed_out for one in checked],
             RESULT: [one.result for one in checked],
             EXPECTED: [one.expected and one.expected[:SHOWN_CHARACTERS] for one in checked],
             GOLD_HASH: [one.expected and digest_bytes(canonical(one.expected).encode()) for one in checked],
         }
         return Annotations(columns, failures)
 
-    def _check(self, record: Conversation) -> Checked:
+    def _check(self, record: Conversation, columns: Mapping[str, Value]) -> Checked:
         if self.plugin:
-            return _by_user(self.plugin, record)
+            return _by_user(self.plugin, record, columns)
         answer, golds = record.last_answer.content, gold_items(record.gold)
         question = record.turns[record.prompt_length - 1].content
         if self.method == "majority":
@@ -72,27 +75,29 @@ class Verify(Annotator, frozen=True):
         if self.method == "exact":
             return _exactly(answer, golds)
         checked = _as_choice(answer, golds) if self.method == "choice" else _as_maths(answer, question, golds)
-        if checked.is_correct is None and _exactly(answer, golds).is_correct:  # a gold answer in words
+        if checked == Checked() and _exactly(answer, golds).is_correct:  # a gold answer in words
             return Checked(True)
         return checked
 
 
 class VerifyChunk(AnnotateChunk, frozen=True):
-    """The annotator is given each record with the gold that another record has for its prompt, if it has none."""
+    """The annotator is given each record and its columns. One with no gold has that of another with its prompt."""
 
-    step, version, activity = "verify chunk", 1, "Checking answers"
+    step, version, activity = "verify chunk", 2, "Checking answers"
     borrowed: BorrowedGold
+    columns: ColumnsOf | None  # only the user's function sees them, so a changed score runs no built-in check again
 
     def inputs_for(self, store: Store, records: list[Record], rows: list[int]) -> list[Any]:
         golds, given = self.borrowed.load(store), [records[row] for row in rows]
         for number, record in enumerate(given if golds else []):
             if isinstance(record, Conversation) and not record.gold:
                 given[number] = replace(record, gold=golds.get(prompt_hash(record)))
-        return given
+        columns = load_row_columns(store, self.columns.chunk) if self.columns else NO_COLUMNS
+        return [(record, columns.of(row)) for record, row in zip(given, rows, strict=True)]
 
 
 class UserCheckFailed(MoleculeError):
-    """The user's function raised, or gave no verdict."""
+    """The user's function raised, ended its process, or gave no verdict."""
 
 
 def plan(build: Build, domain: str) -> list[Annotation]:
@@ -105,12 +110,13 @@ def plan(build: Build, domain: str) -> list[Annotation]:
     is_own = ":" in settings.verify
     plugin = build.once(plugin_of, settings.verify, settings.files, "select.files") if is_own else None
     chunks = [chunk for corpus in text_corpora(build, domain) for file in corpus.files for chunk in file.chunks]
-    task = partial(_task, borrowed_gold(build, chunks))
+    task = partial(_task, borrowed_gold(build, chunks), is_own)
     return [Annotation(Verify(settings.verify, plugin), inputs=plugin.digests if plugin else {}, task=task)]
 
 
-def _task(borrowed: dict[str, BorrowedGold], annotator: Annotator, chunk: Chunk) -> AnnotateChunk:
-    return VerifyChunk(annotator, chunk.records, borrowed.get(chunk.key, BorrowedGold()))
+def _task(borrowed: dict[str, BorrowedGold], is_own: bool, annotator: Annotator, chunk: Chunk) -> AnnotateChunk:
+    columns = ColumnsOf(chunk) if is_own else None
+    return VerifyChunk(annotator, chunk.records, borrowed.get(chunk.key, BorrowedGold()), columns)
 
 
 def _exactly(answer: str, golds: list[str]) -> Checked:
@@ -138,8 +144,8 @@ def _as_maths(answer: str, question: str, golds: list[str]) -> Checked:
     result, expected = maths_result(answer, question), ", ".join(parts.values())
     try:
         return Checked(result is not None and same_in_maths(result, expected), result, expected)
-    except TookTooLong:
-        return Checked(False, f"{str(result)[:40]} (too slow to compare)", expected)
+    except (TookTooLong, Crashed):  # the user cannot mend the library, so this must not stop the build
+        return Checked(None, result, expected, timed_out=True)
 
 
 def _vote(answer: str, question: str = "") -> str | None:
@@ -152,22 +158,45 @@ def _vote(answer: str, question: str = "") -> str | None:
     return stated if 0 < len(stated) <= SHOWN_CHARACTERS else None
 
 
-def _by_user(plugin: Plugin, record: Conversation) -> Checked:
+def _by_user(plugin: Plugin, record: Conversation, columns: Mapping[str, Value]) -> Checked:
     result = record.last_answer.content.strip()[-SHOWN_CHARACTERS:]
     try:
-        return Checked(in_own_process(_call_user, plugin, record), result, record.gold)
+        return Checked(in_own_process(_call_user, plugin, record, columns), result, record.gold)
     except TookTooLong:
-        return Checked(False, f"not given by {plugin.reference} within {USER_CHECK_SECONDS} s", record.gold)
+        return Checked(None, result, record.gold, timed_out=True)
+    except Crashed as crash:
+        raise UserCheckFailed(
+            f"{plugin.reference} ended its process on this answer ({crash}). "
+            "Correct it, or remove it from molecule.toml."
+        ) from None
 
 
-def _call_user(plugin: Plugin, record: Conversation) -> bool | None:
+def _call_user(plugin: Plugin, record: Conversation, columns: Mapping[str, Value]) -> bool | None:
     """A function of one argument gets the record. One of two gets the answer and the gold, where there is one."""
     with running(plugin) as check, time_limit(USER_CHECK_SECONDS, of_processor=False):
+        takes_the_record = _required_arguments(plugin, check) == 1
         try:
-            if len(inspect.signature(check).parameters) == 1:
-                verdict = check(view_of(record, {}))
+            if takes_the_record:
+                verdict = check(view_of(record, columns))
             else:
                 verdict = check(record.last_answer.content, record.gold) if record.gold else None
             return None if verdict is None else as_verdict(verdict)
         except USER_ERRORS as error:
             raise UserCheckFailed(str(plugin_failure(plugin.reference, "failed on this answer", error))) from None
+
+
+def _required_arguments(plugin: Plugin, check: Callable[..., object]) -> int:
+    """One or two. Any other function is refused."""
+    try:
+        parameters = list(inspect.signature(check).parameters.values())
+    except (TypeError, ValueError):  # it is no function, or does not say what it takes
+        parameters = []
+    required = [
+        one for one in parameters if one.default is one.empty and one.kind not in (one.VAR_POSITIONAL, one.VAR_KEYWORD)
+    ]
+    if len(required) not in (1, 2) or any(one.kind is one.KEYWORD_ONLY for one in required):
+        raise PluginNotLoaded(
+            f"{plugin.modules[0].name}: {plugin.reference} requires ({', '.join(one.name for one in required)}), which "
+            "select.verify cannot give. Write it as check(record) or check(answer, gold), with defaults for any more."
+        )
+    return len(required)

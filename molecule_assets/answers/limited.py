@@ -12,11 +12,30 @@ from typing import TypeVar
 from molecule_assets.engine.workers import LocalWorkers, WorkerKilled
 
 S = TypeVar("S")
-_checker, _in_use = LocalWorkers(1), threading.Lock()
+TIME_IS_UP = (-signal.SIGALRM, -signal.SIGXCPU)  # the exit statuses that `time_limit` gives
 
 
 class TookTooLong(Exception):
-    """The check was ended, or ended its process."""
+    """The check ran into its limit."""
+
+
+class Crashed(Exception):
+    """The check's process ended for any other cause. The message says how."""
+
+
+class _Checker(LocalWorkers):
+    """One worker, whose exit status tells a timeout from a crash."""
+
+    status = 0
+
+    def close(self) -> None:
+        processes = list(self._processes.values())
+        super().close()
+        if processes:
+            self.status = processes[0].returncode
+
+
+_checker, _in_use = _Checker(1), threading.Lock()
 
 
 def in_own_process(check: Callable[..., S], *arguments: object) -> S:
@@ -25,7 +44,9 @@ def in_own_process(check: Callable[..., S], *arguments: object) -> S:
         try:
             return dict(_checker.run([partial(check, *arguments)]))[0]
         except WorkerKilled:
-            raise TookTooLong from None
+            if (status := _checker.status) in TIME_IS_UP:
+                raise TookTooLong from None
+            raise Crashed(f"signal {-status}" if status < 0 else f"exit status {status}") from None
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import cache, lru_cache
 from typing import Any
 
-from molecule_assets.answers.limited import in_own_process, time_limit
+from molecule_assets.answers.limited import TookTooLong, in_own_process, time_limit
 from molecule_assets.answers.results import as_number, canonical
 
 PROCESSOR_SECONDS, MEMORY_BYTES = 5, 2 << 30
@@ -15,7 +15,7 @@ DECIMALS = 6  # as math-verify rounds
 
 @lru_cache(maxsize=4096)
 def same_in_maths(result: str, gold: str) -> bool:
-    """Raises TookTooLong."""
+    """Raises TookTooLong or Crashed."""
     ours, theirs = as_number(result), as_number(gold)
     if ours is not None and theirs is not None:
         is_rounded = "/" in result + gold or "frac" in result + gold
@@ -33,7 +33,7 @@ def _compare(result: str, gold: str) -> bool:
 
     with time_limit(PROCESSOR_SECONDS, of_processor=True), suppress(MemoryError, RecursionError):
         return bool(library.verify(parse(gold), parse(result), timeout_seconds=None))
-    return False
+    raise TookTooLong
 
 
 @cache

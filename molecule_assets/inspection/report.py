@@ -7,7 +7,7 @@ from pathlib import Path
 import jinja2
 import numpy as np
 
-from molecule_assets.errors import printable
+from molecule_assets.errors import place_in_words, printable
 from molecule_assets.inspection.trace import origin_of
 from molecule_assets.release.ledger import DroppedRecord
 from molecule_assets.release.manifest import BIN, DomainEntry, Manifest
@@ -72,7 +72,7 @@ def render_report(release: Release, domains: list[DomainReport]) -> str:
     )
     environment.filters |= {"number": "{:,}".format, "percent": "{:.1%}".format}
     page = environment.from_string(Path(__file__).with_name("report.html").read_text("utf-8"))
-    return printable(page.render(id=release.id, manifest=release.contents, domains=domains))
+    return printable(page.render(id=release.id, manifest=release.contents, domains=domains, place=place_in_words))
 
 
 def _lengths(release: Release, domain: str) -> dict[int, int]:

@@ -120,7 +120,7 @@ class TeacherEntry(msgspec.Struct, frozen=True):
             "unchecked": self.unchecked,
             "correct": f"{self.correct / checked:.1%}" if checked else "-",
             "chosen": f"{self.kept / self.answers:.1%}",
-            "mean length": self.mean_chars,
+            "mean characters": self.mean_chars,
         }
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from molecule_assets.records import text_of
+from molecule_assets.records import GOLD_ONLY, text_of
 from molecule_assets.release.ledger import read_drops
 from molecule_assets.release.verify import id_problems, ledger_problems, size_problems
 from molecule_assets.stages.checks import Check, Subject
@@ -16,12 +16,8 @@ from molecule_assets.tokenizing.encoder import load_encoder
 HIGH_DROP_RATE = 0.2
 SAMPLE_DOCUMENTS = 4
 LEAST_VAL_RECORDS, LEAST_VAL_TOKENS, LEAST_CORPUS_RECORDS = 10, 10_000, 20
-SET_ASIDE = (
-    "other_sample",
-    "test_split",
-    "not_chosen",
-    "over_limit",
-)  # these were never meant for training, so they do not count as lost
+NEVER_CANDIDATES = ("other_sample", "test_split", GOLD_ONLY)
+SET_ASIDE = (*NEVER_CANDIDATES, "wrong_answer", "not_chosen", "over_limit")  # the recipe asks for these: none is lost
 
 
 def _ledger(store: Store, subject: Subject) -> Iterator[str]:
@@ -65,10 +61,15 @@ def _has_data(store: Store, subject: Subject) -> Iterator[str]:
 
 
 def _drop_rate(store: Store, subject: Subject) -> Iterator[str]:
-    reasons = {reason: count for reason, count in subject.ledger.dropped.items() if reason not in SET_ASIDE}
-    read = subject.ledger.kept + sum(reasons.values())
-    if (dropped := sum(reasons.values())) > HIGH_DROP_RATE * read:
-        yield f"dropped {dropped / read:.0%} of its records, mostly as {max(reasons, key=reasons.__getitem__)}"
+    dropped, read = subject.ledger.dropped, subject.ledger.read
+    reasons = {reason: count for reason, count in dropped.items() if reason not in SET_ASIDE}
+    candidates = read - sum(dropped.get(reason, 0) for reason in NEVER_CANDIDATES)
+    if (lost := sum(reasons.values())) > HIGH_DROP_RATE * candidates:
+        mostly = f"mostly as {max(reasons, key=reasons.__getitem__)}"
+        if set_aside := sum(dropped.values()) - lost:
+            yield f"dropped {lost:,} of its {read:,} records, {mostly}, beside {set_aside:,} that the recipe sets aside"
+        else:
+            yield f"dropped {lost / read:.0%} of its records, {mostly}"
 
 
 def _validation_size(store: Store, subject: Subject) -> Iterator[str]:

@@ -16,8 +16,9 @@ from molecule_assets.settings import SelectSettings
 from molecule_assets.stages.chunks import Flag, RecordType, load_records
 from molecule_assets.stages.decide import ChunkToMerge, Decision
 from molecule_assets.stages.pairing import find_pairs
-from molecule_assets.stages.select import EXPECTED, RESULT, RIGHT, WRONG, first_for_prompt
+from molecule_assets.stages.select import EXPECTED, RESULT, RIGHT, TOO_SLOW, VERIFY, WRONG, first_for_prompt
 from molecule_assets.stages.verdicts import (
+    CHECK_TIMEOUT,
     LEDGER_FILE,
     PAIRS_FILE,
     UNANSWERED_FILE,
@@ -30,7 +31,7 @@ from molecule_assets.store.atomic import Draft
 from molecule_assets.store.objects import Store
 
 SHOWN_CHARACTERS = 80
-NO_GOOD = (Cause.WRONG, Cause.REJECTED_ELSEWHERE)
+NO_GOOD = (Cause.WRONG, Cause.TIMED_OUT, Cause.REJECTED_ELSEWHERE)
 # For a record that is dropped because of another: the reason, and the start of the detail.
 INSTEAD = {
     Cause.COPY: ("duplicate", "same as"),
@@ -42,7 +43,7 @@ INSTEAD = {
 
 
 class MergeDomain(Task[Merge], frozen=True):
-    step, version, activity = "merge", 5, "Merging"
+    step, version, activity = "merge", 6, "Merging"
     chunks: list[ChunkToMerge]
     select: SelectSettings | None
     near_threshold: float | None
@@ -90,52 +91,55 @@ def _drops(store: Store, decision: Decision, number: int) -> Iterator[DroppedRec
     causes = decision.causes[start : start + one.chunk.rows]
     rows = np.flatnonzero(causes != Cause.NONE)
     records = load_records(store, one.chunk.records) if one.chunk.dropped else None
-    checked: Columns = {}
-    for task, _ in one.steps if (causes == Cause.WRONG).any() else []:
-        checked = task.load(store).columns if task and task.annotator.step == "verify" else checked
+    checked = _verifier_s_columns(store, one) if (causes == Cause.WRONG).any() else {}
     places = decision.table[start + rows]
     for row, cause, line, sample in zip(
         rows.tolist(), causes[rows].tolist(), places["line"].tolist(), places["sample"].tolist(), strict=True
     ):
         if records and (as_read := drop_of(records[row])):
             drop = as_read
+            if cause == Cause.FILTERED and drop.reason == "marked_bad":
+                drop = Drop(drop.reason, f"{drop.detail}; in no pair ({decision.filtered[start + row].reason})")
         elif cause == Cause.FILTERED:
             drop = decision.filtered[start + row]
         elif cause == Cause.OVER_LIMIT:
             drop = Drop("over_limit", f"its source's limit is {one.limit[1] if one.limit else 0:,}")
         elif cause == Cause.WRONG:
-            drop = _wrong_answer(
-                checked, row, decision.answers.majorities.get(int(decision.table["prompt"][start + row]))
-            )
+            drop = _wrong_answer(decision, checked, row, start + row)
+        elif cause == Cause.TIMED_OUT:
+            drop = Drop(CHECK_TIMEOUT, "select.verify did not finish within its limits")
         else:
             reason, words = INSTEAD[Cause(cause)]
             drop = Drop(reason, f"{words} {decision.place_of(decision.instead[start + row])}")
         yield DroppedRecord(one.file, line, drop.reason, drop.detail, sample)
 
 
-def _wrong_answer(checked: Columns, row: int, majority: str | None) -> Drop:
-    result, gold = checked[RESULT][row], checked[EXPECTED][row]
-    ours = "it gives no result" if result is None else f"its result is {str(result)[:SHOWN_CHARACTERS]}"
-    theirs = (
-        f", and the gold is {gold}"
-        if gold
-        else f", and the majority's is {majority[:SHOWN_CHARACTERS]}"
-        if majority
-        else ""
-    )
-    return Drop("wrong_answer", ours + theirs)
+def _verifier_s_columns(store: Store, chunk: ChunkToMerge) -> Columns:
+    return next(task for task, _ in chunk.steps if task and task.annotator.step == VERIFY).load(store).columns
+
+
+def _wrong_answer(decision: Decision, checked: Columns, row: int, record: int) -> Drop:
+    """It ends with the answer's id, since a pair may train on it and `trace` prints none for a dropped record."""
+    result, place = checked[RESULT][row], decision.table[record]
+    detail = "it gives no result" if result is None else f"its result is {str(result)[:SHOWN_CHARACTERS]}"
+    if gold := checked[EXPECTED][row]:
+        detail += f", and the gold is {gold}"
+    elif majority := decision.answers.majorities.get(int(place["prompt"])):
+        detail += f", and the majority's is {majority[:SHOWN_CHARACTERS]}"
+    return Drop("wrong_answer", f"{detail}; id {place['hash'][0]:016x}")
 
 
 def _teachers(decision: Decision, is_kept: np.ndarray) -> dict[str, TeacherEntry]:
     """An answer is correct or wrong whether or not a filter, a limit or dedup then drops it."""
-    totals: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(7))
+    totals: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(6))
     for one, start in zip(decision.chunks, decision.starts, strict=False):
         span = slice(start, start + one.chunk.rows)
         table, verdicts = decision.table[span], decision.answers.verdicts[span]
-        is_answer = decision.is_answer[span]
+        is_answer = decision.is_answer[span] & (verdicts != TOO_SLOW)
         if not (one.is_teacher_data or one.teacher or (decision.select and is_answer.any())):
             continue
         is_failure = (table["type"] == RecordType.DROP) & (table["flags"] & Flag.SET_ASIDE == 0)
+        is_failure |= verdicts == TOO_SLOW
         measures = (is_answer, is_failure, verdicts == RIGHT, verdicts == WRONG, is_kept[span] & is_answer)
         names = one.teachers
         sums = [
@@ -143,10 +147,10 @@ def _teachers(decision: Decision, is_kept: np.ndarray) -> dict[str, TeacherEntry
             for weights in (*measures, table["answer_chars"] * is_answer)
         ]
         for name, own in zip(names, np.transpose(sums), strict=True):
-            totals[name][: len(own)] += own
+            totals[name] += own
     entries = {}
     for name, own in sorted(totals.items()):
-        usable, failures, correct, wrong, kept, characters = map(int, own[:6])
+        usable, failures, correct, wrong, kept, characters = map(int, own)
         if usable or failures:
             mean = round(characters / max(1, usable))
             entries[name] = TeacherEntry(

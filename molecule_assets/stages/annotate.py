@@ -43,6 +43,7 @@ class Annotator(Versioned, frozen=True):
     """Its fields are all that its columns depend on, beside the records."""
 
     covers_faults: ClassVar[bool] = False  # whether it also sees the prompts and bad answers of records dropped as read
+    covers_bad_answers: ClassVar[bool] = True  # whether it sees those marked bad, which a pair may train on
 
     def __call__(self, records: Sequence[TextRecord], store: Store) -> Annotations:
         """A record's values must not depend on the other records."""
@@ -52,7 +53,7 @@ class Annotator(Versioned, frozen=True):
 class Rule(Versioned, frozen=True):
     """A threshold on columns. Its fields are the recipe's settings."""
 
-    covers_faults: ClassVar[bool] = False  # whether it also keeps those out of a release, its pairs and its lists
+    covers_faults: ClassVar[bool] = False  # whether it also judges teachers' failures. Every rule judges bad answers
 
     def drops(self, columns: Columns) -> Iterator[tuple[int, Drop]]:
         """Each row that fails, and why. The detail goes into the release, so it must not quote the record."""
@@ -64,7 +65,7 @@ class Annotated(msgspec.Struct, frozen=True):
 
 
 class AnnotateChunk(Task[Annotated], frozen=True):
-    step, version, activity = "annotate", 2, "Annotating"
+    step, version, activity = "annotate", 3, "Annotating"
     annotator: Annotator
     records: StoredFile
 
@@ -72,7 +73,8 @@ class AnnotateChunk(Task[Annotated], frozen=True):
         records = load_records(store, self.records)
         rows = [row for row, record in enumerate(records) if isinstance(record, TextRecord)]
         if not self.annotator.covers_faults:
-            rows = [row for row in rows if not drop_of(records[row])]
+            covered = ("marked_bad",) if self.annotator.covers_bad_answers else ()
+            rows = [row for row in rows if not (drop := drop_of(records[row])) or drop.reason in covered]
         failures, pieces = {}, []
         for numbers, found in isolating_failures(
             lambda own: self.annotator(own, store), self.inputs_for(store, records, rows)

@@ -35,7 +35,7 @@ class Check(CheckSpec, frozen=True):
 
 
 class CheckShards(Task[Findings], frozen=True):
-    step, version, activity = "checks", 3, "Checking"
+    step, version, activity = "checks", 4, "Checking"
     checks: list[Check]
     subject: Subject
 

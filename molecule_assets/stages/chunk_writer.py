@@ -9,7 +9,7 @@ from xxhash import xxh3_128_digest
 
 from molecule_assets.columns import RowColumns, Value, pack_row_columns
 from molecule_assets.engine.tasks import Result, make_here
-from molecule_assets.records import Conversation, Drop, Record, Utterance, pack_records
+from molecule_assets.records import GOLD_ONLY, Conversation, Drop, Record, Utterance, pack_records
 from molecule_assets.stages.chunks import (
     COLUMNS_FILE,
     GOLD_FILE,
@@ -27,7 +27,7 @@ from molecule_assets.stages.chunks import (
 from molecule_assets.store.objects import Store
 
 MOST_TEACHERS = 1000  # in one chunk. Any more go by their file's name
-SET_ASIDE = ("other_sample", "test_split", "user_filter")
+SET_ASIDE = ("other_sample", "test_split", "user_filter", GOLD_ONLY)
 NO_HASH = bytes(16)
 NOT_UNICODE = Drop(
     "bad_encoding",
@@ -75,7 +75,9 @@ class ChunkWriter:
             split = identity
         elif type(record) is Conversation:
             kind, identity = RecordType.DROP if record.fault else RecordType.CONVERSATION, self.identity_of(record)
-            split = xxh3_128_digest(pack_records(record.first_prompt))
+            split = xxh3_128_digest(pack_records(opening := record.first_prompt))
+            if opening != opening.strip():
+                self._sparse["opening"][row] = self._sparse["prompt"][row] = _short_hash(opening.strip())
             answer_chars = len(record.turns[-1].content) + len(record.turns[-1].reasoning or "")
             if len(record.turns) != 2 or record.tools or record.rejected or record.gold or record.fault:
                 self._note_conversation(row, line, record)
@@ -124,7 +126,7 @@ class ChunkWriter:
         table["line"], table["type"], table["answer_chars"] = self._lines, self._types, self._answer_chars
         table["bytes"] = list(map(len, self._packed))
         table["hash"] = np.frombuffer(b"".join(self._hashes), "<u8").reshape(-1, 2)
-        table["prompt"] = table["split"] = np.frombuffer(b"".join(self._splits), "<u8")[1::2]
+        table["prompt"] = table["opening"] = table["split"] = np.frombuffer(b"".join(self._splits), "<u8")[1::2]
         for name, values in self._sparse.items():
             table[name][list(values)] = np.array(list(values.values()), TABLE[name])
         as_one_array = b"".join([b"\xdd", len(table).to_bytes(4), *self._packed])  # msgpack's array header
@@ -149,6 +151,7 @@ class ChunkWriter:
         if record.fault:
             self._drops.append((line, record.fault))
             flags += Flag.HAS_PROMPT + Flag.MARKED_BAD * (record.fault.reason == "marked_bad")
+            flags += Flag.SET_ASIDE * (record.fault.reason in SET_ASIDE)
         if flags:
             self._sparse["flags"][row] = flags
 
@@ -163,10 +166,14 @@ class ChunkWriter:
 
 
 def prompt_hash(conversation: Conversation) -> int:
-    """As in the table. For a prompt that is one question, it is the hash that decides the split."""
-    is_one_question = conversation.prompt_length == 1 and not conversation.tools
-    digest = xxh3_128_digest(pack_records(conversation.first_prompt if is_one_question else conversation.whole_prompt))
-    return int.from_bytes(digest[8:], "little")
+    """As in the table. For a prompt that is one question, it is that of the opening."""
+    if conversation.prompt_length == 1 and not conversation.tools:
+        return _short_hash(conversation.first_prompt.strip())
+    return _short_hash([part and part.strip() for part in conversation.whole_prompt])
+
+
+def _short_hash(value: object) -> int:
+    return int.from_bytes(xxh3_128_digest(pack_records(value))[8:], "little")
 
 
 def write_chunks(store: Store, entries: Iterable[Entry], chunk_bytes: int) -> Iterator[Result[Chunk]]:

@@ -33,7 +33,8 @@ TABLE = np.dtype(
         ("sample", "<u4"),
         ("hash", "<u8", (2,)),
         ("split", "<u8"),  # a hash of what decides the split
-        ("prompt", "<u8"),  # a hash of all that comes before a conversation's last answer
+        ("opening", "<u8"),  # the same, but for any space around a conversation's first prompt
+        ("prompt", "<u8"),  # a hash of all that comes before its last answer, but for space around each turn
         ("rejected", "<u8"),  # the first half of the `hash` that its rejected answer would have as a record
         ("bytes", "<u4"),
         ("answer_chars", "<u4"),
@@ -155,7 +156,7 @@ class PackedChunk(Input, frozen=True):
 class StoreChunk(Task[Chunk], frozen=True):
     """A chunk that is named by its content, as those cut from a stream are."""
 
-    step, version, activity = "chunk", 5, "Reading"
+    step, version, activity = "chunk", 6, "Reading"
     packed: PackedChunk
 
     def run(self, store: Store, draft: Draft) -> Chunk:

@@ -8,6 +8,7 @@ from itertools import accumulate
 import msgspec
 import numpy as np
 
+from molecule_assets.errors import place_in_words
 from molecule_assets.matching.minhash import BINS
 from molecule_assets.records import Drop
 from molecule_assets.settings import SelectSettings
@@ -15,7 +16,16 @@ from molecule_assets.sources.splits import Use
 from molecule_assets.stages.chunks import TABLE, Chunk, Flag, RecordType, load_table
 from molecule_assets.stages.dedup import MINHASH, find_copies
 from molecule_assets.stages.filter import Step, filter_chunk
-from molecule_assets.stages.select import RIGHT, WRONG, Answers, not_chosen, over_limit, ranked
+from molecule_assets.stages.select import (
+    RIGHT,
+    TOO_SLOW,
+    WRONG,
+    Answers,
+    first_with_same,
+    not_chosen,
+    over_limit,
+    ranked,
+)
 from molecule_assets.stages.verdicts import KEPT, Cause, Verdict
 from molecule_assets.store.objects import Store
 
@@ -66,16 +76,21 @@ class Decision:
         self._apply_limits()
         self.answers.count_votes(self.table["prompt"], self.is_answer & self.alive)
         self.causes[self.alive & (self.answers.verdicts == WRONG)] = Cause.WRONG
+        self.causes[self.alive & (self.answers.verdicts == TOO_SLOW)] = Cause.TIMED_OUT
         self._drop_rejected()
         self.sort_keys = self.answers.sort_keys()
         # A checked answer comes before an unchecked one, and of equals, one that its file calls chosen.
         self.ranks = [self.answers.verdicts != RIGHT, *self.sort_keys, ~self.has(Flag.HAS_REJECTED)]
         self._dedup(signatures, near_threshold or 1.0)
+        self._hold_out()
         if select and select.keep != "all":
             in_rank = ranked(self.table, np.flatnonzero(self.alive & self.is_answer), self.ranks)
             surplus, self.instead[surplus] = not_chosen(self.table, in_rank, select.keep)
             self.causes[surplus] = Cause.NOT_CHOSEN
-        self.verdicts = self._split(val_fraction)
+        self.splits = self._split(val_fraction)  # of dropped records too, which a pair may hold
+        self.verdicts = self.splits.copy()
+        self.verdicts[~self.alive] = Verdict.DROPPED
+        self.verdicts[self.causes == Cause.FILTERED] = Verdict.FILTERED
 
     @property
     def alive(self) -> np.ndarray:
@@ -96,8 +111,8 @@ class Decision:
         return bisect_right(self.starts, record) - 1
 
     def place_of(self, record: int) -> str:
-        place = f"{self.chunks[self.chunk_of(record)].file}:{self.table['line'][record]}"
-        return f"{place}, sample {sample}" if (sample := self.table["sample"][record]) else place
+        where = self.table[record]
+        return place_in_words(self.chunks[self.chunk_of(record)].file, where["line"], where["sample"])
 
     def _filter(self, store: Store, wants_signatures: bool) -> np.ndarray | None:
         signatures = np.zeros((len(self.table), BINS), "<u2") if wants_signatures else None
@@ -124,7 +139,7 @@ class Decision:
         """An answer that one row rejects is not trained on, even where another row prefers it to something worse."""
         hashes = self.table["hash"][:, 0]
         in_pairs = np.flatnonzero(self.alive & self.has(Flag.HAS_REJECTED) & (self.table["rejected"] != hashes))
-        marked = np.flatnonzero(self.has(Flag.MARKED_BAD) & (self.causes == Cause.AS_READ))
+        marked = np.flatnonzero(self.has(Flag.MARKED_BAD))  # a filter takes the row out, but not its verdict
         rejected, firsts = np.unique(np.append(self.table["rejected"][in_pairs], hashes[marked]), return_index=True)
         rows = np.flatnonzero(self.alive & np.isin(hashes, rejected))
         self.instead[rows] = np.append(in_pairs, marked)[firsts[np.searchsorted(rejected, hashes[rows])]]
@@ -134,16 +149,28 @@ class Decision:
         """Of copies, one in a validation file wins, then the best by `select.by`, and then the first."""
         priorities = [~self.is_val] * bool(self.is_val.any()) + self.sort_keys
         order = np.lexsort(priorities[::-1]) if priorities else None
-        original, cause = find_copies(self.table, self.alive, self.is_val, order, signatures, threshold)
+        original, cause = find_copies(self.table, self.alive, order, signatures, threshold)
         is_copy = original >= 0
         self.instead[is_copy], self.causes[is_copy] = original[is_copy], cause[is_copy]
 
+    def _hold_out(self) -> None:
+        """No other file may answer a prompt of a declared validation file, whatever became of the answer there.
+
+        Prompts are compared by their opening, as in the split by hash.
+        """
+        if self.is_val.any():
+            declared = np.flatnonzero(self.is_val & (self.alive | self.is_answer | self.has(Flag.HAS_PROMPT)))
+            others = np.flatnonzero(self.alive & ~self.is_val)
+            self.instead[others] = first_with_same(self.table["opening"], declared, others)
+            self.causes[others[self.instead[others] >= 0]] = Cause.HELD_OUT_PROMPT
+
     def _split(self, val_fraction: float) -> np.ndarray:
-        """By hash, unless the record's file is declared as a split, or one declared as training has the same prompt."""
-        is_held_out = self.table["split"] < np.uint64(int(val_fraction * 2**64))
+        """By hash, unless the record's file is declared as a split, or one declared as training has its opening.
+
+        Selection groups prompts that differ in the space around them, so there that space must not decide.
+        """
+        openings = self.table["opening"]
+        is_held_out = (openings if self.select else self.table["split"]) < np.uint64(int(val_fraction * 2**64))
         if (is_train := self.where(lambda one: one.use == "train")).any():
-            is_held_out[is_held_out] = ~np.isin(self.table["prompt"][is_held_out], self.table["prompt"][is_train])
-        verdicts = np.where(is_held_out | self.is_val, Verdict.VAL, Verdict.TRAIN).astype(np.uint8)
-        verdicts[~self.alive] = Verdict.DROPPED
-        verdicts[self.causes == Cause.FILTERED] = Verdict.FILTERED
-        return verdicts
+            is_held_out[is_held_out] = ~np.isin(openings[is_held_out], openings[is_train])
+        return np.where(is_held_out | self.is_val, Verdict.VAL, Verdict.TRAIN).astype(np.uint8)

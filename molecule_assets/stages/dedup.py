@@ -3,7 +3,6 @@
 import numpy as np
 
 from molecule_assets.matching.minhash import find_near_copies
-from molecule_assets.stages.select import first_for_prompt
 from molecule_assets.stages.verdicts import Cause
 
 MINHASH = "minhash"  # the column of signatures
@@ -12,14 +11,13 @@ MINHASH = "minhash"  # the column of signatures
 def find_copies(
     table: np.ndarray,
     alive: np.ndarray,
-    is_val: np.ndarray,
     order: np.ndarray | None,
     signatures: np.ndarray | None,
     threshold: float,
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each record, the one that it repeats or -1, and the Cause. Only `alive` records take part.
 
-    The first in `order`, or else in the table, wins. No other file may answer a prompt of a declared validation file.
+    The first in `order`, or else in the table, wins.
     """
     if order is None:
         return _in_order(table["hash"], alive, signatures, threshold)
@@ -27,9 +25,6 @@ def find_copies(
     found, found_causes = _in_order(table["hash"][order], alive[order], ordered_signatures, threshold)
     original, causes = np.empty_like(found), np.empty_like(found_causes)
     original[order], causes[order] = np.where(found < 0, -1, order[found]), found_causes
-    others = np.flatnonzero(alive & ~is_val & (original < 0))
-    original[others] = first_for_prompt(table, np.flatnonzero(alive & is_val), others)
-    causes[others] = Cause.HELD_OUT_PROMPT
     return original, causes
 
 

@@ -54,6 +54,7 @@ def filter_chunk(
     columns |= {RECORD_ID: table["hash"][:, 0], PROMPT_ID: table["prompt"]}
     columns["teacher"] = [teachers[number] for number in table["teacher"].tolist()]
     is_readable, has_prompt = table["type"] != RecordType.DROP, table["flags"] & Flag.HAS_PROMPT != 0
+    may_be_trained_on = is_readable | (table["flags"] & Flag.MARKED_BAD != 0)  # the bad ones in a pair
     for task, rule in steps:
         found = task.load(store) if task else Annotations({})
         for row, failure in found.failures.items():
@@ -63,7 +64,7 @@ def filter_chunk(
                 raise AnnotatorFailed(f"{place_of(row)}: {failure}")
         columns |= found.columns
         if rule and (task is None or found.columns):
-            is_judged = is_readable | has_prompt if rule.covers_faults else is_readable
+            is_judged = is_readable | has_prompt if rule.covers_faults else may_be_trained_on
             for row, drop in rule.drops(columns):
                 if is_judged[row]:
                     drops.setdefault(row, drop)

@@ -8,12 +8,13 @@ import numpy as np
 
 from molecule_assets.engine.inputs import Stored
 from molecule_assets.engine.tasks import Result
-from molecule_assets.errors import MoleculeError, counted
+from molecule_assets.errors import MoleculeError, counted, place_in_words
 from molecule_assets.records import text_of
 from molecule_assets.release.ledger import read_drops
 from molecule_assets.release.manifest import BIN, SourceEntry, columns_name, records_name
 from molecule_assets.stages.account import MergeDomain
 from molecule_assets.stages.annotate import Annotation
+from molecule_assets.stages.blocked_ids import name_unused_ids
 from molecule_assets.stages.build import Build
 from molecule_assets.stages.chunks import COLUMNS_FILE, RECORDS_FILE
 from molecule_assets.stages.contents import Contents
@@ -22,9 +23,13 @@ from molecule_assets.stages.dedup import MINHASH
 from molecule_assets.stages.filter import AnnotatorFailed, ReleaseChunk
 from molecule_assets.stages.read.corpus import Corpus, ReadStage
 from molecule_assets.stages.stage import PREVIEW_CHARACTERS, Metadata, Stage, counts_in_words, drop_metadata
-from molecule_assets.stages.verdicts import LEDGER_FILE, Merge, Verdict, kept_records, merged_chunks
+from molecule_assets.stages.verdicts import CHECK_TIMEOUT, LEDGER_FILE, Merge, Verdict, kept_records, merged_chunks
 
 DROPS_SHOWN = 5
+WHAT_MAKES_A_PAIR = (
+    "A prompt needs a kept answer, and another that passes the filters and is wrong under verify, is marked bad, or "
+    "is left out by keep for a worse number in the first column of by."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,6 +82,13 @@ class MergeStage(Stage[Merge]):
         if select and select.verify and (unchecked := sum(teacher.unchecked for teacher in summary.teachers.values())):
             lack = "a majority" if select.verify == "majority" else f'a gold that verify = "{select.verify}" can use'
             build.notice(f"{domain}: {counted(unchecked, 'answer')} stayed unchecked, for lack of {lack}.")
+        if timeouts := summary.dropped.get(CHECK_TIMEOUT):
+            build.notice(
+                f"{domain}: the check ran out of time on {counted(timeouts, 'answer')}, dropped as {CHECK_TIMEOUT} "
+                f"and in no pair. See {domain}.dropped.jsonl."
+            )
+        if select and select.pairs and summary.teachers and not summary.pairs:
+            build.notice(f"{domain}: pairs = true gave no pair. {WHAT_MAKES_A_PAIR}")
 
     def describe(self, build: Build, domain: str, result: Result[Merge]) -> Metadata:
         merge, drops = result.summary, islice(read_drops(build.store.path(result.key) / LEDGER_FILE), DROPS_SHOWN)
@@ -88,7 +100,10 @@ class MergeStage(Stage[Merge]):
             "teachers": [{"teacher": name, **entry.as_shown()} for name, entry in list(merge.teachers.items())[:50]],
             "pairs": merge.pairs,
             "unanswered": merge.unanswered or 0,
-            "first_drops": [{"where": f"{d.file}:{d.line}", "reason": d.reason, "detail": d.detail} for d in drops],
+            "first_drops": [
+                {"where": place_in_words(d.file, d.line, d.sample), "reason": d.reason, "detail": d.detail}
+                for d in drops
+            ],
             "preview": text_of(next(kept_records(build.store, Stored(result.key)), ""))[:PREVIEW_CHARACTERS],
         }
 
@@ -100,6 +115,7 @@ class MergeStage(Stage[Merge]):
         contents.add_ledger(domain, self.ledger, result.summary.ledger, result.key)
         if self.selects:
             contents.add_teachers(domain, result)
+            build.once(name_unused_ids)
         released = _release_chunks(build, result, [one for one in annotations if one.is_released], contents)
         for corpus in self._corpora(build, domain):
             for file in corpus.files:

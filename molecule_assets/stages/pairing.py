@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from molecule_assets.settings import BUILT_IN_COLUMNS
 from molecule_assets.stages.chunks import Flag
 from molecule_assets.stages.decide import Decision
 from molecule_assets.stages.select import first_for_prompt, ranked
-from molecule_assets.stages.verdicts import PAIR, Cause
+from molecule_assets.stages.verdicts import PAIR, Cause, Verdict
 
 
 def find_pairs(decision: Decision) -> np.ndarray:
@@ -29,8 +30,12 @@ def find_pairs(decision: Decision) -> np.ndarray:
     pairs = np.empty(len(own) + len(rejected), PAIR)
     pairs["rejected"] = np.concatenate([own, rejected])
     best = first_for_prompt(table, kept, pairs["rejected"])
-    pairs["chosen"], pairs["verdict"] = np.concatenate([own, best[len(own) :]]), decision.verdicts[best]
-    return np.sort(pairs[decision.is_val[best] >= decision.is_val[pairs["rejected"]]], order=["chosen", "rejected"])
+    pairs["chosen"] = np.concatenate([own, best[len(own) :]])
+    pairs["is_given"] = np.arange(len(pairs)) < len(own)
+    # A declared validation prompt keeps no answer from another file, so its best one is in that split. Its pairs go
+    # there too, whichever file gave them, and so no side of a training pair is from a validation file.
+    pairs["verdict"] = np.where(decision.is_val[best], Verdict.VAL, decision.splits[pairs["chosen"]])
+    return np.sort(pairs, order=["chosen", "rejected"])
 
 
 def _rivals(decision: Decision, kept: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -40,8 +45,12 @@ def _rivals(decision: Decision, kept: np.ndarray, rows: np.ndarray) -> np.ndarra
 
 
 def _clearly_worse(decision: Decision, kept: np.ndarray) -> np.ndarray:
-    """The answers that lost on the first column of `by`, the worst first. To lose on length or hash is not clear."""
-    if not decision.select or [key.removeprefix("-") for key in decision.select.by[:1]] in ([], ["chars"]):
+    """The answers that lost on the first column of `by`, the worst first.
+
+    Only a number says that one is worse: to lose on length, on hash or in the alphabet does not.
+    """
+    by = decision.select.by if decision.select else ()
+    if not by or by[0].removeprefix("-") in BUILT_IN_COLUMNS or not decision.answers.has_numbers(0):
         return np.empty(0, np.int64)
     key = decision.sort_keys[0]
     losers = ranked(decision.table, np.flatnonzero(decision.causes == Cause.NOT_CHOSEN), decision.sort_keys)[::-1]

@@ -12,9 +12,12 @@ from msgspec.structs import replace
 
 from molecule_assets.engine.inputs import Stored
 from molecule_assets.engine.tasks import Result, Task, make_here
-from molecule_assets.records import Conversation, Record, Turn
+from molecule_assets.errors import place_in_words
+from molecule_assets.records import Conversation, Drop, Record, Turn
+from molecule_assets.release.ledger import DroppedRecord, encode_drops
 from molecule_assets.release.manifest import PREFERENCE, columns_name, records_name
 from molecule_assets.sources.shapes.prompts import as_context
+from molecule_assets.stages.blocked_ids import blocked_ids
 from molecule_assets.stages.build import Build
 from molecule_assets.stages.chunk_writer import ChunkWriter
 from molecule_assets.stages.chunks import (
@@ -28,7 +31,7 @@ from molecule_assets.stages.chunks import (
 )
 from molecule_assets.stages.contents import Contents
 from molecule_assets.stages.stage import Stage
-from molecule_assets.stages.verdicts import PAIR, PAIRS_FILE, VERDICTS_FILE, Merge, Verdict
+from molecule_assets.stages.verdicts import LEDGER_FILE, PAIR, PAIRS_FILE, VERDICTS_FILE, Merge, Verdict
 from molecule_assets.store.atomic import Draft
 from molecule_assets.store.objects import Store
 
@@ -39,33 +42,52 @@ class WritePairs(Task[Merge], frozen=True):
     """Two answers to one prompt may lie in any two chunks, so the rejected ones are first set out in a scratch file.
 
     Each source chunk's pairs make one chunk, named by its content, so a pair that changes has only its chunk encoded.
+    A pair has its id only once it is put together, so it is here that `filter.blocked` applies to it.
     """
 
-    step, version, activity = "pairs", 1, "Pairing answers"
+    step, version, activity = "pairs", 2, "Pairing answers"
     merge: Stored
+    blocked: list[str]
 
     def run(self, store: Store, draft: Draft) -> Merge:
         sources = store.summary(self.merge.key, Merge).chunks
         pairs = np.frombuffer(store.read(self.merge.key, PAIRS_FILE), PAIR)
         written, verdicts, seen = [], [], set()
+        listed, ledger, blocked = set(self.blocked), [], []
         with tempfile.TemporaryFile(dir=draft.path) as scratch:
-            spans = _set_out(store, sources, np.unique(pairs["rejected"]), scratch)
+            spans = _set_out(store, sources, np.unique(pairs[["rejected", "is_given"]]), scratch)
             for file, chunk, start, own in _by_chunk(sources, pairs, pairs["chosen"]):
                 entries, writer = list(load_entries(store, [chunk])), ChunkWriter(of_pairs=True)
-                for chosen, rejected, verdict in own.tolist():
-                    answer, place = msgspec.msgpack.decode(os.pread(scratch.fileno(), *spans[rejected]), type=Rejected)
+                for chosen, rejected, is_given, verdict in own.tolist():
+                    packed = os.pread(scratch.fileno(), *spans[rejected, is_given])
+                    answer, place = msgspec.msgpack.decode(packed, type=Rejected)
                     entry = entries[chosen - start]
-                    pair = _pair(entry.record, answer)
-                    if (identity := writer.identity_of(pair)) not in seen:
-                        seen.add(identity)
-                        writer.add(
-                            entry.line, None, pair, entry.sample, {**(entry.columns or {}), "rejected_from": place}
-                        )
+                    pair = _pair(entry.record, answer, is_given)
+                    if (identity := writer.identity_of(pair)) in seen:
+                        continue
+                    seen.add(identity)
+                    if (id_ := f"{int.from_bytes(identity[:8], 'little'):016x}") in listed:
+                        drop = Drop("blocked", f"filter.blocked lists {id_}")
+                        writer.add(entry.line, None, drop, entry.sample)
+                        verdicts.append(Verdict.FILTERED)
+                        ledger.append(DroppedRecord(file, entry.line, drop.reason, drop.detail, entry.sample))
+                        blocked.append(id_)
+                    else:
+                        columns = {**(entry.columns or {}), "rejected_from": place}
+                        writer.add(entry.line, None, pair, entry.sample, columns)
                         verdicts.append(verdict)
                 if writer.size:
                     written.append((file, make_here(store, StoreChunk(writer.pack())).summary))
         draft.write(VERDICTS_FILE, bytes(verdicts))
-        return Merge(written, read=len(verdicts), kept=len(verdicts), val_records=verdicts.count(Verdict.VAL))
+        draft.write(LEDGER_FILE, encode_drops(ledger))
+        return Merge(
+            written,
+            read=len(verdicts),
+            kept=len(verdicts) - len(blocked),
+            val_records=verdicts.count(Verdict.VAL),
+            dropped={"blocked": len(blocked)} if blocked else {},
+            blocked_pairs=blocked,
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,13 +96,15 @@ class PairsStage(Stage[Merge]):
         return has_pairs(build, domain)
 
     def plan(self, build: Build, domain: str) -> WritePairs:
-        return WritePairs(Stored(build.result("teacher_merge", Merge, domain).key))
+        return WritePairs(Stored(build.result("teacher_merge", Merge, domain).key), blocked_ids(build, domain))
 
     def contribute(self, build: Build, domain: str, result: Result[Merge], contents: Contents) -> None:
+        contents.add_ledger(domain, PREFERENCE, result.summary.ledger, result.key)
         by_file: dict[str, list[Chunk]] = {}
         for file, chunk in result.summary.chunks:
             contents.link(records_name(chunk.digest), chunk.key, RECORDS_FILE)
-            contents.link(columns_name(chunk.columns_digest or ""), chunk.key, COLUMNS_FILE)
+            if chunk.columns_digest:
+                contents.link(columns_name(chunk.columns_digest), chunk.key, COLUMNS_FILE)
             by_file.setdefault(file, []).append(chunk)
         sources = {source.file: source for source in contents.sources_of(domain)}
         for file, chunks in by_file.items():
@@ -107,23 +131,23 @@ def _by_chunk(
 
 def _set_out(
     store: Store, chunks: list[tuple[str, Chunk]], rejected: np.ndarray, scratch: IO[bytes]
-) -> dict[int, tuple[int, int]]:
-    """Each rejected answer's size and offset in `scratch`."""
+) -> dict[tuple[int, bool], tuple[int, int]]:
+    """Each rejected answer's size and offset in `scratch`, by a PAIR's `rejected` and `is_given`."""
     spans = {}
-    for file, chunk, start, own in _by_chunk(chunks, rejected, rejected):
+    for file, chunk, start, own in _by_chunk(chunks, rejected, rejected["rejected"]):
         records, table = load_records(store, chunk.records), load_table(store, chunk)
-        for number in own.tolist():
+        for number, is_given in own.tolist():
             record, where = records[number - start], table[number - start]
             assert isinstance(record, Conversation)
-            answer = record.rejected if record.rejected and not record.fault else record.turns[record.prompt_length :]
-            place = f"{file}:{where['line']}" + f", sample {where['sample']}" * bool(where["sample"])
+            answer = record.rejected if is_given else record.turns[record.prompt_length :]
+            place = place_in_words(file, where["line"], where["sample"])
             offset = scratch.tell()
-            spans[number] = scratch.write(msgspec.msgpack.encode((answer, place))), offset
+            spans[number, is_given] = scratch.write(msgspec.msgpack.encode((answer, place))), offset
     scratch.flush()
     return spans
 
 
-def _pair(chosen: Record, rejected: tuple[Turn, ...]) -> Conversation:
+def _pair(chosen: Record, rejected: tuple[Turn, ...], is_given: bool) -> Conversation:
     assert isinstance(chosen, Conversation)
-    cut = chosen.answer_start if chosen.rejected == rejected else chosen.prompt_length
+    cut = chosen.answer_start if is_given else chosen.prompt_length
     return Conversation((*as_context(chosen.turns[:cut]), *chosen.turns[cut:]), chosen.tools, rejected)

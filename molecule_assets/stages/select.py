@@ -12,9 +12,11 @@ from xxhash import xxh3_64_intdigest
 from molecule_assets.columns import Column, Columns, Value, as_float
 from molecule_assets.mixing.permute import scramble
 
+VERIFY = "verify"  # the verifier's step
 CORRECT, RESULT, EXPECTED = "verify.correct", "verify.result", "verify.expected"  # the verifier's columns
 GOLD_HASH = "verify.gold"  # equal for two spellings of one gold
-UNCHECKED, WRONG, RIGHT = 0, 1, 2
+TIMED_OUT = "verify.timed_out"
+UNCHECKED, WRONG, RIGHT, TOO_SLOW = range(4)
 LEAST_MAJORITY = 2
 
 
@@ -38,6 +40,7 @@ class Answers:
         if (correct := columns.get(CORRECT)) is not None:
             verdicts = [UNCHECKED if one is None else RIGHT if one else WRONG for one in correct]
             self.verdicts[start : start + len(verdicts)] = verdicts
+            self.verdicts[start + np.flatnonzero(np.array(columns[TIMED_OUT], bool))] = TOO_SLOW
         if (golds := columns.get(GOLD_HASH)) is not None:
             self._golds[start : start + len(golds)] = [int(str(gold)[:8], 16) if gold else 0 for gold in golds]
         for row, result in enumerate(columns.get(RESULT, ()) if len(self._votes) else (), start):
@@ -72,13 +75,21 @@ class Answers:
         seconds = seconds[is_first(prompts[rows[seconds]])]
         return np.sort(np.stack([rows[seconds - 1], rows[seconds]], axis=1))
 
+    def has_numbers(self, place: int) -> bool:
+        """Whether some record has a number in this column of `by`."""
+        return not np.isnan(self._numbers[place]).all()
+
     def sort_keys(self) -> list[np.ndarray]:
-        """For each column of `by`, numbers that are lowest for the best. A record with no value comes last."""
+        """For each column of `by`, numbers that are lowest for the best. A record with no value comes last.
+
+        Among numbers, a text such as "N/A" is no value.
+        """
         keys = []
-        for key, numbers, texts in zip(self._by, self._numbers, self._texts, strict=True):
-            values, highest = numbers.copy(), np.nanmax(numbers, initial=0.0)
-            for place, text in enumerate(sorted(texts), 1):
-                values[texts[text]] = highest + place
+        for place, (key, texts) in enumerate(zip(self._by, self._texts, strict=True)):
+            values = self._numbers[place].copy()
+            if not self.has_numbers(place):
+                for rank, text in enumerate(sorted(texts)):
+                    values[texts[text]] = rank
             keys.append(np.nan_to_num(-values if key.startswith("-") else values, nan=np.inf, posinf=np.inf))
         return keys
 
@@ -90,7 +101,7 @@ class Answers:
         floats = list(map(as_float, values))
         self._numbers[number][start : start + len(floats)] = [np.nan if one is None else one for one in floats]
         for row, (value, one) in enumerate(zip(values, floats, strict=True), start):
-            if one is None and isinstance(value, str):
+            if one is None and isinstance(value, str) and value.strip():
                 self._texts[number].setdefault(value, []).append(row)
 
 
@@ -109,12 +120,15 @@ def not_chosen(table: np.ndarray, in_rank: np.ndarray, keep: int) -> tuple[np.nd
 
 
 def over_limit(table: np.ndarray, rows: np.ndarray, limit: int) -> np.ndarray:
-    """All but the `limit` distinct records of lowest hash, so that growing a file displaces few.
+    """All but the prompts of lowest hash that have up to `limit` distinct records, so that growth displaces few.
 
-    The prompt's hash comes first, so teachers that were asked the same prompts keep the same ones.
+    Teachers that were asked the same prompts keep the same ones. A prompt's answers are never parted, since the right
+    one might go, so the first prompt stays even if it alone is over the limit.
     """
     rows = rows[np.lexsort((table["hash"][rows, 0], scramble(table["prompt"][rows])))]
-    return rows[np.cumsum(is_first(table["hash"][rows, 0])) > limit]
+    prompts = np.cumsum(is_first(table["prompt"][rows]))
+    over = prompts[np.cumsum(is_first(table["hash"][rows, 0])) > limit]
+    return rows[prompts >= max(2, over[0])] if len(over) else rows[:0]
 
 
 def is_first(ordered: np.ndarray) -> np.ndarray:
@@ -126,8 +140,13 @@ def is_first(ordered: np.ndarray) -> np.ndarray:
 
 def first_for_prompt(table: np.ndarray, candidates: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """For each of `rows`, the first of `candidates` that has its prompt, or -1."""
-    prompts, firsts = np.unique(table["prompt"][candidates], return_index=True)
-    if not len(prompts):
+    return first_with_same(table["prompt"], candidates, rows)
+
+
+def first_with_same(values: np.ndarray, candidates: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """For each of `rows`, the first of `candidates` that has its value, or -1."""
+    distinct, firsts = np.unique(values[candidates], return_index=True)
+    if not len(distinct):
         return np.full(len(rows), -1)
-    places = np.minimum(np.searchsorted(prompts, table["prompt"][rows]), len(prompts) - 1)
-    return np.where(prompts[places] == table["prompt"][rows], candidates[firsts[places]], -1)
+    places = np.minimum(np.searchsorted(distinct, values[rows]), len(distinct) - 1)
+    return np.where(distinct[places] == values[rows], candidates[firsts[places]], -1)

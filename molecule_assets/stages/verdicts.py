@@ -15,7 +15,14 @@ from molecule_assets.store.objects import Store
 
 VERDICTS_FILE, LEDGER_FILE = "verdicts.bin", "dropped.jsonl"
 PAIRS_FILE, UNANSWERED_FILE = "pairs.bin", "unanswered.jsonl"
-PAIR = np.dtype([("chosen", "<i8"), ("rejected", "<i8"), ("verdict", "u1")])  # two records' numbers, and their split
+PAIR = np.dtype(
+    [
+        ("chosen", "<i8"),  # two records' numbers
+        ("rejected", "<i8"),
+        ("is_given", "?"),  # whether the rejected side is that record's `rejected`, and not its own answer
+        ("verdict", "u1"),  # their split
+    ]
+)
 
 
 class Verdict(IntEnum):
@@ -38,8 +45,10 @@ class Cause(IntEnum):
     HELD_OUT_PROMPT = 7
     NOT_CHOSEN = 8
     REJECTED_ELSEWHERE = 9
+    TIMED_OUT = 10
 
 
+CHECK_TIMEOUT = "check_timeout"  # the ledger's reason for TIMED_OUT
 KEPT = (Verdict.TRAIN, Verdict.VAL)
 
 
@@ -58,6 +67,7 @@ class Merge(msgspec.Struct, frozen=True):
     unanswered: int | None = None  # counted only where answers are selected
     gold_conflicts: int = 0  # prompts that have two different golds
     first_gold_conflict: list[str] = []  # the places of one's
+    blocked_pairs: list[str] = []  # the ids in `filter.blocked` that were found among the pairs
 
     @property
     def ledger(self) -> ShardEntry:

@@ -1,0 +1,33 @@
+"""The ids in `filter.blocked`, and which of them nothing has."""
+
+import numpy as np
+
+from molecule_assets.errors import counted
+from molecule_assets.stages.build import Build
+from molecule_assets.stages.chunks import load_table
+from molecule_assets.stages.verdicts import Merge
+
+IDS_SHOWN = 5
+
+
+def blocked_ids(build: Build, domain: str) -> list[str]:
+    return sorted({text.lower() for text in build.recipe.filter_of(domain).blocked})
+
+
+def name_unused_ids(build: Build) -> None:
+    """A mistyped id, or that of a record since edited, would leave in the data what the user wants out.
+
+    An id may be a pair's in any domain, so call this once every domain has its pairs.
+    """
+    listed = {domain: ids for domain in build.project.domains if (ids := blocked_ids(build, domain))}
+    unused = np.array(sorted({int(text, 16) for ids in listed.values() for text in ids}), np.uint64)
+    for domain in listed:
+        merge = build.result("teacher_merge", Merge, domain).summary
+        for table in (load_table(build.store, chunk) for _, chunk in merge.chunks):
+            unused = unused[~np.isin(unused, table["hash"][:, 0]) & ~np.isin(unused, table["prompt"])]
+        if merge.pairs:
+            of_pairs = build.result("preference_pairs", Merge, domain).summary.blocked_pairs
+            unused = unused[~np.isin(unused, np.array([int(text, 16) for text in of_pairs], np.uint64))]
+    if len(unused):
+        shown = ", ".join(f"{one:016x}" for one in unused[:IDS_SHOWN].tolist())
+        build.notice(f"filter.blocked lists {counted(len(unused), 'id')} that no record has: {shown}.")
