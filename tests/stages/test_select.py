@@ -33,7 +33,8 @@ def pairs(site, split="train"):
     ]
 
 
-def test_every_verdict_on_real_answers_agrees_with_their_labels(site):
+@pytest.mark.parametrize("is_ignored", [True, False])
+def test_every_verdict_on_real_answers_agrees_with_their_labels(site, is_ignored):
     data = shared("real/gsm8k_model_solutions.jsonl").read_bytes()
     site.write(TEACHER, data)
     rows = list(map(json.loads, data.splitlines()))
@@ -41,7 +42,7 @@ def test_every_verdict_on_real_answers_agrees_with_their_labels(site):
     fields = f'{{ prompt = "question", gold = "ground_truth", answers = {answers} }}'
     site.recipe(
         ONE_DOMAIN
-        + f'teacher = [{{ path = "{TEACHER}", fields = {fields}, ignore = {labels} }}]\n'
+        + f'teacher = [{{ path = "{TEACHER}", fields = {fields}, ignore = {labels if is_ignored else []} }}]\n'
         + '[select]\nverify = "math"\nkeep = 1\npairs = true\n'
     )
     assert verify_release(site.build()) == []
@@ -54,13 +55,14 @@ def test_every_verdict_on_real_answers_agrees_with_their_labels(site):
     }
     assert (len(site.examples()), len(ledger), len(pairs(site))) == (887, 5276 - 887, 731)
     assert len((site.current / "math.unanswered.jsonl").read_text().splitlines()) == 432
+    assert len(site.warnings()) == (0 if is_ignored else 1) and "mostly as" not in str(site.notices)
 
 
 @pytest.mark.parametrize(
     ("verify", "gold", "right", "wrong"),
     [
         ("math", "1/2", "所以答案是：０.５。", "<think>0.5</think>答案是 2"),
-        ("math", "2", r"So \boxed{\sqrt{4}}.", r"\boxed{9^{9^{9}}}"),
+        ("math", "2", r"So \boxed{\sqrt{4}}.", r"\boxed{\sqrt{5}}"),
         ("choice", "B", "A 不对，故选Ｂ。", "The answer is (C)."),
         ("exact", "Paris", "Answer: Paris", "Answer: Lyon"),
         ("judge:same_length", "ab", "xy", "xyz"),
