@@ -2,7 +2,6 @@
 
 import os
 
-from molecule_assets.defs import project_definitions
-from molecule_assets.recipe import load_project
+from molecule_assets.defs.project import standalone_definitions
 
-defs = project_definitions(load_project(os.environ.get("MOLECULE_PROJECT") or "."))
+defs = standalone_definitions(os.environ.get("MOLECULE_PROJECT") or ".")

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from molecule_assets.annotators import ANNOTATORS
 from molecule_assets.release.manifest import BIN
 from molecule_assets.shards import SHARD_KINDS
+from molecule_assets.sources.discover import SourceKind
 from molecule_assets.stages.merge import MergeStage
 from molecule_assets.stages.pairs import PairsStage
 from molecule_assets.stages.publish import ReleaseStage
@@ -21,14 +22,15 @@ class Files(NamedTuple):
 
     name: str
     description: str
+    kind: SourceKind | None  # None for the benchmarks, which belong to no domain
     group: str = "text"
 
 
 FILES = (
-    Files("raw_files", "`data/raw/<domain>/`, or the recipe's `raw` paths."),
-    Files("teacher_files", "`data/teacher_<domain>.jsonl`, or the recipe's `teacher` paths."),
-    Files("benchmark_files", "`data/eval/`: benchmarks to keep out of the training data."),
-    Files("speech_files", "`data/speech_<domain>.jsonl`, and the audio that it names.", "speech"),
+    Files("raw_files", "`data/raw/<domain>/`, or the recipe's `raw` paths.", "raw"),
+    Files("teacher_files", "`data/teacher_<domain>.jsonl`, or the recipe's `teacher` paths.", "teacher"),
+    Files("benchmark_files", "`data/eval/`: benchmarks to keep out of the training data.", None),
+    Files("speech_files", "`data/speech_<domain>.jsonl`, and the audio that it names.", "speech", group="speech"),
 )
 
 # Each stage comes after its deps. The names of assets are public: add to them, but never rename one.

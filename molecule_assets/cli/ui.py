@@ -2,48 +2,75 @@
 
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
 import sys
+import threading
 import urllib.request
 from argparse import Namespace
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
-from molecule_assets.defs import project_definitions
-from molecule_assets.defs.instance import open_instance
+from molecule_assets.defs.instance import instance_home, open_instance
+from molecule_assets.defs.loading import checked
+from molecule_assets.defs.placement import JOB_NAME
 from molecule_assets.errors import MoleculeError
 from molecule_assets.recipe import Project, load_project
 from molecule_assets.store.objects import Store
 from molecule_assets.terminal import say
 
-HOST = "127.0.0.1"
+HOST, MODULE = "127.0.0.1", "molecule_assets.definitions"
 WATCH_SECONDS = 2
+LOCATION = "locationEntries { locationOrLoadError { ... on PythonError { message } } }"
+LOG_ENTRY = re.compile(r"\d{4}-\d\d-\d\d \S+ \S+ - \S+ - (?P<level>[A-Z]+) - ")
+STACK = ("Stack Trace:", "Traceback (most recent call last):")
 
 
 def ui(arguments: Namespace) -> None:
-    project = load_project(arguments.project)
-    project_definitions(project)  # a bad schedule is a plain error here, and a stack trace in the UI
+    project = checked(load_project(arguments.project))
     _require_free(arguments.port)
-    with open_instance(Store.of(project.root)) as instance:
-        home = os.environ.get("DAGSTER_HOME") or instance.root_directory
-    url = f"http://{HOST}:{arguments.port}"
+    open_instance(store := Store.of(project.root)).dispose()  # so that a fault of its settings is a plain error
+    home, url = str(instance_home(store)), f"http://{HOST}:{arguments.port}"
     say(f"Serving {project.root} at {url} in a few seconds. Ctrl-C stops it.")
-    command = ["dev", "--module-name", "molecule_assets.definitions", "--host", HOST, "--port", str(arguments.port)]
+    say(f"To build everything in one run, press Materialize all at {url}/locations/{MODULE}/jobs/{JOB_NAME}")
+    command = ["dev", "--module-name", MODULE, "--host", HOST, "--port", str(arguments.port), "--log-level", "warning"]
     for stop in (signal.SIGINT, signal.SIGTERM):  # started in the background, we and Dagster would ignore SIGINT
         signal.signal(stop, signal.default_int_handler)
     server = subprocess.Popen(
-        [sys.executable, "-m", "dagster", *command, "--log-level", "warning"],
+        [sys.executable, "-m", "dagster", *command],
         cwd=home,
         env=os.environ | {"DAGSTER_HOME": home, "MOLECULE_PROJECT": str(project.root), "PYTHONWARNINGS": "ignore"},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        errors="replace",
     )
+    relay = threading.Thread(target=lambda: list(map(say, worth_showing(server.stdout or ()))), daemon=True)
+    relay.start()
     try:
         _reload_when_needed(server, project, url)
     except KeyboardInterrupt:
         server.send_signal(signal.SIGINT)
         server.wait()
     else:
+        relay.join(WATCH_SECONDS)
         raise MoleculeError(f"Dagster stopped with status {server.returncode}. Its messages are above.")
+
+
+def worth_showing(lines: Iterable[str]) -> Iterator[str]:
+    """A run writes its every event to the terminal, whatever the server's level. The UI has them all, with stacks."""
+    is_shown = True
+    for line in (re.sub(r"\x1b\[[\d;]*m", "", line).rstrip() for line in lines):
+        if entry := LOG_ENTRY.match(line):
+            is_shown = entry["level"] != "DEBUG"
+        elif line == STACK[0]:
+            is_shown = False
+        elif line == STACK[1]:  # of the server itself
+            is_shown = True
+        if is_shown and line:
+            yield line
 
 
 def _require_free(port: int) -> None:
@@ -53,17 +80,38 @@ def _require_free(port: int) -> None:
         raise MoleculeError(f"Cannot serve on port {port} ({error}). Choose another with --port.") from None
 
 
-def _reload_when_needed(server: subprocess.Popen[bytes], loaded: Project, url: str) -> None:
-    """Partitions and the schedule are fixed when definitions load, so reload when the recipe changes them."""
+def _reload_when_needed(server: subprocess.Popen[str], started: Project, url: str) -> None:
+    """Partitions and the schedule are fixed when definitions load, so reload when the recipe changes them.
+
+    Reload after a mistake is mended too, since someone may have pressed Reload meanwhile.
+    """
+    loaded: Project | None = started
+    said = None
     while True:
         with suppress(subprocess.TimeoutExpired):
             server.wait(WATCH_SECONDS)
             return
-        with suppress(MoleculeError, OSError):  # a half-edited recipe, or a server still starting: try again
-            project = load_project(loaded.root)
-            if (project.domains, project.recipe.schedule) != (loaded.domains, loaded.recipe.schedule):
-                body = json.dumps({"query": "mutation { reloadWorkspace { __typename } }"}).encode()
-                request = urllib.request.Request(f"{url}/graphql", body, {"Content-Type": "application/json"})
-                urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=60).close()
+        try:
+            project = checked(load_project(started.root))
+            if not loaded or (project.domains, project.recipe.schedule) != (loaded.domains, loaded.recipe.schedule):
+                _reload(url)
                 say(f"Reloaded the definitions. The domains are: {', '.join(project.domains)}.")
-                loaded = project
+            loaded, said = project, None
+        except MoleculeError as error:
+            if str(error) != said:
+                say(f"error: {error}")
+            loaded, said = None, str(error)
+        except OSError:  # the server is still starting
+            continue
+
+
+def _reload(url: str) -> None:
+    query = f"mutation {{ reloadWorkspace {{ ... on Workspace {{ {LOCATION} }} ... on PythonError {{ message }} }} }}"
+    request = urllib.request.Request(
+        f"{url}/graphql", json.dumps({"query": query}).encode(), {"Content-Type": "application/json"}
+    )
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=120) as response:
+        workspace = json.load(response)["data"]["reloadWorkspace"]
+    for outcome in [workspace, *(entry["locationOrLoadError"] for entry in workspace.get("locationEntries", ()))]:
+        if outcome and "message" in outcome:
+            raise MoleculeError(f"The definitions did not load: {outcome['message'].strip()}")

@@ -1,7 +1,8 @@
 """An asset for each stage of the graph. Dagster inspects these annotations, so this module must not postpone them."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import dagster as dg
@@ -9,71 +10,113 @@ import dagster as dg
 from molecule_assets.defs.automation import RELOAD
 from molecule_assets.defs.checks import check_results, check_specs
 from molecule_assets.defs.metadata import metadata_of
-from molecule_assets.defs.resource import plain_failures
+from molecule_assets.defs.observations import observe
+from molecule_assets.defs.placement import Placement
+from molecule_assets.defs.release_input import RELEASES
+from molecule_assets.defs.resource import BUILD, StoreHold, plain_failures
 from molecule_assets.errors import MoleculeError
 from molecule_assets.graph import FILES, STAGES
 from molecule_assets.recipe import Project
+from molecule_assets.sources.discover import KINDS
 from molecule_assets.stages.build import Build
 from molecule_assets.stages.stage import WHOLE_PROJECT, Stage
 
 warnings.filterwarnings("ignore", "Parameter `backfill_policy`", dg.BetaWarning)
 
 
-def project_assets(project: Project) -> list[dg.AssetsDefinition | dg.AssetSpec]:
-    domains = dg.StaticPartitionsDefinition(project.domains)
-    files = [dg.AssetSpec(one.name, description=one.description, group_name=one.group, kinds={"file"}) for one in FILES]
-    return [*files, *(_asset(stage, domains) for stage in STAGES if stage.part_of is None)]
+def project_assets(placement: Placement) -> list[dg.AssetsDefinition | dg.AssetSpec]:
+    domains = dg.StaticPartitionsDefinition(placement.project.domains)
+    files = [
+        dg.AssetSpec(
+            placement.key(one.name),
+            deps=placement.upstream.get(one.name),
+            description=one.description,
+            group_name=placement.name(one.group),
+            kinds={"file"},
+        )
+        for one in FILES
+    ]
+    return [*files, *(_asset(stage, placement, domains) for stage in STAGES if stage.part_of is None)]
 
 
-def _asset(stage: Stage[Any], domains: dg.StaticPartitionsDefinition) -> dg.AssetsDefinition:
-    parts = [part for part in STAGES if part.part_of == stage.name]
-    deps = {dep for one in [*parts, stage] for dep in one.deps} - {part.name for part in parts}
+def _asset(stage: Stage[Any], placement: Placement, domains: dg.StaticPartitionsDefinition) -> dg.AssetsDefinition:
+    stages = [*(part for part in STAGES if part.part_of == stage.name), stage]
+    names = {dep for one in stages for dep in one.deps} - {one.name for one in stages}
+    # Dagster orders steps only along edges between assets that run, which a file asset does not.
+    writers = {dep.asset_key: dep for name in names for dep in placement.upstream.get(name, ())}
     options = [stage.option] if stage.option else []
     config = {option.name: dg.Field(bool, default_value=False, description=option.description) for option in options}
 
     @dg.asset(
-        name=stage.name,
-        group_name=stage.group,
+        key=placement.key(stage.name),
+        group_name=placement.name(stage.group),
         description=stage.description,
-        deps=sorted(deps),
+        deps=[*map(placement.key, sorted(names)), *writers.values()],
         partitions_def=domains if stage.per_domain else None,
         config_schema=config or None,
-        check_specs=[spec for one in [*parts, stage] for spec in check_specs(one, stage.name)],
+        check_specs=[spec for one in stages for spec in check_specs(one, placement.key(stage.name))],
         output_required=not stage.per_domain,
         # One run can cover every domain only if all assets, partitioned or not, have the single-run policy.
         backfill_policy=dg.BackfillPolicy.single_run(),
-        required_resource_keys={"build"},
+        required_resource_keys={placement.name(BUILD)},
+        io_manager_key=placement.name(RELEASES),
     )
-    def asset(context: dg.AssetExecutionContext) -> Iterator[dg.MaterializeResult[None] | dg.AssetCheckResult]:
-        build: Build = context.resources.build
+    def asset(context: dg.AssetExecutionContext) -> Iterator[dg.MaterializeResult[Any] | dg.AssetCheckResult]:
+        hold: StoreHold = getattr(context.resources, placement.name(BUILD))
         asked = [name for name, is_on in (context.op_execution_context.op_config or {}).items() if is_on]
-        with plain_failures(), build.removing_damage():
-            chosen = _chosen_domains(context, build.project) if stage.per_domain else None
-            for part in parts:
-                build.run(part.name, chosen)
-            results = build.run(stage.name, chosen, asked)
+        with plain_failures(), hold.step(context) as build, build.removing_damage():
+            chosen = _chosen_domains(context, placement.project, build.project) if stage.per_domain else []
+            with _naming_the_domain(build, chosen):
+                for one in stages:
+                    results = build.run(one.name, chosen or None, asked)
             shown = {domain: metadata_of(stage, build, domain, result) for domain, result in results.items()}
-            checks = [check for one in [*parts, stage] for check in check_results(one, build, list(results))]
+            checks = [check for one in stages for check in check_results(one, build, chosen)]
+            for files in (one for one in FILES if one.name in names):
+                if observation := observe(files, placement.key(files.name), build, chosen, context.instance):
+                    context.log_event(observation)
         if WHOLE_PROJECT in results:
-            version = dg.DataVersion(results[WHOLE_PROJECT].key)
-            yield dg.MaterializeResult(metadata=shown[WHOLE_PROJECT], data_version=version)
-            return
-        for domain, metadata in shown.items():
-            context.add_asset_metadata(metadata, partition_key=domain)
-        yield dg.MaterializeResult(metadata=None if results else {"skipped": "nothing to build"})
+            key = results[WHOLE_PROJECT].key
+            yield dg.MaterializeResult(metadata=shown[WHOLE_PROJECT], data_version=dg.DataVersion(key), value=key)
+        elif _is_partitioned(context) or not results:
+            for domain, metadata in shown.items():
+                context.add_asset_metadata(metadata, partition_key=domain)
+            yield dg.MaterializeResult(metadata=None if results else {"skipped": "nothing to build"})
+        else:
+            yield dg.MaterializeResult(metadata={"domains": ", ".join(results)})
         yield from checks
 
     return asset
 
 
-def _chosen_domains(context: dg.AssetExecutionContext, project: Project) -> list[str]:
-    whole = f"{project.domains[0]}...{project.domains[-1]}"
-    is_partitioned = context.has_partition_key or context.has_partition_key_range
-    chosen = list(context.partition_keys) if is_partitioned else []
+def _is_partitioned(context: dg.AssetExecutionContext) -> bool:
+    return context.has_partition_key or context.has_partition_key_range
+
+
+def _chosen_domains(context: dg.AssetExecutionContext, loaded: Project, project: Project) -> list[str]:
+    """A run that names no partition, as a job of the user's own may, covers every domain."""
+    chosen = list(context.partition_keys) if _is_partitioned(context) else project.domains
     if not chosen:
+        whole = f"{loaded.domains[0]}...{loaded.domains[-1]}"
         raise MoleculeError(
             f"This run covers no domain; a range must follow the recipe's order. Use --partition-range {whole}"
         )
     if set(chosen) - set(project.domains):
         raise MoleculeError(RELOAD)
     return chosen
+
+
+@contextmanager
+def _naming_the_domain(build: Build, domains: Sequence[str]) -> Iterator[None]:
+    """Dagster shows every partition of a failed run as failed. An error names its file, and so tells which is."""
+    try:
+        yield
+    except MoleculeError as error:
+        at_fault = []
+        with suppress(MoleculeError, OSError):
+            files = {
+                domain: [one.name for kind in KINDS for one in build.sources.of(domain, kind)] for domain in domains
+            }
+            at_fault = [domain for domain, names in files.items() if any(f"{name}:" in str(error) for name in names)]
+        if at_fault:
+            error.add_note(f"The fault is in the domain{'s' * (len(at_fault) > 1)} {', '.join(at_fault)}.")
+        raise

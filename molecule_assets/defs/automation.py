@@ -1,29 +1,35 @@
 """Unattended builds: a sensor that reconciles the release with the sources, and a nightly run."""
 
 import time
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
 
 import dagster as dg
 import msgspec
 
-from molecule_assets.errors import MoleculeError
-from molecule_assets.recipe import Project, load_project
-from molecule_assets.stages.changes import find_changes
+from molecule_assets.defs.history import failure_of, last_run, red_assets
+from molecule_assets.defs.loading import checked
+from molecule_assets.defs.placement import Placement
+from molecule_assets.defs.resource import BUILD
+from molecule_assets.errors import MoleculeError, describe_os_error
+from molecule_assets.recipe import RECIPE_FILE, Project, load_project
+from molecule_assets.stages.changes import Changes, find_changes
+from molecule_assets.store.digests import key_of
 from molecule_assets.store.lock import current_writer
 from molecule_assets.store.objects import Store
 from molecule_assets.store.releases import current_release
 from molecule_assets.store.snapshots import Snapshots
 
-JOB_NAME = "build_release"
 SENSOR_NAME = "sources_changed"
+INPUTS_TAG = "molecule/inputs"  # a digest of the inputs for which the sensor asked for a run
 TICK_SECONDS = 10
 MOST_ATTEMPTS = 3
 # A growing file is a new input at every tick. Beside a lasting fault, that would fill the disk with unreleased work.
 PATIENT_AFTER, PATIENT_SECONDS = 12, 900
 START_UP_SECONDS = 60  # a started run that has not taken the lock after this long is dead
+RELOAD_SECONDS = 120  # `ui` and the daemon reload by themselves. After this long, someone must be told
 NOT_STARTED = [dg.DagsterRunStatus.QUEUED, dg.DagsterRunStatus.NOT_STARTED]
 STARTED = [dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED]
+CANCELLED = [dg.DagsterRunStatus.CANCELING, dg.DagsterRunStatus.CANCELED]
 RELOAD = (
     "The recipe's domains have changed. Press Reload definitions in the UI, "
     "or restart the daemon if it does not reload within a minute."
@@ -39,6 +45,7 @@ class Attempts:
     latest: float = 0.0
     state: str = ""
     on_this_state: int = 0
+    awaiting_reload_since: float | None = None
 
 
 def every_domain(project: Project) -> dict[str, str]:
@@ -49,85 +56,97 @@ def every_domain(project: Project) -> dict[str, str]:
     }
 
 
-def sources_sensor(loaded: Project) -> dg.SensorDefinition:
-    snapshots = cache(Snapshots)  # kept between ticks, so that a touched file is hashed only once
-
+def sources_sensor(placement: Placement) -> dg.SensorDefinition:
     @dg.sensor(
-        name=SENSOR_NAME,
-        job_name=JOB_NAME,
+        name=placement.name(SENSOR_NAME),
+        job_name=placement.job_name,
         minimum_interval_seconds=TICK_SECONDS,
         default_status=dg.DefaultSensorStatus.RUNNING,
         description="Asks for one run whenever the files or the recipe differ from what the current release read.",
     )
     def sensor(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
-        try:
-            project, store = load_project(loaded.root), Store.of(loaded.root)
-            if project.domains != loaded.domains:
-                return dg.SkipReason(RELOAD)
-            if active := _active_run(context.instance) or current_writer(store):
-                return dg.SkipReason(f"Waiting for {active} to finish.")
-            changes = find_changes(project, snapshots(store).refreshed())
-        except MoleculeError as error:
-            return dg.SkipReason(str(error))
-        if not changes.names:
-            context.update_cursor(msgspec.json.encode(Attempts()).decode())
-            return dg.SkipReason("The current release is up to date.")
         attempts = msgspec.json.decode(context.cursor or "{}", type=Attempts)
-        if attempts.release != (release := current_release(store)):
-            attempts = Attempts(release, state=attempts.state, on_this_state=attempts.on_this_state)
-        count = attempts.on_this_state if attempts.state == changes.state else 0
-        if count >= MOST_ATTEMPTS:
-            return dg.SkipReason(
-                f"{count} runs failed on these same inputs, so waiting for a change. {_last_failure(context.instance)}"
-            )
-        if attempts.total >= PATIENT_AFTER and time.time() - attempts.latest < PATIENT_SECONDS:
-            return dg.SkipReason(
-                f"{attempts.total} runs in a row failed, so trying only now and then. {_last_failure(context.instance)}"
-            )
-        context.update_cursor(
-            msgspec.json.encode(Attempts(release, attempts.total + 1, time.time(), changes.state, count + 1)).decode()
-        )
-        # No run key: a file restored to earlier content would repeat one, and Dagster would skip the run.
-        return dg.RunRequest(tags=every_domain(project) | {"changed": ", ".join(changes.names)[:200]})
+        outcome, attempts = _tick(placement, context.instance, attempts)
+        context.update_cursor(msgspec.json.encode(attempts).decode())
+        return dg.SkipReason(outcome) if isinstance(outcome, str) else outcome
 
     return sensor
 
 
-def nightly_schedule(project: Project) -> dg.ScheduleDefinition:
-    settings = project.recipe.schedule
-    schedule = dg.schedule(
+def _tick(
+    placement: Placement, instance: dg.DagsterInstance, attempts: Attempts
+) -> tuple[dg.RunRequest | str, Attempts]:
+    """A run, or the reason for asking for none. A mistake gets one run, since only a failed run is seen."""
+    store = Store.of(placement.project.root)
+    if active := _active_run(instance, placement.job_name) or current_writer(store):
+        return f"Waiting for {active} to finish.", attempts
+    changes, mistake = _look(placement.project, store)
+    since = (attempts.awaiting_reload_since or time.time()) if mistake == RELOAD else None
+    attempts = replace(attempts, awaiting_reload_since=since)
+    if since and time.time() - since < RELOAD_SECONDS:
+        return RELOAD, attempts
+    if not changes.names and not red_assets(instance, placement.built_keys):
+        return "The current release is up to date.", Attempts()
+
+    last = last_run(instance, placement.job_name)
+    if last and last.status in CANCELLED and last.tags.get(INPUTS_TAG) == changes.state:
+        reason = f"Run {last.run_id} was cancelled, so these inputs wait for a change, or for the nightly run."
+        return reason, Attempts()
+    if attempts.release != (release := current_release(store)):
+        attempts = replace(attempts, release=release, total=0)
+    count = attempts.on_this_state if attempts.state == changes.state else 0
+    if mistake and count:
+        return f"Waiting for this to be mended: {mistake}", attempts
+    if count >= MOST_ATTEMPTS:
+        return (
+            f"{count} runs failed on these same inputs, so waiting for a change. {failure_of(instance, last)}",
+            attempts,
+        )
+    if attempts.total >= PATIENT_AFTER and time.time() - attempts.latest < PATIENT_SECONDS and changes.names:
+        reason = f"{attempts.total} runs in a row failed, so trying only now and then. {failure_of(instance, last)}"
+        return reason, attempts
+    changed = ", ".join(changes.names)[:200] or "nothing, but the last run failed"
+    # No run key: a file restored to earlier content would repeat one, and Dagster would skip the run.
+    request = dg.RunRequest(tags=every_domain(placement.project) | {"changed": changed, INPUTS_TAG: changes.state})
+    return request, Attempts(release, attempts.total + 1, time.time(), changes.state, count + 1, since)
+
+
+def _look(loaded: Project, store: Store) -> tuple[Changes, str | None]:
+    """What has changed, and the mistake that a run would fail on, if one is plain already."""
+    try:
+        project = checked(load_project(loaded.root))
+        if project.domains == loaded.domains:
+            return find_changes(project, Snapshots(store)), None
+        mistake = RELOAD
+    except MoleculeError as error:
+        mistake = str(error)
+    except OSError as error:
+        mistake = describe_os_error(error)
+    return Changes([RECIPE_FILE], key_of(mistake)), mistake
+
+
+def nightly_schedule(placement: Placement) -> dg.ScheduleDefinition:
+    settings = placement.project.recipe.schedule
+
+    @dg.schedule(
         settings.cron,
-        job_name=JOB_NAME,
+        name=placement.name("nightly"),
+        job_name=placement.job_name,
         execution_timezone=settings.timezone,
         default_status=dg.DefaultScheduleStatus.RUNNING,
         description="Rehashes every source, rebuilds what changed or was damaged, and verifies the release.",
     )
-
     def nightly() -> dg.RunRequest:
-        repair = {"resources": {"build": {"config": {"repair": True}}}}
-        return dg.RunRequest(tags=every_domain(project), run_config=repair)
+        repair = {"resources": {placement.name(BUILD): {"config": {"repair": True}}}}
+        return dg.RunRequest(tags=every_domain(placement.project), run_config=repair)
 
-    try:
-        return schedule(nightly)
-    except dg.DagsterInvalidDefinitionError:
-        raise MoleculeError(
-            f'molecule.toml: schedule.cron: "{settings.cron}" is not a cron line. Use five fields, such as "0 2 * * *".'
-        ) from None
+    return nightly
 
 
-def _active_run(instance: dg.DagsterInstance) -> str | None:
+def _active_run(instance: dg.DagsterInstance, job_name: str) -> str | None:
     """A run of the job that has yet to take the lock. After that the lock tells, since a killed run stays "started"."""
-    for record in instance.get_run_records(dg.RunsFilter(job_name=JOB_NAME, statuses=NOT_STARTED + STARTED)):
+    for record in instance.get_run_records(dg.RunsFilter(job_name=job_name, statuses=NOT_STARTED + STARTED)):
         age = time.time() - record.update_timestamp.timestamp()
         if record.dagster_run.status == dg.DagsterRunStatus.QUEUED or age < START_UP_SECONDS:
             return f"run {record.dagster_run.run_id}"
     return None
-
-
-def _last_failure(instance: dg.DagsterInstance) -> str:
-    runs = instance.get_runs(dg.RunsFilter(job_name=JOB_NAME, statuses=[dg.DagsterRunStatus.FAILURE]), limit=1)
-    for run in runs:
-        for entry in instance.all_logs(run.run_id, of_type=dg.DagsterEventType.STEP_FAILURE):
-            if failure := entry.get_dagster_event().step_failure_data.user_failure_data:
-                return f"The last said: {failure.description}"
-    return "See the last failed run."

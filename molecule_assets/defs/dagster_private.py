@@ -1,7 +1,8 @@
 """Every use of a private Dagster name. pyproject.toml bounds Dagster's version for the sake of this file.
 
-Neither has a public equivalent. The SQLite event log has no public class to extend and no setting that keeps its
-connections open, and `dagster.yaml` can switch off compute logs only by naming a private module.
+None has a public equivalent. The SQLite event log has no public class to extend and no setting that keeps its
+connections open, `dagster.yaml` can switch off compute logs only by naming a private module, and a step is not told
+what else its run holds or how it is executed.
 """
 
 from collections.abc import Iterator, Mapping
@@ -9,6 +10,7 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, Self
 
+import dagster as dg
 from dagster._core.storage.event_log import SqliteEventLogStorage
 from sqlalchemy import Connection, Engine, create_engine, event
 
@@ -16,6 +18,15 @@ NO_COMPUTE_LOGS = """\
 compute_logs:  # steps print nothing, and capturing it starts four processes a run
   module: dagster._core.storage.noop_compute_log_manager
   class: NoOpComputeLogManager"""
+
+
+def assets_of_run(context: dg.AssetExecutionContext) -> set[dg.AssetKey]:
+    return set(context.job_def.asset_layer.selected_asset_keys)
+
+
+def runs_in_one_process(context: dg.AssetExecutionContext) -> bool:
+    executor = context.get_step_execution_context().resolved_run_config.execution.execution_engine_name
+    return (executor or context.job_def.executor_def.name) in ("in_process", "execute_in_process_executor")
 
 
 class KeptOpenEventLog(SqliteEventLogStorage):

@@ -14,7 +14,10 @@ DagsterValue = int | float | bool | str | dg.MetadataValue[Any]
 
 def metadata_of(stage: Stage[Any], build: Build, domain: str, result: Result[Any]) -> dict[str, DagsterValue]:
     """In a run over several partitions Dagster gives them all one data version, so the store's key is the truth."""
-    described: Metadata = stage.describe(build, domain, result) | {"reused": result.reused, "key": result.key}
+    return as_dagster_values(stage.describe(build, domain, result) | {"reused": result.reused, "key": result.key})
+
+
+def as_dagster_values(described: Metadata) -> dict[str, DagsterValue]:
     return {name: _for_dagster(value) for name, value in described.items()}
 
 

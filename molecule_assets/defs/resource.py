@@ -1,14 +1,18 @@
 """The `build` resource: a run's hold on the store, and its workers."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from logging import Logger
 from pathlib import Path
+from typing import Any
 
 import dagster as dg
 
+from molecule_assets.defs.dagster_private import assets_of_run, runs_in_one_process
 from molecule_assets.defs.instance import close_abandoned_runs, prune_runs
+from molecule_assets.defs.loading import checked
+from molecule_assets.defs.placement import Placement
 from molecule_assets.engine.runner import Reporter
 from molecule_assets.engine.workers import LocalWorkers, Workers
 from molecule_assets.errors import MoleculeError, describe_os_error
@@ -17,6 +21,7 @@ from molecule_assets.recipe import load_project
 from molecule_assets.stages.build import Build, Request, open_build
 from molecule_assets.store.objects import Store
 
+BUILD = "build"  # the resource's key
 PROGRESS_EVERY_SECONDS = 10
 OPTIONS = {
     "workers": dg.Field(
@@ -53,36 +58,75 @@ def plain_failures() -> Iterator[None]:
     try:
         yield
     except MoleculeError as error:
-        raise dg.Failure(str(error), allow_retries=False) from None
+        raise dg.Failure("\n".join([str(error), *getattr(error, "__notes__", ())]), allow_retries=False) from None
     except OSError as error:
         raise dg.Failure(describe_os_error(error)) from None
 
 
-def build_resource(root: Path, reporter: Reporter | None, started: Workers | None) -> dg.ResourceDefinition:
-    @dg.resource(config_schema=OPTIONS, description="Holds the store's lock, and the workers, for one run.")
-    def build(context: dg.InitResourceContext) -> Iterator[Build]:
-        assert context.log and context.run and context.instance
-        options, run_id = context.resource_config, context.run.run_id
+class StoreHold:
+    """A run's hold on the store, which its first step takes.
+
+    A run of our assets alone, in one process, keeps it to the end. In any other, each step takes it anew:
+    the user's steps may write the files that ours read, or train for hours, which must not hold up other builds.
+    """
+
+    def __init__(
+        self, placement: Placement, options: Mapping[str, Any], reporter: Reporter | None, started: Workers | None
+    ) -> None:
+        self._placement, self._options, self._reporter, self._started = placement, options, reporter, started
+        self._stack = ExitStack()
+        self._build: Build | None = None
+
+    @contextmanager
+    def step(self, context: dg.AssetExecutionContext) -> Iterator[Build]:
+        is_for_one_step = not (
+            runs_in_one_process(context) and assets_of_run(context) <= set(self._placement.built_keys)
+        )
+        try:
+            yield self._build or self._take(context, is_for_one_step)
+        finally:
+            if is_for_one_step:
+                self.let_go()
+
+    def let_go(self) -> None:
+        self._build = None
+        self._stack.close()
+
+    def _take(self, context: dg.AssetExecutionContext, is_for_one_step: bool) -> Build:
+        root, run, instance = self._placement.project.root, context.run, context.instance
+        checked(load_project(root))
+        workers = self._started or _workers(root, self._options["workers"], self._options["scheduler"])
+        request_id = _request_id(instance, run, self._placement.key("release"))
+        request = Request(self._options["repair"], request_id, is_for_one_step)
+        reporter = self._reporter or LogReporter(context.log)
         with ExitStack() as stack:
-            with plain_failures():
-                workers = started or _workers(root, options["workers"], options["scheduler"])
-                request = Request(options["repair"], _request_id(context.instance, context.run))
-                told = reporter or LogReporter(context.log)
-                opened = stack.enter_context(open_build(root, STAGES, workers, told, request, f"run {run_id}"))
-                stack.enter_context(close_abandoned_runs(context.instance, opened.store, run_id))
-                prune_runs(context.instance, opened.store)
-            yield opened
+            build = stack.enter_context(open_build(root, STAGES, workers, reporter, request, f"run {run.run_id}"))
+            if not is_for_one_step:
+                stack.enter_context(close_abandoned_runs(instance, build.store, run.run_id))
+            prune_runs(instance, build.store)
+            self._stack, self._build = stack.pop_all(), build
+        return build
+
+
+def build_resource(placement: Placement, reporter: Reporter | None, started: Workers | None) -> dg.ResourceDefinition:
+    @dg.resource(config_schema=OPTIONS, description="Holds the store's lock, and the workers, for one run.")
+    def build(context: dg.InitResourceContext) -> Iterator[StoreHold]:
+        hold = StoreHold(placement, context.resource_config, reporter, started)
+        try:
+            yield hold
+        finally:
+            hold.let_go()
 
     return build
 
 
-def _request_id(instance: dg.DagsterInstance, run: dg.DagsterRun) -> str:
+def _request_id(instance: dg.DagsterInstance, run: dg.DagsterRun, release: dg.AssetKey) -> str:
     """A backfill's id, or that of a run and its re-executions. Empty if they stop short of the release."""
     request, selection = run.root_run_id or run.run_id, run.asset_selection
     if backfill_id := run.tags.get("dagster/backfill"):
         backfill = instance.get_backfill(backfill_id)
         request, selection = backfill_id, set(backfill.asset_selection or ()) if backfill else None
-    return request if not selection or dg.AssetKey("release") in selection else ""
+    return request if not selection or release in selection else ""
 
 
 def _workers(root: Path, count: int | None, scheduler: str | None) -> Workers:

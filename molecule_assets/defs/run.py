@@ -2,19 +2,25 @@
 
 import warnings
 from collections.abc import Mapping
+from typing import Any
 
 import dagster as dg
 from sqlalchemy.exc import DatabaseError
 
-from molecule_assets.defs import project_definitions
-from molecule_assets.defs.automation import JOB_NAME, every_domain
+from molecule_assets.defs.automation import every_domain
+from molecule_assets.defs.history import red_assets
 from molecule_assets.defs.instance import open_instance
+from molecule_assets.defs.loading import checked
+from molecule_assets.defs.placement import JOB_NAME, Placement
+from molecule_assets.defs.project import definitions_of
+from molecule_assets.defs.resource import BUILD
 from molecule_assets.engine.runner import Reporter
 from molecule_assets.engine.workers import Workers
 from molecule_assets.errors import MoleculeError
 from molecule_assets.graph import STAGES
 from molecule_assets.recipe import Project
 from molecule_assets.sources.discover import discover
+from molecule_assets.stages.stage import Stage
 from molecule_assets.store.objects import Store
 
 # Inside a notebook's event loop Dagster cannot run its own, which it does not need, and leaves this behind.
@@ -33,22 +39,20 @@ def materialize_everything(
     repair: bool,
 ) -> str:
     """Run every asset for every domain, with the stages' `options` by name. Returns the release's id."""
-    job, store = project_definitions(project, reporter, started).resolve_job_def(JOB_NAME), Store.of(project.root)
-    # Even a step with nothing to do costs Dagster a tenth of a second.
-    optional = {stage.only_with for stage in STAGES if stage.only_with}
-    absent = {kind for kind in optional if not discover(project, [kind]).every()}
-    stages = [stage for stage in STAGES if stage.part_of is None and stage.only_with not in absent]
-    steps = {
-        stage.name: {"config": {stage.option.name: options[stage.option.name]}} for stage in stages if stage.option
-    }
-    selection = [dg.AssetKey(stage.name) for stage in stages] if absent else None
-    config = {
-        "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
-        "resources": {"build": {"config": {"workers": workers, "scheduler": scheduler, "repair": repair}}},
-        "ops": steps,
-    }
+    placement, store = Placement(checked(project)), Store.of(project.root)
+    job = definitions_of(placement, automate=True, reporter=reporter, workers=started).resolve_job_def(JOB_NAME)
     try:
         with open_instance(store) as instance:
+            stages = _worth_running(project, instance)
+            config = {
+                "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
+                "resources": {BUILD: {"config": {"workers": workers, "scheduler": scheduler, "repair": repair}}},
+                "ops": {
+                    one.name: {"config": {one.option.name: options[one.option.name]}} for one in stages if one.option
+                },
+            }
+            keys = [placement.key(stage.name) for stage in stages]
+            selection = None if keys == placement.built_keys else keys
             result = job.execute_in_process(
                 config, instance, raise_on_error=False, asset_selection=selection, tags=every_domain(project)
             )
@@ -60,6 +64,21 @@ def materialize_everything(
     if not result.success:
         raise _explain(result)
     return str(result.asset_materializations_for_node("release")[0].metadata["key"].value)
+
+
+def _worth_running(project: Project, instance: dg.DagsterInstance) -> list[Stage[Any]]:
+    """Even a step with nothing to do costs Dagster a tenth of a second. So it is left out once the UI shows that."""
+    assets = [stage for stage in STAGES if stage.part_of is None]
+    absent = {kind for kind in {stage.only_with for stage in assets} if kind and not discover(project, [kind]).every()}
+    idle = {dg.AssetKey(stage.name): stage for stage in assets if stage.only_with in absent}
+    for key in (key for key, stage in idle.items() if stage.per_domain):
+        last = instance.get_latest_materialization_event(key)
+        is_shown_idle = last and last.asset_materialization and "skipped" in last.asset_materialization.metadata
+        if not is_shown_idle or not instance.get_materialized_partitions(key).issuperset(project.domains):
+            return assets
+    return (
+        assets if idle and red_assets(instance, list(idle)) else [one for one in assets if one.only_with not in absent]
+    )
 
 
 def _explain(result: dg.ExecuteInProcessResult) -> BaseException:

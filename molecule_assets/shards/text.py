@@ -7,15 +7,18 @@ from itertools import pairwise
 import numpy as np
 
 from molecule_assets.engine.inputs import StoredFile
+from molecule_assets.engine.tasks import Result
 from molecule_assets.records import Record, text_of
-from molecule_assets.release.manifest import BIN, ShardEntry
+from molecule_assets.release.manifest import BIN, ShardEntry, ledger_name
 from molecule_assets.shards.text_checks import TEXT_CHECKS
 from molecule_assets.stages.assemble import Shards
 from molecule_assets.stages.build import Build
 from molecule_assets.stages.checks import Check
 from molecule_assets.stages.chunks import RecordType
 from molecule_assets.stages.encode import Encode, Encoded, ExampleEncoder
+from molecule_assets.stages.merge import drop_examples
 from molecule_assets.stages.shards import ShardKind
+from molecule_assets.stages.stage import Metadata
 from molecule_assets.stages.tokenizer.prepare import current_tokenizer, tokenizer_file
 from molecule_assets.stages.verdicts import Merge
 from molecule_assets.store.objects import Store
@@ -60,6 +63,11 @@ class TextShards(ShardKind):
     def ledger(self, build: Build, domain: str, shards: Shards) -> ShardEntry:
         """A bin answers for every record of its domain."""
         return build.result(self.merge, Merge, domain).summary.ledger.then(shards.entry)
+
+    def describe(self, build: Build, domain: str, result: Result[Shards]) -> Metadata:
+        merge = build.result(self.merge, Merge, domain)
+        drops = drop_examples(build, merge.key, merge.summary.dropped, ledger_name(domain, BIN))
+        return super().describe(build, domain, result) | drops
 
     @property
     def checks(self) -> Sequence[Check]:

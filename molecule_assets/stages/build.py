@@ -1,7 +1,7 @@
 """What every stage works with: the project, its locked store, the runner, and the results of earlier stages."""
 
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -36,6 +36,7 @@ class Request:
     # Shared by all the runs that lead to one release, such as a backfill's. Empty where the user will run the
     # remaining assets by hand.
     id: str = ""
+    shares_the_store: bool = False  # whether other builds may run between its steps
 
 
 class Build:
@@ -157,6 +158,8 @@ def open_build(
         if request.repair:
             _discard_damaged(build)
         yield build
+        with suppress(OSError):  # they only save hashing, and the disk may be why the build has ended
+            build.snapshots.save()
 
 
 def _discard_damaged(build: Build) -> None:

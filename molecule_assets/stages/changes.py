@@ -1,6 +1,7 @@
 """Compare a project's files and recipe with what its current release was built from."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import msgspec
 
@@ -19,7 +20,7 @@ from molecule_assets.store.snapshots import Snapshots, Stamp, stamp_of
 @dataclass(frozen=True)
 class Changes:
     names: list[str]  # the files that differ; an empty list means that the release is up to date
-    state: str  # a digest of everything that a build would read now
+    state: str  # a digest of how they differ, which a build that fails or is cancelled leaves as it is
 
 
 def recipe_digest(recipe: Recipe) -> str:
@@ -27,18 +28,19 @@ def recipe_digest(recipe: Recipe) -> str:
 
 
 def find_changes(project: Project, snapshots: Snapshots) -> Changes:
-    """One `stat` for each file. Content is read only where that has changed."""
+    """One `stat` for each file. None is read, so one that was only touched counts as changed."""
     sources = discover(project)
     require_data(project, sources)
     released, released_recipe, has_codec = _last_read(project)
     watched = watched_files(project, with_speech=has_codec)
     names = sorted({*released, *(source.name for source in sources.every() + sources.benchmarks + watched)})
-    now = {name: snapshots.digest_or_missing(project.locate(name)) for name in names}
+    now = {name: snapshots.digest_or_stamp(project.locate(name)) for name in names}
     changed = [name for name in names if now[name] != released.get(name)]
     recipe = recipe_digest(project.recipe)
     if recipe != released_recipe:
         changed.insert(0, RECIPE_FILE)
-    return Changes(changed, key_of(recipe, now, _neighbours(project, changed)))
+    stamps = [_stamp_or_none(project.locate(name)) for name in changed]
+    return Changes(changed, key_of(recipe, changed, stamps, _neighbours(project, changed)))
 
 
 def _last_read(project: Project) -> tuple[dict[str, str], str | None, bool]:
@@ -58,3 +60,10 @@ def _neighbours(project: Project, changed: list[str]) -> list[tuple[str, Stamp]]
     folders.update(project.locate(name).parent for name in changed)
     beside = (path for folder in folders for pattern in ("*.json*", "*.py") for path in folder.glob(pattern))
     return sorted((str(path), stamp_of(path)) for path in beside if path.is_file())
+
+
+def _stamp_or_none(path: Path) -> Stamp | None:
+    try:
+        return stamp_of(path)
+    except (OSError, MoleculeError):
+        return None

@@ -1,6 +1,6 @@
 """`teacher_merge` and `speech_manifest`: a domain's corpora, annotated and judged as one."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -10,8 +10,8 @@ from molecule_assets.engine.inputs import Stored
 from molecule_assets.engine.tasks import Result
 from molecule_assets.errors import MoleculeError, counted, place_in_words
 from molecule_assets.records import text_of
-from molecule_assets.release.ledger import read_drops
-from molecule_assets.release.manifest import BIN, SourceEntry, columns_name, records_name
+from molecule_assets.release.ledger import first_drops
+from molecule_assets.release.manifest import BIN, SourceEntry, columns_name, ledger_name, records_name
 from molecule_assets.stages.account import MergeDomain
 from molecule_assets.stages.annotate import Annotation
 from molecule_assets.stages.blocked_ids import name_unused_ids
@@ -25,7 +25,7 @@ from molecule_assets.stages.read.corpus import Corpus, ReadStage
 from molecule_assets.stages.stage import PREVIEW_CHARACTERS, Metadata, Stage, counts_in_words, drop_metadata
 from molecule_assets.stages.verdicts import CHECK_TIMEOUT, LEDGER_FILE, Merge, Verdict, kept_records, merged_chunks
 
-DROPS_SHOWN = 5
+DROPS_SHOWN = 3  # for each reason
 WHAT_MAKES_A_PAIR = (
     "A prompt needs a kept answer, and another that passes the filters and is wrong under verify, is marked bad, or "
     "is left out by keep for a worse number in the first column of by."
@@ -91,7 +91,7 @@ class MergeStage(Stage[Merge]):
             build.notice(f"{domain}: pairs = true gave no pair. {WHAT_MAKES_A_PAIR}")
 
     def describe(self, build: Build, domain: str, result: Result[Merge]) -> Metadata:
-        merge, drops = result.summary, islice(read_drops(build.store.path(result.key) / LEDGER_FILE), DROPS_SHOWN)
+        merge = result.summary
         return {
             "read": merge.read,
             "kept": merge.kept,
@@ -100,10 +100,7 @@ class MergeStage(Stage[Merge]):
             "teachers": [{"teacher": name, **entry.as_shown()} for name, entry in list(merge.teachers.items())[:50]],
             "pairs": merge.pairs,
             "unanswered": merge.unanswered or 0,
-            "first_drops": [
-                {"where": place_in_words(d.file, d.line, d.sample), "reason": d.reason, "detail": d.detail}
-                for d in drops
-            ],
+            **drop_examples(build, result.key, merge.dropped, ledger_name(domain, self.ledger)),
             "preview": text_of(next(kept_records(build.store, Stored(result.key)), ""))[:PREVIEW_CHARACTERS],
         }
 
@@ -163,6 +160,17 @@ def _release_chunks(
         if files.columns_digest:
             contents.link(columns_name(files.columns_digest), key, COLUMNS_FILE)
         yield files.digest or chunk.digest, files.columns_digest
+
+
+def drop_examples(build: Build, holder: str, dropped: Mapping[str, int], in_release: str) -> Metadata:
+    """Some lines of the ledger that the object `holder` has, for each reason, and where a release has them all."""
+    path = build.store.path(holder) / LEDGER_FILE
+    table = [
+        {"reason": reason, "where": place_in_words(drop.file, drop.line, drop.sample), "detail": drop.detail}
+        for reason in dropped
+        for drop in first_drops(path, reason, DROPS_SHOWN)
+    ]
+    return {"first_drops": table, "all_drops": build.store.root / "current" / in_release}
 
 
 def notice_drops(build: Build, domain: str, kind: str, dropped: dict[str, int]) -> None:

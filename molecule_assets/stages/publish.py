@@ -1,15 +1,19 @@
 """`release`: link results that belong together into one folder, and only then move `current`."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from molecule_assets.engine.tasks import Result
 from molecule_assets.errors import MoleculeError, raise_together
 from molecule_assets.inspection.report import shares_of
+from molecule_assets.inspection.succession import Succession, succession
 from molecule_assets.release.manifest import Manifest, encode_manifest
-from molecule_assets.release.reader import Release
+from molecule_assets.release.reader import Release, open_release
 from molecule_assets.release.verify import verify_release
 from molecule_assets.sources.discover import stray_files, stray_warning
 from molecule_assets.stages.build import BUILD_EVERYTHING, Build, ref_name, requested
@@ -17,15 +21,28 @@ from molecule_assets.stages.changes import recipe_digest
 from molecule_assets.stages.contents import Contents
 from molecule_assets.stages.merge import require_records
 from molecule_assets.stages.shards import ShardKind, shard_formats
-from molecule_assets.stages.stage import WHOLE_PROJECT, Markdown, Metadata, Stage, counts_in_words, partition_name
-from molecule_assets.store.atomic import move
+from molecule_assets.stages.stage import (
+    WHOLE_PROJECT,
+    CheckSpec,
+    Findings,
+    Markdown,
+    Metadata,
+    Stage,
+    counts_in_words,
+    partition_name,
+)
+from molecule_assets.store.atomic import move, replace_file
 from molecule_assets.store.digests import damage, key_of
 from molecule_assets.store.gc import collect_garbage
 from molecule_assets.store.refs import FinishedBuild, drop_ref, ref_names, remember_build
-from molecule_assets.store.releases import MANIFEST_FILE, make_current, release_id, release_path
+from molecule_assets.store.releases import MANIFEST_FILE, current_release, make_current, release_id, release_path
 
 MOST_STRAYS_NAMED = 10
 PLOT_WIDTH = 24
+SUCCESSION_FILE = "succession.json"
+KEEPS_ITS_DATA = CheckSpec(
+    "keeps_its_data", "Every domain of the release before is here, with at least half of its tokens.", blocking=False
+)
 VERSION_1_REFS = ("screens", "speech_vocabulary")
 
 
@@ -53,15 +70,18 @@ class ReleaseStage(Stage[Manifest]):
         if build.request.repair:
             with Release(release_path(build.store, name)) as release:
                 raise_together([f"{release.path}: {problem}. Check the disk." for problem in verify_release(release)])
+        is_new = _note_succession(build, name)
         make_current(build.store, name)
         self._tidy(build, name)
 
+        for loss in _last_succession(build).losses if is_new else []:
+            build.notice(loss, is_warning=True)
         for warning in warnings + _stray_warnings(build, contents):
             build.notice(warning)
-        return {WHOLE_PROJECT: Result(name, manifest, reused)}
+        return {WHOLE_PROJECT: Result(name, manifest, reused and not is_new)}
 
     def describe(self, build: Build, domain: str, result: Result[Manifest]) -> Metadata:
-        domains = result.summary.domains
+        domains, rebuilt = result.summary.domains, {} if result.reused else _last_succession(build).rebuilt
         table = [
             {
                 "domain": name,
@@ -74,10 +94,12 @@ class ReleaseStage(Stage[Manifest]):
             for name, entry in domains.items()
         ]
         return {
+            "id": result.key,
             "path": release_path(build.store, result.key),
             "tokens": sum(entry.tokens for entry in domains.values()),
             "dropped": sum(sum(entry.dropped.values()) for entry in domains.values()),
-            "verified": build.request.repair,
+            "rebuilt": [{"domain": name, "why": why} for name, why in rebuilt.items()],
+            **({"verified": True} if build.request.repair else {}),
             "domains": table,
             "mix": _mix_plot(result.summary),
             # Dagster plots a partitioned asset across its partitions. Here each domain gets a plot over time.
@@ -85,14 +107,22 @@ class ReleaseStage(Stage[Manifest]):
             **{f"dropped_{name}": entry.read - entry.kept for name, entry in domains.items()},
         }
 
+    @property
+    def checks(self) -> Sequence[CheckSpec]:
+        return [KEEPS_ITS_DATA]
+
+    def check(self, build: Build, domains: Sequence[str]) -> dict[str, Findings]:
+        return {WHOLE_PROJECT: {KEEPS_ITS_DATA.name: _last_succession(build).losses}}
+
     def _upstream(self, build: Build) -> Iterator[tuple[Stage[Any], str]]:
         for stage in build.stages.values():
             if stage is not self:
                 yield from ((stage, domain) for domain in build.partitions(stage.name))
 
     def _require_current(self, build: Build) -> None:
-        # Another build may have run between a retraining backfill's runs, with the old tokenizer. Catch up with it.
-        may_catch_up = any(build.requested_ref(name) for name in build.stages)
+        # Another build may have run between this one's steps, or with the old tokenizer between a retraining
+        # backfill's runs. Catch up with it.
+        may_catch_up = build.request.shares_the_store or any(build.requested_ref(name) for name in build.stages)
         stale = []
         for stage, domain in self._upstream(build):
             if not stage.is_current(build, domain, build.latest(stage, domain)):
@@ -154,6 +184,29 @@ def _write(build: Build, folder: Path, contents: Contents) -> bool:
             move(draft.path / name, folder / name)
             build.notice(f"Repaired {build.project.name_of(folder / name)}.")
         return not damaged
+
+
+def _note_succession(build: Build, release: str) -> bool:
+    """Compare a release that is about to become current with the one that is. Returns whether they differ."""
+    store, current = build.store, current_release(build.store)
+    if current == release:
+        return False
+    with Release(release_path(store, release)) as after:
+        found = succession(None, after)
+        with suppress(MoleculeError, OSError, msgspec.DecodeError), open_release(build.project.root) as before:
+            found = succession(before, after)
+    replace_file(store.scratch, store.root / SUCCESSION_FILE, msgspec.json.encode(found))
+    return True
+
+
+def _last_succession(build: Build) -> Succession:
+    """How the current release differs from the one before. It is kept, so that an idle build hides no loss."""
+    current = current_release(build.store) or ""
+    with suppress(FileNotFoundError, msgspec.DecodeError):
+        found = msgspec.json.decode((build.store.root / SUCCESSION_FILE).read_bytes(), type=Succession)
+        if found.release == current:
+            return found
+    return Succession(current, {}, [])
 
 
 def _stray_warnings(build: Build, contents: Contents) -> list[str]:

@@ -9,14 +9,14 @@ import numpy as np
 from molecule_assets.engine.inputs import Stored, StoredFile
 from molecule_assets.engine.tasks import Result
 from molecule_assets.errors import MoleculeError
-from molecule_assets.release.manifest import SPLITS, ShardEntry, ShardFormat, shard_stem
+from molecule_assets.release.manifest import SPLITS, ShardEntry, ShardFormat, ledger_name, shard_stem
 from molecule_assets.stages.assemble import ChunkToWrite, Shards, WriteShards, open_shard
 from molecule_assets.stages.build import Build
 from molecule_assets.stages.checks import EXAMPLES_ARE_SOUND, Check, CheckShards, Subject
 from molecule_assets.stages.chunks import RecordType
 from molecule_assets.stages.contents import Contents
 from molecule_assets.stages.encode import EncodeChunk, ExampleEncoder
-from molecule_assets.stages.merge import notice_drops
+from molecule_assets.stages.merge import drop_examples, notice_drops
 from molecule_assets.stages.stage import Findings, Metadata, Stage, drop_metadata
 from molecule_assets.stages.tokenizer.prepare import current_tokenizer, tokenizer_file
 from molecule_assets.stages.verdicts import VERDICTS_FILE, Merge
@@ -79,6 +79,7 @@ class ShardKind(Stage[Shards]):
             "val_tokens": entry.val_tokens,
             "documents": entry.documents,
             **drop_metadata(entry.dropped),
+            **drop_examples(build, result.key, result.summary.entry.dropped, ledger_name(domain, self.kind)),
             "chunks_encoded": result.parts_made,
             "encoder": "tokenizers" if result.summary.is_slow else "fastokens",
             "preview": " ".join(map(str, open_shard(build.store, result.key, "train").tokens[:IDS_SHOWN])),

@@ -4,7 +4,6 @@ import stat
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import Self
 
 import msgspec
 
@@ -55,13 +54,8 @@ class Snapshots:
         self._taken: dict[str, Snapshot] = {}
         self._saved: dict[str, Snapshot] = {}
         if not rehash:
-            self.refreshed()
-
-    def refreshed(self) -> Self:
-        """Take in what builds have saved."""
-        with suppress(FileNotFoundError, msgspec.DecodeError):
-            self._saved = msgspec.json.decode(self._file.read_bytes(), type=dict[str, Snapshot])
-        return self
+            with suppress(FileNotFoundError, msgspec.DecodeError):
+                self._saved = msgspec.json.decode(self._file.read_bytes(), type=dict[str, Snapshot])
 
     def take(self, path: Path) -> Snapshot:
         stamp = stamp_of(path)
@@ -72,6 +66,20 @@ class Snapshots:
             known = Snapshot(stamp, digest_file(path, stamp[0]), settled)
         self._taken[str(path)] = known
         return known
+
+    def taken(self, path: Path) -> Snapshot | None:
+        """The file as this build read it, if it did."""
+        return self._taken.get(str(path))
+
+    def digest_or_stamp(self, path: Path) -> str:
+        """Its digest if a build has read it as it is now, and otherwise its stamp. It costs one `stat`."""
+        try:
+            stamp, known = stamp_of(path), self._saved.get(str(path))
+        except (OSError, MoleculeError):
+            return MISSING
+        has_fine_clock = stamp[2] % 10**9 != 0  # on which two writes cannot share a stamp
+        is_known = known and known.stamp == stamp and (known.settled or has_fine_clock)
+        return known.digest.xxh128 if known and is_known else str(stamp)
 
     def has_seen(self, path: Path) -> bool:
         """Whether a build has read this file as it is now. It costs one `stat`."""
@@ -84,10 +92,6 @@ class Snapshots:
             return self.take(path)
         except (OSError, MoleculeError):
             return None
-
-    def digest_or_missing(self, path: Path) -> str:
-        snapshot = self.take_if_readable(path)
-        return snapshot.digest.xxh128 if snapshot else MISSING
 
     def save(self) -> None:
         untouched = {path: known for path, known in self._saved.items() if path in self._taken or Path(path).exists()}

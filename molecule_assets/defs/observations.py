@@ -1,0 +1,51 @@
+"""Observations of the file assets, so that lineage shows which files changed, and when."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+
+import dagster as dg
+
+from molecule_assets.defs.metadata import as_dagster_values
+from molecule_assets.errors import MoleculeError
+from molecule_assets.graph import Files
+from molecule_assets.release.reader import open_release
+from molecule_assets.stages.build import Build
+from molecule_assets.stages.stage import Metadata
+
+MOST_FILES_SHOWN = 50
+
+
+def observe(
+    files: Files, key: dg.AssetKey, build: Build, domains: Sequence[str], instance: dg.DagsterInstance
+) -> dg.AssetObservation | None:
+    """The files as this run read them, against the current release. None if that is no news.
+
+    It has no data version: Dagster takes those before a step runs, and would call the step's result out of date.
+    """
+    kind, sources = files.kind, build.sources
+    own = [source for domain in domains for source in sources.of(domain, kind)] if kind else sources.benchmarks
+    read = {source.name: snapshot for source in own if (snapshot := build.snapshots.taken(source.path))}
+    released, before = {}, set()
+    with suppress(MoleculeError, OSError), open_release(build.project.root) as release:
+        released = release.inputs()
+        before = {source.file for domain, source in release.sources() if domain in domains and source.kind == kind}
+    changes = [
+        {"file": name, "change": "changed" if name in released else "new", "modified": _time(snapshot.stamp[1])}
+        for name, snapshot in read.items()
+        if released.get(name) != snapshot.digest.xxh128
+    ]
+    changes += [{"file": name, "change": "gone", "modified": ""} for name in sorted(before - read.keys())]
+    if not changes and instance.fetch_observations(key, limit=1).records:
+        return None
+    shown: Metadata = {
+        "files": len(read),
+        "bytes": sum(snapshot.digest.bytes for snapshot in read.values()),
+        "files_changed": len(changes),
+        "changes": changes[:MOST_FILES_SHOWN],
+    }
+    return dg.AssetObservation(key, metadata=as_dagster_values(shown))
+
+
+def _time(nanoseconds: int) -> str:
+    return datetime.fromtimestamp(nanoseconds // 10**9, UTC).isoformat(" ")

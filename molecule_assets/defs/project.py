@@ -1,0 +1,60 @@
+"""One project's assets, job, sensor, schedule and resources."""
+
+import os
+from collections.abc import Sequence
+
+import dagster as dg
+
+from molecule_assets.defs.assets import project_assets
+from molecule_assets.defs.automation import nightly_schedule, sources_sensor
+from molecule_assets.defs.loading import checked, load_despite_mistakes
+from molecule_assets.defs.placement import Placement, Upstream, place
+from molecule_assets.defs.release_input import RELEASES, ReleaseLoader
+from molecule_assets.defs.resource import BUILD, build_resource
+from molecule_assets.engine.runner import Reporter
+from molecule_assets.engine.workers import Workers
+from molecule_assets.recipe import Project
+
+
+def project_definitions(
+    project: str | os.PathLike[str] | Project = ".",
+    *,
+    key_prefix: str | Sequence[str] | None = None,
+    deps: Upstream | None = None,
+    automate: bool = True,
+) -> dg.Definitions:
+    """The graph of the project in this folder, for `Definitions.merge`.
+
+    `key_prefix` goes before every asset's key, and before the names of the job, sensor, schedule and resources.
+    `deps` gives, for a file asset such as "teacher_files", the assets that write those files. Without `automate`
+    there is no sensor and no schedule. An asset that takes `release` as an input is given the open Release.
+    """
+    loaded = checked(project) if isinstance(project, Project) else load_despite_mistakes(project)
+    return definitions_of(place(loaded, key_prefix, deps), automate=automate)
+
+
+def standalone_definitions(folder: str) -> dg.Definitions:
+    """With the executor for the jobs that Dagster makes itself, as for a materialization from the Lineage page."""
+    return dg.Definitions.merge(project_definitions(folder), dg.Definitions(executor=dg.in_process_executor))
+
+
+def definitions_of(
+    placement: Placement, *, automate: bool, reporter: Reporter | None = None, workers: Workers | None = None
+) -> dg.Definitions:
+    """A run in this process may bring its own `reporter`, and `workers` that it has already started."""
+    job = dg.define_asset_job(
+        placement.job_name,
+        dg.AssetSelection.assets(*placement.built_keys),
+        description="Rebuild what has changed, for every domain, and release it.",
+        executor_def=dg.in_process_executor,  # chunks are spread over workers, so steps gain nothing by it
+    )
+    return dg.Definitions(
+        assets=project_assets(placement),
+        jobs=[job],
+        sensors=[sources_sensor(placement)] if automate else [],
+        schedules=[nightly_schedule(placement)] if automate else [],
+        resources={
+            placement.name(BUILD): build_resource(placement, reporter, workers),
+            placement.name(RELEASES): ReleaseLoader(placement.project.root),
+        },
+    )

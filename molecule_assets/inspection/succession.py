@@ -1,0 +1,86 @@
+"""From one release to the next, by their manifests alone: which domains were rebuilt and why, and what was lost."""
+
+from collections import Counter
+
+import msgspec
+
+from molecule_assets.release.manifest import SPLITS, DomainEntry, ledger_name, shard_stem
+from molecule_assets.release.reader import Release
+from molecule_assets.settings import DEFAULT_WEIGHTS
+
+NAMES_SHOWN = 3
+LEAST_SHARE_KEPT = 0.5
+
+
+class Succession(msgspec.Struct, frozen=True):
+    release: str
+    rebuilt: dict[str, str]  # why, for each domain whose files changed
+    losses: list[str]
+
+
+def succession(before: Release | None, after: Release) -> Succession:
+    if before is None:
+        return Succession(after.id, dict.fromkeys(after.domains, "this is the first release"), [])
+    changed = _changed_inputs(before.inputs(), after.inputs())
+    rebuilt = {
+        domain: _why(before, after, domain, changed)
+        for domain in after.domains
+        if domain not in before.domains or _files_of(before, domain) != _files_of(after, domain)
+    }
+    losses = []
+    if gone := [domain for domain in before.domains if domain not in after.domains and _tokens(before.domain(domain))]:
+        were_defaults = set(before.domains) == set(DEFAULT_WEIGHTS)
+        losses.append(
+            f"Release {before.id} had {', '.join(gone)}, and this one does not, because molecule.toml no longer lists "
+            f"{'it' if len(gone) == 1 else 'them'}."
+            + " Declaring any domain replaces the five default ones, so list each that you want."
+            * were_defaults
+        )
+    for domain in (domain for domain in after.domains if domain in before.domains):
+        old, new = before.domain(domain), after.domain(domain)
+        if _tokens(new) < LEAST_SHARE_KEPT * _tokens(old):
+            more = Counter(new.dropped) - Counter(old.dropped)
+            drops = "".join(
+                f" {count:,} more records are dropped as {reason}." for reason, count in more.most_common(1)
+            )
+            losses.append(
+                f"{domain} has {_tokens(new):,} tokens, where release {before.id} had {_tokens(old):,}, "
+                f"because {rebuilt[domain]}.{drops}"
+            )
+    return Succession(after.id, rebuilt, losses)
+
+
+def _tokens(entry: DomainEntry) -> int:
+    return sum(ledger.tokens + ledger.val_tokens for ledger in (entry, entry.ledger("speech")))
+
+
+def _files_of(release: Release, domain: str) -> dict[str, str]:
+    kinds, files = release.contents.shards, release.contents.files
+    names = [
+        f"{shard_stem(domain, split, kind)}.{end}" for kind in kinds for split in SPLITS for end in ("bin", "mask")
+    ]
+    names += [ledger_name(domain, kind) for kind in kinds]
+    return {name: files[name].xxh128 for name in names if name in files}
+
+
+def _changed_inputs(before: dict[str, str], after: dict[str, str]) -> dict[str, str]:
+    return {
+        name: "is new" if name not in before else "is no longer read" if name not in after else "changed"
+        for name in sorted(before.keys() | after.keys())
+        if before.get(name) != after.get(name)
+    }
+
+
+def _why(before: Release, after: Release, domain: str, changed: dict[str, str]) -> str:
+    if domain not in before.domains:
+        return "the domain is new"
+    old, new, sources = before.contents, after.contents, before.sources() + after.sources()
+    own, anyone_s = {source.file for name, source in sources if name == domain}, {source.file for _, source in sources}
+    # Any other input, such as a benchmark, a filter's code or audio, may bear on every domain.
+    names = [name for name in changed if name in own] or [name for name in changed if name not in anyone_s]
+    causes = [f"{name} {changed[name]}" for name in names[:NAMES_SHOWN]]
+    causes += [f"{len(names) - NAMES_SHOWN:,} more files changed"] * (len(names) > NAMES_SHOWN)
+    causes += ["the recipe changed"] * (old.recipe != new.recipe)
+    causes += ["the tokenizer changed"] * (old.tokenizer.digest != new.tokenizer.digest)
+    causes += ["the speech codec changed"] * bool(old.speech and new.speech and old.speech.codec != new.speech.codec)
+    return "; ".join(causes) or "another version of molecule-assets built it"
