@@ -1,6 +1,6 @@
 """Corpora and teacher output to training-ready tokens, as a Dagster asset graph.
 
-The public interface is what this module and `molecule_assets.loaders` list in `__all__`. The rest may change.
+The public interface is what this module, `loaders` and `defs` list in `__all__`. The rest may change.
 """
 
 from importlib import import_module

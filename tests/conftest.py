@@ -6,6 +6,7 @@ from playwright.sync_api import sync_playwright
 
 from molecule_assets.cli import main
 from molecule_assets.stages import chunks
+from tests.engine.cluster import Cluster
 from tests.support import ONE_DOMAIN, Site, sentences, unavailable
 
 os.environ["OMP_NUM_THREADS"] = "1"  # tests run side by side, and torch would give each of them every core
@@ -112,3 +113,12 @@ def tiny_model():
         )
 
     return make
+
+
+@pytest.fixture
+def dask(tmp_path):
+    started = Cluster(tmp_path / "cluster")
+    yield started
+    for process in started.processes:
+        process.kill()
+        process.wait()

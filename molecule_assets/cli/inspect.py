@@ -135,7 +135,8 @@ def report(arguments: Namespace) -> None:
             as_json = [vars(domain) | {"entry": domain.entry.as_written()} for domain in domains]
             say_json({"release": release.id, "warnings": release.contents.warnings, "domains": as_json})
         if arguments.out or not arguments.json:
-            out = Path(arguments.out or f"report-{release.id}.html").absolute()
+            out = Path(arguments.out or ".").expanduser().absolute()
+            out = out / f"report-{release.id}.html" if out.is_dir() or str(arguments.out).endswith("/") else out
             replace_file(out.parent, out, render_report(release, domains).encode())
     if not arguments.json:
         say(f"Wrote {out}")

@@ -7,11 +7,11 @@ from typing import Any
 
 import dagster as dg
 
-from molecule_assets.defs.automation import RELOAD
+from molecule_assets.defs.automation import RELOAD, every_domain
 from molecule_assets.defs.checks import check_results, check_specs
 from molecule_assets.defs.metadata import metadata_of
 from molecule_assets.defs.observations import observe
-from molecule_assets.defs.placement import Placement
+from molecule_assets.defs.placement import RETRAIN_JOB_NAME, Placement
 from molecule_assets.defs.release_input import RELEASES
 from molecule_assets.defs.resource import BUILD, StoreHold, plain_failures
 from molecule_assets.errors import MoleculeError
@@ -64,6 +64,7 @@ def _asset(stage: Stage[Any], placement: Placement, domains: dg.StaticPartitions
     def asset(context: dg.AssetExecutionContext) -> Iterator[dg.MaterializeResult[Any] | dg.AssetCheckResult]:
         hold: StoreHold = getattr(context.resources, placement.name(BUILD))
         asked = [name for name, is_on in (context.op_execution_context.op_config or {}).items() if is_on]
+        asked += ["retrain"] * (context.job_name == placement.name(RETRAIN_JOB_NAME))
         with plain_failures(), hold.step(context) as build, build.removing_damage():
             chosen = _chosen_domains(context, placement.project, build.project) if stage.per_domain else []
             with _naming_the_domain(build, chosen):
@@ -77,28 +78,22 @@ def _asset(stage: Stage[Any], placement: Placement, domains: dg.StaticPartitions
         if WHOLE_PROJECT in results:
             key = results[WHOLE_PROJECT].key
             yield dg.MaterializeResult(metadata=shown[WHOLE_PROJECT], data_version=dg.DataVersion(key), value=key)
-        elif _is_partitioned(context) or not results:
+        else:
             for domain, metadata in shown.items():
                 context.add_asset_metadata(metadata, partition_key=domain)
             yield dg.MaterializeResult(metadata=None if results else {"skipped": "nothing to build"})
-        else:
-            yield dg.MaterializeResult(metadata={"domains": ", ".join(results)})
         yield from checks
 
     return asset
 
 
-def _is_partitioned(context: dg.AssetExecutionContext) -> bool:
-    return context.has_partition_key or context.has_partition_key_range
-
-
 def _chosen_domains(context: dg.AssetExecutionContext, loaded: Project, project: Project) -> list[str]:
-    """A run that names no partition, as a job of the user's own may, covers every domain."""
-    chosen = list(context.partition_keys) if _is_partitioned(context) else project.domains
-    if not chosen:
-        whole = f"{loaded.domains[0]}...{loaded.domains[-1]}"
+    is_partitioned = context.has_partition_key or context.has_partition_key_range
+    if not (chosen := list(context.partition_keys) if is_partitioned else []):
         raise MoleculeError(
-            f"This run covers no domain; a range must follow the recipe's order. Use --partition-range {whole}"
+            "This run covers no domain; a range must follow the recipe's order. "
+            f"Use --partition-range {loaded.domains[0]}...{loaded.domains[-1]}, "
+            f"or give the job the tags {every_domain(loaded)}"
         )
     if set(chosen) - set(project.domains):
         raise MoleculeError(RELOAD)

@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Sequence
+from functools import partial
 
 import dagster as dg
 
 from molecule_assets.defs.assets import project_assets
 from molecule_assets.defs.automation import nightly_schedule, sources_sensor
 from molecule_assets.defs.loading import checked, load_despite_mistakes
-from molecule_assets.defs.placement import Placement, Upstream, place
+from molecule_assets.defs.placement import RETRAIN_JOB_NAME, Placement, Upstream, place
 from molecule_assets.defs.release_input import RELEASES, ReleaseLoader
 from molecule_assets.defs.resource import BUILD, build_resource
 from molecule_assets.engine.runner import Reporter
@@ -42,15 +43,20 @@ def definitions_of(
     placement: Placement, *, automate: bool, reporter: Reporter | None = None, workers: Workers | None = None
 ) -> dg.Definitions:
     """A run in this process may bring its own `reporter`, and `workers` that it has already started."""
-    job = dg.define_asset_job(
-        placement.job_name,
-        dg.AssetSelection.assets(*placement.built_keys),
-        description="Rebuild what has changed, for every domain, and release it.",
+    job = partial(
+        dg.define_asset_job,
+        selection=dg.AssetSelection.assets(*placement.built_keys),
         executor_def=dg.in_process_executor,  # chunks are spread over workers, so steps gain nothing by it
     )
+    jobs = [
+        job(placement.job_name, description="Rebuild what has changed, for every domain, and release it."),
+        job(
+            placement.name(RETRAIN_JOB_NAME), description="The same with a new tokenizer, which fits no old checkpoint."
+        ),
+    ]
     return dg.Definitions(
         assets=project_assets(placement),
-        jobs=[job],
+        jobs=jobs,
         sensors=[sources_sensor(placement)] if automate else [],
         schedules=[nightly_schedule(placement)] if automate else [],
         resources={

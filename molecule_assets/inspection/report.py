@@ -72,7 +72,15 @@ def render_report(release: Release, domains: list[DomainReport]) -> str:
     )
     environment.filters |= {"number": "{:,}".format, "percent": "{:.1%}".format}
     page = environment.from_string(Path(__file__).with_name("report.html").read_text("utf-8"))
-    return printable(page.render(id=release.id, manifest=release.contents, domains=domains, place=place_in_words))
+    figures = [_figures_of(domain.entry) for domain in domains]
+    totals = {name: sum(own[name] for own in figures) for name in figures[0]}
+    helpers = {"place": place_in_words, "figures_of": _figures_of}
+    return printable(page.render(id=release.id, manifest=release.contents, domains=domains, totals=totals, **helpers))
+
+
+def _figures_of(entry: DomainEntry) -> dict[str, int]:
+    sizes = {"read": entry.read, "kept": entry.kept, "tokens": entry.tokens, "validation tokens": entry.val_tokens}
+    return sizes | {kind: ledger.kept for kind, ledger in entry.examples.items()}
 
 
 def _lengths(release: Release, domain: str) -> dict[int, int]:

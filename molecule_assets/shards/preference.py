@@ -44,10 +44,10 @@ class PairEncoder(ExampleEncoder, frozen=True):
             if (drop := sides.drops.get(good) or sides.drops.get(bad)) or examples[good] + examples[bad] > 2:
                 drops[number] = drop or SEVERAL_EXAMPLES
                 continue
-            prompt = min(int(side_masks[good].argmax()), int(side_masks[bad].argmax()))
+            prompt, other_prompt = int(side_masks[good].argmax()), int(side_masks[bad].argmax())
             if np.array_equal(side_ids[good], side_ids[bad]):
                 drops[number] = SAME_ANSWERS
-            elif not prompt or not np.array_equal(side_ids[good][:prompt], side_ids[bad][:prompt]):
+            elif not prompt or not np.array_equal(side_ids[good][:prompt], side_ids[bad][:other_prompt]):
                 is_cut = self.sft.settings.max_length in (len(side_ids[good]), len(side_ids[bad]))
                 drops[number] = NO_PROMPT if is_cut else TWO_PROMPTS
             else:

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from molecule_assets.engine.inputs import StoredFile
+from molecule_assets.engine.inputs import Stored
 from molecule_assets.engine.tasks import Result
 from molecule_assets.errors import counted
 from molecule_assets.release.manifest import MASK, TOKENIZER_FOLDER, SftEntry, ShardFormat
@@ -23,7 +23,7 @@ CHANGES = {
     SPLIT: "the template rewrites earlier turns, so each answer that it would change has an example of its own",
     SYSTEM_IN_QUESTION: "the template has no place for the system prompt, so it heads the first question",
     SYSTEM_LEFT_OUT: "the template leaves out or changes the system prompt before some answer, as it will when served",
-    TOOLS_AS_TEXT: "the template has no place for tools, so they are written as text, as chatml writes them",
+    TOOLS_AS_TEXT: "the template has no place for tools, so they are written as chatml does. Serve them so too",
 }
 
 
@@ -35,7 +35,8 @@ class SftShards(ShardKind):
     def encoder(self, build: Build) -> SftEncoder:
         named = build.recipe.sft.template
         settings = replace(build.recipe.sft, template=named or _default_template(build))
-        return SftEncoder(*_files(build), current_tokenizer(build).eos_id, settings, is_named=bool(named))
+        files = tokenizer_file(build), tokenizer_file(build, CONFIG_FILE)
+        return SftEncoder(*files, current_tokenizer(build).eos_id, settings, is_named=bool(named))
 
     def announce(self, build: Build, domain: str, summary: Shards) -> None:
         if summary.entry.read and not (build.recipe.sft.template or current_tokenizer(build).has_chatml):
@@ -59,7 +60,9 @@ class SftShards(ShardKind):
         contents.sft = SftEntry(settings.template or default, settings.max_length, settings.reasoning)
         if settings.template == default:  # naming the template that is used anyway must not change the release's id
             contents.recipe = replace(contents.recipe, sft=settings.reset("template"))
-        served = build.runner.make_one(ServeTokenizer(*_files(build), settings, contents.sft.template))
+        served = build.runner.make_one(
+            ServeTokenizer(Stored(current_tokenizer(build).key), settings, contents.sft.template)
+        )
         contents.copy_object(TOKENIZER_FOLDER, served.key)
 
 
@@ -70,7 +73,3 @@ KIND = SftShards(
 
 def _default_template(build: Build) -> str:
     return "chatml" if current_tokenizer(build).has_chatml else "human-assistant"
-
-
-def _files(build: Build) -> tuple[StoredFile, StoredFile]:
-    return tokenizer_file(build), tokenizer_file(build, CONFIG_FILE)

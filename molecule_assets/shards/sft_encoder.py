@@ -1,12 +1,11 @@
 """Conversations as examples with a loss mask, in the recipe's template and within its limits."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
-from tokenizers import Tokenizer
 
 from molecule_assets.engine.inputs import StoredFile
 from molecule_assets.errors import MoleculeError
@@ -18,11 +17,10 @@ from molecule_assets.stages.encode import Encode, Encoded, ExampleEncoder
 from molecule_assets.store.objects import Store
 from molecule_assets.tokenizing.bundle import Bundle
 from molecule_assets.tokenizing.encoder import Encoder, load_encoder, parsed_tokenizer
-from molecule_assets.tokenizing.marks import with_marks
 from molecule_assets.tokenizing.own.examples import outline_of
 from molecule_assets.tokenizing.own.rendering import Refused
 from molecule_assets.tokenizing.own.template import OwnTemplate
-from molecule_assets.tokenizing.pieces import Examples, Piece, can_encode_apart, encode_joined, encode_pieces
+from molecule_assets.tokenizing.pieces import Examples, InContext, Piece, can_encode_apart, encode_pieces
 from molecule_assets.tokenizing.serving import LayoutTest, layout_test, load_own_template
 from molecule_assets.tokenizing.special import IM_END, IM_START
 from molecule_assets.tokenizing.templates import TEMPLATES
@@ -46,7 +44,7 @@ ToIds = Callable[[Sequence[Sequence[Piece]]], Examples]
 
 
 class SftEncoder(ExampleEncoder, frozen=True):
-    step, version = "sft", 2
+    step, version = "sft", 3
     tokenizer: StoredFile
     config: StoredFile  # which holds the tokenizer's own template
     eos_id: int
@@ -57,17 +55,17 @@ class SftEncoder(ExampleEncoder, frozen=True):
         folder = store.path(self.tokenizer.holder)
         encoder = load_encoder(folder, fast=fast)
         if self.settings.template == "tokenizer":
-            template, marked = _own_template(folder, self.settings)
-            to_ids = partial(encode_joined, marked) if marked else partial(encode_pieces, encoder)
-            return partial(self._encode, partial(_in_own_template, template), to_ids)
+            template = _own_template(folder, self.settings)
+            return partial(
+                self._encode, partial(_in_own_template, template), _to_ids(folder, encoder, template.controls.ids)
+            )
         if self.settings.template == "chatml" and not {IM_START, IM_END} <= encoder.special.keys():
             raise MoleculeError(
                 f"molecule.toml: the chatml template needs {IM_START} and {IM_END}, which this tokenizer lacks. "
                 'Add them with special_tokens under [tokenizer], or set template = "human-assistant" under [sft].'
             )
-        return partial(
-            self._encode, partial(self._in_built_in_template, encoder, folder), partial(encode_pieces, encoder)
-        )
+        lay_out = partial(self._in_built_in_template, encoder, folder)
+        return partial(self._encode, lay_out, _to_ids(folder, encoder, encoder.special))
 
     def _encode(self, lay_out: LayOut, to_ids: ToIds, records: Sequence[Record]) -> Encoded:
         conversations = [record for record in records if isinstance(record, Conversation)]
@@ -97,12 +95,19 @@ def _layout_test(folder: Path, settings: SftSettings) -> LayoutTest | None:
 
 
 @lru_cache(maxsize=1)
-def _own_template(folder: Path, settings: SftSettings) -> tuple[OwnTemplate, Tokenizer | None]:
-    """The template and, where its pieces cannot be encoded apart, a tokenizer for the whole text."""
-    template = load_own_template(bundle := _bundle(folder), settings)
-    if can_encode_apart(load_encoder(folder, fast=False)):
-        return template, None
-    return template, Tokenizer.from_str(with_marks(bundle.tokenizer.to_str(), dict(template.controls.ids)))
+def _own_template(folder: Path, settings: SftSettings) -> OwnTemplate:
+    return load_own_template(_bundle(folder), settings)
+
+
+def _to_ids(folder: Path, encoder: Encoder, controls: Mapping[str, int]) -> ToIds:
+    return (
+        partial(encode_pieces, encoder) if can_encode_apart(encoder) else _in_context(folder, tuple(controls.items()))
+    )
+
+
+@lru_cache(maxsize=1)
+def _in_context(folder: Path, controls: tuple[tuple[str, int], ...]) -> InContext:
+    return InContext(parsed_tokenizer(folder), dict(controls))
 
 
 def _in_own_template(template: OwnTemplate, conversations: list[Conversation]) -> LaidOut:

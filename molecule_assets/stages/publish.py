@@ -72,6 +72,9 @@ class ReleaseStage(Stage[Manifest]):
                 raise_together([f"{release.path}: {problem}. Check the disk." for problem in verify_release(release)])
         is_new = _note_succession(build, name)
         make_current(build.store, name)
+        for path in map(build.project.locate, contents.inputs):  # the sensor knows a file only by its snapshot
+            if not (build.snapshots.taken(path) or build.snapshots.has_seen(path)):
+                build.snapshots.take_if_readable(path)
         self._tidy(build, name)
 
         for loss in _last_succession(build).losses if is_new else []:

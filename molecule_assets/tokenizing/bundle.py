@@ -1,8 +1,9 @@
 """A tokenizer with what `AutoTokenizer.from_pretrained` needs to know about it."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from tokenizers import Tokenizer
 
@@ -10,6 +11,7 @@ from molecule_assets.errors import MoleculeError
 
 TOKENIZER_FILE = "tokenizer.json"
 CONFIG_FILE = "tokenizer_config.json"
+GENERATION_FILE = "generation_config.json"
 SET_ASIDE = "original_chat_template"  # a key of ours, so that a tokenizer can be restored from a release's copy
 
 
@@ -18,17 +20,16 @@ class Bundle:
     tokenizer: Tokenizer
     roles: dict[str, str]  # such as eos_token: "[EOS]"
     chat_template: str | None = None
+    generation: dict[str, Any] = field(default_factory=dict)  # the model's own settings, such as its temperature
 
     @classmethod
     def load(cls, folder: Path, tokenizer: Tokenizer | None = None) -> "Bundle":
         """Read back what `files` wrote. Give `tokenizer` if it is parsed already."""
         config = json.loads((folder / CONFIG_FILE).read_bytes())
         roles = {role: token for role, token in config.items() if role.endswith("_token")}
-        return cls(
-            tokenizer or parse_tokenizer(folder / TOKENIZER_FILE),
-            roles,
-            config.get(SET_ASIDE, config.get("chat_template")),
-        )
+        template = config.get(SET_ASIDE, config.get("chat_template"))
+        generation = json.loads(path.read_bytes()) if (path := folder / GENERATION_FILE).exists() else {}
+        return cls(tokenizer or parse_tokenizer(folder / TOKENIZER_FILE), roles, template, generation)
 
     @property
     def vocab_size(self) -> int:
@@ -38,7 +39,8 @@ class Bundle:
         return self.tokenizer.token_to_id(self.roles[role]) if role in self.roles else None
 
     def files(self) -> dict[str, bytes]:
-        return {TOKENIZER_FILE: self.tokenizer.to_str().encode(), CONFIG_FILE: self.config(self.chat_template)}
+        files = {TOKENIZER_FILE: self.tokenizer.to_str().encode(), CONFIG_FILE: self.config(self.chat_template)}
+        return files | ({GENERATION_FILE: json.dumps(self.generation).encode()} if self.generation else {})
 
     def config(self, served_template: str | None) -> bytes:
         # The generic class reads tokenizer.json as it stands. A model's own class may rebuild it differently.

@@ -7,11 +7,18 @@ from pathlib import Path
 from tokenizers import AddedToken, Tokenizer
 
 from molecule_assets.errors import MoleculeError
-from molecule_assets.tokenizing.bundle import CONFIG_FILE, TOKENIZER_FILE, Bundle, parse_tokenizer, special_tokens
+from molecule_assets.tokenizing.bundle import (
+    CONFIG_FILE,
+    GENERATION_FILE,
+    TOKENIZER_FILE,
+    Bundle,
+    parse_tokenizer,
+    special_tokens,
+)
 from molecule_assets.tokenizing.special import IM_END, IM_START, ROLES, SPEECH_MARKERS
 
-TEMPLATE_FILE = "chat_template.jinja"
-COMPANIONS = ("config.json", "special_tokens_map.json", CONFIG_FILE, TEMPLATE_FILE)  # later ones win
+TEMPLATE_FILES = ("chat_template.jinja", "additional_chat_templates/tool_use.jinja")
+COMPANIONS = (GENERATION_FILE, "config.json", "special_tokens_map.json", CONFIG_FILE, *TEMPLATE_FILES)  # later ones win
 USUAL_SPELLINGS = {"eos_token": ("[EOS]", "<|endoftext|>", "</s>", "<eos>"), "pad_token": ("[PAD]", "<pad>")}
 
 
@@ -36,11 +43,17 @@ def adopt(files: list[Path], eos: str | None, more_special: Sequence[str] = ()) 
         tokenizer.model.dropout = None
 
     roles: dict[str, str] = {}
-    template = None
+    templates: dict[str, str] = {}
+    generation: dict[str, object] = {}
     for file in files[1:]:
-        config = {"chat_template": file.read_text("utf-8")} if file.name == TEMPLATE_FILE else _read_config(file)
-        roles |= {role: token for role in ROLES if (token := _token_for(role, config, tokenizer))}
-        template = _default_template(config.get("chat_template")) or template
+        if file.suffix == ".jinja":
+            templates[file.stem.replace("chat_template", "default")] = file.read_text("utf-8")
+        elif file.name == GENERATION_FILE:
+            generation = _read_config(file)
+        else:
+            config = _read_config(file)
+            roles |= {role: token for role in ROLES if (token := _token_for(role, config, tokenizer))}
+            templates |= _templates_by_name(config.get("chat_template"))
     added = {token.content for token in tokenizer.get_added_tokens_decoder().values()}
     for role, spellings in USUAL_SPELLINGS.items():
         if len(found := added.intersection(spellings)) == 1:
@@ -63,7 +76,7 @@ def adopt(files: list[Path], eos: str | None, more_special: Sequence[str] = ()) 
     tokenizer.add_special_tokens(
         [AddedToken(token, normalized=False) for token in wanted if token not in special_tokens(tokenizer)]
     )
-    return Bundle(tokenizer, roles, template)
+    return Bundle(tokenizer, roles, _as_one_template(templates), generation)
 
 
 def _read_config(path: Path) -> dict[str, object]:
@@ -84,7 +97,16 @@ def _token_for(role: str, config: Mapping[str, object], tokenizer: Tokenizer) ->
     return token if isinstance(token, str) and tokenizer.token_to_id(token) is not None else None
 
 
-def _default_template(value: object) -> str | None:
+def _templates_by_name(value: object) -> dict[str, str]:
     if isinstance(value, list):
-        value = next((entry["template"] for entry in value if entry.get("name") == "default"), None)
-    return value if isinstance(value, str) else None
+        value = {entry.get("name"): entry.get("template") for entry in value if isinstance(entry, dict)}
+    named = value if isinstance(value, dict) else {"default": value}
+    return {name: template for name, template in named.items() if template and isinstance(template, str)}
+
+
+def _as_one_template(templates: Mapping[str, str]) -> str | None:
+    """transformers takes the template called tool_use for a conversation with tools."""
+    if not {"default", "tool_use"} <= templates.keys():
+        return templates.get("default")
+    with_tools, without = (templates[name].removesuffix("\n") for name in ("tool_use", "default"))
+    return "{% if tools %}\n" + with_tools + "{% else %}\n" + without + "{% endif %}"

@@ -107,6 +107,12 @@ def _explained(hub_id: str, what: str) -> Iterator[None]:
     except Exception as error:
         if isinstance(error, OSError) and error.errno:  # of this machine's disk
             raise
+        refusal = error if isinstance(error, errors.HfHubHTTPError) else error.__cause__
+        if isinstance(refusal, errors.HfHubHTTPError) and refusal.response.status_code in (401, 403):
+            raise HubUnavailable(
+                f"{start} the hub refuses its {what} (HTTP {refusal.response.status_code}). Check the name, and that "
+                "your token, from hf auth login or HF_TOKEN, may read it."
+            ) from None
         cause = str(error).strip().partition("\n")[0][:200] or type(error).__name__
         raise HubUnavailable(
             f"{start} its {what} could not be fetched from the hub ({cause}). Nothing was kept. "

@@ -1,13 +1,16 @@
 """Examples as pieces of text and control tokens, which decide ids and labels together."""
 
-from collections.abc import Sequence
+import json
+from bisect import bisect_right
+from collections.abc import Mapping, Sequence
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
 from tokenizers import Tokenizer
 
 from molecule_assets.tokenizing.encoder import Encoder
-from molecule_assets.tokenizing.marks import mark_of
+from molecule_assets.tokenizing.marks import mark_of, with_marks
 
 # Text, or a control token's id; and whether it carries labels. Text is never searched for control tokens.
 Piece = tuple[str | int, bool]
@@ -38,17 +41,51 @@ def can_encode_apart(encoder: Encoder) -> bool:
     return all(encode("x\n") + encode(text) == encode(f"x\n{text}") for text in ("y", "1", "一"))
 
 
-def encode_joined(marked: Tokenizer, examples: Sequence[Sequence[Piece]]) -> Examples:
-    """Each example as one text, with labels from the tokens' offsets. `marked` is as `with_marks` makes it."""
-    ids, masks = [np.empty(0, np.uint32)], [np.empty(0, bool)]
-    for example in examples:
-        texts = [content if isinstance(content, str) else mark_of(content) for content, _ in example]
-        encoding = marked.encode(text := "".join(texts), add_special_tokens=False)
-        # A token belongs to the piece of its last visible character, since one may take in the spaces beside it.
-        places = [
-            start + max(0, len(text[start:end].rstrip() or text[start:end]) - 1) for start, end in encoding.offsets
-        ]
-        owners = np.searchsorted(list(accumulate(map(len, texts)))[:-1], places, "right")
-        ids.append(np.array(encoding.ids, np.uint32))
-        masks.append(np.array([labelled for _, labelled in example], bool)[owners])
-    return np.concatenate(ids), np.concatenate(masks), np.array(list(map(len, ids[1:])), np.int64)
+class InContext:
+    """Encodes examples for a tokenizer that fails `can_encode_apart`, giving each prompt the ids it is served with."""
+
+    def __init__(self, tokenizer: Tokenizer, controls: Mapping[str, int]) -> None:
+        definition = with_marks(tokenizer.to_str(), dict(controls))
+        self._whole = Tokenizer.from_str(definition)
+        parsed = json.loads(definition)
+        parsed |= {step: _without_prefix(parsed[step]) for step in ("normalizer", "pre_tokenizer")}
+        self._going_on = Tokenizer.from_str(json.dumps(parsed))
+
+    def __call__(self, examples: Sequence[Sequence[Piece]]) -> Examples:
+        ids, masks, lengths = list[int](), list[bool](), []
+        for example in examples:
+            start = len(ids)
+            for tokenizer, run in self._runs(example):
+                texts = [content if isinstance(content, str) else mark_of(content) for content, _ in run]
+                encoding = tokenizer.encode(text := "".join(texts), add_special_tokens=False)
+                ends = list(accumulate(map(len, texts)))[:-1]
+                ids += encoding.ids
+                # A token belongs to the piece of its last visible character, as it may take in spaces beside it.
+                for first, last in encoding.offsets:
+                    visible = text[first:last].rstrip() or text[first:last]
+                    masks.append(run[bisect_right(ends, first + max(0, len(visible) - 1))][1])
+            lengths.append(len(ids) - start)
+        return np.array(ids, np.uint32), np.array(masks, bool), np.array(lengths, np.int64)
+
+    def _runs(self, example: Sequence[Piece]) -> list[tuple[Tokenizer, list[Piece]]]:
+        """Where an answer's text follows its prompt's, it is encoded apart, and with no space put before it."""
+        runs = [(self._whole, list[Piece]())]
+        for before, (content, is_labelled) in zip([(0, False), *example], example, strict=False):
+            if isinstance(content, int):
+                runs += [(self._whole, [])] * (runs[-1][0] is self._going_on)
+            elif is_labelled and isinstance(before[0], str) and not before[1]:
+                runs.append((self._going_on, []))
+            runs[-1][1].append((content, is_labelled))
+        return runs
+
+
+def _without_prefix(step: Any) -> Any:
+    """A normalizer or pre-tokenizer, as JSON, that treats the start of a text like any other place."""
+    if isinstance(step, list):
+        return list(map(_without_prefix, step))
+    if not isinstance(step, dict):
+        return step
+    if step.get("type") == "Prepend":
+        return {"type": "Sequence", "normalizers": []}
+    plain = {"prepend_scheme": "never", "add_prefix_space": False}
+    return {key: plain[key] if key in plain else _without_prefix(value) for key, value in step.items()}

@@ -8,14 +8,13 @@ from functools import lru_cache
 
 from molecule_assets.errors import MoleculeError
 from molecule_assets.settings import SftSettings
-from molecule_assets.tokenizing.bundle import CONFIG_FILE, Bundle
+from molecule_assets.tokenizing.bundle import CONFIG_FILE, GENERATION_FILE, Bundle
 from molecule_assets.tokenizing.own.dialect import Dialect
 from molecule_assets.tokenizing.own.examples import OUTLINES_KEPT, Outline, stand_in
 from molecule_assets.tokenizing.own.rendering import Refused, Renderer
 from molecule_assets.tokenizing.own.template import OwnTemplate
 from molecule_assets.tokenizing.templates import CHATML_JINJA, TEMPLATES, VERSION_1_CHATML_JINJA
 
-GENERATION_FILE = "generation_config.json"
 LayoutTest = Callable[[Outline, bool], bool]
 
 
@@ -52,8 +51,9 @@ def layout_test(bundle: Bundle, settings: SftSettings) -> LayoutTest | None:
             theirs = ["".join(example.parts) for example in own.layouts.of(conversation).examples]
         except Refused:
             return True
-        messages, tools = in_full.messages(conversation.turns, own.controls), in_full.tools(conversation, own.controls)
-        return bool(theirs) and theirs != [ours(messages, tools)]
+        return bool(theirs) and theirs != [
+            ours(in_full.messages(conversation.turns), in_full.tools(conversation.tools))
+        ]
 
     return differs
 
@@ -69,7 +69,9 @@ def serving_files(bundle: Bundle, settings: SftSettings, template: str) -> dict[
     else:
         with suppress(MoleculeError):  # which has stopped the build already, if some conversation needed the template
             stop_ids = load_own_template(bundle, settings).stop_ids + stop_ids
-    generation = {
+    theirs = bundle.generation.get("eos_token_id")
+    stop_ids += theirs if isinstance(theirs, list) else [theirs]
+    generation = bundle.generation | {
         "eos_token_id": [number for number in dict.fromkeys(stop_ids) if number is not None],
         "pad_token_id": bundle.id_of("pad_token" if "pad_token" in bundle.roles else "eos_token"),
     }

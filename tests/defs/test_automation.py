@@ -3,37 +3,20 @@ import os
 import dagster as dg
 import pytest
 
-from molecule_assets.defs import automation, project_definitions
-from molecule_assets.recipe import load_project
+from molecule_assets.defs import automation
 from molecule_assets.store import snapshots
 from molecule_assets.store.lock import writer_lock
 from molecule_assets.store.objects import Store
+from tests.defs.ticker import Ticker
 from tests.store.test_upkeep import flip_a_byte
 
 TEACHER = "data/teacher_math.jsonl"
-
-
-class Ticker:
-    def __init__(self, site, instance):
-        self.definitions = project_definitions(load_project(site.root))
-        self.job = self.definitions.resolve_job_def("build_release")
-        self.sensor = self.definitions.resolve_sensor_def("sources_changed")
-        self.instance, self.cursor = instance, None
-
-    def tick(self):
-        """The run asked for, or else the reason for asking for none."""
-        context = dg.build_sensor_context(self.instance, cursor=self.cursor, definitions=self.definitions)
-        result = self.sensor.evaluate_tick(context)
-        self.cursor = result.cursor
-        return result.run_requests[0] if result.run_requests else result.skip_message
-
-    def run(self, request):
-        return self.job.execute_in_process(request.run_config, self.instance, tags=request.tags, raise_on_error=False)
+UP_TO_DATE = "The current release is up to date."
 
 
 @pytest.fixture
-def ticker(pair):
-    with dg.DagsterInstance.ephemeral() as instance:
+def ticker(pair, tmp_path):
+    with dg.DagsterInstance.local_temp(str(tmp_path), overrides={"telemetry": {"enabled": False}}) as instance:
         yield Ticker(pair, instance)
 
 
@@ -52,10 +35,9 @@ def test_every_kind_of_change_asks_for_a_run_until_it_is_released(pair, ticker):
         change()
         assert name in ticker.tick().tags["changed"]
         pair.build()
-        assert ticker.tick() == "The current release is up to date."
-    os.utime(pair.root / "data/raw/code/a.jsonl")
+        assert ticker.tick() == UP_TO_DATE
     pair.append("molecule.toml", "# a comment\n[store]\nkeep_releases = 9\n")
-    assert ticker.tick() == "The current release is up to date."
+    assert ticker.tick() == UP_TO_DATE
 
 
 def test_it_waits_while_a_build_runs_and_then_sees_the_edit_made_meanwhile(pair, ticker):
@@ -98,18 +80,71 @@ def test_a_growing_file_always_gets_runs_that_release_but_not_endless_ones_that_
     assert "12 runs in a row failed" in grow_and_tick(32)
 
 
-def test_an_idle_tick_reads_no_source(pair, ticker, monkeypatch):
-    monkeypatch.setattr(snapshots, "CLOCK_TICK_NS", 0)
+def test_no_tick_reads_a_source_however_it_has_changed(pair, ticker, monkeypatch):
     pair.build()
-    monkeypatch.setattr(snapshots, "digest_file", lambda *arguments: pytest.fail(f"hashed {arguments}"))
-    assert ticker.tick() == "The current release is up to date."
+    with monkeypatch.context() as patch:
+        patch.setattr(snapshots, "digest_file", lambda *arguments: pytest.fail(f"hashed {arguments}"))
+        assert ticker.tick() == UP_TO_DATE
+        os.utime(pair.root / "data/raw/code/a.jsonl")
+        pair.write("data/raw/math/huge.txt", "pretend")
+        assert (request := ticker.tick()).tags["changed"] == "data/raw/code/a.jsonl, data/raw/math/huge.txt"
+    assert ticker.run(request).success
+    assert ticker.tick() == UP_TO_DATE
 
 
-def test_a_new_domain_or_a_broken_recipe_is_explained(pair, ticker):
+def test_a_file_that_is_broken_and_put_back_ends_in_a_green_graph(pair, ticker):
+    assert ticker.run(ticker.tick()).success
+    original = (pair.root / TEACHER).read_bytes()
+    pair.write(TEACHER, "not json\n")
+    assert "The fault is in the domain math." in ticker.failure(ticker.tick())
+    assert ticker.red()
+    pair.write(TEACHER, original)
+    pair.build()  # as from another instance, so that nothing but the history calls for a run
+    assert ticker.run(ticker.tick()).success
+    assert (ticker.red(), ticker.tick()) == ([], UP_TO_DATE)
+
+
+@pytest.mark.parametrize(
+    ("mistake", "words"),
+    [
+        ("wieght = 1", "unknown key tokenizer.wieght"),
+        ("[oops", "not valid TOML"),
+        ('[schedule]\ncron = "at night"', "not a cron line"),
+        ('[[domains.code.raw]]\npath = "nowhere/*.txt"', '"nowhere/*.txt" matches no file'),
+    ],
+)
+def test_a_mistake_in_the_recipe_fails_one_run_with_its_message_until_it_is_mended(pair, ticker, mistake, words):
+    assert ticker.run(ticker.tick()).success
+    recipe = (pair.root / "molecule.toml").read_text()
+    pair.append("molecule.toml", mistake)
+    ticker.reload()  # as a run's process does, and a press of Reload
+    assert words in ticker.failure(ticker.tick())
+    assert dg.AssetKey("release") in ticker.red() and words in ticker.tick()
+    pair.recipe(recipe)
+    assert ticker.run(ticker.tick()).success
+    assert (ticker.red(), ticker.tick()) == ([], UP_TO_DATE)
+
+
+def test_a_new_domain_waits_for_a_reload_and_fails_a_run_if_none_comes(pair, ticker, monkeypatch):
+    pair.build()
     pair.append("molecule.toml", "[domains.law]\n")
     assert "Reload definitions" in ticker.tick()
-    pair.append("molecule.toml", "wieght = 1")
-    assert "unknown key domains.law.wieght" in ticker.tick()
+    monkeypatch.setattr(automation, "RELOAD_SECONDS", 0)
+    assert "Reload definitions" in ticker.failure(ticker.tick())
+    ticker.reload()
+    assert ticker.run(ticker.tick()).success
+
+
+def test_a_cancelled_input_waits_for_a_change(pair, ticker):
+    pair.write(TEACHER, "not json\n")
+    ticker.failure(ticker.tick())
+    pair.write(TEACHER, ["mended"])
+    run = ticker.instance.create_run_for_job(ticker.job, tags=ticker.tick().tags)
+    ticker.instance.report_run_canceled(run)
+    reason = f"Run {run.run_id} was cancelled, so these inputs wait for a change, or for the nightly run."
+    assert [ticker.tick() for _ in range(4)] == [reason] * 4
+    pair.append(TEACHER, ["more"])
+    assert ticker.run(ticker.tick()).success
 
 
 def test_the_nightly_tick_rehashes_rebuilds_and_verifies(pair, cli):

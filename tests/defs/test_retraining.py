@@ -90,3 +90,10 @@ def test_a_retrain_may_span_several_runs(grown, how):
     grown.append("data/raw/code/a.jsonl", ["more"])
     grown.build()
     assert kept(grown) == after
+
+
+def test_the_job_for_retraining_retrains_with_no_config(grown):
+    before = kept(grown)[0]
+    job = project_definitions(grown.root, key_prefix="lm").resolve_job_def("lm_retrain_and_release")
+    job.execute_in_process(tags=every_domain(load_project(grown.root)))
+    assert kept(grown)[0] != before

@@ -1,19 +1,15 @@
-"""A real Dask scheduler and real worker processes, all on 127.0.0.1."""
+"""Builds on a Dask cluster."""
 
-import json
 import os
 import shutil
 import socket
-import subprocess
 
 import pytest
 
 from molecule_assets import MoleculeError
 from molecule_assets.engine import cluster
-from molecule_assets.engine.cluster import ClusterWorkers
-from molecule_assets.store.objects import Store
 from tests.speech.test_caching import add_clips
-from tests.support import REPOSITORY, Site, sentences, wait_for
+from tests.support import REPOSITORY, Site, sentences
 
 # Whichever worker first meets the text dies on the spot, in the middle of its chunk.
 DEADLY_FILTER = """
@@ -25,35 +21,6 @@ def keep(text):
         os.kill(os.getpid(), signal.SIGKILL)
     return True
 """
-
-
-class Cluster:
-    def __init__(self, folder):
-        self.site, self.processes = Site(folder), []
-        self.scheduler = self.start("scheduler", "--port", 0, "--scheduler-file", "scheduler.json")
-        wait_for(lambda: (folder / "scheduler.json").exists() and (folder / "scheduler.json").stat().st_size)
-        self.address = json.loads((folder / "scheduler.json").read_text())["address"]
-
-    def start(self, *arguments, **environment):
-        local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        self.processes.append(self.site.start("dask", *arguments, *local, env=os.environ | environment, **quiet))
-        return self.processes[-1]
-
-    def add_worker(self, **environment):
-        return self.start("worker", self.address, "--no-nanny", "--nthreads", 1, DASK_TEST_WORKER="1", **environment)
-
-    def workers_for(self, site):
-        return ClusterWorkers(self.address, Store.of(site.root))
-
-
-@pytest.fixture
-def dask(tmp_path):
-    started = Cluster(tmp_path / "cluster")
-    yield started
-    for process in started.processes:
-        process.kill()
-        process.wait()
 
 
 def test_a_cluster_gives_the_same_bytes_though_a_worker_is_killed_midway(pair, dask, tmp_path):

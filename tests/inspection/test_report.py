@@ -1,6 +1,7 @@
 import json
 
 import dagster as dg
+import pytest
 
 from molecule_assets.defs.metadata import metadata_of
 
@@ -51,3 +52,19 @@ def test_the_report_s_figures_are_the_release_s(five, cli):
         if str(2**n) in general["lengths"]
     }
     assert sum(general["lengths"].values()) == len(lengths)
+
+
+@pytest.mark.parametrize("width", [390, 700, 1500])
+def test_the_report_fits_any_width_with_true_bars_totals_and_a_dark_style(five, cli, page, tmp_path, width):
+    cli("report", five.root, "--out", tmp_path)
+    page.set_viewport_size({"width": width, "height": 900})
+    page.goto((tmp_path / f"report-{five.release.id}.html").as_uri())
+    assert page.evaluate("document.documentElement.scrollWidth") == width
+    counts = list(json.loads(cli("report", five.root, "--json"))["domains"][0]["lengths"].values())
+    bars = [bar.bounding_box()["width"] for bar in page.locator(".histogram").first.locator(".bar").all()]
+    assert [bar / max(bars) for bar in bars] == pytest.approx([count / max(counts) for count in counts], abs=0.01)
+    validation = sum(len(five.release.tokens(domain, "val")) for domain in five.release.domains)
+    assert page.locator("tfoot td").all_inner_texts()[4] == f"{validation:,}"
+    light = page.evaluate(background := "getComputedStyle(document.body).backgroundColor")
+    page.emulate_media(color_scheme="dark")
+    assert page.evaluate(background) != light

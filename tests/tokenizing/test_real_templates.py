@@ -12,7 +12,19 @@ from molecule_assets.release.verify import verify_release
 from molecule_assets.tokenizing.own.examples import Layouts
 from molecule_assets.tokenizing.own.rendering import Renderer
 from tests.support import ONE_DOMAIN, shared
-from tests.tokenizing.chats import CHATS, FIRST, SECOND, SYSTEM, assistant, examples_by_line, user, write_tokenizer
+from tests.tokenizing.chats import (
+    CHATS,
+    FIRST,
+    SECOND,
+    SYSTEM,
+    TOOLS,
+    assistant,
+    calling,
+    examples_by_line,
+    result,
+    user,
+    write_tokenizer,
+)
 
 TEACHER = "data/teacher_math.jsonl"
 NAMES = (
@@ -188,3 +200,22 @@ def test_a_pair_shares_the_generation_prompt(site):
         "\n<think>想</think>\n好<|user|>",
         "\n<think></think>\n差<|user|>",
     ]
+
+
+@pytest.mark.parametrize(
+    ("name", "turn"),
+    [
+        ("r1distill", calling("Dover", reasoning="I shall call tide.")),
+        ("gptoss", calling("Dover", "Brest", reasoning="I shall call tide twice.")),
+        ("llama3_1", calling("Dover") | {"content": "over"}),
+        ("gptoss", calling("Dover", "Brest") | {"weight": 0}),
+    ],
+)
+def test_a_part_that_the_template_leaves_out_is_missed_even_if_other_text_spells_it(site, name, turn):
+    build(site, name, [{"messages": [FIRST, turn, result("Dover"), assistant("Six.")], "tools": TOOLS}, CHATS["plain"]])
+    assert site.drops("sft/math") == [(TEACHER, 1, "template_refused")]
+
+
+def test_a_pair_whose_answers_need_different_prompts_is_dropped(site):
+    build(site, "qwen3_5_nothink", [{"prompt": "问", "chosen": "<think>想</think>好", "rejected": "差"}])
+    assert site.drops("preference/math") == [(TEACHER, 1, "template_refused")]

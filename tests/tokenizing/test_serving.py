@@ -101,10 +101,63 @@ def test_a_model_s_own_template_is_replaced_only_by_name_and_survives_a_restore(
     assert served('template = "tokenizer"') == own
 
 
-def test_a_tokenizer_that_marks_the_start_of_a_text_gives_transformers_ids(site):
+@pytest.mark.parametrize("template", ["chatml", "human-assistant", "tokenizer"])
+def test_a_tokenizer_that_marks_the_start_of_a_text_has_the_prompt_that_is_served(site, template):
     chat = {"messages": [user("How many?"), assistant("Seven of them."), user("Sure?"), assistant("Yes.")]}
-    release = build(site, [chat, *sentences(30)], 'template = "tokenizer"', 'kind = "char-bpe"\nvocab_size = 200')
+    release = build(site, [chat, *sentences(30)], f'template = "{template}"', 'kind = "char-bpe"\nvocab_size = 200')
     tokenizer, (row,) = AutoTokenizer.from_pretrained(release.tokenizer_path), SFTDataset(release)
-    assert row["input_ids"].tolist() == tokenizer.apply_chat_template(chat["messages"])["input_ids"]
+    ids, prompt = (
+        row["input_ids"].tolist(),
+        tokenizer.apply_chat_template(chat["messages"][:1], add_generation_prompt=True),
+    )
+    assert ids[: int((row["labels"] != -100).int().argmax())] == prompt["input_ids"]
+    assert tokenizer.decode(ids) == tokenizer.decode(tokenizer.apply_chat_template(chat["messages"])["input_ids"])
     labelled = tokenizer.decode(row["labels"][row["labels"] != -100])
-    assert "".join(labelled.split()) == "Sevenofthem.<|im_end|>Yes.<|im_end|>"
+    assert "".join(labelled.replace("[EOS]", "<|im_end|>").split()) == "Sevenofthem.<|im_end|>Yes.<|im_end|>"
+
+
+PLAIN = "{% for m in messages %}{{ m.role }}={{ m.content }}<|im_end|>{% endfor %}"
+PROMPT = "{{ 'assistant=' if add_generation_prompt }}"
+OWN = 'template = "tokenizer"', 'path = "tokenizer"'
+
+
+def test_markers_have_their_ids_in_a_template_with_no_place_for_tools(site):
+    write_tokenizer(site, PLAIN + PROMPT, MARKERS)
+    release = build(
+        site, [{"messages": [user("<tools>"), calling("<tool_call>", reasoning="想")], "tools": TOOLS}], *OWN
+    )
+    ids = AutoTokenizer.from_pretrained(release.tokenizer_path).convert_tokens_to_ids(MARKERS)
+    assert [release.shard("sft", "math")[0].tolist().count(marker) for marker in ids] == [1] * 6
+
+
+def test_a_model_s_template_for_tools_and_its_generation_settings_are_kept(site):
+    write_tokenizer(site, PLAIN + PROMPT, ["<|halt|>"])
+    site.write("tokenizer/additional_chat_templates/tool_use.jinja", "{{ tools | tojson }}\n" + PLAIN + PROMPT + "\n")
+    site.write("tokenizer/generation_config.json", '{"do_sample": true, "temperature": 0.6, "eos_token_id": [7]}')
+    chats = [CHATS["plain"], CHATS["system"] | {"tools": TOOLS}]
+    release, source = build(site, chats, *OWN), AutoTokenizer.from_pretrained(site.root / "tokenizer")
+    for tokenizer in (source, AutoTokenizer.from_pretrained(release.tokenizer_path)):
+        texts = [tokenizer.apply_chat_template(one["messages"], one.get("tools"), tokenize=False) for one in chats]
+        assert texts == ["".join(runs) for (runs,) in examples_by_line(release).values()]
+    generation = GenerationConfig.from_pretrained(release.tokenizer_path)
+    assert (generation.temperature, generation.eos_token_id) == (0.6, [release.eos_id, 7])
+
+
+def test_a_generation_prompt_that_depends_on_the_content_has_no_label(site):
+    header = "assistant={{ '<think></think>' if '/no_think' in messages[0].content }}"
+    turn = "{% if m.role == 'user' %}user={% else %}" + header + "{% endif %}{{ m.content }}<|im_end|>"
+    write_tokenizer(
+        site,
+        "{% for m in messages %}" + turn + "{% endfor %}{% if add_generation_prompt %}" + header + "{% endif %}",
+        [],
+    )
+    found = examples_by_line(
+        build(site, [{"messages": [user(text), assistant("好")]} for text in ("问", "问/no_think")], *OWN)
+    )
+    assert [runs[1] for (runs,) in found.values()] == ["好<|im_end|>"] * 2
+
+
+@pytest.mark.parametrize("answer", ["Close it with </think> and go on.", "先写 </think> 再回答。"])
+def test_a_closing_tag_in_the_middle_of_a_sentence_is_no_reasoning(site, answer):
+    build(site, [{"prompt": "问", "response": answer}])
+    assert site.texts() == [f"问\n{answer}"]

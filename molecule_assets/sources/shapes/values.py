@@ -158,6 +158,10 @@ def _thought(value: object) -> str:
     return "" if len(text) < 10 and text.strip().lower() in REASONING_SETTINGS else text
 
 
+# The two characters on each side of a </think> that stands in code marks, or in the middle of a sentence.
+QUOTED_TAG = re.compile(r"(?s).?`\|`.?|[a-zA-Z] \| [a-z]|[一-鿿] \| [一-鿿]")
+
+
 def answer_turn(
     content: str, reasoning: str | None = None, calls: tuple[ToolCall, ...] = (), train: bool = True
 ) -> Turn:
@@ -169,7 +173,7 @@ def answer_turn(
         if is_opened and not closed:
             raise Unusable("truncated", "the reasoning has no closing </think>")
         inline = before + inside
-        is_quoted = thought.endswith("`") and answer.startswith("`")
+        is_quoted = bool(QUOTED_TAG.fullmatch(f"{thought[-2:]}|{answer[:2]}"))
         if (
             closed
             and (is_opened or not (opened or is_quoted))

@@ -43,7 +43,7 @@ class ReadRow(NamedTuple):
 class RowReader(Versioned, frozen=True):
     """Raise its version when any format or shape reads differently."""
 
-    step, version = "reader", 6
+    step, version = "reader", 7
     settings: SourceSettings
     audio_field: str | None
     is_benchmark: bool

@@ -3,7 +3,7 @@
 import msgspec
 from msgspec.structs import replace
 
-from molecule_assets.engine.inputs import Input, Stored, StoredFile, UserFile
+from molecule_assets.engine.inputs import Input, Stored, UserFile
 from molecule_assets.engine.tasks import Task
 from molecule_assets.release.manifest import TokenizerEntry
 from molecule_assets.settings import SftSettings, TokenizerSettings, stated
@@ -33,7 +33,7 @@ class Downloaded(msgspec.Struct, frozen=True):
 class DownloadTokenizer(Task[Downloaded], frozen=True):
     """Fetched once and kept, so that later builds work offline and cannot drift."""
 
-    step, version, activity, is_quick = "download", 2, "Downloading the tokenizer", True
+    step, version, activity, is_quick = "download", 3, "Downloading the tokenizer", True
     hub_id: str
 
     def run(self, store: Store, draft: Draft) -> Downloaded:
@@ -52,7 +52,7 @@ class TokenizerSource(Input, frozen=True):
 
 
 class AdoptTokenizer(Task[TokenizerEntry], frozen=True):
-    step, version, activity = "adopt tokenizer", 3, "Loading the tokenizer"
+    step, version, activity = "adopt tokenizer", 4, "Loading the tokenizer"
     settings: TokenizerSettings
     source: TokenizerSource
 
@@ -111,13 +111,12 @@ class ServeTokenizer(Task[list[str]], frozen=True):
     """The files that a release's copy of the tokenizer needs for serving. The summary names them."""
 
     step, version, activity = "serve tokenizer", 1, "Writing the chat template"
-    tokenizer: StoredFile
-    config: StoredFile
+    tokenizer: Stored
     settings: SftSettings
     template: str
 
     def run(self, store: Store, draft: Draft) -> list[str]:
-        folder = store.path(self.tokenizer.holder)
+        folder = store.path(self.tokenizer.key)
         files = serving_files(Bundle.load(folder, parsed_tokenizer(folder)), self.settings, self.template)
         for name, data in files.items():
             draft.write(name, data)

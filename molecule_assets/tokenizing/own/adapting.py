@@ -1,8 +1,10 @@
 """Give a template the turns that it has no place for in a form that it takes. Each change is named, to be counted."""
 
 from collections.abc import Sequence
+from itertools import count
 
 from msgspec.structs import replace
+from xxhash import xxh3_64_hexdigest
 
 from molecule_assets.records import Conversation, Turn
 from molecule_assets.tokenizing.own.dialect import Dialect
@@ -50,7 +52,8 @@ def _with_ids(turns: Sequence[Turn]) -> list[Turn]:
     changed, waiting = [], list[str | None]()
     for number, turn in enumerate(turns):
         if turn.tool_calls:
-            calls = [replace(call, id=call.id or f"call_{number}_{n}") for n, call in enumerate(turn.tool_calls)]
+            ids = (f"call_{xxh3_64_hexdigest(f'{number} {n} {turn.text}'.encode())}" for n in count())
+            calls = [replace(call, id=call.id or made) for call, made in zip(turn.tool_calls, ids, strict=False)]
             turn, waiting = replace(turn, tool_calls=tuple(calls)), [call.id for call in calls]
         elif turn.role == "tool" and waiting:
             answered = turn.tool_call_id if turn.tool_call_id in waiting else waiting[0]

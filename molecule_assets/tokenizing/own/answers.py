@@ -8,7 +8,7 @@ from molecule_assets.tokenizing.own.chats import Chat, Chats, Rendering, missing
 from molecule_assets.tokenizing.own.controls import END_THINK, THINK
 from molecule_assets.tokenizing.own.dialect import ANSWER, QUESTION
 from molecule_assets.tokenizing.own.endings import answer_ending, call_ending, shared_start, thought_ending
-from molecule_assets.tokenizing.own.rendering import Refused
+from molecule_assets.tokenizing.own.rendering import LeftOut, Refused
 
 THOUGHT_AT_THE_END = re.compile(rf"(?:{THINK}\s*)?(?:{END_THINK}\s*)?\Z")
 THOUGHT_AT_THE_START = re.compile(rf"(?s)\s*(?:{THINK}(.*?))?{END_THINK}\s*")
@@ -39,12 +39,13 @@ class Answers:
         for thinking in (None, bool(turn.reasoning)):
             prompt = self._chats.prompt(chat, number, thinking)
             text = self._chats.text(chat, rendering := Rendering(number + 1, thinking))
-            if text.startswith(prompt) and not missing_from(text[len(prompt) :], chat, [number]):
+            is_too_late = thinking is None and bool(turn.reasoning) and prompt.rstrip().endswith(END_THINK)
+            if text.startswith(prompt) and not is_too_late and not missing_from(text[len(prompt) :], chat, [number]):
                 return self._ended(turn, prompt, text[len(prompt) :], rendering)
         prompt = self._chats.prompt(chat, number)
         rest = self._going_on_from(prompt, self._alone(chat, number), turn)
         if missing := missing_from(rest, chat, [number]):
-            raise Refused(missing)
+            raise LeftOut(missing)
         return self._ended(turn, prompt, rest, None)
 
     def _alone(self, chat: Chat, number: int) -> str:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -13,7 +14,7 @@ from molecule_assets.tokenizing.own.rendering import Message, Renderer
 
 # Our own tags, for a template that would delete the reasoning if it saw them.
 UNSEEN_THINK, UNSEEN_END_THINK = f"{HIDE}({HIDE}", f"{HIDE}){HIDE}"
-EMPTY_THOUGHT_BEFORE_OURS = re.compile(rf"{THINK}\s*{END_THINK}\s*(?={re.escape(UNSEEN_THINK)})")
+EMPTY_THOUGHT_BEFORE_OURS = re.compile(rf"(?:{THINK}\s*)?{END_THINK}\s*(?={re.escape(UNSEEN_THINK)})")
 
 
 class Chat(NamedTuple):
@@ -37,8 +38,9 @@ class Chats:
     dialect: Dialect
 
     def of(self, conversation: Conversation) -> Chat:
-        messages = self.dialect.messages(conversation.turns, self.controls)
-        return Chat(conversation.turns, messages, self.dialect.tools(conversation, self.controls))
+        return Chat(
+            conversation.turns, self.dialect.messages(conversation.turns), self.dialect.tools(conversation.tools)
+        )
 
     def prompt(self, chat: Chat, turns: int, thinking: bool | None = None) -> str:
         """What a server sends to get the answer to the first `turns`."""
@@ -47,7 +49,7 @@ class Chats:
     def text(self, chat: Chat, rendering: Rendering) -> str:
         """The last turn keeps its reasoning, even with a template that deletes it."""
         messages, last = chat.messages[: rendering.turns], chat.turns[rendering.turns - 1]
-        if not (self.dialect.deletes_reasoning and last.reasoning is not None):
+        if not (self.dialect.deletes_reasoning and last.reasoning is not None and "thinking" not in messages[-1]):
             return self.render(messages, chat.tools, thinking=rendering.thinking) + rendering.added_stop
         content = messages[-1]["content"].replace(THINK, UNSEEN_THINK).replace(END_THINK, UNSEEN_END_THINK)
         messages[-1] = messages[-1] | {"content": content}
@@ -56,7 +58,10 @@ class Chats:
 
 
 def missing_from(text: str, chat: Chat, numbers: Sequence[int]) -> str | None:
-    """Which part of these turns `text` lacks, in words. A template may trim a text, or quote it as JSON."""
+    """Which part of these turns `text` lacks, in words. A template may trim a text, or quote it as JSON.
+
+    A short text may be found by chance in another, so only a conversation of distinct texts proves that none is lost.
+    """
     for number in numbers:
         turn, message = chat.turns[number], chat.messages[number]
         content = message["content"] or ""
@@ -67,11 +72,16 @@ def missing_from(text: str, chat: Chat, numbers: Sequence[int]) -> str | None:
             what = "the text beside a tool call" if turn.tool_calls else f"the {turn.role}'s text"
             return f"the template leaves out {what}"
         if not _shows(text, reasoning):
-            return "the template leaves out its reasoning"
-        names = [call["function"]["name"] for call in message.get("tool_calls", ())]
-        if any(text.count(name) < names.count(name) for name in names):
-            return "the template leaves out a tool call"
+            return 'the template leaves out its reasoning. To train without that, set reasoning = "drop" under [sft]'
+        if turn.tool_calls and (missing := missing_call(text, [turn])):
+            return missing
     return None
+
+
+def missing_call(text: str, turns: Sequence[Turn]) -> str | None:
+    names = Counter(call.name for turn in turns if turn.tool_calls for call in turn.tool_calls)
+    is_short = any(text.count(name) < count for name, count in names.items())
+    return "the template leaves out a tool call" if is_short else None
 
 
 def _shows(text: str, part: str) -> bool:

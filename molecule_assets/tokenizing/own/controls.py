@@ -3,13 +3,15 @@
 Those spellings are hidden while a template renders, so every control token in the result is the template's.
 """
 
+import json
 import re
 from collections.abc import Mapping
-from typing import Any
 
+from molecule_assets.records import Conversation, ToolCall, Turn
 from molecule_assets.tokenizing.own.rendering import Refused
 
 HIDE, HIDDEN = "\ufdd2", re.compile("\ufdd2(\\d+)\ufdd2")
+JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
 THINK, END_THINK = "<think>", "</think>"  # hidden too, or a template would take prose that quotes one for reasoning
 
 
@@ -22,16 +24,22 @@ class Controls:
         self._to_hide = re.compile("|".join([*map(re.escape, self._spellings), *"\ufdd0\ufdd1\ufdd2"]))
         self.pattern = re.compile(f"({'|'.join(map(re.escape, longest_first))})")
 
-    def hide(self, text: str) -> str:
-        return self._to_hide.sub(self._hidden, text)
-
-    def hide_within(self, value: Any) -> Any:
-        """In every text of parsed JSON."""
-        if isinstance(value, dict):
-            return {self.hide(key): self.hide_within(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return list(map(self.hide_within, value))
-        return self.hide(value) if isinstance(value, str) else value
+    def hidden(self, conversation: Conversation) -> Conversation:
+        """Markers that are added to its turns after this, such as <tool_call>, keep their meaning."""
+        if not (self._to_hide.search(text := _every_text(conversation)) or '\\"' in text):
+            return conversation
+        turns = [
+            Turn(
+                turn.role,
+                self._hide(turn.content),
+                turn.reasoning and self._hide(turn.reasoning),
+                tuple(map(self._hide_call, turn.tool_calls)),
+                turn.train,
+                turn.tool_call_id and self._hide(turn.tool_call_id),
+            )
+            for turn in conversation.turns
+        ]
+        return Conversation(tuple(turns), conversation.tools and self._hide_json(conversation.tools))
 
     def reveal(self, text: str) -> list[str]:
         """The text in parts, cut inside each control token's spelling so that no encoder can take it for the token."""
@@ -46,7 +54,26 @@ class Controls:
             parts[-1] += following
         return parts
 
-    def _hidden(self, match: re.Match[str]) -> str:
+    def _hide(self, text: str) -> str:
+        return self._to_hide.sub(self._placeholder, text)
+
+    def _hide_call(self, call: ToolCall) -> ToolCall:
+        return ToolCall(self._hide(call.name), self._hide_json(call.arguments), call.id and self._hide(call.id))
+
+    def _hide_json(self, text: str) -> str:
+        """Each string is parsed first, since JSON may spell a token with escapes."""
+        return JSON_STRING.sub(lambda match: json.dumps(self._hide(json.loads(match[0])), ensure_ascii=False), text)
+
+    def _placeholder(self, match: re.Match[str]) -> str:
         if match[0] not in self._numbers:
             raise Refused("it holds one of the noncharacters U+FDD0 to U+FDD2")
         return f"{HIDE}{self._numbers[match[0]]}{HIDE}"
+
+
+def _every_text(conversation: Conversation) -> str:
+    texts = [conversation.tools]
+    for turn in conversation.turns:
+        texts += (turn.content, turn.reasoning, turn.tool_call_id)
+        for call in turn.tool_calls:
+            texts += (call.name, call.arguments, call.id)
+    return "\n".join(filter(None, texts))

@@ -12,9 +12,10 @@ from typing import NamedTuple
 from molecule_assets.records import Conversation, Role, ToolCall, Turn
 from molecule_assets.tokenizing.own.adapting import SYSTEM_IN_QUESTION, adapted, with_system_in_question
 from molecule_assets.tokenizing.own.answers import Answer, Answers
-from molecule_assets.tokenizing.own.chats import Chat, Chats, Rendering, missing_from
+from molecule_assets.tokenizing.own.chats import Chat, Chats, Rendering, missing_call, missing_from
+from molecule_assets.tokenizing.own.controls import END_THINK
 from molecule_assets.tokenizing.own.dialect import CALL, TOOLS
-from molecule_assets.tokenizing.own.rendering import Refused
+from molecule_assets.tokenizing.own.rendering import LeftOut, Refused
 
 SPLIT, SYSTEM_LEFT_OUT = "split", "system_left_out"
 OUTLINES_KEPT = 4096
@@ -49,16 +50,23 @@ class Layouts:
         self._model_for = lru_cache(OUTLINES_KEPT)(self._model)
 
     def of(self, conversation: Conversation) -> Examples:
-        """Raises Refused."""
+        """Of a conversation whose spellings of control tokens are hidden. Raises Refused."""
         conversation, changes = adapted(conversation, self.chats.dialect)
         model = self._model_for(outline_of(conversation), bool(conversation.tools))
+        if isinstance(model, str):
+            raise LeftOut(model)
         found = (model and self._like(model, conversation)) or self._answer_by_answer(conversation)
         return Examples(found.examples, (*changes, *found.changes)) if changes else found
 
-    def _model(self, outline: Outline, has_tools: bool) -> Examples | None:
-        """The examples of a stand-in, which show where the answers lie in any conversation with this outline."""
+    def _model(self, outline: Outline, has_tools: bool) -> Examples | str | None:
+        """The examples of a stand-in, which show where the answers lie in any conversation with this outline.
+
+        Or else what the template leaves out of all such conversations, or None if it fails on the stand-in alone.
+        """
         try:
             return self._answer_by_answer(adapted(stand_in(outline, has_tools), self.chats.dialect)[0])
+        except LeftOut as lost:
+            return str(lost)
         except Refused:
             return None
 
@@ -77,7 +85,8 @@ class Layouts:
             parts = self.chats.controls.pattern.split(text := self.chats.text(chat, rendering))
             if parts[1::2] != parts_of_model[1::2] or missing_from(text, chat, _needed(chat, spans)):
                 return None
-            if not all(parts[span.first].startswith(span.header) for span in spans):
+            has_same_thoughts = text.count(END_THINK) == sum(part.count(END_THINK) for part in parts_of_model)
+            if not (has_same_thoughts and all(parts[span.first].startswith(span.header) for span in spans)):
                 return None
             examples.append(Example(parts, spans, rendering))
         return Examples(examples, model.changes)
@@ -130,8 +139,10 @@ class Layouts:
             spans.append(Span(number, place, parts[place][:into], ends.index(end, place + 1)))
         # A template that has a place for the system prompt, and at times leaves it empty, does so when served too.
         may_go = [0] if self.chats.dialect.has_system and chat.turns[0].role == "system" else []
-        if missing := missing_from(text, chat, _needed(chat, spans)[len(may_go) :]):
-            raise Refused(missing)
+        if missing := missing_from(text, chat, _needed(chat, spans)[len(may_go) :]) or missing_call(
+            text, chat.turns[: spans[-1].turn]
+        ):
+            raise LeftOut(missing)
         return Example(parts, spans, rendering, lacks_system=bool(missing_from(text, chat, may_go)))
 
 
@@ -155,7 +166,7 @@ def stand_in(outline: Outline, has_tools: bool) -> Conversation:
     turns = []
     for number, (role, train, has_content, has_reasoning, calls) in enumerate(outline):
         reasoning = None if has_reasoning is None else f"Thought {number}." * has_reasoning
-        made = tuple(ToolCall(f"look_up_{n}", CALL.tool_calls[0].arguments) for n in range(calls))
+        made = tuple(ToolCall(f"look_{number}_{n}_up", CALL.tool_calls[0].arguments) for n in range(calls))
         turns.append(Turn(role, f"Text {number}." * has_content, reasoning, made, train))
     return Conversation(tuple(turns), TOOLS if has_tools else None)
 

@@ -18,6 +18,10 @@ class Refused(Exception):
     """The template cannot express this conversation. Others may be fine."""
 
 
+class LeftOut(Refused):
+    """It renders, but without some part."""
+
+
 class Renderer:
     def __init__(self, source: str, roles: Mapping[str, str], today: date) -> None:
         """Raises jinja2.TemplateError for a source that is not valid."""

@@ -35,7 +35,7 @@ class OwnTemplate:
         )
         self._strips_before = {token.content for token in added.values() if token.lstrip}
         self._strips_after = {token.content for token in added.values() if token.rstrip}
-        dialect = find_dialect(render, self.controls)
+        dialect = find_dialect(render)
         try:
             self.layouts = Layouts(Chats(render, self.controls, dialect))
             self.layouts.of(Conversation((QUESTION, ANSWER)))
@@ -45,7 +45,7 @@ class OwnTemplate:
 
     def pieces(self, conversation: Conversation) -> tuple[list[list[Piece]], tuple[str, ...]]:
         """Its examples, and the names of what had to be changed. Raises Refused."""
-        examples, changes = self.layouts.of(conversation)
+        examples, changes = self.layouts.of(self.controls.hidden(conversation))
         return list(map(self._pieces, examples)), changes
 
     def _pieces(self, example: Example) -> list[Piece]:
