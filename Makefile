@@ -35,5 +35,5 @@ $(BIN)/python:
 	@touch $@
 
 .venv/installed-everything: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) '.[torch,neural,math,dask,dev]'
+	$(INSTALL) '.[torch,neural,audio,math,dask,dev]'
 	@touch $@ .venv/installed

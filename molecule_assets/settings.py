@@ -3,47 +3,20 @@
 import datetime
 import math
 import re
-from functools import cache
 from typing import Annotated, Literal, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-import msgspec
 from msgspec import Meta, field
 from msgspec.structs import replace
 
-PLUGIN = r"\w+(\.\w+)*:\w+"
+from molecule_assets.sections import PLUGIN, Count, Name, Positive, Share
+from molecule_assets.sections import Section as Section
+from molecule_assets.sections import stated as stated
+from molecule_assets.speech_settings import SpeechSettings
+
 DEFAULT_WEIGHTS = {"general": 40, "math": 20, "code": 20, "reason": 10, "eq": 10}
 
-Name = Annotated[str, Meta(min_length=1)]
-Count = Annotated[int, Meta(ge=0)]
-Positive = Annotated[int, Meta(ge=1)]
-Share = Annotated[float, Meta(ge=0, le=1)]
 Format = Literal["jsonl", "json", "csv", "tsv", "parquet", "arrow", "spreadsheet", "notebook", "text", "document"]
-
-
-class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """A table of the recipe."""
-
-    def reset(self, *keys: str) -> Self:
-        """These settings, with `keys` back at their defaults."""
-        return replace(self, **{key.name: key.default for key in _fields(type(self)) if key.name in keys})
-
-
-def stated(value: object) -> object:
-    """What the user chose, which is the settings that differ from their defaults.
-
-    This tells whether the user has changed the recipe, whatever keys and defaults a later version brings. It is
-    never a cache key: those hash every resolved value.
-    """
-    if isinstance(value, Section):
-        settings = ((key, getattr(value, key.name)) for key in _fields(type(value)))
-        return {key.name: stated(setting) for key, setting in settings if setting != key.default}
-    if isinstance(value, dict):
-        return {name: stated(item) for name, item in value.items()}
-    return [stated(item) for item in value] if isinstance(value, tuple) else value
-
-
-_fields = cache(msgspec.structs.fields)
 
 
 class Fields(Section, frozen=True):
@@ -212,51 +185,6 @@ class SftSettings(Section, frozen=True):
 class DedupSettings(Section, frozen=True):
     near: bool = False
     threshold: Annotated[float, Meta(ge=0.3, le=1)] = 0.8
-
-
-class Offsets(Section, frozen=True):
-    """The first id of each stream of speech codes."""
-
-    coarse: Count
-    global_: Count = field(name="global")
-    semantic: Count
-
-
-class SpeechSettings(Section, frozen=True):
-    codec: Name = "mfcc"
-    units: Annotated[int, Meta(ge=2, le=65536)] = 256
-    refit: Literal["on-request", "on-change"] = "on-request"
-    codebook: Name | None = None
-    whisper_path: Name = "openai/whisper-tiny"
-    glm_path: Name = "zai-org/glm-4-voice-tokenizer"
-    bicodec_path: Name = "SparkAudio/Spark-TTS-0.5B"
-    offsets: Offsets | None = None
-    audio_field: Name = "audio"
-    max_seconds: Annotated[float, Meta(gt=0, le=86400)] = 60.0
-    max_length: Positive = 4096
-    workers: Positive | None = None
-    files: Name | tuple[Name, ...] = ()
-
-    def __post_init__(self) -> None:
-        if self.codec not in ("mfcc", "whisper", "glm-bicodec") and not re.fullmatch(PLUGIN, self.codec):
-            raise ValueError(
-                f'"{self.codec}" is not a codec. Choose from: mfcc, whisper, glm-bicodec, or "my.module:MyCodec"'
-            )
-        if self.codebook and self.codec not in ("mfcc", "whisper"):
-            raise ValueError("codebook applies only to the fitted codecs, mfcc and whisper")
-        if self.files and ":" not in self.codec:
-            raise ValueError("files applies only to a codec of your own. The built-in ones watch their own files")
-
-    def in_effect(self) -> Self:
-        """Without the keys that have no say in the codes or the sequences."""
-        unused = ["workers", "refit"]
-        if self.codec not in ("mfcc", "whisper") or self.codebook:
-            unused.append("units")
-        if self.codec != "whisper":
-            unused.append("whisper_path")
-        if self.codec != "glm-bicodec":
-            unused += ["glm_path", "bicodec_path"]
-        return self.reset(*unused)
 
 
 class ReadSettings(Section, frozen=True):

@@ -53,6 +53,14 @@ class Runner:
                 self._reporter.progress(activity, len(results), len(calls))
         return [results[number] for number in range(len(calls))]
 
+    def call_quietly(self, calls: Sequence[Callable[[], S]]) -> list[S]:
+        """Like `call`, for a step that reports `progress` in units of its own."""
+        results = dict(self._workers.run(calls))
+        return [results[number] for number in range(len(calls))]
+
+    def progress(self, activity: str, done: int, total: int) -> None:
+        self._reporter.progress(activity, done, total)
+
     def _make(self, tasks: Sequence[Task[Any]], expected: Expected) -> dict[str, Any]:
         outcomes: dict[str, Any] = {}
         due: dict[type, list[Task[Any]]] = {}

@@ -9,6 +9,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from multiprocessing.connection import Connection, Pipe, wait
 from pathlib import Path
 from typing import Any, Protocol
@@ -29,6 +30,17 @@ START_WORKER = "import sys; sys.path[:] = sys.argv[4:]; from molecule_assets.eng
 
 class WorkerKilled(MoleculeError):
     """A worker ended without answering."""
+
+
+@dataclass(frozen=True)
+class Seated:
+    """A call that needs what a worker keeps, such as a model. One local worker gets all the calls of a seat."""
+
+    seat: int
+    call: Call
+
+    def __call__(self) -> Any:
+        return self.call()
 
 
 class Workers(Protocol):
@@ -55,13 +67,17 @@ class LocalWorkers:
             self._start_worker(module)
 
     def run(self, calls: Sequence[Call]) -> Iterator[tuple[int, Any]]:
-        waiting = deque((batch.start, calls[batch]) for batch in batches(len(calls), self._count))
+        seated = {number: call for number, call in enumerate(calls) if isinstance(call, Seated)}
+        spans = [slice(n, n + 1) for n in range(len(calls))] if seated else batches(len(calls), self._count)
+        waiting = deque((span.start, calls[span]) for span in spans if span.start not in seated)
+        wanted = max((call.seat + 1 for call in seated.values()), default=0) + len(waiting)
         given: dict[Any, deque[int]] = {}  # for each worker, the first number of each batch that it has yet to answer
         try:
-            while len(self._processes) < min(self._count, len(waiting)):
+            while len(self._processes) < min(self._count, wanted):
                 self._start_worker()
             given = {worker: deque() for worker in self._processes}
-            while waiting or any(given.values()):
+            while seated or waiting or any(given.values()):
+                self._seat(seated, given)
                 self._hand_out(waiting, given)
                 for worker in wait([worker for worker in given if given[worker]]):
                     assert isinstance(worker, Connection)
@@ -72,6 +88,13 @@ class LocalWorkers:
         finally:
             if any(given.values()):  # their answers would be taken for those of the next calls
                 self.close()
+
+    def _seat(self, seated: dict[int, Seated], given: dict[Any, deque[int]]) -> None:
+        workers = list(given)
+        for number, call in list(seated.items()):
+            if not given[worker := workers[call.seat % self._count]]:
+                given[worker].append(number)
+                _exchange(worker.send_bytes, pickle.dumps([seated.pop(number)]))
 
     def _hand_out(self, waiting: deque[tuple[int, Sequence[Call]]], given: dict[Any, deque[int]]) -> None:
         """While plenty is left, a busy worker gets its next batch ahead, so that it never waits for this process."""

@@ -5,24 +5,26 @@ from functools import partial
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
-from molecule_assets.engine.inputs import Stored, StoredFile
+from molecule_assets.engine.inputs import Hint, StoredFile
 from molecule_assets.engine.tasks import Result, Task
 from molecule_assets.errors import MoleculeError
-from molecule_assets.records import Record, Utterance
+from molecule_assets.records import Drop, Record, Utterance
 from molecule_assets.release.manifest import MASK, ShardFormat, SpeechEntry, SpeechVocabulary
-from molecule_assets.settings import Offsets
 from molecule_assets.sources.shapes.values import Unusable
 from molecule_assets.speech.layouts import LAYOUTS, lay_out, plan_vocabulary, streams_of
-from molecule_assets.stages.assemble import Shards
+from molecule_assets.speech_settings import Offsets
+from molecule_assets.stages.assemble import Shards, WriteShards
 from molecule_assets.stages.build import BUILD_EVERYTHING, Build
 from molecule_assets.stages.chunks import RecordType
 from molecule_assets.stages.contents import Contents
 from molecule_assets.stages.encode import Encode, Encoded, ExampleEncoder
 from molecule_assets.stages.shards import ShardKind
 from molecule_assets.stages.speech.codec import current_codec, has_speech
-from molecule_assets.stages.speech.codes import ClipCodes, ClipStream
+from molecule_assets.stages.speech.codes import DomainCodes, current_family, entries_of
 from molecule_assets.stages.speech.manifest import utterances
+from molecule_assets.stages.speech.packs import Codes, Family, entry_name, read_codes
 from molecule_assets.stages.tokenizer.prepare import current_tokenizer, tokenizer_file
 from molecule_assets.store.atomic import Draft
 from molecule_assets.store.objects import Store
@@ -48,24 +50,26 @@ class PlanVocabulary(Task[SpeechVocabulary], frozen=True):
 
 
 class SpeechEncoder(ExampleEncoder, frozen=True):
-    step, version = "speech", 1
+    step, version = "speech", 2
     tokenizer: StoredFile
-    codec: Stored
-    codes_version: int
+    family: Family
     vocabulary: SpeechVocabulary
     max_length: int
+    left_out: str = ""  # which clips have no codes, since a row of theirs may be kept by a later build
+    packs: Hint[Sequence[str]] = Hint(())  # not in the key, so that a new clip leaves the other chunks alone
 
     def load(self, store: Store, fast: bool) -> Encode:
         return partial(self._encode, store, load_encoder(store.path(self.tokenizer.holder), fast=fast))
 
     def _encode(self, store: Store, encoder: Encoder, records: Sequence[Record]) -> Encoded:
         rows = list(utterances(records))
+        packed = read_codes(store, self.packs.value, entries_of(rows))
         ids, sizes = encoder.encode([row.text for row in rows])
         sequences, masks = [np.empty(0, np.int64)], [np.empty(0, bool)]
         lengths, drops = np.zeros(len(rows), np.int64), {}
         for number, (row, text) in enumerate(zip(rows, np.split(ids, np.cumsum(sizes)[:-1]), strict=True)):
             try:
-                prompt, answer = self._example(store, row, text)
+                prompt, answer = self._example(packed, row, text)
             except Unusable as unusable:
                 drops[number] = unusable.drop
                 continue
@@ -74,16 +78,19 @@ class SpeechEncoder(ExampleEncoder, frozen=True):
             lengths[number] = len(prompt) + len(answer)
         return Encoded(np.concatenate(sequences), lengths, drops, {MASK: np.concatenate(masks)})
 
-    def _example(self, store: Store, utterance: Utterance, text: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _example(
+        self, packed: dict[str, Codes], utterance: Utterance, text: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Too long is dropped whole: cutting the text would leave audio that it does not describe."""
         codes = {}
         for role, streams in streams_of(utterance.task).items():
             clip = utterance.clips[role]
             for stream in streams:
-                stored = store.summary(ClipStream(self.codec.key, clip.identity, stream).key, ClipCodes)
-                if stored.drop:
-                    raise Unusable(stored.drop.reason, clip.file + stored.drop.detail)
-                codes[role, stream] = np.array(stored.codes)
+                if (stored := packed.get(entry_name(clip, stream))) is None:
+                    raise Unusable("not_encoded", "no kept row needs this audio")  # so no ledger shows this
+                if isinstance(stored, Drop):
+                    raise Unusable(stored.reason, clip.file + stored.detail)
+                codes[role, stream] = stored
         if any(((text >= start) & (text < end)).any() for start, end in self.vocabulary.ranges.values()):
             raise Unusable("code_in_text", "the text spells one of the tokenizer's speech codes")
         prompt, answer = (lay_out(elements, self.vocabulary, text, codes) for elements in LAYOUTS[utterance.task])
@@ -102,8 +109,8 @@ class SpeechShards(ShardKind):
         return super().applies(build, domain) and has_speech(build)
 
     def encoder(self, build: Build) -> SpeechEncoder:
-        codec, max_length = Stored(current_codec(build).key), build.recipe.speech.max_length
-        return SpeechEncoder(tokenizer_file(build), codec, ClipStream.version, _vocabulary(build), max_length)
+        max_length = build.recipe.speech.max_length
+        return SpeechEncoder(tokenizer_file(build), current_family(build), _vocabulary(build), max_length)
 
     def id_limit(self, build: Build) -> int:
         return _vocabulary(build).embedding_size
@@ -120,6 +127,16 @@ class SpeechShards(ShardKind):
         contents.speech = SpeechEntry(
             current_codec(build), _vocabulary(build), settings.max_seconds, settings.max_length
         )
+
+    def _plan(self, build: Build, domain: str, *, fast: bool) -> WriteShards:
+        """Each domain's encoder reads that domain's packs."""
+        shards, codes = (
+            super()._plan(build, domain, fast=fast),
+            build.result("speech_codes", DomainCodes, domain).summary,
+        )
+        encoder = replace(self.encoder(build), left_out=codes.left_out, packs=Hint([pack.key for pack in codes.packs]))
+        chunks = [replace(one, encoded=replace(one.encoded, encoder=encoder)) for one in shards.chunks]
+        return replace(shards, chunks=chunks)
 
 
 KIND = SpeechShards(

@@ -1,32 +1,69 @@
 """The one path from an audio file to 16 kHz mono samples, shared by every codec and by inference."""
 
-import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+import os
+import sys
+from collections import deque
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import msgspec
 import numpy as np
-import soundfile
 import soxr
 
-from molecule_assets.records import Clip
+from molecule_assets.records import Clip, Drop
 from molecule_assets.sources.shapes.values import Unusable
+from molecule_assets.speech.decoders import AudioBytes, Recording, cut_short, open_recording
 
 SAMPLE_RATE = 16_000
 LEAST_SAMPLES = 400  # one frame of every codec
+# Both are in the key of a clip's codes. Change the name with anything that changes the samples.
 RESAMPLER = "soxr VHQ"
+DECODER = "libsndfile, or else PyAV"
 SILENT_SHARE = 0.01
-# libsndfile reads what there is of a cut WAV file and only logs the fact. A streamed file states a huge size instead.
-CUT_SHORT = re.compile(r"(?m)^\s*(?:data|SSND) : (\d+) \(should be (\d+)\)")
-UNKNOWN_SIZE = 0x7FF00000
 
 
-def clip_seconds(path: Path, clip: Clip, max_seconds: float) -> float:
-    """From the header alone. Raises Unusable for a clip that cannot be used."""
-    with _opened(path, clip) as file:
-        start, end = _frames(file, clip)
-        seconds = (end - start) / file.samplerate
-    if seconds > max_seconds:
+class Length(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """Of a whole recording."""
+
+    frames: int
+    rate: int
+    is_cut: bool = False
+
+
+def audio_bytes(path: Path, clip: Clip) -> AudioBytes:
+    """The one place where a clip's bytes are found: a file's path, or the bytes of audio that another file holds."""
+    if not path.is_file():
+        raise Unusable("audio_missing", f"{clip.file} does not exist. Paths start from the manifest's folder")
+    if not os.access(path, os.R_OK):
+        raise Unusable("audio_corrupt", f"{clip.file} cannot be read. Check its permissions")
+    if not path.stat().st_size:
+        raise Unusable("audio_empty", f"{clip.file} is empty")
+    return path
+
+
+def measure(path: Path, clip: Clip) -> Length:
+    """The true length of the recording that a clip is from. Few kinds of file need decoding for it."""
+    with open_recording(audio_bytes(path, clip), clip.file) as recording:
+        frames = sum(map(len, recording.blocks())) if recording.frames is None else recording.frames
+        if not frames:
+            raise Unusable("audio_empty", f"{clip.file} holds no samples")
+        return Length(frames, recording.rate, recording.is_cut)
+
+
+def seconds_within(length: Length, clip: Clip, max_seconds: float) -> float:
+    """Raises Unusable for a clip that cannot be used."""
+    rate, frames = length.rate, length.frames
+    start, end = _span(clip, rate, frames)
+    is_past_the_end = end > frames + rate // 100  # times are often rounded to hundredths
+    if length.is_cut and (clip.end is None or is_past_the_end):
+        raise cut_short(clip.file)
+    if start >= min(end, frames) or is_past_the_end:
+        where = f"{start / rate:g} s to {end / rate:g} s"
+        raise Unusable("bad_segment", f"{where} is not within {clip.file}, which lasts {frames / rate:g} s")
+    end = min(end, frames)
+    if (end - start) * SAMPLE_RATE < LEAST_SAMPLES * rate:
+        raise Unusable("audio_too_short", f"{clip.file} gives less than {LEAST_SAMPLES * 1000 // SAMPLE_RATE} ms")
+    if (seconds := (end - start) / rate) > max_seconds:
         advice = "Give begin_time and end_time, or raise speech.max_seconds"
         raise Unusable(
             "audio_too_long", f"{clip.file} lasts {seconds:.1f} s, over the limit of {max_seconds:g}. {advice}"
@@ -34,49 +71,71 @@ def clip_seconds(path: Path, clip: Clip, max_seconds: float) -> float:
     return seconds
 
 
+def clip_seconds(path: Path, clip: Clip, max_seconds: float) -> float:
+    return seconds_within(measure(path, clip), clip, max_seconds)
+
+
 def load_clip(path: Path, clip: Clip) -> np.ndarray:
+    ((_, loaded),) = load_clips(path, [clip])
+    if isinstance(loaded, Drop):
+        raise Unusable(loaded.reason, loaded.detail)
+    return loaded
+
+
+def load_clips(path: Path, clips: Sequence[Clip]) -> Iterator[tuple[int, np.ndarray | Drop]]:
+    """Each clip's number and samples, for clips of one recording that `seconds_within` has passed.
+
+    Compressed audio is decoded once, and always from its start, so a clip's samples do not depend on the other clips.
+    """
+    waiting = deque(sorted(range(len(clips)), key=lambda number: clips[number].begin or 0))
+    while waiting:
+        can_go_on = False
+        try:
+            with open_recording(audio_bytes(path, clips[0]), clips[0].file) as recording:
+                read = recording.read or _Tape(recording.blocks()).read
+                can_go_on = recording.read is not None
+                while waiting:
+                    clip, frames = clips[waiting[0]], recording.frames or sys.maxsize
+                    start, end = _span(clip, recording.rate, frames)
+                    samples = read(start, min(end, frames))
+                    yield waiting.popleft(), _finish(samples, min(end, frames) - start, clip, recording)
+        except Unusable as unusable:
+            # Damage at one place spoils the rest only where the rest is reached by decoding through it.
+            for _ in range(1 if can_go_on else len(waiting)):
+                yield waiting.popleft(), unusable.drop
+
+
+class _Tape:
+    """Reads spans in the order of their starts, and holds only the blocks that a later span may need."""
+
+    def __init__(self, blocks: Iterator[np.ndarray]) -> None:
+        self._blocks, self._held = blocks, deque[np.ndarray]()
+        self._start = self._end = 0  # of what is held
+
+    def read(self, start: int, end: int) -> np.ndarray:
+        while True:
+            while self._held and self._start + len(self._held[0]) <= start:
+                self._start += len(self._held.popleft())
+            if self._end >= end or (block := next(self._blocks, None)) is None:
+                break
+            self._held.append(block)
+            self._end += len(block)
+        if not self._held:
+            return np.empty((0, 1), np.float32)
+        return np.concatenate(self._held)[start - self._start : end - self._start]
+
+
+def _span(clip: Clip, rate: int, frames: int) -> tuple[int, int]:
+    return round((clip.begin or 0) * rate), frames if clip.end is None else round(clip.end * rate)
+
+
+def _finish(samples: np.ndarray, expected: int, clip: Clip, recording: Recording) -> np.ndarray | Drop:
     """Of several channels the first is taken, as the neural codecs' makers do, unless it is silent."""
-    with _opened(path, clip) as file:
-        start, end = _frames(file, clip)
-        if start:
-            file.seek(start)
-        samples, rate = file.read(end - start, "float32", always_2d=True), file.samplerate
-    if (
-        len(samples) < end - start - rate // 10 or len(samples) * SAMPLE_RATE < LEAST_SAMPLES * rate
-    ):  # MP3 lengths are estimates
-        raise Unusable("audio_corrupt", f"{clip.file} is cut short")
-    if not np.isfinite(peaks := np.abs(samples).max(axis=0)).all():
-        raise Unusable("audio_corrupt", f"{clip.file} holds samples that are not numbers")
+    rate, has_known_end = recording.rate, recording.frames is not None or clip.end is not None
+    is_short = has_known_end and len(samples) < expected - rate // 10  # an MP3's frames hold padding too
+    if is_short or len(samples) * SAMPLE_RATE < LEAST_SAMPLES * rate:
+        return cut_short(clip.file).drop
+    if not np.isfinite(peaks := np.array([np.abs(channel).max() for channel in samples.T])).all():
+        return Drop("audio_corrupt", f"{clip.file} holds samples that are not numbers")
     mono = np.ascontiguousarray(samples[:, 0 if peaks[0] >= SILENT_SHARE * peaks.max() else peaks.argmax()])
     return mono if rate == SAMPLE_RATE else soxr.resample(mono, rate, SAMPLE_RATE, "VHQ")
-
-
-@contextmanager
-def _opened(path: Path, clip: Clip) -> Iterator[soundfile.SoundFile]:
-    if not path.is_file():
-        raise Unusable("audio_missing", f"{clip.file} does not exist. Paths start from the manifest's folder")
-    if not path.stat().st_size:
-        raise Unusable("audio_empty", f"{clip.file} is empty")
-    try:
-        with soundfile.SoundFile(path) as file:
-            if not file.frames:
-                raise Unusable("audio_empty", f"{clip.file} holds no samples")
-            sizes = CUT_SHORT.search(file.extra_info)
-            if file.frames >= 1 << 62 or (sizes and int(sizes[2]) + 1 < int(sizes[1]) < UNKNOWN_SIZE):
-                raise Unusable("audio_corrupt", f"{clip.file} is cut short")
-            yield file
-    except (soundfile.SoundFileError, TypeError) as error:  # TypeError: a .raw file, which has no header
-        cause = getattr(error, "error_string", "no header").rstrip(".")
-        raise Unusable("audio_corrupt", f"{clip.file} cannot be decoded ({cause}). Use WAV, FLAC, Ogg or MP3") from None
-
-
-def _frames(file: soundfile.SoundFile, clip: Clip) -> tuple[int, int]:
-    rate = file.samplerate
-    start, end = round((clip.begin or 0) * rate), file.frames if clip.end is None else round(clip.end * rate)
-    if start >= min(end, file.frames) or end > file.frames + rate // 100:  # times are often rounded to hundredths
-        where = f"{start / rate:g} s to {end / rate:g} s"
-        raise Unusable("bad_segment", f"{where} is not within {clip.file}, which lasts {file.frames / rate:g} s")
-    end = min(end, file.frames)
-    if (end - start) * SAMPLE_RATE < LEAST_SAMPLES * rate:
-        raise Unusable("audio_too_short", f"{clip.file} gives less than {LEAST_SAMPLES * 1000 // SAMPLE_RATE} ms")
-    return start, end

@@ -1,12 +1,12 @@
 """Codecs. Each is one small protocol, and one line in `CODECS`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import lru_cache
 from numbers import Integral
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, cast
 
 import numpy as np
 
@@ -16,11 +16,13 @@ from molecule_assets.plugins.loading import USER_ERRORS, running
 from molecule_assets.plugins.plugin import Plugin, plugin_failure
 from molecule_assets.speech.checkpoints import checkpoint_files
 from molecule_assets.speech.layouts import STREAMS
+from molecule_assets.speech.levels import Sound
 from molecule_assets.speech.mfcc import content_features
 from molecule_assets.speech.units import Codebook, Features, FittedCodec
 
 Files = Mapping[str, Path]
 CODEBOOK_PARTS = ("mean", "deviation", *STREAMS)
+PRECISION_FILE = "precision.txt"  # beside the codebook, so that a release's prompts are encoded as its shards were
 
 
 class Codec(Protocol):
@@ -34,30 +36,39 @@ class Codec(Protocol):
         """At least the named streams of one clip: float32, mono, 16 kHz, 400 samples or more."""
 
 
+class BatchCodec(Codec, Protocol):
+    @property
+    def ran_short_of_memory(self) -> bool: ...
+
+    def encode_many(self, sounds: Sequence[Sound]) -> Iterator[tuple[int, str, np.ndarray]]:
+        """A sound's number, a stream and its codes, in any order. They must not depend on the other sounds."""
+
+
 def _whisper(files: Files) -> Features:
     with needs_extra("neural", 'The codec "whisper"'):
         from molecule_assets.speech.neural.whisper import WhisperFeatures
     return WhisperFeatures(files)
 
 
-def _glm_bicodec(files: Files) -> Codec:
+def _glm_bicodec(files: Files, precision: str) -> Codec:
     with needs_extra("neural", 'The codec "glm-bicodec"'):
         from molecule_assets.speech.neural.glm_bicodec import GlmBiCodec
-    return GlmBiCodec(files)
+    return GlmBiCodec(files, precision)
 
 
 @dataclass(frozen=True)
 class CodecKind:
     checkpoints: tuple[str, ...] = ()  # the recipe's keys that locate its files
     features: Callable[[Files], Features] | None = None  # for a codec fitted to the corpus
-    pretrained: Callable[[Files], Codec] | None = None
-    workers: int | None = None  # a default limit, for one that needs gigabytes in each
+    pretrained: Callable[[Files, str], Codec] | None = None  # from its files and the precision
+    workers: int | None = None  # a default limit without a GPU, for one that needs gigabytes in each
+    takes_batches: bool = False  # whether it is a BatchCodec
 
 
 CODECS = {
     "mfcc": CodecKind(features=lambda files: content_features),
     "whisper": CodecKind(("whisper_path",), features=_whisper),
-    "glm-bicodec": CodecKind(("glm_path", "bicodec_path"), pretrained=_glm_bicodec, workers=2),
+    "glm-bicodec": CodecKind(("glm_path", "bicodec_path"), pretrained=_glm_bicodec, workers=2, takes_batches=True),
 }
 
 
@@ -114,16 +125,43 @@ def read_codebook(folder: Path) -> Codebook:
         ) from None
 
 
+def count_gpus() -> int:
+    with needs_extra("neural", "A neural codec"):
+        from molecule_assets.speech.neural import device
+    return device.count_gpus()
+
+
+def take_seat(name: str, seat: int) -> None:
+    """Choose this worker's GPU, before it loads a built-in neural codec."""
+    if codec_kind(name).checkpoints:
+        with needs_extra("neural", f'The codec "{name}"'):
+            from molecule_assets.speech.neural.device import claim_gpu
+        claim_gpu(seat)
+
+
 @lru_cache(maxsize=1)
 def load_codec(plan: CodecPlan) -> Codec:
-    kind, files = codec_kind(plan.source.name), plan.source.paths
-    if kind.features:
-        return FittedCodec(kind.features(files), read_codebook(plan.codebook))
-    if kind.pretrained:
-        return kind.pretrained(files)
-    assert plan.source.plugin
-    with running(plan.source.plugin) as make:
-        return _make_own_codec(plan.source.name, make)
+    if codec_kind(plan.source.name).features:
+        return FittedCodec(load_features(plan.source), read_codebook(plan.codebook))
+    stated = plan.codebook / PRECISION_FILE
+    return _load_model(plan.source, stated.read_text() if stated.is_file() else "float32")
+
+
+@lru_cache(maxsize=1)
+def load_features(source: CodecSource) -> Features:
+    features = codec_kind(source.name).features
+    assert features
+    return features(source.paths)
+
+
+@lru_cache(maxsize=1)
+def _load_model(source: CodecSource, precision: str) -> Codec:
+    """Cached apart from the codec's folder, so that the model that was tried on a clip goes on to encode."""
+    if pretrained := codec_kind(source.name).pretrained:
+        return pretrained(source.paths, precision)
+    assert source.plugin
+    with running(source.plugin) as make:
+        return _make_own_codec(source.name, make)
 
 
 def _make_own_codec(name: str, make: Callable[[], Codec]) -> Codec:
@@ -136,13 +174,27 @@ def _make_own_codec(name: str, make: Callable[[], Codec]) -> Codec:
     return codec
 
 
+def encode_sounds(plan: CodecPlan, sounds: Sequence[Sound]) -> Iterator[tuple[int, dict[str, np.ndarray]]]:
+    """A sound's number and some of its streams' codes, until all have been given."""
+    if codec_kind(plan.source.name).takes_batches:
+        for number, stream, codes in cast(BatchCodec, load_codec(plan)).encode_many(sounds):
+            yield number, {stream: codes}
+    else:
+        for number, sound in enumerate(sounds):
+            yield number, encode_clip(plan, sound.samples.copy(), sound.streams)  # a user's codec may write to them
+
+
+def ran_short_of_memory(plan: CodecPlan) -> bool:
+    return codec_kind(plan.source.name).takes_batches and cast(BatchCodec, load_codec(plan)).ran_short_of_memory
+
+
 def encode_clip(plan: CodecPlan, samples: np.ndarray, streams: list[str]) -> dict[str, np.ndarray]:
-    """One clip at a time, never a padded batch, so its codes cannot depend on its neighbours."""
+    """One clip alone, which gets the same codes as it does among others."""
     codec = load_codec(plan)
     try:
         with running(plan.source.plugin) if plan.source.plugin else nullcontext():
             given = codec.encode(samples, streams)
-        codes = {stream: np.asarray(given[stream]) for stream in streams}
+        codes = {stream: np.array(given[stream]) for stream in streams}
         for stream, own in codes.items():
             if (
                 own.ndim != 1

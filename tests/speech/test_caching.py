@@ -47,13 +47,12 @@ def test_only_new_audio_is_ever_encoded(site):
     assert stored_codes(site.build(), "coarse") == [[2], [5], [2], [4]]
 
 
-def test_a_killed_build_keeps_the_clips_it_finished(site):
+def test_a_killed_build_keeps_the_packs_it_finished(site):
     use_counting_codec(site)
     add_clips(site, [1, 2, 3, 4])
     stall = "        while tenths == 3 and os.path.exists(__file__ + '.stall'): os.mkdir('stalled'); time.sleep(600)\n"
-    site.write(
-        "my_codec.py", "import os, time\n" + COUNTING_CODEC.replace("        with open", stall + "        with open")
-    )
+    hurry = "import os, time\nfrom molecule_assets.stages.speech import encoding\nencoding.PACK_SECONDS = 0\n"
+    site.write("my_codec.py", hurry + COUNTING_CODEC.replace("        with open", stall + "        with open"))
     flag = site.write("my_codec.py.stall", "")
     process = site.start("molecule-assets", "build", "--workers", 1)
     wait_for((site.root / "stalled").exists)

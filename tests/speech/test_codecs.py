@@ -10,7 +10,7 @@ from safetensors.torch import load_file, save_file
 
 from molecule_assets import MoleculeError
 from molecule_assets.loaders import SpeechDataset, speech_prompt
-from molecule_assets.speech.neural.glm_bicodec import normalise_volume
+from molecule_assets.speech.levels import volume_gain
 from tests.speech.clips import MANIFEST, save, stored_codes, tone
 from tests.support import ONE_DOMAIN, hub, shared
 
@@ -48,7 +48,8 @@ def test_glm_bicodec_gives_every_golden_code_through_a_whole_build(site, golden,
 
 def test_volume_normalisation_gives_the_golden_peaks(golden):
     for name, clip in json.loads((golden / "expected.json").read_text()).items():
-        peak = np.abs(normalise_volume(soundfile.read(golden / "wav" / name)[0])).max()
+        samples = soundfile.read(golden / "wav" / name)[0]
+        peak = np.abs(samples).max() * volume_gain(samples)
         assert peak == pytest.approx(clip["peak_after_volume_normalisation"], abs=1e-5)
 
 

@@ -15,13 +15,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from molecule_assets.errors import MoleculeError
+from molecule_assets.speech.neural.device import best_device, computing_in
 
 FIX = "Give the official checkpoint, or download it again."
-
-
-def best_device() -> torch.device:
-    torch.backends.cudnn.allow_tf32 = False  # it would change codes near ties, as float16 does
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+# CUDA and its libraries allocate for themselves too, and torch reports their failures as plain RuntimeErrors.
+NO_MEMORY = ("out of memory", "ALLOC_FAILED", "ALLOCATION_FAILED")
 
 
 class Config:
@@ -49,8 +47,8 @@ class Config:
 class Tensors:
     """Each tensor moves to the device, as float32, when it is first used. The rest cost nothing."""
 
-    def __init__(self, path: Path, prefix: str = "") -> None:
-        self.path, self.device = path, best_device()
+    def __init__(self, path: Path, prefix: str = "", precision: str = "float32") -> None:
+        self.path, self.device, self._precision = path, best_device(), precision
         try:
             stored = load_file(path) if path.suffix != ".bin" else torch.load(path, "cpu", weights_only=True)
         except (SafetensorError, pickle.UnpicklingError, RuntimeError, EOFError, OSError) as error:
@@ -65,16 +63,29 @@ class Tensors:
         self.stored[name] = self.stored[name].to(self.device, torch.float32)
         return self.stored[name]
 
+    def rows(self, name: str) -> int:
+        """Of a tensor, which stays where it is."""
+        return len(self.stored[name] if name in self.stored else self[name])
+
     @contextmanager
     def running(self) -> Iterator[None]:
         try:
-            with torch.inference_mode():
+            with computing_in(self._precision), self.naming_misfits():
                 yield
         except torch.OutOfMemoryError:
             raise MoleculeError(
                 "The GPU ran out of memory. Lower speech.workers or speech.max_seconds in molecule.toml."
             ) from None
+
+    @contextmanager
+    def naming_misfits(self) -> Iterator[None]:
+        try:
+            yield
+        except torch.OutOfMemoryError:
+            raise
         except RuntimeError as error:
+            if any(sign in str(error) for sign in NO_MEMORY):
+                raise torch.OutOfMemoryError(str(error)) from None
             layer = self._last.removesuffix(".bias").removesuffix(".weight")
             raise MoleculeError(
                 f"{self.path}: the tensors at {layer} do not fit ({str(error).splitlines()[0]}). {FIX}"
@@ -89,15 +100,15 @@ class Tensors:
     def conv(
         self, name: str, x: Tensor, *, stride: int = 1, dilation: int = 1, depthwise: bool = False, causal: bool = False
     ) -> Tensor:
-        """Over `[time, channels]`. Zeros keep the length: half on each side, or all on the left if `causal`."""
+        """Over `[batch, time, channels]`. Zeros keep the length: half on each side, or all on the left if `causal`."""
         weight = self[f"{name}.weight"]
         reach = dilation * (weight.shape[-1] - 1)
-        padded = functional.pad(x.T, (reach, 0) if causal else (reach // 2, reach // 2))
+        padded = functional.pad(x.mT, (reach, 0) if causal else (reach // 2, reach // 2))
         return functional.conv1d(
             padded, weight, self[f"{name}.bias"], stride, 0, dilation, len(weight) if depthwise else 1
-        ).T
+        ).mT
 
 
 def attention(queries: Tensor, keys: Tensor, values: Tensor, heads: int, mask: Tensor | None = None) -> Tensor:
-    split = [x.unflatten(-1, (heads, -1)).transpose(0, 1)[None] for x in (queries, keys, values)]
-    return functional.scaled_dot_product_attention(split[0], split[1], split[2], mask)[0].transpose(0, 1).flatten(1)
+    split = [x.unflatten(-1, (heads, -1)).transpose(1, 2) for x in (queries, keys, values)]
+    return functional.scaled_dot_product_attention(split[0], split[1], split[2], mask).transpose(1, 2).flatten(2)

@@ -1,47 +1,64 @@
 """The codec of GPA: GLM-4-Voice's codes as the coarse stream, and BiCodec's semantic and global ones."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
+from molecule_assets.speech.levels import Sound, measure_level
+from molecule_assets.speech.neural.batching import CPU_SHAPES, GPU_SHAPES, Batcher, Shapes
 from molecule_assets.speech.neural.checkpoint import Config, Tensors
 from molecule_assets.speech.neural.semantic import SemanticEncoder
 from molecule_assets.speech.neural.speaker import SpeakerEncoder
-from molecule_assets.speech.neural.whisper import GlmTokenizer
+from molecule_assets.speech.neural.wav2vec2 import Wav2Vec2
+from molecule_assets.speech.neural.whisper import WINDOW_SAMPLES, GlmTokenizer
 
 
 class GlmBiCodec:
-    def __init__(self, files: Mapping[str, Path]) -> None:
+    def __init__(self, files: Mapping[str, Path], precision: str = "float32", shapes: Shapes | None = None) -> None:
         config, audio = Config(files["bicodec_config"]), Config(files["audio_config"])
-        self._tensors, self._normalises = Tensors(files["bicodec"]), audio["volume_normalize"]
-        self._glm = GlmTokenizer(files)
-        self._semantic, self._speaker = (
-            SemanticEncoder(config, self._tensors, files),
-            SpeakerEncoder(config, audio, self._tensors),
-        )
-        self.sizes = {"coarse": self._glm.size, "global": self._speaker.size, "semantic": self._semantic.size}
+        tensors, self._normalises = Tensors(files["bicodec"], precision=precision), audio["volume_normalize"]
+        glm = GlmTokenizer(files, precision)
+        wav2vec2 = Wav2Vec2(Config(files["wav2vec2_config"]), Tensors(files["wav2vec2"], "wav2vec2."))
+        semantic, speaker = SemanticEncoder(config, tensors, wav2vec2), SpeakerEncoder(config, audio, tensors)
+        shapes = shapes or (CPU_SHAPES if tensors.device.type == "cpu" else GPU_SHAPES)
+        self._batchers = {
+            "coarse": Batcher(glm, shapes),
+            "semantic": Batcher(semantic, shapes),
+            "global": Batcher(speaker, shapes),
+        }
+        self.sizes = {"coarse": glm.size, "global": speaker.size, "semantic": semantic.size}
+
+    @property
+    def ran_short_of_memory(self) -> bool:
+        return any(batcher.ran_short_of_memory for batcher in self._batchers.values())
 
     def encode(self, samples: np.ndarray, streams: list[str]) -> dict[str, np.ndarray]:
-        codes = {"coarse": self._glm(samples)} if "coarse" in streams else {}
-        levelled = normalise_volume(samples) if self._normalises else samples
-        with self._tensors.running():
-            codes |= {
-                stream: run(levelled)
-                for stream, run in (("semantic", self._semantic), ("global", self._speaker))
-                if stream in streams
-            }
-        return {stream: own.cpu().numpy() for stream, own in codes.items()}
+        return {stream: codes for _, stream, codes in self.encode_many([Sound(samples, streams)])}
 
+    def encode_many(self, sounds: Sequence[Sound]) -> Iterator[tuple[int, str, np.ndarray]]:
+        """A sound's number, one of its streams and that stream's codes, as each is finished."""
+        sounds = [self._levelled(sound) for sound in sounds]
+        for stream, batcher in self._batchers.items():
+            numbers = [number for number, sound in enumerate(sounds) if stream in sound.streams]
+            encode = self._by_windows if stream == "coarse" else batcher.encode
+            for place, codes in encode([sounds[number] for number in numbers]):
+                yield numbers[place], stream, codes
 
-def normalise_volume(samples: np.ndarray) -> np.ndarray:
-    """BiCodec's rule. Loudness is judged before the first step, so a quiet clip is amplified twice, by design."""
-    samples = samples.astype(np.float64)
-    levels = np.sort(np.abs(samples))
-    if levels[-1] < 0.1:
-        samples *= 0.1 / max(levels[-1], 0.001)
-    audible = levels[levels > 0.01]
-    if len(audible) > 10:
-        samples *= np.clip(0.2 / audible[int(0.9 * len(audible)) : int(0.99 * len(audible))].mean(), 0.1, 10)
-        samples /= max(1, np.abs(samples).max())
-    return samples
+    def _levelled(self, sound: Sound) -> Sound:
+        level = sound.level or measure_level(sound.samples)
+        return sound._replace(level=level if self._normalises else level._replace(gain=1.0))
+
+    def _by_windows(self, sounds: Sequence[Sound]) -> Iterator[tuple[int, np.ndarray]]:
+        """GLM encodes each 30 s window alone, and none is left out."""
+        starts = [range(0, len(sound.samples), WINDOW_SAMPLES) for sound in sounds]
+        places = [(number, start) for number, own in enumerate(starts) for start in own]
+        windows = [Sound(sounds[number].samples[start : start + WINDOW_SAMPLES], []) for number, start in places]
+        finished: dict[int, dict[int, np.ndarray]] = defaultdict(dict)
+        for place, codes in self._batchers["coarse"].encode(windows):
+            number, start = places[place]
+            finished[number][start] = codes
+            if len(finished[number]) == len(starts[number]):
+                own = finished.pop(number)
+                yield number, np.concatenate([own[start] for start in starts[number]])

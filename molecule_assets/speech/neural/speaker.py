@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn.functional import gelu, normalize
 
 from molecule_assets.speech.audio import SAMPLE_RATE
+from molecule_assets.speech.levels import Sound
 from molecule_assets.speech.neural.checkpoint import Config, Tensors, attention
 from molecule_assets.speech.neural.spectra import mel_spectrogram
 
@@ -36,24 +37,34 @@ class SpeakerEncoder:
         }
         self._mel = {ours: config[f"audio_tokenizer.mel_params.{theirs}"] for ours, theirs in names.items()}
         hop = audio["latent_hop_length"]
-        self._length, self._tensors = int(SAMPLE_RATE * audio["ref_segment_duration"]) // hop * hop, tensors
+        self._length, self.tensors = int(SAMPLE_RATE * audio["ref_segment_duration"]) // hop * hop, tensors
 
-    def __call__(self, samples: np.ndarray) -> Tensor:
-        reference = torch.tensor(np.resize(samples, self._length), dtype=torch.float32, device=self._tensors.device)
-        latents = self._perceive(self._trunk(mel_spectrogram(reference, power=1, **self._mel)))
+    def width(self, samples: int, class_samples: int) -> int:
+        return self._length
+
+    def fill(self, row: np.ndarray, sound: Sound) -> None:
+        """Levelled, and repeated if it is short."""
+        assert sound.level
+        row[:] = np.resize(sound.samples[: len(row)].astype(np.float64) * sound.level.gain, len(row))
+
+    def count(self, samples: int) -> int:
+        return self.tensors.rows(f"{PERCEIVER}.latents")
+
+    def __call__(self, rows: Tensor, lengths: Tensor) -> Tensor:
+        latents = self._perceive(self._trunk(mel_spectrogram(rows, power=1, **self._mel)))
         reach = (LEVELS - 1) / 2 * 1.001
         bounded = reach * torch.tanh(
-            self._tensors.linear("speaker_encoder.quantizer.project_in", latents) + math.atanh(0.5 / reach)
+            self.tensors.linear("speaker_encoder.quantizer.project_in", latents) + math.atanh(0.5 / reach)
         )
         digits = (bounded - 0.5).round().long() + LEVELS // 2
-        return (digits * LEVELS ** torch.arange(DIGITS, device=digits.device)).sum(1)
+        return (digits * LEVELS ** torch.arange(DIGITS, device=digits.device)).sum(-1)
 
     def _trunk(self, x: Tensor) -> Tensor:
-        t, outputs = self._tensors, []
+        t, outputs = self.tensors, []
         x = self._unit(f"{TRUNK}.layer1.conv", f"{TRUNK}.layer1.bn", x)
         for dilation in (2, 3, 4):
             block = f"{TRUNK}.layer{dilation}.se_res2block"
-            groups = list(self._unit(f"{block}.0.conv", f"{block}.0.bn", x).chunk(GROUPS, 1))
+            groups = list(self._unit(f"{block}.0.conv", f"{block}.0.bn", x).chunk(GROUPS, -1))
             for n in range(GROUPS - 1):
                 groups[n] = self._unit(
                     f"{block}.1.convs.{n}",
@@ -61,23 +72,25 @@ class SpeakerEncoder:
                     groups[n] + groups[n - 1] if n else groups[0],
                     dilation,
                 )
-            y = self._unit(f"{block}.2.conv", f"{block}.2.bn", torch.cat(groups, 1))
-            x = x + y * t.linear(f"{block}.3.linear2", t.linear(f"{block}.3.linear1", y.mean(0)).relu()).sigmoid()
+            y = self._unit(f"{block}.2.conv", f"{block}.2.bn", torch.cat(groups, -1))
+            squeezed = t.linear(f"{block}.3.linear1", y.mean(1, keepdim=True)).relu()
+            x = x + y * t.linear(f"{block}.3.linear2", squeezed).sigmoid()
             outputs.append(x)
-        return t.conv(f"{TRUNK}.conv", torch.cat(outputs, 1)).relu()
+        return t.conv(f"{TRUNK}.conv", torch.cat(outputs, -1)).relu()
 
     def _unit(self, conv: str, norm: str, x: Tensor, dilation: int = 1) -> Tensor:
-        t = self._tensors
+        t = self.tensors
         centred = t.conv(conv, x, dilation=dilation).relu() - t[f"{norm}.running_mean"]
         return centred / (t[f"{norm}.running_var"] + 1e-5).sqrt() * t[f"{norm}.weight"] + t[f"{norm}.bias"]
 
     def _perceive(self, frames: Tensor) -> Tensor:
-        t = self._tensors
-        context, state = t.linear(f"{PERCEIVER}.proj_context", frames), t[f"{PERCEIVER}.latents"]
+        t = self.tensors
+        context = t.linear(f"{PERCEIVER}.proj_context", frames)
+        state = t[f"{PERCEIVER}.latents"].repeat(len(frames), 1, 1)
         for layer in (f"{PERCEIVER}.layers.{number}" for number in range(2)):
-            keys, values = t.linear(f"{layer}.0.to_kv", torch.cat([state, context]), bias=False).chunk(2, 1)
+            keys, values = t.linear(f"{layer}.0.to_kv", torch.cat([state, context], 1), bias=False).chunk(2, -1)
             attended = attention(t.linear(f"{layer}.0.to_q", state, bias=False), keys, values, HEADS)
             state = state + t.linear(f"{layer}.0.to_out", attended, bias=False)
-            signal, gate = t.linear(f"{layer}.1.0", state).chunk(2, 1)
+            signal, gate = t.linear(f"{layer}.1.0", state).chunk(2, -1)
             state = state + t.linear(f"{layer}.1.2", signal * gelu(gate))
-        return normalize(state) * math.sqrt(state.shape[1]) * t[f"{PERCEIVER}.norm.gamma"]
+        return normalize(state, dim=-1) * math.sqrt(state.shape[-1]) * t[f"{PERCEIVER}.norm.gamma"]

@@ -8,29 +8,29 @@ import torch
 from torch import Tensor
 from torch.nn.functional import gelu, pad
 
+from molecule_assets.speech.levels import Sound
+from molecule_assets.speech.neural.batching import rounded_up
 from molecule_assets.speech.neural.checkpoint import Config, Tensors, attention
-from molecule_assets.speech.neural.spectra import whisper_log_mel
+from molecule_assets.speech.neural.spectra import WHISPER_FFT, whisper_log_mel
 
 WINDOW_SAMPLES, POSITION_SAMPLES = 480_000, 320
 FEATURE_LAYERS = 2  # tells digits apart better than the last layer does
 GLM_POOL = 4
+CODE_SAMPLES = GLM_POOL * POSITION_SAMPLES
 
 
 class WhisperEncoder:
-    def __init__(self, config: Config, path: Path, layers: int, *, causal: bool) -> None:
+    def __init__(self, config: Config, path: Path, layers: int, *, causal: bool, precision: str = "float32") -> None:
         config.require({"activation_function": "gelu"})
-        self.tensors = Tensors(path, "model.encoder.")
+        self.tensors = Tensors(path, "model.encoder.", precision)
         self._filters, self._heads = config["num_mel_bins"], config["encoder_attention_heads"]
         self._layers, self._causal = layers, causal
 
-    def windows(self, samples: np.ndarray) -> tuple[Tensor, ...]:
-        return torch.tensor(samples, device=self.tensors.device).split(WINDOW_SAMPLES)
-
-    def __call__(self, window: Tensor, mask: Tensor | None = None) -> Tensor:
+    def __call__(self, rows: Tensor, lengths: Tensor | None = None, mask: Tensor | None = None) -> Tensor:
         t = self.tensors
-        x = gelu(t.conv("conv1", whisper_log_mel(window, self._filters), causal=self._causal))
+        x = gelu(t.conv("conv1", whisper_log_mel(rows, self._filters, lengths), causal=self._causal))
         x = gelu(t.conv("conv2", x, stride=2, causal=self._causal))
-        x = x + t["embed_positions.weight"][: len(x)]
+        x = x + t["embed_positions.weight"][: x.shape[1]]
         for layer in (f"layers.{number}" for number in range(self._layers)):
             normed = t.norm(f"{layer}.self_attn_layer_norm", x, 1e-5)
             queries, keys, values = (
@@ -49,14 +49,15 @@ class WhisperFeatures:
 
     def __call__(self, samples: np.ndarray) -> np.ndarray:
         with self._encoder.tensors.running():
-            windows = [pad(window, (0, -len(window) % POSITION_SAMPLES)) for window in self._encoder.windows(samples)]
-            return torch.cat([self._encoder(window) for window in windows]).cpu().numpy()
+            windows = torch.tensor(samples, device=self._encoder.tensors.device).split(WINDOW_SAMPLES)
+            padded = [pad(window, (0, -len(window) % POSITION_SAMPLES)) for window in windows]
+            return torch.cat([self._encoder(window[None])[0] for window in padded]).cpu().numpy()
 
 
 class GlmTokenizer:
-    """12.5 codes a second. Each 30 s window is encoded alone, and none is left out."""
+    """12.5 codes a second, for windows of up to 30 s."""
 
-    def __init__(self, files: Mapping[str, Path]) -> None:
+    def __init__(self, files: Mapping[str, Path], precision: str) -> None:
         config = Config(files["glm_config"])
         config.require(
             {
@@ -68,19 +69,31 @@ class GlmTokenizer:
                 "quantize_causal_encoder": False,
             }
         )
-        self._encoder = WhisperEncoder(config, files["glm"], config["quantize_position"], causal=True)
+        self._encoder = WhisperEncoder(
+            config, files["glm"], config["quantize_position"], causal=True, precision=precision
+        )
         self._block = config["quantize_causal_block_size"]
-        self.size = len(self._encoder.tensors["codebook.weight"])
+        self.tensors = self._encoder.tensors
+        self.size = self.tensors.rows("codebook.weight")
         config.require({"quantize_vocab_size": self.size})
 
-    def __call__(self, samples: np.ndarray) -> Tensor:
-        with self._encoder.tensors.running():
-            return torch.cat([self._window_codes(window) for window in self._encoder.windows(samples)])
+    def width(self, samples: int, class_samples: int) -> int:
+        return min(WINDOW_SAMPLES, rounded_up(rounded_up(samples, class_samples), CODE_SAMPLES))
 
-    def _window_codes(self, window: Tensor) -> Tensor:
-        padded = pad(window, (0, -len(window) % (GLM_POOL * POSITION_SAMPLES)))
-        positions = torch.arange(len(padded) // POSITION_SAMPLES, device=window.device)
+    def fill(self, row: np.ndarray, sound: Sound) -> None:
+        """The spectrogram of a clip alone would reflect it at the end of its last code, so the row does."""
+        row[: len(sound.samples)] = sound.samples
+        end, reach = rounded_up(len(sound.samples), CODE_SAMPLES), WHISPER_FFT // 2
+        if end < len(row):
+            row[end : end + reach] = row[end - 2 : end - 2 - reach : -1]
+
+    def count(self, samples: int) -> int:
+        return -(-samples // CODE_SAMPLES)
+
+    def __call__(self, rows: Tensor, lengths: Tensor) -> Tensor:
+        positions = torch.arange(rows.shape[1] // POSITION_SAMPLES, device=rows.device)
         blocks = positions // self._block
-        mask = (blocks[None, :] <= blocks[:, None]) & (positions * POSITION_SAMPLES < len(window))
-        pooled = self._encoder(padded, mask).unflatten(0, (-1, GLM_POOL)).mean(1)
-        return torch.cdist(pooled, self._encoder.tensors["codebook.weight"]).argmin(1)
+        mask = (blocks[None, :] <= blocks[:, None]) & (positions * POSITION_SAMPLES < lengths[:, None, None, None])
+        states = self._encoder(rows, lengths + -lengths % CODE_SAMPLES, mask)
+        pooled = states.unflatten(1, (-1, GLM_POOL)).mean(2)
+        return torch.cdist(pooled.flatten(0, 1), self.tensors["codebook.weight"]).argmin(1).view(len(rows), -1)

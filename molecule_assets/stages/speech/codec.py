@@ -1,16 +1,19 @@
 """`speech_codec`: load a codec or fit one. A fitted codebook is kept until the user asks, as the tokenizer is."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from msgspec.structs import replace
 
 from molecule_assets.engine.inputs import Hint, Stored
-from molecule_assets.engine.tasks import Result
+from molecule_assets.engine.tasks import Result, execute
+from molecule_assets.engine.workers import Seated
 from molecule_assets.errors import MoleculeError
 from molecule_assets.release.manifest import CODEC_FOLDER, CodecEntry, Manifest
-from molecule_assets.settings import SpeechSettings
 from molecule_assets.speech.audio import RESAMPLER
 from molecule_assets.speech.codecs import CODEBOOK_PARTS, CODECS, CodecPlan, CodecSource, checkpoints_of, codec_kind
+from molecule_assets.speech_settings import SpeechSettings
 from molecule_assets.stages.build import Build
 from molecule_assets.stages.contents import Contents
 from molecule_assets.stages.kept import KeptStage, has_outgrown
@@ -70,7 +73,16 @@ class CodecStage(KeptStage[CodecEntry]):
         )
         fitted_to = build.partitions("speech_manifest") if _is_fitted(settings) else []
         manifests = [Stored(build.result("speech_manifest", Merge, name).key) for name in fitted_to]
-        return PrepareCodec(entry, source, codebook, manifests, settings.units, Hint(project.root))
+        return PrepareCodec(entry, source, codebook, manifests, settings.units, settings.precision, Hint(project.root))
+
+    def make(self, build: Build, domains: Sequence[str]) -> list[Result[CodecEntry]]:
+        """On the first worker that will encode, since any other would be left holding one more copy of the model."""
+        task = self.plan(build, "")
+        is_new = task.find(build.store) is None
+        if is_new:
+            build.runner.call(task.activity, [Seated(0, partial(execute, build.store, task))])
+        result = build.runner.make_one(task)
+        return [Result(result.key, result.summary, reused=not is_new)]
 
     def in_manifest(self, manifest: Manifest) -> CodecEntry | None:
         return manifest.speech.codec if manifest.speech else None
@@ -129,7 +141,8 @@ def _is_fitted(settings: SpeechSettings) -> bool:
 
 
 def _settings_digest(settings: SpeechSettings) -> str:
-    return key_of(settings.codec, _locations(settings), settings.codebook, settings.in_effect().units)
+    precision = [] if settings.precision == "float32" else [settings.precision]  # older releases' digests lack it
+    return key_of(settings.codec, _locations(settings), settings.codebook, settings.in_effect().units, *precision)
 
 
 def _locations(settings: SpeechSettings) -> dict[str, str]:

@@ -1,102 +1,65 @@
 """`speech_codes`: each clip's codes. Transcripts are not in the key, so editing one encodes no audio."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import partial
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
 
 import msgspec
 
-from molecule_assets.engine.inputs import Hint, Stored, UserFile, Versioned, inputs_in
-from molecule_assets.engine.tasks import FanOut, Result
-from molecule_assets.errors import MoleculeError
-from molecule_assets.records import Clip, Drop
-from molecule_assets.sources.shapes.values import Unusable
-from molecule_assets.speech.audio import load_clip
-from molecule_assets.speech.codecs import CodecPlan, codec_kind, encode_clip
+from molecule_assets.engine.inputs import Stored
+from molecule_assets.engine.tasks import Result, Task
+from molecule_assets.engine.workers import Seated
+from molecule_assets.records import Clip, Record
+from molecule_assets.speech.audio import DECODER, RESAMPLER
+from molecule_assets.speech.codecs import codec_kind, count_gpus
 from molecule_assets.speech.layouts import streams_of
 from molecule_assets.stages.build import Build
+from molecule_assets.stages.speech.carry_over import carry_over
 from molecule_assets.stages.speech.codec import codec_plan, current_codec, has_speech
+from molecule_assets.stages.speech.encoding import ACTIVITY, Encoding, Seats, Wanted, WantedFile
 from molecule_assets.stages.speech.manifest import utterances
+from molecule_assets.stages.speech.packs import Family, entry_name, find_packs
 from molecule_assets.stages.stage import Metadata, Stage
-from molecule_assets.stages.verdicts import Merge, kept_records
+from molecule_assets.stages.verdicts import KEPT, Merge, Verdict, kept_records
+from molecule_assets.store.atomic import Draft
+from molecule_assets.store.digests import key_of
 from molecule_assets.store.objects import Store
 
-CLIPS_A_CALL = 16
+SHORT_OF_MEMORY = (
+    "The GPU ran short of memory, so some clips were encoded in smaller batches. "
+    "A few of their codes, near ties, may differ from those of a build with enough memory."
+)
 
-
-class ClipStream(Versioned, frozen=True):
-    """The key of one stream of one clip. Each is stored alone, so a killed build keeps every clip it finished."""
-
-    step, version = "clip codes", 1
-    codec: str
-    clip: tuple[str, float, float | None]  # the audio's digest, and the segment
-    stream: str
-
-
-class ClipCodes(msgspec.Struct, frozen=True):
-    codes: list[int]
-    drop: Drop | None = None  # its detail lacks the file's name, since copies of a file share this object
+Entries = dict[str, tuple[Clip, str]]  # a clip and one of its streams, by their name in a pack
 
 
 class DomainCodes(msgspec.Struct, frozen=True):
     clips: int
     seconds: float
-    codes: list[Stored]
+    packs: list[Stored]  # which packs hold the codes follows from earlier builds, but the codes do not
+    left_out: str  # a digest of the entries that only dropped rows need, which are not encoded
 
 
-class ClipToEncode(NamedTuple):
-    clip: Clip
-    streams: list[str]
-    file: UserFile
+class ListCodes(Task[DomainCodes], frozen=True):
+    """Made once every clip is in a pack."""
 
-
-@dataclass(frozen=True)
-class Means:
-    """What encoding takes beyond the store. It is asked for only if some clip is missing."""
-
-    plan: Callable[[], CodecPlan]
-    find_file: Callable[[str], UserFile]
-    most_workers: int | None
-
-
-class EncodeAudio(FanOut[DomainCodes, int], frozen=True):
-    step, version, activity = "speech codes", 2, "Encoding audio"
+    step, version, activity, is_quick = "speech codes", 3, ACTIVITY, True
     manifest: Stored
-    codec: Stored
-    means: Hint[Means]
+    family: Family
 
-    def split(self, store: Store) -> list[Callable[[], int]]:
-        due, means = [], self.means.value
-        for clip, streams in self._clips(store):
-            if missing := [stream for stream in streams if not store.is_untouched(self._key_of(clip, stream))]:
-                due.append(ClipToEncode(clip, missing, means.find_file(clip.file)))
-        if not due:
-            return []
-        # So many calls can occupy only so many workers.
-        size = -(-len(due) // means.most_workers) if means.most_workers else CLIPS_A_CALL
-        encode = partial(_encode_clips, store, self.codec.key, means.plan())
-        return [partial(encode, due[start : start + size]) for start in range(0, len(due), size)]
-
-    def gather(self, store: Store, parts: Sequence[int]) -> DomainCodes:
-        clips = self._clips(store)
-        codes = [Stored(self._key_of(clip, stream)) for clip, streams in clips for stream in streams]
-        return DomainCodes(len(clips), round(sum(clip.seconds for clip, _ in clips), 3), codes)
-
-    def count_made(self, parts: Sequence[int]) -> int:
-        return sum(parts)
-
-    def _clips(self, store: Store) -> list[tuple[Clip, list[str]]]:
-        """Each distinct clip, and the streams that some row needs of it."""
-        wanted: dict[object, tuple[Clip, set[str]]] = {}
-        for utterance in utterances(kept_records(store, self.manifest)):
-            for role, streams in streams_of(utterance.task).items():
-                clip = utterance.clips[role]
-                wanted.setdefault(clip.identity, (clip, set()))[1].update(streams)
-        return [(clip, sorted(streams)) for clip, streams in wanted.values()]
-
-    def _key_of(self, clip: Clip, stream: str) -> str:
-        return ClipStream(self.codec.key, clip.identity, stream).key
+    def run(self, store: Store, draft: Draft) -> DomainCodes:
+        wanted = entries_of(kept_records(store, self.manifest))
+        packs = find_packs(store, self.family, wanted)
+        assert len(packs) == len(wanted)
+        clips = {clip.identity: clip.seconds for clip, _ in wanted.values()}
+        dropped = kept_records(store, self.manifest, [verdict for verdict in Verdict if verdict not in KEPT])
+        return DomainCodes(
+            len(clips),
+            round(sum(clips.values()), 3),
+            [Stored(key) for key in sorted(set(packs.values()))],
+            key_of(sorted(entries_of(dropped).keys() - wanted.keys())),
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,37 +67,71 @@ class CodesStage(Stage[DomainCodes]):
     def applies(self, build: Build, domain: str) -> bool:
         return super().applies(build, domain) and has_speech(build)
 
-    def plan(self, build: Build, domain: str) -> EncodeAudio:
-        codec = current_codec(build)
-        means = Means(
-            partial(codec_plan, build, codec),
-            lambda name: build.user_file(build.project.locate(name)),
-            build.recipe.speech.workers or codec_kind(codec.name).workers,
-        )
-        return EncodeAudio(Stored(build.result("speech_manifest", Merge, domain).key), Stored(codec.key), Hint(means))
+    def plan(self, build: Build, domain: str) -> ListCodes:
+        return ListCodes(Stored(build.result("speech_manifest", Merge, domain).key), current_family(build))
 
     def make(self, build: Build, domains: Sequence[str]) -> list[Result[DomainCodes]]:
-        """One domain at a time, so that `speech.workers` holds and a clip that two domains share is encoded once."""
-        return [build.runner.make_one(self.plan(build, domain)) for domain in domains]
+        """One domain at a time, so that a clip that two domains share is encoded once."""
+        results = []
+        for domain in domains:
+            task, encoded = self.plan(build, domain), 0
+            if not _is_whole(build.store, task):
+                encoded = _encode_missing(build, task)
+                build.store.discard(task.key)  # it may name a pack that has been lost
+            results.append(replace(build.runner.make_one(task), parts_made=encoded))
+        return results
 
     def describe(self, build: Build, domain: str, result: Result[DomainCodes]) -> Metadata:
         return {"clips": result.summary.clips, "seconds": result.summary.seconds, "clips_encoded": result.parts_made}
 
 
-def _encode_clips(store: Store, codec: str, plan: CodecPlan, clips: list[ClipToEncode]) -> int:
-    for clip, streams, file in clips:
-        if file.digest != clip.digest:
-            raise MoleculeError(f"{clip.file}: changed while the build was running. Build again.")
-        try:
-            encoded = encode_clip(plan, load_clip(file.path, clip), streams)
-            codes = {stream: ClipCodes(own.tolist()) for stream, own in encoded.items()}
-        except Unusable as unusable:
-            drop = Drop(unusable.drop.reason, unusable.drop.detail.removeprefix(clip.file))
-            codes = dict.fromkeys(streams, ClipCodes([], drop))
-        for one in inputs_in([file, plan.source]):
-            one.require_unchanged()
-        for stream, own in codes.items():
-            with store.draft() as draft:
-                name = ClipStream(codec, clip.identity, stream)
-                store.commit(draft, name.key, own, step=f"{name.step} {name.version}")
-    return len(clips)
+def current_family(build: Build) -> Family:
+    return Family(Stored(current_codec(build).key), RESAMPLER, DECODER)
+
+
+def entries_of(records: Iterable[Record]) -> Entries:
+    """Each stream that some row needs of each distinct clip."""
+    entries: Entries = {}
+    needs = cache(streams_of)
+    for utterance in utterances(records):
+        for role, streams in needs(utterance.task).items():
+            for stream in streams:
+                entries.setdefault(entry_name(utterance.clips[role], stream), (utterance.clips[role], stream))
+    return entries
+
+
+def _is_whole(store: Store, task: ListCodes) -> bool:
+    listed = task.find(store)
+    return listed is not None and all(store.is_untouched(pack.key) for pack in listed.packs)
+
+
+def _encode_missing(build: Build, task: ListCodes) -> int:
+    """Returns how many clips that was."""
+    wanted = entries_of(kept_records(build.store, task.manifest))
+    files = _missing(build, task.family, wanted)
+    if files and carry_over(build.runner, build.store, task.family, files):
+        files = _missing(build, task.family, wanted)
+    if files:
+        encoding = Encoding(build.store, task.family, codec_plan(build, current_codec(build)))
+        if encoding.run(build.runner, files, build.once(_seats)):
+            build.notice(SHORT_OF_MEMORY, is_warning=True)
+    return sum(len(file.clips) for file in files)
+
+
+def _missing(build: Build, family: Family, wanted: Entries) -> list[WantedFile]:
+    packed = find_packs(build.store, family, wanted)
+    clips: dict[object, Wanted] = {}
+    for name, (clip, stream) in wanted.items():
+        if name not in packed:
+            clips.setdefault(clip.identity, Wanted(clip, [])).streams.append(stream)
+    recordings = defaultdict(list)
+    for clip, streams in clips.values():
+        recordings[clip.file].append(Wanted(clip, sorted(streams)))
+    return [WantedFile(build.user_file(build.project.locate(name)), own) for name, own in recordings.items()]
+
+
+def _seats(build: Build) -> Seats:
+    """Only a worker can count the GPUs: on a cluster this process has none of them, and it never imports torch."""
+    kind, asked = codec_kind(current_codec(build).name), build.recipe.speech.workers
+    (gpus,) = build.runner.call_quietly([Seated(0, count_gpus)]) if kind.checkpoints else [0]
+    return Seats(asked or gpus or kind.workers, are_gpus=gpus > 0)

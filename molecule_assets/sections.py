@@ -1,0 +1,40 @@
+"""What every table of the recipe is made from."""
+
+from functools import cache
+from typing import Annotated, Self
+
+import msgspec
+from msgspec import Meta
+from msgspec.structs import replace
+
+PLUGIN = r"\w+(\.\w+)*:\w+"
+
+Name = Annotated[str, Meta(min_length=1)]
+Count = Annotated[int, Meta(ge=0)]
+Positive = Annotated[int, Meta(ge=1)]
+Share = Annotated[float, Meta(ge=0, le=1)]
+
+
+class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A table of the recipe."""
+
+    def reset(self, *keys: str) -> Self:
+        """These settings, with `keys` back at their defaults."""
+        return replace(self, **{key.name: key.default for key in _fields(type(self)) if key.name in keys})
+
+
+def stated(value: object) -> object:
+    """What the user chose, which is the settings that differ from their defaults.
+
+    This tells whether the user has changed the recipe, whatever keys and defaults a later version brings. It is
+    never a cache key: those hash every resolved value.
+    """
+    if isinstance(value, Section):
+        settings = ((key, getattr(value, key.name)) for key in _fields(type(value)))
+        return {key.name: stated(setting) for key, setting in settings if setting != key.default}
+    if isinstance(value, dict):
+        return {name: stated(item) for name, item in value.items()}
+    return [stated(item) for item in value] if isinstance(value, tuple) else value
+
+
+_fields = cache(msgspec.structs.fields)
