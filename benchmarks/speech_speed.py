@@ -4,39 +4,24 @@ speech_speed.py [GLM_FOLDER BICODEC_FOLDER]: glm-bicodec is timed only if its ch
 The audio is synthetic, five seconds a clip: no codec's cost depends on what is said.
 """
 
-import json
 import os
-import shutil
 import sys
 import time
 from pathlib import Path
 
 os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
-import numpy as np
-import soundfile
-from measure import COMMAND, WORK, measure, show
+from measure import COMMAND, measure, show
+from speech_project import add_clips, new_project
 
 from molecule_assets import open_release
 from molecule_assets.loaders import Collator, SpeechDataset, speech_prompt
 
-SECONDS, RATE, TIMED_CLIPS = 5, 16000, 48
+SECONDS, TIMED_CLIPS = 5, 48
 
 
 def speech_project(clips: int, settings: str) -> Path:
-    root, rng = WORK / "speech", np.random.default_rng(0)
-    shutil.rmtree(root, ignore_errors=True)
-    (root / "data").mkdir(parents=True)
-    (root / "molecule.toml").write_text(f"val_fraction = 0\n[domains.general]\n[speech]\n{settings}")
-    with (root / "data/speech_general.jsonl").open("w") as manifest:
-        for number in range(clips):
-            pitch = np.repeat(rng.uniform(100, 900, SECONDS * 10), RATE // 10)
-            soundfile.write(
-                root / f"data/{number}.wav",
-                0.4 * np.sin(2 * np.pi * np.cumsum(pitch) / RATE) + rng.normal(0, 0.02, len(pitch)),
-                RATE,
-            )
-            manifest.write(json.dumps({"audio": f"{number}.wav", "text": f"clip {number}"}) + "\n")
+    add_clips(root := new_project(settings), [SECONDS] * clips)
     return root
 
 

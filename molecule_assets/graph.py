@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from molecule_assets.annotators import ANNOTATORS
+from molecule_assets.annotators import ANNOTATORS, SPEECH_ANNOTATORS
 from molecule_assets.release.manifest import BIN
 from molecule_assets.shards import SHARD_KINDS
 from molecule_assets.sources.discover import SourceKind
@@ -13,6 +13,7 @@ from molecule_assets.stages.read.corpus import ReadStage
 from molecule_assets.stages.speech.codec import CodecStage
 from molecule_assets.stages.speech.codes import CodesStage
 from molecule_assets.stages.speech.manifest import ReadSpeechStage
+from molecule_assets.stages.speech.voices import SpeechMergeStage
 from molecule_assets.stages.stage import Stage
 from molecule_assets.stages.tokenizer.prepare import TokenizerStage
 
@@ -30,7 +31,12 @@ FILES = (
     Files("raw_files", "`data/raw/<domain>/`, or the recipe's `raw` paths.", "raw"),
     Files("teacher_files", "`data/teacher_<domain>.jsonl`, or the recipe's `teacher` paths.", "teacher"),
     Files("benchmark_files", "`data/eval/`: benchmarks to keep out of the training data.", None),
-    Files("speech_files", "`data/speech_<domain>.jsonl`, and the audio that it names.", "speech", group="speech"),
+    Files(
+        "speech_files",
+        "`data/speech_<domain>.jsonl` or the recipe's `speech` paths, and their audio.",
+        "speech",
+        group="speech",
+    ),
 )
 
 # Each stage comes after its deps. The names of assets are public: add to them, but never rename one.
@@ -55,11 +61,6 @@ STAGES: tuple[Stage[Any], ...] = (
         annotators=ANNOTATORS,
         selects=True,
     ),
-    TokenizerStage(
-        name="tokenizer",
-        description="Trained on a sample of every domain, then kept until you ask for another.",
-        deps=("teacher_merge",),
-    ),
     ReadSpeechStage(
         name="speech_corpus",
         description="The manifest, parsed into chunks of rows.",
@@ -68,13 +69,19 @@ STAGES: tuple[Stage[Any], ...] = (
         part_of="speech_manifest",
         only_with="speech",
     ),
-    MergeStage(
+    SpeechMergeStage(
         name="speech_manifest",
         description="The manifest's rows, with their audio found, identified and checked.",
         deps=("speech_corpus",),
         ledger="speech",
+        annotators=SPEECH_ANNOTATORS,
         group="speech",
         only_with="speech",
+    ),
+    TokenizerStage(
+        name="tokenizer",
+        description="Trained on a sample of every domain's text and transcripts, then kept until you ask for another.",
+        deps=("teacher_merge", "speech_manifest"),
     ),
     CodecStage(
         name="speech_codec",

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Literal
 
 import msgspec
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 Role = Literal["system", "user", "assistant", "tool"]
 
@@ -116,23 +116,32 @@ class BatchResult(msgspec.Struct, frozen=True, array_like=True, gc=False, tag="r
 
 
 class Clip(msgspec.Struct, frozen=True, array_like=True, gc=False):
-    """An audio file, or a segment of it in seconds. The last two fields are filled in once the file is found."""
+    """An audio file, or a segment of it in seconds. `digest` and `seconds` are filled in once the audio is found."""
 
     file: str
     begin: float | None = None
     end: float | None = None
     digest: str = ""
     seconds: float = 0.0
+    channel: int | None = None  # where the row names one
+    place: str = ""  # of the audio within `file`, where that is a tar or a table
 
     @property
-    def identity(self) -> tuple[str, float, float | None]:
-        return self.digest, self.begin or 0.0, self.end
+    def identity(self) -> tuple[object, ...]:
+        whole = self.digest, self.begin or 0.0, self.end
+        return whole if self.channel is None else (*whole, self.channel)
 
 
 class Utterance(msgspec.Struct, frozen=True, array_like=True, gc=False, tag="utterance"):
     task: str
     text: str
     clips: dict[str, Clip]  # by the manifest's field: audio, ref_audio, vc_audio
+
+    @property
+    def identity(self) -> object:
+        """Packed, this is the record as format version 1 stored it, so that its hash and its id stay the same."""
+        clips = {role: astuple(c)[: None if c.place or c.channel is not None else -2] for role, c in self.clips.items()}
+        return "utterance", self.task, self.text, clips
 
 
 Document = str

@@ -31,9 +31,21 @@ class Fields(Section, frozen=True):
     gold: Name | tuple[Name, ...] = ()
     answers: Name | tuple[Name, ...] = ()  # a key for each answer, or the key of a list of them
     scores: Name | tuple[Name, ...] = ()  # the same for their scores, which become the column `score`
+    # For speech, with `text`.
+    audio: Name | tuple[Name, ...] = ()
+    speaker: Name | tuple[Name, ...] = ()
+    begin_time: Name | tuple[Name, ...] = ()
+    end_time: Name | tuple[Name, ...] = ()
+    duration: Name | tuple[Name, ...] = ()
+    channel: Name | tuple[Name, ...] = ()
+    ref_audio: Name | tuple[Name, ...] = ()
+
+    @property
+    def are_for_speech(self) -> bool:
+        return bool(self.keys("audio", "speaker", "begin_time", "end_time", "duration", "channel", "ref_audio"))
 
     def __post_init__(self) -> None:
-        is_document = self.text and self.keys() == self.keys("text")
+        is_document = self.are_for_speech or (self.text and self.keys() == self.keys("text"))
         has_answers = bool(self.response) != bool(self.answers) or (self.gold and not self.response)
         if not (is_document or (self.prompt and has_answers and not self.text)):
             raise ValueError("Set either text alone, or prompt and response. For several answers, set answers instead")
@@ -63,6 +75,7 @@ class SourceSettings(Section, frozen=True):
     use: Literal["train", "val"] | None = None
     name: Name | None = None
     limit: Positive | None = None
+    tasks: tuple[Literal["stt", "tts-a", "vc"], ...] = ()
 
     def __post_init__(self) -> None:
         if self.prepare and not re.fullmatch(PLUGIN, self.prepare):
@@ -151,6 +164,9 @@ class DomainSettings(Section, frozen=True):
     def __post_init__(self) -> None:
         if not math.isfinite(self.weight):
             raise ValueError("The weight must be a finite number")
+        for entry in (entry for paths in (self.raw, self.teacher) if isinstance(paths, tuple) for entry in paths):
+            if isinstance(entry, SourceSettings) and (entry.tasks or (entry.fields and entry.fields.are_for_speech)):
+                raise ValueError(f'"{entry.path}" has tasks or fields that are for speech. List it under speech')
 
 
 class TokenizerSettings(Section, frozen=True):

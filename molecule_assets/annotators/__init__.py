@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from importlib import import_module
 
+from molecule_assets.annotators import blocked, where
 from molecule_assets.stages.annotate import Annotation
 from molecule_assets.stages.build import Build
 
@@ -20,3 +21,4 @@ ANNOTATORS: tuple[Callable[[Build, str], list[Annotation]], ...] = tuple(
         "minhash",
     )
 )
+SPEECH_ANNOTATORS = (blocked.plan, where.plan_for_speech)

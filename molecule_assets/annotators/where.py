@@ -14,7 +14,7 @@ from molecule_assets.sources.recipe_lines import toml_value
 from molecule_assets.sources.shapes.outcome import truth_of
 from molecule_assets.stages.annotate import Annotation, Rule
 from molecule_assets.stages.build import Build
-from molecule_assets.stages.read.corpus import text_corpora
+from molecule_assets.stages.read.corpus import Corpus, text_corpora
 from molecule_assets.stages.read.parse import ParsedFile
 
 
@@ -53,8 +53,14 @@ class Where(Rule, frozen=True):
 
 def plan(build: Build, domain: str) -> list[Annotation]:
     """The conditions on the rows' own columns and the built-in ones."""
-    build.once(_require_columns)
+    build.once(_require_columns, False)
     return [one for name, one in _conditions(build, domain).items() if name not in (build.recipe.annotate or {})]
+
+
+def plan_for_speech(build: Build, domain: str) -> list[Annotation]:
+    """The conditions on the rows' own columns. The others measure text."""
+    build.once(_require_columns, True)
+    return [one for name, one in _conditions(build, domain).items() if name in build.recipe.row_columns_of(domain)]
 
 
 def plan_annotated(build: Build, domain: str) -> list[Annotation]:
@@ -90,12 +96,15 @@ def _is_among(value: Value, wanted: Value | tuple[Value, ...]) -> bool:
     return False
 
 
-def _require_columns(build: Build) -> None:
+def _require_columns(build: Build, has_read_speech: bool) -> None:
     """Of `where` and `by`. It waits until every domain that names the column has been read."""
     recipe = build.recipe
     for name in sorted({name for domain in recipe.domains for name in recipe.row_columns_of(domain)}):
         naming = [domain for domain in recipe.domains if name in recipe.row_columns_of(domain)]
         corpora = [text_corpora(build, domain, if_built=True) for domain in naming]
+        for domain in (domain for domain in naming if build.sources.of(domain, "speech")):
+            speech = build.result_if_built("speech_corpus", Corpus, domain) if has_read_speech else None
+            corpora.append([speech.summary] if speech else [])
         files = [file for own in corpora for corpus in own for file in corpus.files]
         if all(corpora) and files and not any(name in file.audit.columns for file in files):
             if name == "score":

@@ -1,8 +1,9 @@
 """The tables that describe a release."""
 
 from collections.abc import Sequence
+from typing import Any
 
-from molecule_assets.release.manifest import VERSION_1_SHARDS, SourceEntry
+from molecule_assets.release.manifest import ShardEntry, SourceEntry
 from molecule_assets.release.reader import Release
 from molecule_assets.sources.layout import describe_format
 from molecule_assets.terminal import counts, table
@@ -11,21 +12,44 @@ MOST_FILES = 12
 
 
 def domains_table(release: Release) -> str:
+    """A domain's speech has a row of its own, with its hours."""
     entries = release.contents.domains
     kinds = [
         kind
         for kind in release.contents.example_kinds
-        if kind in VERSION_1_SHARDS or any(entry.ledger(kind).read for entry in entries.values())
+        if kind == "sft" or (kind != "speech" and any(entry.ledger(kind).read for entry in entries.values()))
     ]
-    numbers = [
-        [d.read, d.kept, d.read - d.kept, d.tokens, d.val_tokens, *(d.ledger(kind).kept for kind in kinds)]
-        for d in entries.values()
-    ]
-    rows: list[list[object]] = [
-        [name, *own, counts(d.dropped)] for (name, d), own in zip(entries.items(), numbers, strict=True)
-    ]
-    rows.append(["total", *map(sum, zip(*numbers, strict=True)), ""])
-    return table(["domain", "read", "kept", "dropped", "tokens", "val tokens", *kinds, "why dropped"], rows)
+    rows: list[list[Any]] = []
+    for name, entry in entries.items():
+        if (speech := entry.ledger("speech")).read == 0 or entry.read:
+            rows.append(
+                [name, *_figures(entry), *(entry.ledger(kind).kept for kind in kinds), "", counts(entry.dropped)]
+            )
+        if speech.read:
+            rows.append(
+                [
+                    f"{name} speech",
+                    *_figures(speech),
+                    *[0] * len(kinds),
+                    _hours(entry.speech_seconds),
+                    counts(speech.dropped),
+                ]
+            )
+    totals = map(sum, zip(*(row[1:-2] for row in rows), strict=True))
+    rows.append(["total", *totals, _hours(sum(entry.speech_seconds for entry in entries.values())), ""])
+    headings = ["domain", "read", "kept", "dropped", "tokens", "val tokens", *kinds, "hours", "why dropped"]
+    if not any(row[-2] for row in rows):
+        return table(headings[:-2] + headings[-1:], [row[:-2] + row[-1:] for row in rows])
+    return table(headings, rows)
+
+
+def _figures(entry: ShardEntry) -> list[int]:
+    return [entry.read, entry.kept, entry.read - entry.kept, entry.tokens, entry.val_tokens]
+
+
+def _hours(seconds: float) -> str:
+    """Empty also for a release from before they were recorded."""
+    return f"{seconds / 3600:,.{1 if seconds >= 3600 else 4}f}" if seconds else ""
 
 
 def teachers_table(release: Release) -> str:

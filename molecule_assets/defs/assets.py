@@ -21,6 +21,7 @@ from molecule_assets.sources.discover import KINDS
 from molecule_assets.stages.build import Build
 from molecule_assets.stages.stage import WHOLE_PROJECT, Stage
 
+AT_FAULT = "The fault is in the domain"
 warnings.filterwarnings("ignore", "Parameter `backfill_policy`", dg.BetaWarning)
 
 
@@ -113,5 +114,5 @@ def _naming_the_domain(build: Build, domains: Sequence[str]) -> Iterator[None]:
             }
             at_fault = [domain for domain, names in files.items() if any(f"{name}:" in str(error) for name in names)]
         if at_fault:
-            error.add_note(f"The fault is in the domain{'s' * (len(at_fault) > 1)} {', '.join(at_fault)}.")
+            error.add_note(f"{AT_FAULT} {' and '.join(at_fault)}.")
         raise

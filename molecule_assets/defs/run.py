@@ -7,6 +7,7 @@ from typing import Any
 import dagster as dg
 from sqlalchemy.exc import DatabaseError
 
+from molecule_assets.defs.assets import AT_FAULT
 from molecule_assets.defs.automation import every_domain
 from molecule_assets.defs.history import red_assets
 from molecule_assets.defs.instance import open_instance
@@ -90,7 +91,7 @@ def _explain(result: dg.ExecuteInProcessResult) -> BaseException:
         if error and (event.is_step_failure or event.is_resource_init_failure):
             cause = error.cause or error
             if cause.cls_name == "Failure":
-                messages.append(cause.message.partition(": ")[2].strip())
+                messages.append(_without_the_obvious(cause.message.partition(": ")[2].strip()))
             elif cause.cls_name != "DagsterAssetCheckFailedError":
                 messages.append(
                     f"{event.step_key}: {cause.message.strip()}\nThis is a bug. "
@@ -104,3 +105,9 @@ def _explain(result: dg.ExecuteInProcessResult) -> BaseException:
                 "molecule-assets build --repair"
             )
     return MoleculeError("\n".join(dict.fromkeys(messages)) or f"Run {result.run_id} failed. The UI has the details.")
+
+
+def _without_the_obvious(message: str) -> str:
+    """A terminal shows no red partitions, so it is told the domain only where the file's name does not tell it."""
+    problem, _, domain = message.partition(f"\n{AT_FAULT} ")
+    return problem if domain.removesuffix(".") in problem else message

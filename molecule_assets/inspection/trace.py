@@ -122,12 +122,8 @@ def trace_line(release: Release, file: str, line: int) -> list[Origin | Omission
         raise MoleculeError(
             f'Release {release.id} read no single file "{file}". {did_you_mean(file, (matches or names)[:50])}'
         )
-    found = [
-        fate
-        for domain, source in sources
-        if source.file == matches[0]
-        for fate in _fates(release, domain, source, line)
-    ]
+    readers = {(domain, source.kind): source for domain, source in sources if source.file == matches[0]}
+    found = [fate for (domain, _), source in readers.items() for fate in _fates(release, domain, source, line)]
     if not found:
         raise MoleculeError(f"{matches[0]} had no record on line {line:,} when release {release.id} was built.")
     return found

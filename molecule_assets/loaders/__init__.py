@@ -16,7 +16,7 @@ from molecule_assets.loaders.plain import (
     validation_sets,
 )
 from molecule_assets.loaders.preference import PreferenceDataset
-from molecule_assets.loaders.speech import SpeechDataset, speech_prompt
+from molecule_assets.loaders.speech import SpeechDataset, decode_speech, speech_prompt
 from molecule_assets.loaders.stream_loader import StreamLoader
 
 __all__ = [
@@ -31,6 +31,7 @@ __all__ = [
     "SpeechDataset",
     "StreamLoader",
     "WindowDataset",
+    "decode_speech",
     "make_loaders",
     "speech_prompt",
     "validation_sets",

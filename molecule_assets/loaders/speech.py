@@ -1,8 +1,10 @@
 """Speech examples for training, and the prompts that a trained model takes."""
 
 import os
+from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -13,7 +15,7 @@ from molecule_assets.loaders.examples import ExampleDataset
 from molecule_assets.loaders.tensors import Tensors, as_tensor
 from molecule_assets.plugins.plugin import read_plugin
 from molecule_assets.records import Clip
-from molecule_assets.release.manifest import CODEC_FOLDER
+from molecule_assets.release.manifest import CODEC_FOLDER, SpeechEntry
 from molecule_assets.release.reader import Release, ReleaseLike, open_release
 from molecule_assets.sources.shapes.values import Unusable
 from molecule_assets.speech.audio import clip_seconds, load_clip
@@ -21,6 +23,7 @@ from molecule_assets.speech.codecs import CODECS, CodecPlan, CodecSource, checkp
 from molecule_assets.speech.layouts import LAYOUTS, TEXT, Codes, lay_out, streams_of
 from molecule_assets.store.digests import digest_file
 from molecule_assets.tokenizing.encoder import load_encoder
+from molecule_assets.tokenizing.special import IM_END
 
 AudioPath = str | os.PathLike[str]
 
@@ -48,8 +51,7 @@ def speech_prompt(
     or for tts-a `ref_audio`. For a copied release, `project` is where the paths of its codec's files start.
     """
     opened = open_release(release)
-    if (speech := opened.contents.speech) is None:
-        raise MoleculeError(f"Release {opened.id} has no speech. Add data/speech_<domain>.jsonl and build again.")
+    speech = _speech_of(opened)
     if task not in LAYOUTS:
         raise MoleculeError(f'There is no task "{task}". Choose from: {", ".join(LAYOUTS)}.')
     prompt, needed = LAYOUTS[task][0], streams_of(task, prompt_only=True)
@@ -72,6 +74,41 @@ def speech_prompt(
     text_ids = np.array(load_encoder(opened.tokenizer_path, fast=False).encode_one(text or ""))
     ids = as_tensor(lay_out(prompt, speech.vocabulary, text_ids, codes))[None]
     return {"input_ids": ids, "attention_mask": torch.ones_like(ids)}
+
+
+class DecodedSpeech(NamedTuple):
+    text: str
+    codes: dict[str, torch.Tensor]  # for each stream, counting from 0 as its decoder takes them
+
+
+def decode_speech(release: ReleaseLike, ids: Sequence[int] | np.ndarray | torch.Tensor) -> DecodedSpeech:
+    """One generated sequence as its text and each stream's codes, up to the token that ends it.
+
+    With its prompt, a tts-a sequence has the global codes too, which BiCodec's decoder needs beside the semantic ones.
+    For vc, leave the prompt out: it has semantic codes of its own.
+    """
+    opened = open_release(release)
+    vocabulary, given = (
+        _speech_of(opened).vocabulary,
+        torch.as_tensor(np.array(ids) if isinstance(ids, np.ndarray) else ids),
+    )
+    if given.numel() != max(given.shape, default=1):
+        raise MoleculeError(f"ids has the shape {list(given.shape)}. Give one sequence at a time.")
+    own = given.cpu().long().ravel()
+    if len(ends := (own == vocabulary.markers[IM_END]).nonzero()):
+        own = own[: int(ends[0])]
+    is_text, codes = ~torch.isin(own, torch.tensor([*vocabulary.markers.values(), opened.filler_id, opened.eos_id])), {}
+    for stream, (start, end) in vocabulary.ranges.items():
+        is_code = (own >= start) & (own < end)
+        codes[stream], is_text = own[is_code] - start, is_text & ~is_code
+    text_ids = own[is_text & (own >= 0) & (own < opened.vocab_size)].tolist()
+    return DecodedSpeech(load_encoder(opened.tokenizer_path, fast=False).decode(text_ids), codes)
+
+
+def _speech_of(release: Release) -> SpeechEntry:
+    if release.contents.speech is None:
+        raise MoleculeError(f"Release {release.id} has no speech. Add data/speech_<domain>.jsonl and build again.")
+    return release.contents.speech
 
 
 @lru_cache(maxsize=4)

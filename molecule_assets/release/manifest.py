@@ -53,7 +53,7 @@ class ReadWarning(msgspec.Struct, frozen=True):
     """A doubt about how a file was read."""
 
     file: str
-    cause: str  # text, verdict, time or spans, for a key that was not read; else end_token, column or passed_over
+    cause: str  # text, verdict, time or spans, for an unread key; else end_token, column, length or passed_over
     key: str
     problem: str
     advice: str
@@ -136,6 +136,7 @@ class DomainEntry(ShardEntry, frozen=True, kw_only=True):
     preference_sources: list[SourceEntry] = []  # the files of the chosen answers, with the pairs as their chunks
     teachers: dict[str, TeacherEntry] = {}
     unanswered: int | None = None  # prompts with no good answer, counted where answers are selected
+    speech_seconds: float = 0.0  # of the distinct clips in its kept speech rows
     examples: dict[str, ShardEntry] = {}  # by kind. In the file each is a key of the domain itself, such as "sft"
 
     def ledger(self, kind: str) -> ShardEntry:
@@ -161,6 +162,7 @@ class TokenizerEntry(msgspec.Struct, frozen=True, kw_only=True):
     sample_bytes: int = 0
     budget_bytes: int = 0
     corpus_bytes: int = 0
+    has_transcripts: bool = False  # whether those bytes include the speech rows'
     inputs: dict[str, str] = {}
     warnings: list[str] = []
 

@@ -18,7 +18,7 @@ from molecule_assets.stages.chunks import RecordType
 from molecule_assets.stages.encode import Encode, Encoded, ExampleEncoder
 from molecule_assets.stages.merge import drop_examples
 from molecule_assets.stages.shards import ShardKind
-from molecule_assets.stages.stage import Metadata
+from molecule_assets.stages.stage import Findings, Metadata
 from molecule_assets.stages.tokenizer.prepare import current_tokenizer, tokenizer_file
 from molecule_assets.stages.verdicts import Merge
 from molecule_assets.store.objects import Store
@@ -68,6 +68,13 @@ class TextShards(ShardKind):
         merge = build.result(self.merge, Merge, domain)
         drops = drop_examples(build, merge.key, merge.summary.dropped, ledger_name(domain, BIN))
         return super().describe(build, domain, result) | drops
+
+    def check(self, build: Build, domains: Sequence[str]) -> dict[str, Findings]:
+        """A domain may well have speech alone."""
+        findings = super().check(build, domains)
+        return {
+            name: own | {"has_data": []} if build.sources.of(name, "speech") else own for name, own in findings.items()
+        }
 
     @property
     def checks(self) -> Sequence[Check]:

@@ -13,6 +13,8 @@ import msgspec
 from molecule_assets.errors import MoleculeError, did_you_mean
 from molecule_assets.recipe import RECIPE_FILE, Project
 from molecule_assets.settings import Paths, Recipe, SourceSettings
+from molecule_assets.sources.corpora import CORPORA, find_manifests
+from molecule_assets.sources.corpora.manifests import Found
 from molecule_assets.sources.passed_over import Reason, files_to_pass_over, is_hidden_file, is_hidden_folder
 from molecule_assets.sources.splits import Use, uses_by_name
 from molecule_assets.store.objects import STORE_FOLDER
@@ -25,6 +27,7 @@ DEFAULT_PATHS = {
     "raw": ("data/raw/{}",),
     "speech": ("data/speech_{}.jsonl", "data/speech_{}.jsonl.*"),
 }
+SPEECH_FOLDER = "data/speech_{}"  # a default too, where there is no such file, whose audio the folder may hold
 BENCHMARKS = "benchmarks"
 
 
@@ -44,6 +47,7 @@ class Source:
     path: Path
     settings: SourceSettings
     audio_field: str | None = None  # set for a speech manifest alone
+    corpus: tuple[str, Found] | None = None  # its layout and what was found, for a manifest that is not only rows
     use: Use | None = None  # its split, where that is not left to val_fraction
     is_benchmark: bool = False
     selects: bool = False  # whether its domain chooses among answers
@@ -51,6 +55,11 @@ class Source:
     filtered_by: tuple[str, ...] = ()  # those of them that `where` names
     verifies: bool = False  # whether its domain checks answers itself
     listing: Listing = field(default_factory=Listing, compare=False)
+
+    @property
+    def companions(self) -> tuple[Path, ...]:
+        """The other files that a speech corpus's rows are made from."""
+        return self.corpus[1].companions if self.corpus else ()
 
 
 @dataclass(frozen=True)
@@ -66,8 +75,8 @@ class Sources:
     def speech_domains(self) -> list[str]:
         return [domain for (domain, kind), sources in self.by_place.items() if kind == "speech" and sources]
 
-    def passed_over(self) -> set[str]:
-        return {name for listing in self.listings.values() for name in listing.passed_over}
+    def passed_over(self) -> dict[str, Reason]:
+        return {name: why for listing in self.listings.values() for name, why in listing.passed_over.items()}
 
     def every(self) -> list[Source]:
         """Those of the domains, which benchmarks are not."""
@@ -96,11 +105,15 @@ def discover(project: Project, kinds: Sequence[SourceKind] = KINDS) -> Sources:
         taken: set[str] = set()
         for kind in kinds:
             defaults = [pattern.format(domain) for pattern in DEFAULT_PATHS[kind]]
-            sources, listing = _data_sources(project, getattr(settings, kind), defaults, f"domains.{domain}.{kind}")
+            key, needs = f"domains.{domain}.{kind}", selection_needs(project.recipe, domain)
             if kind == "speech":
-                sources, taken = [replace(one, audio_field=project.recipe.speech.audio_field) for one in sources], set()
-            elif any(needs := selection_needs(project.recipe, domain)):
-                sources = [replace(one, **needs._asdict()) for one in sources]
+                if not any(_matches(project, pattern) for pattern in defaults):
+                    defaults = [SPEECH_FOLDER.format(domain)]
+                (sources, listing), taken = _speech_sources(project, settings.speech, defaults, key), set()
+                sources = [replace(one, wanted=needs.wanted) for one in sources]
+            else:
+                sources, listing = _data_sources(project, getattr(settings, kind), defaults, key)
+                sources = [replace(one, **needs._asdict()) for one in sources] if any(needs) else sources
             found[domain, kind] = _with_their_splits(project, [one for one in sources if one.name not in taken])
             taken.update(source.name for source in sources)
             listings.append(listing)
@@ -111,24 +124,56 @@ def discover(project: Project, kinds: Sequence[SourceKind] = KINDS) -> Sources:
 def _data_sources(project: Project, declared: Paths, defaults: list[str], key: str) -> tuple[list[Source], Listing]:
     """A file that the recipe names itself, or gives a format, is never passed over."""
     sources = find_sources(project, declared, defaults, key)
-    by_entry: dict[SourceSettings, list[Source]] = {}
-    for source in sources:
-        by_entry.setdefault(source.settings, []).append(source)
     passed_over: dict[Path, Reason] = {}
-    for settings, own in by_entry.items():
-        if not (settings.format or own[0].path == project.locate(settings.path)):
-            passed_over |= files_to_pass_over([source.path for source in own])
-    listed = [entry for entry in _entries(declared, defaults) if entry in by_entry]
-    names = {project.name_of(path): reason for path, reason in sorted(passed_over.items())}
-    listing = Listing(key, listed, project.recipe.domains == Recipe().domains, names)
+    for settings, paths in _by_entry(sources).items():
+        if not (settings.format or paths[0] == project.locate(settings.path)):
+            passed_over |= files_to_pass_over(paths)
+    listing = _listing(project, key, _entries(declared, defaults), sources, passed_over)
     return [replace(source, listing=listing) for source in sources if source.path not in passed_over], listing
+
+
+def _speech_sources(project: Project, declared: Paths, defaults: list[str], key: str) -> tuple[list[Source], Listing]:
+    """The manifests among the files, which in a corpus's folder are mostly audio."""
+    files, sources = find_sources(project, declared, defaults, key), []
+    passed_over: dict[Path, Reason] = {}
+    for settings, paths in _by_entry(files).items():
+        is_named = paths[0] == project.locate(settings.path)
+        manifests = find_manifests(paths, is_named=is_named, has_format=bool(settings.format))
+        if declared is not None and not manifests.found:
+            raise MoleculeError(
+                f'{RECIPE_FILE}: {key}: "{settings.path}" holds no transcripts. Give a file of rows with '
+                f"audio and text, or a corpus in one of these layouts: {', '.join(CORPORA)}."
+            )
+        passed_over |= manifests.passed_over
+        for layout, found in manifests.found:
+            corpus, name = (layout, found) if layout else None, project.name_of(found.path)
+            sources.append(Source(name, found.path, settings, project.recipe.speech.audio_field, corpus, found.use))
+    listing = _listing(project, key, _entries(declared, defaults), files, passed_over)
+    in_order = sorted(dict.fromkeys(sources), key=lambda source: source.name)
+    return [replace(source, listing=listing) for source in in_order], listing
+
+
+def _by_entry(sources: list[Source]) -> dict[SourceSettings, list[Path]]:
+    by_entry: dict[SourceSettings, list[Path]] = {}
+    for source in sources:
+        by_entry.setdefault(source.settings, []).append(source.path)
+    return by_entry
+
+
+def _listing(
+    project: Project, key: str, entries: list[SourceSettings], files: list[Source], passed_over: dict[Path, Reason]
+) -> Listing:
+    matched = {source.settings for source in files}
+    names = dict(sorted((project.name_of(path), reason) for path, reason in passed_over.items()))
+    return Listing(key, [one for one in entries if one in matched], project.recipe.domains == Recipe().domains, names)
 
 
 def _with_their_splits(project: Project, sources: list[Source]) -> list[Source]:
     declared = {project.locate(path) for path in {source.settings.path for source in sources}}
-    uses = uses_by_name([source.path for source in sources], declared)
+    are_manifests = any(source.corpus for source in sources)
+    uses = uses_by_name([source.path for source in sources], declared, are_manifests=are_manifests)
     return [
-        replace(source, use=use) if (use := source.settings.use or uses.get(source.path)) else source
+        replace(source, use=use) if (use := source.settings.use or source.use or uses.get(source.path)) else source
         for source in sources
     ]
 

@@ -22,7 +22,7 @@ LABEL_WORDS = frozenset(
     "role from type kind category categories class subject topic domain task source src origin lang language "
     "split subset dataset dump repo license model teacher generator provider object method status state level "
     "difficulty grade year version format label labels tag tags name author tier entry set effort mode phase "
-    "channel".split()
+    "channel locale gender sex age accent accents variant dialect emotion".split()
 )
 ID_WORDS = frozenset(
     "id ids uuid uid guid idx index key hash sha md5 digest url uri link path file filename date".split()

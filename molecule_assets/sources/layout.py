@@ -44,7 +44,7 @@ OR_EXCLUDE = "remove it, or list it under exclude in the recipe."
 
 
 class Layout(msgspec.Struct, frozen=True):
-    format: Format
+    format: str  # a Format, or the layout of a speech corpus
     compression: str | None = None
     encoding: str | None = None  # None for a binary format
     line_end: str = "\n"

@@ -12,6 +12,7 @@ from molecule_assets.sources.layout import FORMAT_OF_SUFFIX, RECORD_FORMATS, suf
 HIDDEN_NAMES = {"__pycache__", "__macosx", "thumbs.db", "desktop.ini"}
 BACKUP_ENDINGS = ("~", ".bak", ".orig", ".swp", ".swo", ":zone.identifier")
 UNFINISHED_ENDINGS = (".tmp", ".part", ".crdownload", ".incomplete")
+AUDIO_SUFFIXES = frozenset(".wav .mp3 .flac .ogg .oga .opus .m4a .mp4 .aac .webm .aif .aiff .au .sph .wma".split())
 NOT_TEXT = frozenset(
     ".png .jpg .jpeg .gif .webp .bmp .ico .icns .tif .tiff .avif .heic .psd .svg .ttf .otf .woff .woff2 .eot .wav .mp3 "
     ".flac .ogg .m4a .mp4 .mov .avi .mkv .webm .pyc .so .o .a .dll .dylib .exe .class .jar .wasm".split()
@@ -22,7 +23,7 @@ ABOUT_A_DATASET = re.compile(
 )
 CARD_KEYS = re.compile(r"(?m)^(configs|dataset_info|task_categories|size_categories|pretty_name):")
 
-Reason = Literal["not text", "unfinished", "about a data set"]
+Reason = Literal["not text", "unfinished", "about a data set", "audio", "no manifest"]
 
 
 def is_hidden_folder(name: str) -> bool:

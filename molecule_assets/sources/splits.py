@@ -19,7 +19,9 @@ SHARD_NOISE = re.compile(r"v?\d+|[0-9a-f]{8,}|of|part|shard|set|data|split")
 FOLDERS_ABOVE = 4
 
 
-def uses_by_name(paths: Collection[Path], declared: Collection[Path]) -> dict[Path, Use]:
+def uses_by_name(
+    paths: Collection[Path], declared: Collection[Path], *, are_manifests: bool = False
+) -> dict[Path, Use]:
     """For files named as splits beside a `train` one, and those of a DatasetDict. `declared` are the recipe's paths.
 
     A train file is all training data only if there is a validation one. Otherwise `val_fraction` applies to it.
@@ -27,7 +29,7 @@ def uses_by_name(paths: Collection[Path], declared: Collection[Path]) -> dict[Pa
     # By the folder that they stand in: each split's use, the other words of its name, and its file.
     named: dict[Path, list[tuple[Use, tuple[str, ...], Path]]] = defaultdict(list)
     for path in paths:
-        if _may_be_a_split(path):
+        if are_manifests or _may_be_a_split(path):
             for place in (path, *path.parents[:FOLDERS_ABOVE]):
                 if split := _split_named(place.name if place != path else _stem(path)):
                     named[place.parent].append((*split, path))

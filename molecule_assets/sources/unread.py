@@ -32,7 +32,6 @@ from molecule_assets.sources.shapes.values import REASONING_KEYS, clean_key, fro
 EXAMPLE_CHARACTERS = 60
 MOST_KEYS = 200  # a map from ids to texts has a new key in every row
 OTHER_KEYS = "…"
-SEGMENT_KEYS = ("begin_time", "end_time")  # those that a speech manifest reads
 
 Concern = Literal["text", "verdict", "stop", "split", "time", "spans"]
 KeyPath = tuple[str, ...]  # keys, and "[]" for any item of a list
@@ -59,6 +58,8 @@ class KeyAudit(msgspec.Struct):
     scores: list[str] = []  # those keys of `fields.scores` that some row has
     unpaired: int = 0  # rows with `chosen` and `rejected` that gave no pair
     first_unpaired: int = 0  # its line
+    implausible: int = 0  # transcripts that are far too long or short for their audio
+    first_implausible: tuple[int, str] = (0, "")  # its line, and the two lengths
 
     def add_row(self, line: int, row: object, records: Sequence[Record], columns: Collection[KeyPath]) -> None:
         """A row that gave only drops is in the ledger, and is not counted here. One that gave nothing is all unread."""
@@ -202,8 +203,7 @@ class _RowWalk:
             else:
                 self._walk(value, path, name)
         elif kind == "time" and len(path) == 1 and is_seconds(value):
-            if not (self._is_speech and name in SEGMENT_KEYS):
-                self._note("time", path, value, 0)
+            self._note("time", path, value, 0)
         elif type(value) is str and len(value) < 12 and value.lower() in BAD_WORDS and not self._holds(value):
             self._note("verdict", path, value, 0)
         else:

@@ -10,9 +10,12 @@ import msgspec
 import numpy as np
 import soxr
 
+from molecule_assets.errors import MoleculeError
 from molecule_assets.records import Clip, Drop
+from molecule_assets.sources.corpora.containers import held_bytes
 from molecule_assets.sources.shapes.values import Unusable
 from molecule_assets.speech.decoders import AudioBytes, Recording, cut_short, open_recording
+from molecule_assets.store.digests import digest_bytes
 
 SAMPLE_RATE = 16_000
 LEAST_SAMPLES = 400  # one frame of every codec
@@ -38,15 +41,22 @@ def audio_bytes(path: Path, clip: Clip) -> AudioBytes:
         raise Unusable("audio_corrupt", f"{clip.file} cannot be read. Check its permissions")
     if not path.stat().st_size:
         raise Unusable("audio_empty", f"{clip.file} is empty")
-    return path
+    if not clip.place:
+        return path
+    held = held_bytes(path, clip.place)
+    if clip.digest and digest_bytes(held) != clip.digest:
+        raise MoleculeError(f"{clip.file}: changed while the build was running. Build again.")
+    if not held:
+        raise Unusable("audio_empty", f"{clip.file} holds no bytes for this row")
+    return held
 
 
-def measure(path: Path, clip: Clip) -> Length:
+def measure(audio: AudioBytes, name: str) -> Length:
     """The true length of the recording that a clip is from. Few kinds of file need decoding for it."""
-    with open_recording(audio_bytes(path, clip), clip.file) as recording:
+    with open_recording(audio, name) as recording:
         frames = sum(map(len, recording.blocks())) if recording.frames is None else recording.frames
         if not frames:
-            raise Unusable("audio_empty", f"{clip.file} holds no samples")
+            raise Unusable("audio_empty", f"{name} holds no samples")
         return Length(frames, recording.rate, recording.is_cut)
 
 
@@ -72,7 +82,7 @@ def seconds_within(length: Length, clip: Clip, max_seconds: float) -> float:
 
 
 def clip_seconds(path: Path, clip: Clip, max_seconds: float) -> float:
-    return seconds_within(measure(path, clip), clip, max_seconds)
+    return seconds_within(measure(audio_bytes(path, clip), clip.file), clip, max_seconds)
 
 
 def load_clip(path: Path, clip: Clip) -> np.ndarray:
@@ -130,12 +140,15 @@ def _span(clip: Clip, rate: int, frames: int) -> tuple[int, int]:
 
 
 def _finish(samples: np.ndarray, expected: int, clip: Clip, recording: Recording) -> np.ndarray | Drop:
-    """Of several channels the first is taken, as the neural codecs' makers do, unless it is silent."""
+    """Unless the row names one, the first channel is taken, as the neural codecs' makers do, if it is not silent."""
     rate, has_known_end = recording.rate, recording.frames is not None or clip.end is not None
     is_short = has_known_end and len(samples) < expected - rate // 10  # an MP3's frames hold padding too
     if is_short or len(samples) * SAMPLE_RATE < LEAST_SAMPLES * rate:
         return cut_short(clip.file).drop
     if not np.isfinite(peaks := np.array([np.abs(channel).max() for channel in samples.T])).all():
         return Drop("audio_corrupt", f"{clip.file} holds samples that are not numbers")
-    mono = np.ascontiguousarray(samples[:, 0 if peaks[0] >= SILENT_SHARE * peaks.max() else peaks.argmax()])
+    if clip.channel is not None and clip.channel >= len(peaks):
+        return Drop("bad_segment", f"{clip.file} has no channel {clip.channel}. Channels count from 0")
+    usual = 0 if peaks[0] >= SILENT_SHARE * peaks.max() else peaks.argmax()
+    mono = np.ascontiguousarray(samples[:, usual if clip.channel is None else clip.channel])
     return mono if rate == SAMPLE_RATE else soxr.resample(mono, rate, SAMPLE_RATE, "VHQ")

@@ -15,6 +15,7 @@ BIT_RATES = {
     (False, 3): (8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 144, 160),
 }
 MP3_START = re.compile(rb"\xff[\xe0-\xff]|ID3[\x02-\x04]\x00")
+TAGS = (b"ID3", b"TAG", b"APETAGEX")
 FRAMES_TO_TRUST = 3  # in a row, after bytes that are not audio: a cover picture may hold what looks like one
 OGG_HEADER_BYTES, FIRST_PAGE, LAST_PAGE = 27, 2, 4
 
@@ -45,13 +46,14 @@ def tag_bytes(head: bytes) -> int:
 
 
 def mp3_parts(data: bytes) -> list[Part]:
-    """A new part starts at a Xing header, at a change of form, and after anything that is not a frame."""
+    """A new part starts at a Xing header, at a change of form, and after a tag. Other stray bytes are passed over."""
     parts: list[Part] = []
     at, form = _next_frame(data, 0), None
     while at < len(data):
         frame = _frame(data[at : at + 4])
         if frame is None or at + frame.size > len(data):
-            at, form = _next_frame(data, at), None
+            form = None if data.startswith(TAGS, at) else form
+            at = _next_frame(data, at)
             continue
         tag = at + frame.tag_at
         is_header = data[tag : tag + 4] in (b"Xing", b"Info")

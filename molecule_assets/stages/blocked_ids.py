@@ -23,7 +23,11 @@ def name_unused_ids(build: Build) -> None:
     unused = np.array(sorted({int(text, 16) for ids in listed.values() for text in ids}), np.uint64)
     for domain in listed:
         merge = build.result("teacher_merge", Merge, domain).summary
-        for table in (load_table(build.store, chunk) for _, chunk in merge.chunks):
+        speech = [
+            build.result("speech_manifest", Merge, name).summary
+            for name in build.partitions("speech_manifest", [domain])
+        ]
+        for table in (load_table(build.store, chunk) for one in (merge, *speech) for _, chunk in one.chunks):
             unused = unused[~np.isin(unused, table["hash"][:, 0]) & ~np.isin(unused, table["prompt"])]
         if merge.pairs:
             of_pairs = build.result("preference_pairs", Merge, domain).summary.blocked_pairs

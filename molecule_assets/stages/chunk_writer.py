@@ -82,7 +82,7 @@ class ChunkWriter:
             if len(record.turns) != 2 or record.tools or record.rejected or record.gold or record.fault:
                 self._note_conversation(row, line, record)
         elif type(record) is Utterance:  # one recording stays in one split, whatever tasks use it
-            kind, identity = RecordType.UTTERANCE, xxh3_128_digest(packed)
+            kind, identity = RecordType.UTTERANCE, xxh3_128_digest(pack_records(record.identity))
             split = xxh3_128_digest(pack_records(record.clips["audio"].identity))
         elif type(record) is Drop:
             kind, identity, split, columns = RecordType.DROP, NO_HASH, NO_HASH, None

@@ -40,6 +40,7 @@ class Contents:
         self.inputs: dict[str, str] = {}
         self.warnings: list[ReadWarning] = []
         self.filtered_files: set[str] = set()
+        self.speech_seconds: dict[str, float] = {}
         self.reports: dict[str, TokenizerReport] = {}
         self._store, self._formats = store, formats
         self._merges: dict[str, Merge] = {}
@@ -120,6 +121,7 @@ class Contents:
             tokenizer_report=self.reports[domain],
             speech_sources=self._sources[domain, "speech_sources"],
             preference_sources=self._sources[domain, "preference_sources"],
+            speech_seconds=self.speech_seconds.get(domain, 0.0),
             teachers=self._merges[domain].teachers,
             unanswered=self._merges[domain].unanswered,
             examples={kind: self._ledgers.get((domain, kind), ShardEntry()) for kind in self._formats if kind != BIN},

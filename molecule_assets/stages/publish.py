@@ -9,13 +9,14 @@ from typing import Any
 import msgspec
 
 from molecule_assets.engine.tasks import Result
-from molecule_assets.errors import MoleculeError, raise_together
+from molecule_assets.errors import MoleculeError, counted, raise_together
 from molecule_assets.inspection.report import shares_of
 from molecule_assets.inspection.succession import Succession, succession
 from molecule_assets.release.manifest import Manifest, encode_manifest
 from molecule_assets.release.reader import Release, open_release
 from molecule_assets.release.verify import verify_release
 from molecule_assets.sources.discover import stray_files, stray_warning
+from molecule_assets.sources.passed_over import AUDIO_SUFFIXES
 from molecule_assets.stages.build import BUILD_EVERYTHING, Build, ref_name, requested
 from molecule_assets.stages.changes import recipe_digest
 from molecule_assets.stages.contents import Contents
@@ -213,11 +214,18 @@ def _last_succession(build: Build) -> Succession:
 
 
 def _stray_warnings(build: Build, contents: Contents) -> list[str]:
-    known = {*contents.inputs, *build.sources.passed_over(), *(source.name for source in build.sources.every())}
-    strays = stray_files(build.project, known)
+    """Audio gets one line, since a corpus may have a million files that its manifest does not name."""
+    passed_over = build.sources.passed_over()
+    known = {*contents.inputs, *(source.name for source in build.sources.every())}
+    strays = stray_files(build.project, known | {name for name, why in passed_over.items() if why != "audio"})
+    audio = {name for name in strays if Path(name).suffix.lower() in AUDIO_SUFFIXES}
+    strays = [name for name in strays if name not in audio]
+    audio |= {name for name, why in passed_over.items() if why == "audio"} - known
     warnings = [stray_warning(build.project, stray) for stray in strays[:MOST_STRAYS_NAMED]]
     if len(strays) > MOST_STRAYS_NAMED:
         warnings.append(f"{len(strays) - MOST_STRAYS_NAMED:,} more files under data/ belong to no domain.")
+    if audio:
+        warnings.append(f"No speech row that was read names {counted(len(audio), 'audio file')}, such as {min(audio)}.")
     return warnings
 
 

@@ -26,6 +26,7 @@ RECIPE = """
 val_fraction = 0.2
 [domains.math]
 raw = [{ path = "data/raw/math", columns = ["id"] }]
+speech = [{ path = "data/speech_math.jsonl", tasks = ["stt", "tts-a"] }]
 [dedup]
 near = true
 [filter]

@@ -108,8 +108,10 @@ def test_ids_dates_and_urls_are_no_cause_to_warn_but_verdicts_times_and_text_are
     assert site.warnings() == warned if warned is not None else len(site.warnings()) > 20
 
 
-def test_a_speech_row_s_offset_is_named(starter):
-    starter.append("data/speech_general.jsonl", [{"audio": "speech/weather_a.flac", "text": "今", "offset": 0.5}])
+def test_a_speech_row_s_second_start_is_named(starter):
+    starter.append(
+        "data/speech_general.jsonl", [{"audio": "speech/weather_a.flac", "text": "今", "start": 0, "offset": 0.5}]
+    )
     starter.build()
     assert starter.warnings() == ["offset"]
 

@@ -82,8 +82,8 @@ def test_each_bad_row_is_dropped_with_its_line_and_reason_and_the_rest_kept(site
 
 def test_the_audio_field_can_be_renamed(site):
     save(site, "a.wav", tone(1))
-    site.write(MANIFEST, [{"wav": "a.wav", "text": "好"}])
-    with pytest.raises(MoleculeError, match="set audio_field"):
+    site.write(MANIFEST, [{"sound": "a.wav", "text": "好"}])
+    with pytest.raises(MoleculeError, match=r"set fields = \{ audio = "):
         site.build()
-    site.recipe(ONE_DOMAIN + '[speech]\naudio_field = "wav"')
+    site.recipe(ONE_DOMAIN + '[speech]\naudio_field = "sound"')
     assert len(site.build().shard("speech", "math")) == 1

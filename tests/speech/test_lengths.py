@@ -88,6 +88,13 @@ def test_joined_files_of_two_rates_give_each_one_s_sound_in_turn(site, suffix):
     assert spectrum @ np.abs(np.fft.rfft(tone(2, 500)[-16000:])) > 0.9 * spectrum @ spectrum
 
 
+def test_a_few_stray_bytes_between_an_mp3_s_frames_do_not_lose_it(site):
+    whole = save(site, "a.mp3", tone(3), bitrate_mode="CONSTANT", compression_level=0.5).read_bytes()
+    frame = whole.index(whole[:3], len(whole) // 2)
+    path = site.write("data/a.mp3", whole[:frame] + bytes(20) + whole[frame:])
+    assert (clip_seconds(path, Clip("a"), 60), len(load_clip(path, Clip("a")))) == (3, 48000)
+
+
 @pytest.mark.parametrize("suffix", CONTAINERS)
 def test_m4a_webm_and_aac_come_whole_and_are_dropped_if_cut(site, suffix):
     options = {"movflags": "faststart"} if suffix == "m4a" else None  # so that the cut one can still be opened

@@ -118,7 +118,7 @@ def test_a_long_sequence_is_dropped_whole_and_a_truncated_batch_keeps_its_labels
         batch = Collator(release, max_length=6, truncate=side)(rows)
         assert batch["input_ids"].shape == (3, 6)
         assert (batch["labels"][:, 1:] != -100).any(1).all()
-    assert batch["input_ids"][0].tolist() != rows[0]["input_ids"][-6:].tolist()
+    assert batch["input_ids"][2].tolist() != rows[2]["input_ids"][-6:].tolist()
     with pytest.raises(MoleculeError, match="over the limit of 6"):
         Collator(release, max_length=6)(rows)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
 from typing import IO
 
-from molecule_assets.settings import Format, SourceSettings
+from molecule_assets.settings import SourceSettings
 from molecule_assets.sources.formats.columnar import read_arrow, read_parquet
 from molecule_assets.sources.formats.delimited import read_csv, read_tsv
 from molecule_assets.sources.formats.json_lines import read_json_lines
@@ -19,7 +19,7 @@ from molecule_assets.sources.streams import as_utf8, open_bytes
 Reader = Callable[[IO[bytes], SourceSettings], Iterator[tuple[int, object]]]
 
 
-FORMATS: dict[Format, Reader] = {
+FORMATS: dict[str, Reader] = {
     "jsonl": read_json_lines,
     "json": read_json,
     "csv": read_csv,

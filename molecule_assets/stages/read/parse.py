@@ -2,7 +2,7 @@
 
 import io
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
@@ -11,10 +11,13 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from molecule_assets.engine.inputs import Input, Stored
+from molecule_assets.engine.inputs import Input, Stored, UserFile
 from molecule_assets.engine.tasks import FanOut, Result, Task, make_here
 from molecule_assets.errors import raise_together
 from molecule_assets.plugins.plugin import Plugin, read_plugin
+from molecule_assets.settings import SourceSettings
+from molecule_assets.sources.corpora import CORPORA
+from molecule_assets.sources.corpora.manifests import Reading
 from molecule_assets.sources.discover import Source
 from molecule_assets.sources.formats import read_values
 from molecule_assets.sources.formats.json_lines import read_json_lines
@@ -22,6 +25,7 @@ from molecule_assets.sources.layout import Layout, detect_layout, suffix_of
 from molecule_assets.sources.limits import UnreadableFile
 from molecule_assets.sources.spans import find_spans
 from molecule_assets.sources.splits import Use
+from molecule_assets.sources.streams import detect_compression
 from molecule_assets.sources.unread import KeyAudit
 from molecule_assets.stages import chunks
 from molecule_assets.stages.build import Build
@@ -31,7 +35,7 @@ from molecule_assets.stages.read.rows import RowReader
 from molecule_assets.store.atomic import Draft
 from molecule_assets.store.digests import digest_bytes
 from molecule_assets.store.objects import Store
-from molecule_assets.store.snapshots import Snapshot, still_holds
+from molecule_assets.store.snapshots import Snapshot, Snapshots, still_holds
 
 ATTEMPTS = 3
 KEEPS_CHANGING = "it keeps being rewritten while it is read. Build again when that ends; appending is fine."
@@ -46,7 +50,8 @@ class ParsedFile(Stored, frozen=True):
     name: str = ""
     use: Use | None = None
     teacher: str | None = None
-    limit: tuple[str, int] | None = None  # the path of its source in the recipe, and that source's limit
+    origin: str = ""  # the path of its source in the recipe
+    limit: tuple[str, int] | None = None  # that path, and the source's limit
 
     @property
     def rows(self) -> int:
@@ -121,18 +126,49 @@ class ParsedPart(NamedTuple):
     made: int  # how many of the chunks were not in the store
 
 
+class InCorpus(Input, frozen=True):
+    """How to read a speech manifest that is more than a file of rows."""
+
+    layout: str
+    companions: list[UserFile]
+    facts: tuple[str, ...]
+
+    @classmethod
+    def of(cls, source: Source, snapshots: Snapshots) -> "InCorpus | None":
+        if source.corpus is None:
+            return None
+        layout, found = source.corpus
+        return cls(layout, [UserFile.of(path.name, path, snapshots) for path in found.companions], found.facts)
+
+
+def layout_of(path: Path, size: int, settings: SourceSettings, corpus: InCorpus | None) -> Layout:
+    if corpus is None or corpus.layout == "table":
+        return detect_layout(path, size, settings)
+    return Layout(corpus.layout, detect_compression(path))
+
+
+def values_of(
+    path: Path, size: int, layout: Layout, settings: SourceSettings, corpus: InCorpus | None
+) -> Iterator[tuple[int, object]]:
+    if corpus is None:
+        return read_values(path, size, layout, settings)
+    companions = {file.name: file.path for file in corpus.companions}
+    return CORPORA[corpus.layout].read(Reading(path, size, settings, companions, corpus.facts))
+
+
 class ParseFile(FanOut[ParsedFile, ParsedPart], frozen=True):
     """Plain JSON lines are cut into spans that are parsed side by side. Any other file streams through one worker."""
 
-    step, version, activity = "file", 4, "Reading"
+    step, version, activity = "file", 5, "Reading"
     file: GrowingFile
     suffix: str
     reader: RowReader
     chunk_bytes: int
+    corpus: InCorpus | None = None
 
     @cached_property
     def layout(self) -> Layout:
-        return detect_layout(self.file.path, self.file.snapshot.digest.bytes, self.reader.settings)
+        return layout_of(self.file.path, self.file.snapshot.digest.bytes, self.reader.settings, self.corpus)
 
     def split(self, store: Store) -> list[Callable[[], ParsedPart]]:
         path, size = self.file.path, self.file.snapshot.digest.bytes
@@ -142,7 +178,7 @@ class ParseFile(FanOut[ParsedFile, ParsedPart], frozen=True):
             raise _cannot_read(error) from None
         if spans:
             return [partial(_parse_span, store, path, self.reader, start, end) for start, end in spans]
-        return [partial(_parse_stream, store, path, self.reader, size, self.layout, self.chunk_bytes)]
+        return [partial(_parse_stream, store, self, self.layout)]
 
     def gather(self, store: Store, parts: Sequence[ParsedPart]) -> ParsedFile:
         placed, audit, line = [], KeyAudit(), 0
@@ -179,7 +215,9 @@ def parse_files(build: Build, sources: Sequence[Source]) -> dict[Source, Result[
             try:
                 file = GrowingFile(source.path, build.snapshots.take(source.path))
                 reader = RowReader.of(source, prepare_plugin(build, source))
-                tasks[source] = ParseFile(file, suffix_of(source.path), reader, chunks.CHUNK_BYTES)
+                tasks[source] = ParseFile(
+                    file, suffix_of(source.path), reader, chunks.CHUNK_BYTES, InCorpus.of(source, build.snapshots)
+                )
             except OSError as error:
                 problems[source] = _cannot_read(error)
         outcomes = build.runner.attempt(list(tasks.values()), expected=(UnreadableFile,))
@@ -188,7 +226,14 @@ def parse_files(build: Build, sources: Sequence[Source]) -> dict[Source, Result[
             if isinstance(outcome, Result):
                 settings = source.settings
                 limit = (settings.path, settings.limit) if settings.limit else None
-                named = replace(outcome.summary, name=source.name, use=source.use, teacher=settings.name, limit=limit)
+                named = replace(
+                    outcome.summary,
+                    name=source.name,
+                    use=source.use,
+                    teacher=settings.name,
+                    origin=settings.path,
+                    limit=limit,
+                )
                 parsed[source] = Result(outcome.key, named, outcome.reused, outcome.parts_made)
             elif isinstance(outcome, Rewritten) or not task.file.has_held():
                 pending.append(source)
@@ -211,13 +256,11 @@ def _parse_span(store: Store, path: Path, reader: RowReader, start: int, end: in
     return ParsedPart([result.summary.chunk], result.summary.audit, made=int(not result.reused))
 
 
-def _parse_stream(
-    store: Store, path: Path, reader: RowReader, size: int, layout: Layout, chunk_bytes: int
-) -> ParsedPart:
-    audit = KeyAudit()
+def _parse_stream(store: Store, task: ParseFile, layout: Layout) -> ParsedPart:
+    audit, file, reader = KeyAudit(), task.file, task.reader
     try:
-        entries = reader.entries(read_values(path, size, layout, reader.settings), audit)
-        results = list(write_chunks(store, entries, chunk_bytes))
+        values = values_of(file.path, file.snapshot.digest.bytes, layout, reader.settings, task.corpus)
+        results = list(write_chunks(store, reader.entries(values, audit), task.chunk_bytes))
     except FileNotFoundError as error:
         raise _cannot_read(error) from None
     return ParsedPart([result.summary for result in results], audit, sum(not result.reused for result in results))

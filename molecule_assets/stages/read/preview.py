@@ -3,7 +3,6 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from contextlib import closing
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -28,9 +27,12 @@ from molecule_assets.sources.shapes.outcome import ABOUT_STOPPING, VERDICT_KEYS
 from molecule_assets.sources.shapes.templated import MARKERS
 from molecule_assets.sources.shapes.values import clean_key, from_cell, to_json_text
 from molecule_assets.sources.unread import KeyAudit, KeyPath, key_name, pieces_of
+from molecule_assets.stages.read.parse import InCorpus, layout_of, values_of
 from molecule_assets.stages.read.rows import ReadRow, RowReader
 from molecule_assets.stages.read.unreadable import explain
 from molecule_assets.stages.read.warnings import warnings_of
+from molecule_assets.store.objects import Store
+from molecule_assets.store.snapshots import Snapshots
 
 ROWS_READ = 1000
 DEEPEST_KEY = 8
@@ -64,15 +66,15 @@ def preview_file(project: Project, path: Path) -> Preview:
     source = _source_of(project, path)
     plugin = read_plugin(project.root, source.settings.prepare) if source.settings.prepare else None
     try:
-        layout = detect_layout(path, size := path.stat().st_size, source.settings)
-        with closing(read_values(path, size, layout, source.settings)) as values:
-            first = list(islice(values, ROWS_READ + 1))
+        path, corpus = source.path, InCorpus.of(source, Snapshots(Store.of(project.root)))
+        layout = layout_of(path, size := path.stat().st_size, source.settings, corpus)
+        first = list(islice(values_of(path, size, layout, source.settings, corpus), ROWS_READ + 1))
     except UnreadableFile as error:
         raise MoleculeError(f"{source.name}: {error}") from None
     reader, audit = RowReader.of(source, plugin), KeyAudit()
     rows = list(reader.rows(first[:ROWS_READ]))
     for row in rows:
-        audit.add_row(row.line, row.row, row.records, reader.column_paths)
+        audit.add_row(row.line, row.row, row.records, reader.accounted(row))
     requests = _requests_for(project, source, rows)
     records = []
     for entry in (entry for row in rows for entry in reader.entries_of(row)):
@@ -140,7 +142,9 @@ def _where_keys_went(source: Source, rows: list[ReadRow], audit: KeyAudit, colum
             for path, value in _leaves(row.row, ()):
                 is_column = any(tuple(map(clean_key, path[:n])) in columns for n in range(1, len(path) + 1))
                 own = places[re.sub(r"(\w+\[\]\.)\1+", r"\1", key_name(path))]  # a tree's levels are one key
-                own.update(dict.fromkeys(["column"] * is_column + _places_of(value, path, pieces)))
+                found = _places_of(value, path, pieces)
+                is_taken = not found and row.speech is not None and clean_key(path[0]) in row.speech.taken
+                own.update(dict.fromkeys(["column"] * is_column + found + ["describes the clip"] * is_taken))
     went = {}
     for key, own in places.items():
         name = clean_key(key.rpartition(".")[2])

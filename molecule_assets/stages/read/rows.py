@@ -11,8 +11,9 @@ from molecule_assets.columns import Value
 from molecule_assets.engine.inputs import Versioned
 from molecule_assets.plugins.loading import USER_ERRORS, running
 from molecule_assets.plugins.plugin import Plugin, plugin_failure
-from molecule_assets.records import PREPARE_FAILED, Drop, Record
+from molecule_assets.records import PREPARE_FAILED, Drop, Record, Utterance
 from molecule_assets.settings import Fields, SourceSettings
+from molecule_assets.sources.corpora.lhotse import rows_of_cut
 from molecule_assets.sources.discover import Source
 from molecule_assets.sources.formats.json_tree import OutsideRecords
 from molecule_assets.sources.labels import kind_of_key
@@ -24,10 +25,11 @@ from molecule_assets.sources.shapes.outcome import ABOUT_VERDICTS, VERDICT_KEYS,
 from molecule_assets.sources.shapes.pairs import BESIDE_SAMPLES, CHOSEN_KEYS, gives_no_pair
 from molecule_assets.sources.shapes.values import Row, clean_key, is_message, plain_data
 from molecule_assets.sources.unread import KeyAudit, KeyPath, path_of
-from molecule_assets.speech.rows import to_utterance
+from molecule_assets.speech.rows import SpeechRow, read_speech_row
 from molecule_assets.stages.chunks import Entry
 
 TEST_SPLIT = Drop("test_split", 'its file is a test split. To train on it, set use = "train" for that file')
+VOICE_OF = "speech.voice_of"  # the column that has the speaker of a row whose reference voice is still to be chosen
 # So that other rows are passed over without folding each key's case.
 CHOSEN_SPELLINGS = frozenset(spell(key) for key in CHOSEN_KEYS for spell in (str, str.capitalize, str.title, str.upper))
 
@@ -38,12 +40,13 @@ class ReadRow(NamedTuple):
     shape: str | None
     records: list[Record]
     values: Row  # all that the row holds, for its columns
+    speech: SpeechRow | None = None
 
 
 class RowReader(Versioned, frozen=True):
     """Raise its version when any format or shape reads differently."""
 
-    step, version = "reader", 7
+    step, version = "reader", 8
     settings: SourceSettings
     audio_field: str | None
     is_benchmark: bool
@@ -74,7 +77,7 @@ class RowReader(Versioned, frozen=True):
         """A line's records are numbered from 0. What they leave of their rows is added to `audit`."""
         last_line, sample, fields = 0, 0, self.settings.fields
         for read in self.rows(values):
-            audit.add_row(read.line, read.row, read.records, self.column_paths)
+            audit.add_row(read.line, read.row, read.records, self.accounted(read))
             if fields:
                 audit.scores += _keys_with_scores(read.values, fields, audit.scores) if fields.scores else ()
             elif not CHOSEN_SPELLINGS.isdisjoint(read.values) and gives_no_pair(read.row, read.records[0]):
@@ -88,8 +91,15 @@ class RowReader(Versioned, frozen=True):
 
     def entries_of(self, read: ReadRow) -> list[Entry]:
         """A row's records, each with its teacher and its columns."""
-        line, _, shape, records, row = read
+        line, _, shape, records, row, speech = read
         fields, count = self.settings.fields, len(records)
+        if speech:
+            columns, lookups = (columns_of(row, names, {}, 0, 1) for names in (self.settings.columns, self.wanted))
+            lookups |= {} if speech.voice_of is None else {VOICE_OF: speech.voice_of}
+            return [
+                Entry(line, record.task if isinstance(record, Utterance) else None, record, 0, columns, lookups)
+                for record in records
+            ]
         if count == 1 and not self.column_paths and not (fields and fields.answers):
             teacher = model_in(row) if len(row) > 1 and type(records[0]) is not str else None
             return [Entry(line, shape, records[0], 0, None, None, teacher)]
@@ -112,15 +122,24 @@ class RowReader(Versioned, frozen=True):
                     outside: object = value.keys
                     yield ReadRow(line, reduce(_without, ignored, outside), None, [], {})
                     continue
-                for row in self._prepared(prepare, value) if prepare else (value,):
+                for row in self._rows_of(value, prepare) if prepare or self.audio_field else (value,):
                     whole = row if type(row) is dict else {}
                     if prepare and isinstance(value, dict):
                         whole = value | whole
                     row = reduce(_without, ignored, row) if ignored else row
+                    if self.audio_field and not self.is_test_split:
+                        speech = read_speech_row(row, self.settings, self.audio_field)
+                        shape = speech.records[0].task if isinstance(speech.records[0], Utterance) else None
+                        yield ReadRow(line, row, shape, speech.records, whole, speech)
+                        continue
                     shape, records = read(row)
                     if prepare and isinstance(row, dict):
                         row = _what_speaks_against(reduce(_without, ignored, value)) | row
                     yield ReadRow(line, row, shape, records, whole)
+
+    def accounted(self, read: ReadRow) -> set[KeyPath]:
+        """The keys of a row that have a use, though no record holds their text."""
+        return self.column_paths.union(map(path_of, read.speech.taken)) if read.speech else self.column_paths
 
     @cached_property
     def column_paths(self) -> set[KeyPath]:
@@ -136,12 +155,14 @@ class RowReader(Versioned, frozen=True):
     def _read(self) -> Callable[[object], tuple[str | None, list[Record]]]:
         if self.is_test_split:
             return lambda row: (None, [TEST_SPLIT])
-        if audio_field := self.audio_field:
-            return partial(to_utterance, audio_field=audio_field)
         if self.is_benchmark:
             return partial(to_benchmark_records, fields=self.settings.fields)
         unheeded = ABOUT_VERDICTS if self.left_to_verify else set(map(_own_name, self.left_to_where))
         return partial(to_records, fields=self.settings.fields, selects=self.selects, unheeded=unheeded)
+
+    def _rows_of(self, value: object, prepare: Callable[[object], object] | None) -> list[object]:
+        rows = self._prepared(prepare, value) if prepare else [value]
+        return [one for row in rows for one in rows_of_cut(row)] if self.audio_field else rows
 
     def _prepared(self, prepare: Callable[[object], object], value: object) -> list[object]:
         """The function returns a row, several, or none. A list of messages is one row."""

@@ -12,7 +12,7 @@ from molecule_assets.stages.read.parse import ParsedFile
 
 MAX_UNREADABLE, MAX_UNREADABLE_FRACTION = 10, 0.05
 LEAST_OF_A_MAJORITY = 3
-HOLLOW = ("empty", "no_prompt", "missing_field")
+HOLLOW = ("empty", "no_prompt", "missing_field", "audio_command", "unsupported_audio")
 MOST_ADVISED = 10  # files, since advice reads each one again
 
 
@@ -34,7 +34,7 @@ def explain(source: Source, drop: Drop, otherwise: str) -> str:
         return drop.detail
     if drop.reason == "bad_encoding":
         return f"{drop.detail}.\n  It goes {recipe_line(source, {'encoding': '...'})}"
-    advice = advise(source) if drop.reason in ("unknown_shape", "bad_record", "bad_row") else None
+    advice = advise(source) if not source.corpus and drop.reason in ("unknown_shape", "bad_record", "bad_row") else None
     cause = f"{drop.detail}, and {advice.cause}." if advice and advice.cause else f"{drop.detail}."
     if advice and advice.settings:
         return f"{cause} Set {toml_pairs(advice.settings)}.\n  That goes {recipe_line(source, advice.settings)}"

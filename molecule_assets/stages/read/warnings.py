@@ -60,7 +60,7 @@ def warnings_of(source: Source, audit: KeyAudit) -> Iterator[ReadWarning]:
             "verdict": ("looks like a verdict on its record", HOW_TO_USE_A_VERDICT),
             "stop": ("says that an answer was not finished", "drop those rows with prepare"),
             "split": ("puts rows that are trained on in a test split", "drop those rows with prepare"),
-            "time": ("looks like a time within a recording", "rename it with prepare, or list it in columns"),
+            "time": ("looks like a time within a recording", "name it in fields, or list it in columns"),
             "spans": ("marks parts of a turn, so such turns get no labels", "split those turns with prepare"),
         }[unread.concern]
         advice = f"To use it, {remedy}. To leave it out, put {line}"
@@ -75,6 +75,10 @@ def warnings_of(source: Source, audit: KeyAudit) -> Iterator[ReadWarning]:
         yield ReadWarning(
             source.name, unread.concern, key, problem, advice, unread.line, unread.example, round(share, 4)
         )
+    if audit.implausible:
+        problem = f"the transcript is implausibly long or short for its audio in {counted(audit.implausible, 'row')}"
+        advice = "Check that they belong together, and that each segment has its times."
+        yield ReadWarning(source.name, "length", "", problem, advice, *audit.first_implausible)
     if audit.end_tokens and not source.is_benchmark:
         problem = f"{audit.end_tokens:,} of its answers end in a special token's spelling, {audit.end_token}"
         yield ReadWarning(source.name, "end_token", "", problem, "That is trained on as text. Cut it off with prepare.")
@@ -117,6 +121,9 @@ def read_notes(files: Sequence[ParsedFile], listing: Listing) -> Iterator[str]:
         "is the validation split": [file.name for file in files if file.use == "val"],
         "describes a data set, and is not read as data": [
             name for name, why in listing.passed_over.items() if why == "about a data set"
+        ],
+        "is no manifest, or stands beside a corpus that has its own, and is not read": [
+            name for name, why in listing.passed_over.items() if why == "no manifest"
         ],
         "gives its answers as numbers, which are read as the options' places, counting from 0": [
             file.name for file in files if NUMBERED_ANSWER in file.shapes

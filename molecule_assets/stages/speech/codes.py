@@ -15,6 +15,7 @@ from molecule_assets.speech.audio import DECODER, RESAMPLER
 from molecule_assets.speech.codecs import codec_kind, count_gpus
 from molecule_assets.speech.layouts import streams_of
 from molecule_assets.stages.build import Build
+from molecule_assets.stages.contents import Contents
 from molecule_assets.stages.speech.carry_over import carry_over
 from molecule_assets.stages.speech.codec import codec_plan, current_codec, has_speech
 from molecule_assets.stages.speech.encoding import ACTIVITY, Encoding, Seats, Wanted, WantedFile
@@ -84,6 +85,9 @@ class CodesStage(Stage[DomainCodes]):
     def describe(self, build: Build, domain: str, result: Result[DomainCodes]) -> Metadata:
         return {"clips": result.summary.clips, "seconds": result.summary.seconds, "clips_encoded": result.parts_made}
 
+    def contribute(self, build: Build, domain: str, result: Result[DomainCodes], contents: Contents) -> None:
+        contents.speech_seconds[domain] = result.summary.seconds
+
 
 def current_family(build: Build) -> Family:
     return Family(Stored(current_codec(build).key), RESAMPLER, DECODER)
@@ -126,8 +130,9 @@ def _missing(build: Build, family: Family, wanted: Entries) -> list[WantedFile]:
             clips.setdefault(clip.identity, Wanted(clip, [])).streams.append(stream)
     recordings = defaultdict(list)
     for clip, streams in clips.values():
-        recordings[clip.file].append(Wanted(clip, sorted(streams)))
-    return [WantedFile(build.user_file(build.project.locate(name)), own) for name, own in recordings.items()]
+        recordings[clip.file, clip.place].append(Wanted(clip, sorted(streams)))
+    file_of = cache(lambda name: build.user_file(build.project.locate(name)))
+    return [WantedFile(file_of(name), recordings[name, place]) for name, place in sorted(recordings)]
 
 
 def _seats(build: Build) -> Seats:

@@ -161,7 +161,8 @@ class Encoding:
 
 
 def require_as_read(file: UserFile, clip: Clip) -> None:
-    if file.digest != clip.digest:
+    """Audio that another file holds is compared with its digest as it is read."""
+    if file.digest != clip.digest and not clip.place:
         raise MoleculeError(f"{clip.file}: changed while the build was running. Build again.")
 
 

@@ -80,10 +80,10 @@ class PrepareCodec(Task[CodecEntry], frozen=True):
     def _load(self, clips: list[Clip]) -> dict[Clip, np.ndarray | Drop]:
         recordings = defaultdict(list)
         for clip in clips:
-            recordings[clip.file].append(clip)
+            recordings[clip.file, clip.place].append(clip)
         return {
             own[number]: samples
-            for name, own in recordings.items()
+            for (name, _), own in sorted(recordings.items())
             for number, samples in load_clips(self.root.value / name, own)
         }
 

@@ -2,8 +2,10 @@
 
 import os
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -12,10 +14,12 @@ from molecule_assets.engine.inputs import UserFile
 from molecule_assets.engine.tasks import Task
 from molecule_assets.errors import MissingExtra
 from molecule_assets.records import Clip, Drop, Record, Utterance
+from molecule_assets.sources.corpora.containers import HELD
 from molecule_assets.sources.discover import Source
 from molecule_assets.sources.shapes.values import Unusable
-from molecule_assets.speech.audio import Length, measure, seconds_within
+from molecule_assets.speech.audio import Length, audio_bytes, measure, seconds_within
 from molecule_assets.speech.decoders import has_pyav
+from molecule_assets.speech.segments import as_meant, implausibility
 from molecule_assets.stages.build import Build
 from molecule_assets.stages.chunk_writer import ChunkWriter
 from molecule_assets.stages.chunks import Chunk, load_entries, load_records
@@ -23,34 +27,44 @@ from molecule_assets.stages.read.corpus import ReadStage
 from molecule_assets.stages.read.join import Completed
 from molecule_assets.stages.read.parse import ParsedFile
 from molecule_assets.store.atomic import Draft
-from molecule_assets.store.digests import key_of
+from molecule_assets.store.digests import digest_bytes, key_of
 from molecule_assets.store.objects import Store
 
+FOLDERS_ABOVE = 3
 GROUP_FILES, GROUP_BYTES = 1024, 128 << 20  # on average, in one task that measures audio
 
 
+class Measured(Struct, frozen=True, array_like=True):
+    length: Length
+    digest: str
+
+
 class Lengths(Struct, frozen=True):
-    usable: dict[str, Length]
+    """Each is by a recording's name, followed by its place if another file holds it."""
+
+    usable: dict[str, Measured]
     unusable: dict[str, Drop]
 
 
 class MeasureAudio(Task[Lengths], frozen=True):
-    """Some recordings' true lengths, by name. Each is opened once, however many rows are cut from it."""
+    """Some recordings' true lengths. Each is opened once, however many rows are cut from it."""
 
-    step, version, activity = "measure audio", 1, "Checking audio"
+    step, version, activity = "measure audio", 2, "Checking audio"
     files: list[UserFile]
+    places: list[str]  # of the recordings that each file holds, or one empty place where it is itself the recording
     has_pyav: bool  # so that installing it brings back the rows that were dropped for lack of it
 
     def run(self, store: Store, draft: Draft) -> Lengths:
-        measured = {file.name: self._measure(file) for file in self.files}
+        measured = {file.name + place: self._measure(file, place) for file in self.files for place in self.places}
         return Lengths(
-            {name: one for name, one in measured.items() if isinstance(one, Length)},
+            {name: one for name, one in measured.items() if isinstance(one, Measured)},
             {name: one for name, one in measured.items() if isinstance(one, Drop)},
         )
 
-    def _measure(self, file: UserFile) -> Length | Drop:
+    def _measure(self, file: UserFile, place: str) -> Measured | Drop:
         try:
-            return measure(file.path, Clip(file.name))
+            audio = audio_bytes(file.path, Clip(file.name, place=place))
+            return Measured(measure(audio, file.name), digest_bytes(audio) if isinstance(audio, bytes) else file.digest)
         except Unusable as unusable:
             return unusable.drop
         except MissingExtra as missing:
@@ -59,32 +73,42 @@ class MeasureAudio(Task[Lengths], frozen=True):
             return Drop("audio_needs_extra", str(missing))
 
 
-class ResolveAudio(Task[Chunk], frozen=True):
-    step, version, activity = "resolve audio", 5, "Checking audio"
+class Resolved(Struct, frozen=True):
     chunk: Chunk
-    audio: dict[str, tuple[str, str]]  # a file's name and digest, by each path as the manifest writes it
+    implausible: int
+    first_implausible: tuple[int, str]
+
+
+class ResolveAudio(Task[Resolved], frozen=True):
+    step, version, activity = "resolve audio", 6, "Checking audio"
+    chunk: Chunk
+    audio: dict[str, tuple[str, str]]  # a file's name and a place in it, by each path as the manifest writes it
     lengths: list[MeasureAudio]
     max_seconds: float
 
-    def run(self, store: Store, draft: Draft) -> Chunk:
-        writer = ChunkWriter()
-        lengths: dict[str, Length | Drop] = {}
+    def run(self, store: Store, draft: Draft) -> Resolved:
+        writer, implausible = ChunkWriter(), {}
+        lengths: dict[str, Measured | Drop] = {}
         for measured in (task.summary(store) for task in self.lengths):
             lengths |= measured.usable | measured.unusable
         for entry in load_entries(store, [self.chunk]):
             record = self._resolve(entry.record, lengths) if isinstance(entry.record, Utterance) else entry.record
             writer.add(*entry._replace(shape=record.task if isinstance(record, Utterance) else None, record=record))
-        return writer.pack().write(draft, self.key)
+            if isinstance(record, Utterance) and (why := implausibility(record)):
+                implausible[entry.line + self.chunk.first_line] = why
+        return Resolved(
+            writer.pack().write(draft, self.key), len(implausible), next(iter(implausible.items()), (0, ""))
+        )
 
-    def _resolve(self, utterance: Utterance, lengths: dict[str, Length | Drop]) -> Record:
+    def _resolve(self, utterance: Utterance, lengths: dict[str, Measured | Drop]) -> Record:
         clips = {}
         for role, clip in utterance.clips.items():
-            name, digest = self.audio[clip.file]
-            if isinstance(length := lengths[name], Drop):
-                return length
-            named = replace(clip, file=name, digest=digest)
+            name, place = self.audio[clip.file]
+            if isinstance(measured := lengths[name + place], Drop):
+                return measured
             try:
-                clips[role] = replace(named, seconds=seconds_within(length, named, self.max_seconds))
+                named = as_meant(replace(clip, file=name, digest=measured.digest, place=place), measured.length)
+                clips[role] = replace(named, seconds=seconds_within(measured.length, named, self.max_seconds))
             except Unusable as unusable:
                 return unusable.drop
         return replace(utterance, clips=clips)
@@ -94,14 +118,20 @@ class ResolveAudio(Task[Chunk], frozen=True):
 class ReadSpeechStage(ReadStage):
     def complete(self, build: Build, parsed: dict[Source, ParsedFile]) -> Completed:
         """Each audio file joins the inputs, a missing one too, so that the sensor sees it change or arrive."""
-        files = list(parsed.values())
-        inputs, resolved = {file.name: file.digest for file in files}, []
-        for file in files:
-            tasks = [_plan(build, file, chunk) for chunk in file.chunks]
-            inputs |= {name: digest for task in tasks for name, digest in task.audio.values()}
-            resolved.append(replace(file, chunks=[result.summary for result in build.runner.make(tasks)]))
+        plans = {source: [_plan(build, source, chunk) for chunk in file.chunks] for source, file in parsed.items()}
+        tasks = [task for own in plans.values() for task in own]
+        results = iter(build.runner.make(tasks))
+        resolved = {}
+        for source, file in parsed.items():
+            own = [result.summary for result in islice(results, len(file.chunks))]
+            first = next((one.first_implausible for one in own if one.implausible), (0, ""))
+            audit = replace(file.audit, implausible=sum(one.implausible for one in own), first_implausible=first)
+            resolved[source] = replace(file, chunks=[one.chunk for one in own], audit=audit)
+        others = [build.user_file(path) for source in parsed for path in source.companions]
+        others += [file for task in tasks for measuring in task.lengths for file in measuring.files]
+        inputs = {file.name: file.digest for file in others} | {file.name: file.digest for file in parsed.values()}
         build.snapshots.save()
-        return Completed(resolved, inputs, files, parsed)
+        return Completed(list(resolved.values()), inputs, list(parsed.values()), resolved)
 
     def settings(self, build: Build, domain: str) -> str:
         speech = build.recipe.speech
@@ -112,16 +142,34 @@ def utterances(records: Iterable[Record]) -> Iterator[Utterance]:
     return (record for record in records if isinstance(record, Utterance))
 
 
-def _plan(build: Build, manifest: ParsedFile, chunk: Chunk) -> ResolveAudio:
-    folder, audio = build.project.locate(manifest.name).parent, {}
+def _plan(build: Build, manifest: Source, chunk: Chunk) -> ResolveAudio:
     rows = utterances(load_records(build.store, chunk.records))
-    for written in sorted({clip.file for row in rows for clip in row.clips.values()}):
-        # A manifest from Windows has backslashes. NUL is in no file's name, and system calls refuse it.
-        path = os.path.expanduser(written.replace("\\", "/").replace("\0", "\ufffd"))
-        audio[written] = build.user_file(folder / path)
-    lengths = [MeasureAudio(group, has_pyav()) for group in _groups({file.name: file for file in audio.values()})]
-    named = {written: (file.name, file.digest) for written, file in audio.items()}
-    return ResolveAudio(chunk, named, lengths, build.recipe.speech.max_seconds)
+    written = sorted({clip.file for row in rows for clip in row.clips.values()})
+    held = {path: path.removeprefix(HELD) for path in written if manifest.corpus and path.startswith(HELD)}
+    # A manifest from Windows has backslashes. NUL is in no file's name, and system calls refuse it.
+    paths = {
+        one: os.path.expanduser(one.replace("\\", "/").replace("\0", "\ufffd")) for one in written if one not in held
+    }
+    folder = _where_paths_start(manifest.path.parent, build.project.root, paths.values())
+    files = {one: build.user_file(folder / path) for one, path in paths.items()}
+    lengths = [MeasureAudio(group, [""], has_pyav()) for group in _groups({file.name: file for file in files.values()})]
+    if places := list(held.values()):
+        holder = build.user_file(manifest.path)
+        lengths += [
+            MeasureAudio([holder], places[at : at + GROUP_FILES], has_pyav())
+            for at in range(0, len(places), GROUP_FILES)
+        ]
+    audio = {one: (file.name, "") for one, file in files.items()} | {
+        one: (manifest.name, at) for one, at in held.items()
+    }
+    return ResolveAudio(chunk, audio, lengths, build.recipe.speech.max_seconds)
+
+
+def _where_paths_start(folder: Path, root: Path, paths: Collection[str]) -> Path:
+    """The manifest's folder. If no file is there, one above it or the project's, as a toolkit may have run there."""
+    relative = [path for path in paths if not os.path.isabs(path)]
+    candidates = (folder, *folder.parents[:FOLDERS_ABOVE], root)
+    return next((one for one in candidates if any(os.path.lexists(one / path) for path in relative)), folder)
 
 
 def _groups(files: dict[str, UserFile]) -> Iterator[list[UserFile]]:

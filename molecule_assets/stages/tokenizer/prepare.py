@@ -52,12 +52,15 @@ class TokenizerStage(KeptStage[TokenizerEntry]):
                     "molecule.toml: tokenizer.path is set, so there is nothing to retrain. Remove path to train one."
                 )
             return AdoptTokenizer(settings, _source(build, settings.path))
+        with_speech = build.partitions("speech_manifest")
         merges = [
-            (Stored(build.result("teacher_merge", Merge, name).key), domain.weight)
-            for name, domain in build.recipe.domains.items()
+            (Stored(build.result(stage, Merge, name).key), build.recipe.domains[name].weight)
+            for stage, names in (("teacher_merge", build.project.domains), ("speech_manifest", with_speech))
+            for name in names
         ]
         require_records(build)
-        return TrainTokenizer(settings, merges, _source(build, settings.like).files if settings.like else [])
+        like = _source(build, settings.like).files if settings.like else []
+        return TrainTokenizer(settings, merges, like, has_transcripts=bool(with_speech))
 
     def in_manifest(self, manifest: Manifest) -> TokenizerEntry:
         return manifest.tokenizer
@@ -72,7 +75,8 @@ class TokenizerStage(KeptStage[TokenizerEntry]):
     def still_serves(self, build: Build, kept: TokenizerEntry) -> bool:
         if kept.settings != settings_digest(build.recipe.tokenizer) or kept.inputs:
             return False
-        now = sum(merge.summary.train_bytes for merge in build.results_built("teacher_merge", Merge).values())
+        stages = ["teacher_merge", *["speech_manifest"] * kept.has_transcripts]
+        now = sum(merge.summary.train_bytes for one in stages for merge in build.results_built(one, Merge).values())
         if has_outgrown(kept.corpus_bytes, kept.budget_bytes, now):
             raise MoleculeError(
                 f"The tokenizer was trained on {kept.corpus_bytes:,} bytes, and the corpus has since grown to {now:,}. "

@@ -52,7 +52,7 @@ class TokenizerSource(Input, frozen=True):
 
 
 class AdoptTokenizer(Task[TokenizerEntry], frozen=True):
-    step, version, activity = "adopt tokenizer", 4, "Loading the tokenizer"
+    step, version, activity = "adopt tokenizer", 5, "Loading the tokenizer"
     settings: TokenizerSettings
     source: TokenizerSource
 
@@ -64,10 +64,11 @@ class AdoptTokenizer(Task[TokenizerEntry], frozen=True):
 
 
 class TrainTokenizer(Task[TokenizerEntry], frozen=True):
-    step, version, activity = "train tokenizer", 3, "Training the tokenizer"
+    step, version, activity = "train tokenizer", 4, "Training the tokenizer"
     settings: TokenizerSettings
     merges: list[tuple[Stored, float]]  # with their domains' weights
     like: list[UserFile]
+    has_transcripts: bool = False
     default_budgets: tuple[int, int, int] = SAMPLE_BUDGETS
 
     def run(self, store: Store, draft: Draft) -> TokenizerEntry:
@@ -85,6 +86,7 @@ class TrainTokenizer(Task[TokenizerEntry], frozen=True):
             sample_bytes=sum(len(text.encode()) for text in texts),
             budget_bytes=training.budget,
             corpus_bytes=sum(store.summary(merge.key, Merge).train_bytes for merge, _ in self.merges),
+            has_transcripts=self.has_transcripts,
             warnings=[too_small] if bundle.vocab_size < settings.vocab_size else [],
         )
 
