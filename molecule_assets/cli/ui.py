@@ -25,6 +25,7 @@ HOST, MODULE = "127.0.0.1", "molecule_assets.definitions"
 WATCH_SECONDS = 2
 LOCATION = "locationEntries { locationOrLoadError { ... on PythonError { message } } }"
 LOG_ENTRY = re.compile(r"\d{4}-\d\d-\d\d \S+ \S+ - \S+ - (?P<level>[A-Z]+) - ")
+NOISE = ("Not executing.", "Aborted!")
 STACK = ("Stack Trace:", "Traceback (most recent call last):")
 
 
@@ -64,12 +65,13 @@ def worth_showing(lines: Iterable[str]) -> Iterator[str]:
     is_shown = True
     for line in (re.sub(r"\x1b\[[\d;]*m", "", line).rstrip() for line in lines):
         if entry := LOG_ENTRY.match(line):
-            is_shown = entry["level"] != "DEBUG"
+            # A failed run repeats the message of its failed step.
+            is_shown = entry["level"] != "DEBUG" and "Steps failed: " not in line
         elif line == STACK[0]:
             is_shown = False
         elif line == STACK[1]:  # of the server itself
             is_shown = True
-        if is_shown and line:
+        if is_shown and line and not line.endswith(NOISE):
             yield line
 
 

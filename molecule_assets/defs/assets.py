@@ -26,7 +26,7 @@ warnings.filterwarnings("ignore", "Parameter `backfill_policy`", dg.BetaWarning)
 
 
 def project_assets(placement: Placement) -> list[dg.AssetsDefinition | dg.AssetSpec]:
-    domains = dg.StaticPartitionsDefinition(placement.project.domains)
+    domains = placement.partitions()
     files = [
         dg.AssetSpec(
             placement.key(one.name),
@@ -43,8 +43,10 @@ def project_assets(placement: Placement) -> list[dg.AssetsDefinition | dg.AssetS
 def _asset(stage: Stage[Any], placement: Placement, domains: dg.StaticPartitionsDefinition) -> dg.AssetsDefinition:
     stages = [*(part for part in STAGES if part.part_of == stage.name), stage]
     names = {dep for one in stages for dep in one.deps} - {one.name for one in stages}
-    # Dagster orders steps only along edges between assets that run, which a file asset does not.
-    writers = {dep.asset_key: dep for name in names for dep in placement.upstream.get(name, ())}
+    # Dagster orders steps only along edges between assets that run, which a file asset does not. Each reader waits for
+    # every writer, since it looks for all of the recipe's paths.
+    reads_files = any(one.name in names for one in FILES)
+    writers = {dep.asset_key: dep for deps in placement.upstream.values() for dep in deps if reads_files}
     options = [stage.option] if stage.option else []
     config = {option.name: dg.Field(bool, default_value=False, description=option.description) for option in options}
 
@@ -65,7 +67,8 @@ def _asset(stage: Stage[Any], placement: Placement, domains: dg.StaticPartitions
     def asset(context: dg.AssetExecutionContext) -> Iterator[dg.MaterializeResult[Any] | dg.AssetCheckResult]:
         hold: StoreHold = getattr(context.resources, placement.name(BUILD))
         asked = [name for name, is_on in (context.op_execution_context.op_config or {}).items() if is_on]
-        asked += ["retrain"] * (context.job_name == placement.name(RETRAIN_JOB_NAME))
+        if context.job_name == placement.name(RETRAIN_JOB_NAME):
+            asked.append("retrain")
         with plain_failures(), hold.step(context) as build, build.removing_damage():
             chosen = _chosen_domains(context, placement.project, build.project) if stage.per_domain else []
             with _naming_the_domain(build, chosen):
@@ -74,8 +77,8 @@ def _asset(stage: Stage[Any], placement: Placement, domains: dg.StaticPartitions
             shown = {domain: metadata_of(stage, build, domain, result) for domain, result in results.items()}
             checks = [check for one in stages for check in check_results(one, build, chosen)]
             for files in (one for one in FILES if one.name in names):
-                if observation := observe(files, placement.key(files.name), build, chosen, context.instance):
-                    context.log_event(observation)
+                for event in observe(files, placement.key(files.name), build, chosen, context.instance):
+                    context.log_event(event)
         if WHOLE_PROJECT in results:
             key = results[WHOLE_PROJECT].key
             yield dg.MaterializeResult(metadata=shown[WHOLE_PROJECT], data_version=dg.DataVersion(key), value=key)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import dagster as dg
 import msgspec
 
-from molecule_assets.defs.history import failure_of, last_run, red_assets
+from molecule_assets.defs.history import failure_of, has_failed_partitions, last_run, red_assets
 from molecule_assets.defs.loading import checked
 from molecule_assets.defs.placement import Placement
 from molecule_assets.defs.resource import BUILD
@@ -21,7 +21,7 @@ from molecule_assets.store.snapshots import Snapshots
 
 SENSOR_NAME = "sources_changed"
 INPUTS_TAG = "molecule/inputs"  # a digest of the inputs for which the sensor asked for a run
-TICK_SECONDS = 10
+TICK_SECONDS, NAMES_IN_A_TAG = 10, 3
 MOST_ATTEMPTS = 3
 # A growing file is a new input at every tick. Beside a lasting fault, that would fill the disk with unreleased work.
 PATIENT_AFTER, PATIENT_SECONDS = 12, 900
@@ -85,7 +85,9 @@ def _tick(
     attempts = replace(attempts, awaiting_reload_since=since)
     if since and time.time() - since < RELOAD_SECONDS:
         return RELOAD, attempts
-    if not changes.names and not red_assets(instance, placement.built_keys):
+    if not changes.names and not (
+        red_assets(instance, placement.built_keys) or has_failed_partitions(instance, placement)
+    ):
         return "The current release is up to date.", Attempts()
 
     last = last_run(instance, placement.job_name)
@@ -105,10 +107,13 @@ def _tick(
     if attempts.total >= PATIENT_AFTER and time.time() - attempts.latest < PATIENT_SECONDS and changes.names:
         reason = f"{attempts.total} runs in a row failed, so trying only now and then. {failure_of(instance, last)}"
         return reason, attempts
-    changed = ", ".join(changes.names)[:200] or "nothing, but the last run failed"
+    more = f" and {len(changes.names) - NAMES_IN_A_TAG:,} more" if changes.names[NAMES_IN_A_TAG:] else ""
+    changed = ", ".join(changes.names[:NAMES_IN_A_TAG]) + more or "nothing, but a run failed"
     # No run key: a file restored to earlier content would repeat one, and Dagster would skip the run.
     request = dg.RunRequest(tags=every_domain(placement.project) | {"changed": changed, INPUTS_TAG: changes.state})
-    return request, Attempts(release, attempts.total + 1, time.time(), changes.state, count + 1, since)
+    return request, replace(
+        attempts, total=attempts.total + 1, latest=time.time(), state=changes.state, on_this_state=count + 1
+    )
 
 
 def _look(loaded: Project, store: Store) -> tuple[Changes, str | None]:

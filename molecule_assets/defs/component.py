@@ -20,6 +20,5 @@ class MoleculeProject(dg.Component, dg.Model, dg.Resolvable):
     automate: bool = True
 
     def build_defs(self, context: dg.ComponentLoadContext) -> dg.Definitions:
-        deps = {name: list(map(dg.AssetKey.from_user_string, keys)) for name, keys in (self.deps or {}).items()}
         folder = context.project_root / Path(self.project).expanduser()
-        return project_definitions(folder, key_prefix=self.key_prefix, deps=deps, automate=self.automate)
+        return project_definitions(folder, key_prefix=self.key_prefix, deps=self.deps, automate=self.automate)

@@ -4,6 +4,9 @@ from collections.abc import Sequence
 
 import dagster as dg
 
+from molecule_assets.defs.placement import Placement
+from molecule_assets.graph import STAGES
+
 
 def last_run(instance: dg.DagsterInstance, job_name: str) -> dg.DagsterRun | None:
     return next(iter(instance.get_runs(dg.RunsFilter(job_name=job_name), limit=1)), None)
@@ -22,6 +25,17 @@ def red_assets(instance: dg.DagsterInstance, keys: Sequence[dg.AssetKey]) -> lis
         return []
     failed = instance.get_runs(dg.RunsFilter(run_ids=list(unmade), statuses=[dg.DagsterRunStatus.FAILURE]))
     return [key for run in failed for key in unmade[run.run_id]]
+
+
+def has_failed_partitions(instance: dg.DagsterInstance, placement: Placement) -> bool:
+    """Which stay red although a later run of other domains has succeeded."""
+    partitions, domains = placement.partitions(), placement.project.domains
+    return any(
+        status is not None and status.value == "FAILED"
+        for stage in STAGES
+        if stage.per_domain and stage.part_of is None
+        for status in (instance.get_status_by_partition(placement.key(stage.name), domains, partitions) or {}).values()
+    )
 
 
 def failure_of(instance: dg.DagsterInstance, run: dg.DagsterRun | None) -> str:

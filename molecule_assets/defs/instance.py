@@ -4,7 +4,7 @@ import fcntl
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -50,6 +50,9 @@ def instance_home(store: Store) -> Path:
     home = own_home(store) / "with_storage" if is_elsewhere else own_home(store)
     home.mkdir(parents=True, exist_ok=True)
     if is_elsewhere:
+        with suppress(KeyError, TypeError):  # `build` and `ui` run in different folders
+            sqlite = settings["storage"]["sqlite"]
+            sqlite["base_dir"] = str(store.root.parent / Path(sqlite["base_dir"]).expanduser())
         replace_file(home, home / SETTINGS_FILE, yaml.safe_dump(yaml.safe_load(INSTANCE_SETTINGS) | settings).encode())
     elif not (home / SETTINGS_FILE).exists():
         replace_file(home, home / SETTINGS_FILE, INSTANCE_SETTINGS.encode())
@@ -75,8 +78,9 @@ def open_instance(store: Store) -> dg.DagsterInstance:
         raise
     except Exception as error:  # noqa: BLE001 - each storage's library raises its own
         folder = store.root.parent if home.parent == own_home(store) else home
+        causes = [one.message for one in getattr(error, "errors", ())] or [str(error)]
         raise MoleculeError(
-            f"{folder / SETTINGS_FILE}: Dagster cannot open this instance: {' '.join(str(error).split())[:500]} "
+            f"{folder / SETTINGS_FILE}: Dagster cannot open this instance ({' '.join(causes[0].split())[:500]}). "
             "Correct the file, and check that its database is running and that its package is installed."
         ) from None
 

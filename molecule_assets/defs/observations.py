@@ -18,10 +18,11 @@ MOST_FILES_SHOWN = 50
 
 def observe(
     files: Files, key: dg.AssetKey, build: Build, domains: Sequence[str], instance: dg.DagsterInstance
-) -> dg.AssetObservation | None:
-    """The files as this run read them, against the current release. None if that is no news.
+) -> list[dg.AssetObservation | dg.AssetMaterialization]:
+    """The files as this run read them, against the current release. Nothing if that is no news.
 
-    It has no data version: Dagster takes those before a step runs, and would call the step's result out of date.
+    The UI calls an asset that it cannot observe itself "never materialized", so each is a materialization too.
+    Neither has a data version: Dagster takes those before a step runs, and would call its result out of date.
     """
     kind, sources = files.kind, build.sources
     own = [source for domain in domains for source in sources.of(domain, kind)] if kind else sources.benchmarks
@@ -37,14 +38,15 @@ def observe(
     ]
     changes += [{"file": name, "change": "gone", "modified": ""} for name in sorted(before - read.keys())]
     if not changes and instance.fetch_observations(key, limit=1).records:
-        return None
+        return []
     shown: Metadata = {
+        "domains": ", ".join(domains),
         "files": len(read),
         "bytes": sum(snapshot.digest.bytes for snapshot in read.values()),
         "files_changed": len(changes),
         "changes": changes[:MOST_FILES_SHOWN],
     }
-    return dg.AssetObservation(key, metadata=as_dagster_values(shown))
+    return [event(key, metadata=as_dagster_values(shown)) for event in (dg.AssetObservation, dg.AssetMaterialization)]
 
 
 def _time(nanoseconds: int) -> str:

@@ -24,6 +24,9 @@ class Placement:
     def key(self, asset: str) -> dg.AssetKey:
         return dg.AssetKey([*self.prefix, asset])
 
+    def partitions(self) -> dg.StaticPartitionsDefinition:
+        return dg.StaticPartitionsDefinition(self.project.domains)
+
     def name(self, name: str) -> str:
         """Of a job, sensor, schedule, group or resource."""
         return "_".join([*self.prefix, name])
@@ -39,14 +42,26 @@ class Placement:
 
 def place(project: Project, key_prefix: str | Sequence[str] | None, deps: Upstream | None) -> Placement:
     prefix = tuple(key_prefix.split("/") if isinstance(key_prefix, str) and key_prefix else key_prefix or ())
-    if not all(re.fullmatch("[A-Za-z0-9_]+", part) for part in prefix):
-        raise MoleculeError(
-            f"key_prefix is {key_prefix!r}. Use only ASCII letters, digits and _, as Dagster's names do."
-        )
+    if prefix and not re.fullmatch("[A-Za-z_][A-Za-z0-9_]*", "_".join(prefix)):
+        raise MoleculeError(f"key_prefix is {key_prefix!r}. Use ASCII letters, digits and _, and start with a letter.")
+    if not isinstance(deps or {}, Mapping):
+        raise MoleculeError('deps must say which files each asset writes, as in deps={"teacher_files": [my_asset]}.')
     names, upstream = [files.name for files in FILES], {}
     for name, assets in (deps or {}).items():
         if name not in names:
             raise MoleculeError(f'deps names "{name}", which is not a file asset. {did_you_mean(name, names)}')
         is_one = isinstance(assets, str | dg.AssetKey | dg.AssetsDefinition | dg.AssetSpec | dg.AssetDep)
-        upstream[name] = list(dg.AssetSpec(name, deps=[assets] if is_one else assets).deps)  # type: ignore[list-item]
+        upstream[name] = [dep for asset in ([assets] if is_one else assets) for dep in _deps_on(asset, project)]
     return Placement(project, prefix, upstream)
+
+
+def _deps_on(asset: Any, project: Project) -> list[dg.AssetDep]:
+    """A writer with partitions of its own, such as days, feeds every domain with all of them."""
+    given = dg.AssetKey.from_user_string(asset) if isinstance(asset, str) else asset
+    is_by_domain = getattr(asset, "partitions_def", None) == dg.StaticPartitionsDefinition(project.domains)
+    return [
+        dep
+        if dep.partition_mapping or is_by_domain
+        else dg.AssetDep(dep.asset_key, partition_mapping=dg.AllPartitionMapping())
+        for dep in dg.AssetSpec("files", deps=[given]).deps
+    ]

@@ -21,8 +21,12 @@ class ReleaseLoader(dg.IOManager):
         """The release that this run made, even if a later one is current by now. Otherwise the current one."""
         if context.asset_key.path[-1] != "release":
             raise dg.Failure(f"{context.asset_key.to_user_string()} has no value. Take release, or list it under deps.")
-        events = context.instance.all_logs(context.step_context.run_id, dg.DagsterEventType.ASSET_MATERIALIZATION)
-        made = [event.asset_materialization for event in events]
-        ids = [str(one.metadata["id"].value) for one in made if one and one.asset_key == context.asset_key]
+        ids: list[str] = []
+        run: dg.DagsterRun | None = context.step_context.dagster_run
+        while run and not ids:  # a run that executes another again has that one's release
+            events = context.instance.all_logs(run.run_id, dg.DagsterEventType.ASSET_MATERIALIZATION)
+            made = [event.asset_materialization for event in events]
+            ids = [str(one.metadata["id"].value) for one in made if one and one.asset_key == context.asset_key]
+            run = context.instance.get_run_by_id(run.parent_run_id) if run.parent_run_id else None
         with plain_failures():
             return open_release(self._root, ids[-1] if ids else None)

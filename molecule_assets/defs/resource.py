@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from logging import Logger
+from logging import Logger, getLogger
 from pathlib import Path
 from typing import Any
 
@@ -38,16 +38,16 @@ OPTIONS = {
 
 class LogReporter:
     def __init__(self, log: Logger) -> None:
-        self._log = log
+        self.log = log
         self._last = time.monotonic()
 
     def progress(self, activity: str, done: int, total: int) -> None:
         if time.monotonic() - self._last > PROGRESS_EVERY_SECONDS:
             self._last = time.monotonic()
-            self._log.info(f"{activity}: {done:,} of {total:,}")
+            self.log.info(f"{activity}: {done:,} of {total:,}")
 
     def notice(self, message: str) -> None:
-        self._log.warning(message)
+        self.log.warning(message)
 
     warning = notice
 
@@ -74,7 +74,7 @@ class StoreHold:
         self, placement: Placement, options: Mapping[str, Any], reporter: Reporter | None, started: Workers | None
     ) -> None:
         self._placement, self._options, self._reporter, self._started = placement, options, reporter, started
-        self._stack = ExitStack()
+        self._stack, self._log = ExitStack(), LogReporter(getLogger(__name__))
         self._build: Build | None = None
 
     @contextmanager
@@ -82,6 +82,7 @@ class StoreHold:
         is_for_one_step = not (
             runs_in_one_process(context) and assets_of_run(context) <= set(self._placement.built_keys)
         )
+        self._log.log = context.log  # so that each message is its own step's
         try:
             yield self._build or self._take(context, is_for_one_step)
         finally:
@@ -96,11 +97,13 @@ class StoreHold:
         root, run, instance = self._placement.project.root, context.run, context.instance
         checked(load_project(root))
         workers = self._started or _workers(root, self._options["workers"], self._options["scheduler"])
+        # One of the user's steps may have written a file since the run started.
+        started = time.time() if is_for_one_step else _start_of(instance, run)
         request_id = _request_id(instance, run, self._placement.key("release"))
-        request = Request(self._options["repair"], request_id, is_for_one_step)
-        reporter = self._reporter or LogReporter(context.log)
+        request = Request(self._options["repair"], request_id, is_for_one_step, started)
+        who = f"{'a step of ' if is_for_one_step else ''}run {run.run_id}"
         with ExitStack() as stack:
-            build = stack.enter_context(open_build(root, STAGES, workers, reporter, request, f"run {run.run_id}"))
+            build = stack.enter_context(open_build(root, STAGES, workers, self._reporter or self._log, request, who))
             if not is_for_one_step:
                 stack.enter_context(close_abandoned_runs(instance, build.store, run.run_id))
             prune_runs(instance, build.store)
@@ -127,6 +130,14 @@ def _request_id(instance: dg.DagsterInstance, run: dg.DagsterRun, release: dg.As
         backfill = instance.get_backfill(backfill_id)
         request, selection = backfill_id, set(backfill.asset_selection or ()) if backfill else None
     return request if not selection or release in selection else ""
+
+
+def _start_of(instance: dg.DagsterInstance, run: dg.DagsterRun) -> float:
+    """Of its backfill, or of the run that it executes again, where it has one."""
+    if (backfill_id := run.tags.get("dagster/backfill")) and (backfill := instance.get_backfill(backfill_id)):
+        return backfill.backfill_timestamp
+    record = instance.get_run_record_by_id(run.root_run_id or run.run_id)
+    return record.start_time if record and record.start_time else time.time()
 
 
 def _workers(root: Path, count: int | None, scheduler: str | None) -> Workers:

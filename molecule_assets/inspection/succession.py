@@ -10,6 +10,7 @@ from molecule_assets.settings import DEFAULT_WEIGHTS
 
 NAMES_SHOWN = 3
 LEAST_SHARE_KEPT = 0.5
+DEFAULTS_REPLACED = " Declaring any domain replaces the five default ones, so list each that you want."
 
 
 class Succession(msgspec.Struct, frozen=True):
@@ -75,9 +76,12 @@ def _why(before: Release, after: Release, domain: str, changed: dict[str, str]) 
     if domain not in before.domains:
         return "the domain is new"
     old, new, sources = before.contents, after.contents, before.sources() + after.sources()
-    own, anyone_s = {source.file for name, source in sources if name == domain}, {source.file for _, source in sources}
+    own, of_any_domain = (
+        {source.file for name, source in sources if name == domain},
+        {source.file for _, source in sources},
+    )
     # Any other input, such as a benchmark, a filter's code or audio, may bear on every domain.
-    names = [name for name in changed if name in own] or [name for name in changed if name not in anyone_s]
+    names = [name for name in changed if name in own] or [name for name in changed if name not in of_any_domain]
     causes = [f"{name} {changed[name]}" for name in names[:NAMES_SHOWN]]
     causes += [f"{len(names) - NAMES_SHOWN:,} more files changed"] * (len(names) > NAMES_SHOWN)
     causes += ["the recipe changed"] * (old.recipe != new.recipe)

@@ -2,8 +2,10 @@
 
 import glob
 import os
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -246,7 +248,11 @@ def stray_warning(project: Project, name: str) -> str:
     ]
     if name.startswith(tuple(places)):
         return f"{name} was not read, because {RECIPE_FILE} gives that domain other paths. List it there too."
-    guess = did_you_mean("/".join(name.split("/")[:3]), places)
+    guess = did_you_mean("/".join(name.split("/")[:3]), [one for one in places if not project.locate(one).is_file()])
+    if (named := re.match(r"data/(?:teacher_|speech_|raw/)([\w-]+)[./]", name)) and not get_close_matches(
+        named[1], project.domains
+    ):
+        return f"{name} was not read, because {RECIPE_FILE} has no domain {named[1]}. Add [domains.{named[1]}] there."
     advice = guess if guess.endswith("?") else "Move it under data/raw/<domain>/."
     return f"{name} belongs to no domain and was not read. {advice} Or list it in {RECIPE_FILE}."
 

@@ -24,7 +24,7 @@ from molecule_assets.version import code_version
 S = TypeVar("S")
 BUILD_EVERYTHING = (
     "Materialize every asset for every domain, or run: molecule-assets build. "
-    "If the domain is new to the recipe, first press Reload definitions in the UI."
+    "If the domain is new to the recipe, first press Reload definitions in the UI, and widen any job's range to it."
 )
 
 
@@ -37,6 +37,7 @@ class Request:
     # remaining assets by hand.
     id: str = ""
     shares_the_store: bool = False  # whether other builds may run between its steps
+    started: float = 0.0  # the time by which a file must have changed for the release to be expected to have it
 
 
 class Build:

@@ -67,3 +67,10 @@ def _stamp_or_none(path: Path) -> Stamp | None:
         return stamp_of(path)
     except (OSError, MoleculeError):
         return None
+
+
+def files_left_behind(project: Project, snapshots: Snapshots, started: float) -> list[str]:
+    """Those that had changed when a run started, and that its release does not have. Later changes are no fault."""
+    changed = [name for name in find_changes(project, snapshots).names if name != RECIPE_FILE]
+    stamps = {name: _stamp_or_none(project.locate(name)) for name in changed}
+    return [name for name, stamp in stamps.items() if stamp is None or stamp[2] < started * 1e9]

@@ -18,7 +18,7 @@ from molecule_assets.release.verify import verify_release
 from molecule_assets.sources.discover import stray_files, stray_warning
 from molecule_assets.sources.passed_over import AUDIO_SUFFIXES
 from molecule_assets.stages.build import BUILD_EVERYTHING, Build, ref_name, requested
-from molecule_assets.stages.changes import recipe_digest
+from molecule_assets.stages.changes import files_left_behind, recipe_digest
 from molecule_assets.stages.contents import Contents
 from molecule_assets.stages.merge import require_records
 from molecule_assets.stages.shards import ShardKind, shard_formats
@@ -43,6 +43,9 @@ PLOT_WIDTH = 24
 SUCCESSION_FILE = "succession.json"
 KEEPS_ITS_DATA = CheckSpec(
     "keeps_its_data", "Every domain of the release before is here, with at least half of its tokens.", blocking=False
+)
+HAS_THE_LATEST_FILES = CheckSpec(
+    "has_the_latest_files", "No file had changed, when the run started, without the run reading it.", blocking=False
 )
 VERSION_1_REFS = ("screens", "speech_vocabulary")
 
@@ -113,10 +116,19 @@ class ReleaseStage(Stage[Manifest]):
 
     @property
     def checks(self) -> Sequence[CheckSpec]:
-        return [KEEPS_ITS_DATA]
+        return [KEEPS_ITS_DATA, HAS_THE_LATEST_FILES]
 
     def check(self, build: Build, domains: Sequence[str]) -> dict[str, Findings]:
-        return {WHOLE_PROJECT: {KEEPS_ITS_DATA.name: _last_succession(build).losses}}
+        behind = files_left_behind(build.project, build.snapshots, build.request.started)
+        problems = []
+        if behind:
+            problems.append(
+                f"This release lacks the latest changes to {counted(len(behind), 'file')}, such as {behind[0]}, which "
+                "this run did not read. Materialize every asset for every domain, after whatever writes the file."
+            )
+            build.notice(problems[0], is_warning=True)
+        losses = _last_succession(build).losses
+        return {WHOLE_PROJECT: {KEEPS_ITS_DATA.name: losses, HAS_THE_LATEST_FILES.name: problems}}
 
     def _upstream(self, build: Build) -> Iterator[tuple[Stage[Any], str]]:
         for stage in build.stages.values():

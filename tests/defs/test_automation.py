@@ -162,3 +162,14 @@ def test_the_nightly_tick_rehashes_rebuilds_and_verifies(pair, cli):
     assert result.asset_materializations_for_node("release")[0].metadata["verified"].value is True
     assert "overnight" in pair.texts() + pair.texts(suffix=".val.bin")
     cli("verify", pair.root)
+
+
+def test_partitions_that_stay_red_after_one_domain_is_built_get_a_run(pair, ticker):
+    assert ticker.run(ticker.tick()).success
+    original = (pair.root / TEACHER).read_bytes()
+    pair.write(TEACHER, "not json\n")
+    ticker.failure(ticker.tick())
+    pair.write(TEACHER, original)
+    assert ticker.job.execute_in_process(instance=ticker.instance, partition_key="math").success
+    assert ticker.run(ticker.tick()).success
+    assert ticker.tick() == UP_TO_DATE

@@ -37,8 +37,9 @@ def test_two_projects_merge_with_any_executor_and_names_and_each_job_selects_its
 
 def test_reading_waits_for_the_writer_and_the_user_s_steps_run_without_the_lock(site):
     site.write("data/raw/math/a.txt", "there from the start")
+    site.append("molecule.toml", f'teacher = ["{TEACHER}"]')  # which matches no file until the writer has run
 
-    @dg.asset(deps=["raw_corpus"])  # so it runs between two of our steps, in the same process
+    @dg.asset
     def writer():
         assert current_writer(Store.of(site.root)) is None
         site.write(TEACHER, ["just written"])
@@ -56,11 +57,24 @@ def test_reading_waits_for_the_writer_and_the_user_s_steps_run_without_the_lock(
 
 @pytest.mark.parametrize(
     ("options", "words"),
-    [({"deps": {"teacher_file": ["a"]}}, "Did you mean teacher_files"), ({"key_prefix": "my-lm"}, "key_prefix")],
+    [
+        ({"deps": {"teacher_file": ["a"]}}, "Did you mean teacher_files"),
+        ({"key_prefix": "7b"}, "key_prefix"),
+        ({"deps": ["a"]}, "which files"),
+    ],
 )
 def test_a_wrong_argument_is_a_plain_error(site, options, words):
     with pytest.raises(MoleculeError, match=words):
         project_definitions(site.root, **options)
+
+
+def test_a_writer_may_have_partitions_of_its_own(site):
+    daily = dg.asset(key=["team", "daily"], partitions_def=dg.DailyPartitionsDefinition("2024-01-01"))(lambda: None)
+    ours = project_definitions(site.root, deps={"teacher_files": [daily], "raw_files": ["team/daily"]})
+    merged = dg.Definitions.merge(ours, dg.Definitions([daily]))
+    dg.Definitions.validate_loadable(merged)
+    site.write(TEACHER, ["a row"])
+    assert merged.resolve_job_def("build_release").execute_in_process(partition_key="math").success
 
 
 @pytest.mark.slow

@@ -20,7 +20,7 @@ def test_dagster_home_may_be_relative(pair, cli, tmp_path, monkeypatch):
 @pytest.mark.parametrize("file", ["dagster.yaml", "build/dagster/dagster.yaml"])
 def test_the_project_s_dagster_yaml_may_name_a_storage(pair, cli, tmp_path, file):
     settings = f"telemetry:\n  enabled: false\nstorage:\n  sqlite:\n    base_dir: {tmp_path / 'elsewhere'}\n"
-    pair.write(file, settings)
+    pair.write(file, settings.replace(str(tmp_path), "..") if file == "dagster.yaml" else settings)
     cli("build", pair.root)
     (tmp_path / "dagster.yaml").write_text(settings)
     with dg.DagsterInstance.from_config(str(tmp_path)) as instance:

@@ -101,6 +101,7 @@ def test_the_file_assets_are_observed_when_they_change_and_idle_speech_assets_ar
     def changes(asset):
         with open_instance(Store.of(pair.root)) as instance:
             records = instance.fetch_observations(dg.AssetKey(asset), 9, ascending=True).records
+            assert instance.get_latest_materialization_event(dg.AssetKey(asset))  # or Lineage shows it amber
         return [record.asset_observation.metadata["files_changed"].value for record in records]
 
     cli("build", pair.root)
@@ -113,3 +114,10 @@ def test_the_file_assets_are_observed_when_they_change_and_idle_speech_assets_ar
         [0],
     ]
     assert latest(pair, "speech_shards", "code") == {"skipped": "nothing to build"}
+
+
+def test_a_release_that_leaves_a_changed_file_unread_says_so(pair):
+    assert check(run(pair), "has_the_latest_files") == "none"
+    pair.append(RAW, ["unread"])
+    assert f"1 file, such as {RAW}" in check(run(pair, "math"), "has_the_latest_files")
+    assert check(run(pair, "code"), "has_the_latest_files") == "none"
