@@ -33,9 +33,7 @@ def succession(before: Release | None, after: Release) -> Succession:
         were_defaults = set(before.domains) == set(DEFAULT_WEIGHTS)
         losses.append(
             f"Release {before.id} had {', '.join(gone)}, and this one does not, because molecule.toml no longer lists "
-            f"{'it' if len(gone) == 1 else 'them'}."
-            + " Declaring any domain replaces the five default ones, so list each that you want."
-            * were_defaults
+            f"{'it' if len(gone) == 1 else 'them'}." + (DEFAULTS_REPLACED if len(gone) > 1 and were_defaults else "")
         )
     for domain in (domain for domain in after.domains if domain in before.domains):
         old, new = before.domain(domain), after.domain(domain)

@@ -10,6 +10,7 @@ from transformers import AutoTokenizer, GenerationConfig
 from molecule_assets.loaders import PreferenceDataset
 from molecule_assets.release.verify import verify_release
 from molecule_assets.tokenizing.own.examples import Layouts
+from molecule_assets.tokenizing.own.forms import Forms
 from molecule_assets.tokenizing.own.rendering import Renderer
 from tests.support import ONE_DOMAIN, shared
 from tests.tokenizing.chats import (
@@ -120,19 +121,23 @@ def test_content_never_yields_a_control_token(site, name):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_the_shortcut_by_outline_gives_what_rendering_each_answer_gives(site, name, monkeypatch):
+def test_the_shortcuts_give_what_rendering_each_answer_gives(site, name, monkeypatch):
     odd = ["\n 空格 \n", 'a "quoted"\\ line', "`</think>` and <think>", "<tool_response>x</tool_response>", "/nothink"]
     rows = [*CHATS.values()]
     rows += [{"messages": [user(text), assistant(f"A{text}", f"{text}."), user(text), assistant(text)]} for text in odd]
+    rows += [{"messages": [user(f"{text}?"), assistant(f"{text}!{{0}}", f"So {text}")]} for text in odd]
     quick = examples_by_line(build(site, name, rows))
     monkeypatch.setattr(Layouts, "_like", lambda *arguments: None)
+    monkeypatch.setattr(Forms, "filled", lambda *arguments: None)
     assert examples_by_line(build(site, name, rows, 'template = "tokenizer"\nmax_length = 5000')) == quick
 
 
-def test_a_conversation_that_fits_one_example_is_rendered_once(site, monkeypatch):
+def test_a_conversation_that_fits_one_example_is_rendered_once_at_most(site, monkeypatch):
     rendered, render = [], Renderer.__call__
     monkeypatch.setattr(Renderer, "__call__", lambda *given, **named: rendered.append(given) or render(*given, **named))
     build(site, "llama3_1", [{"messages": [FIRST, assistant("一"), SECOND, assistant("二")] * 5}])
+    assert sum("ASKED" in str(given) for given in rendered) == 1
+    build(site, "qwen3", [CHATS["reasoning twice"]])  # whose texts are all different, and so can be filled into a form
     assert sum("ASKED" in str(given) for given in rendered) == 1
 
 

@@ -161,3 +161,37 @@ def test_a_generation_prompt_that_depends_on_the_content_has_no_label(site):
 def test_a_closing_tag_in_the_middle_of_a_sentence_is_no_reasoning(site, answer):
     build(site, [{"prompt": "问", "response": answer}])
     assert site.texts() == [f"问\n{answer}"]
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        "m.content | replace('猫', '狗')",
+        "m.content ~ ('!' if m.content.endswith(('?', '猫')) else '')",
+        "m.content ~ ('!' if 'CAT' in m.content | upper else '')",
+        "m.content ~ ('!' if m.content | length > 50 else '')",
+        "m.content ~ ('!' if m.content == 'cat' else '')",
+        "m.content ~ ('!' if m.content.isdigit() else '')",
+        "m.content ~ ('!' if m.content == messages[0].content else '')",
+        "m.content | tojson",
+    ],
+)
+def test_a_template_that_looks_into_texts_is_obeyed(site, written):
+    write_tokenizer(site, PLAIN.replace("m.content", written) + PROMPT, [])
+    chats = [
+        [user(question), assistant(answer)]
+        for question, answer in [
+            ("问", "猫"),
+            ("问", "cat"),
+            ("问", "7"),
+            ("同", "同"),
+            ("问", "长" * 60),
+            ("问", 'a"b'),
+        ]
+    ]
+    release = build(site, [{"messages": chat} for chat in chats], *OWN)
+    tokenizer, found = AutoTokenizer.from_pretrained(release.tokenizer_path), examples_by_line(release)
+    assert len(found) >= len(chats) - 1  # a text that the template changes is refused
+    assert {line: "".join(runs) for line, (runs,) in found.items()} == {
+        line: tokenizer.apply_chat_template(chats[line - 1], tokenize=False) for line in found
+    }

@@ -22,11 +22,13 @@ class Controls:
         self._spellings = list(dict.fromkeys([*longest_first, THINK, END_THINK]))
         self._numbers = {spelling: number for number, spelling in enumerate(self._spellings)}
         self._to_hide = re.compile("|".join([*map(re.escape, self._spellings), *"\ufdd0\ufdd1\ufdd2"]))
+        self._starts = {spelling[0] for spelling in self._spellings}.union("\ufdd0\ufdd1\ufdd2")  # a quicker first test
         self.pattern = re.compile(f"({'|'.join(map(re.escape, longest_first))})")
 
     def hidden(self, conversation: Conversation) -> Conversation:
         """Markers that are added to its turns after this, such as <tool_call>, keep their meaning."""
-        if not (self._to_hide.search(text := _every_text(conversation)) or '\\"' in text):
+        text = _every_text(conversation)
+        if not ((any(start in text for start in self._starts) and self._to_hide.search(text)) or '\\"' in text):
             return conversation
         turns = [
             Turn(

@@ -28,7 +28,8 @@ class Renderer:
         sandbox = _Sandbox(trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"])
         sandbox.filters["tojson"] = _to_json
         # `{% generation %}` marks spans for transformers' own masks, and renders as its body.
-        self._template = sandbox.from_string(GENERATION_TAG.sub(r"\1\2with", source))
+        source = GENERATION_TAG.sub(r"\1\2with", source)
+        self.tree, self._template = sandbox.parse(source), sandbox.from_string(source)
         helpers = {"raise_exception": _refuse, "strftime_now": today.strftime, "documents": None}
         self._names = {**sandbox.globals, **helpers, **roles}
 

@@ -11,6 +11,7 @@ from molecule_assets.tokenizing.own.chats import Chats
 from molecule_assets.tokenizing.own.controls import END_THINK, HIDE, THINK, Controls
 from molecule_assets.tokenizing.own.dialect import ANSWER, QUESTION, SYSTEM, find_dialect
 from molecule_assets.tokenizing.own.examples import Example, Layouts
+from molecule_assets.tokenizing.own.forms import Examples, Forms
 from molecule_assets.tokenizing.own.rendering import Refused, Renderer
 from molecule_assets.tokenizing.pieces import Piece
 
@@ -41,11 +42,16 @@ class OwnTemplate:
             self.layouts.of(Conversation((QUESTION, ANSWER)))
         except Refused as refusal:
             raise _uncertain(f"on a plain question and answer, {refusal}") from None
+        self._forms = Forms(render.tree, self._rendered)
         self.stop_ids = [self.controls.ids[token] for token in self.layouts.answers.stop_tokens]
 
-    def pieces(self, conversation: Conversation) -> tuple[list[list[Piece]], tuple[str, ...]]:
+    def pieces(self, conversation: Conversation) -> Examples:
         """Its examples, and the names of what had to be changed. Raises Refused."""
-        examples, changes = self.layouts.of(self.controls.hidden(conversation))
+        hidden = self.controls.hidden(conversation)
+        return (hidden is conversation and self._forms.filled(conversation)) or self._rendered(hidden)
+
+    def _rendered(self, conversation: Conversation) -> Examples:
+        examples, changes = self.layouts.of(conversation)
         return list(map(self._pieces, examples)), changes
 
     def _pieces(self, example: Example) -> list[Piece]:
