@@ -17,6 +17,7 @@ from molecule_assets.speech_settings import SpeechSettings
 DEFAULT_WEIGHTS = {"general": 40, "math": 20, "code": 20, "reason": 10, "eq": 10}
 
 Format = Literal["jsonl", "json", "csv", "tsv", "parquet", "arrow", "spreadsheet", "notebook", "text", "document"]
+SPEECH_PARTS = ("audio", "speaker", "begin_time", "end_time", "duration", "channel", "ref_audio")
 
 
 class Fields(Section, frozen=True):
@@ -42,7 +43,7 @@ class Fields(Section, frozen=True):
 
     @property
     def are_for_speech(self) -> bool:
-        return bool(self.keys("audio", "speaker", "begin_time", "end_time", "duration", "channel", "ref_audio"))
+        return bool(self.keys(*SPEECH_PARTS))
 
     def __post_init__(self) -> None:
         is_document = self.are_for_speech or (self.text and self.keys() == self.keys("text"))

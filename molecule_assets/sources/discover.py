@@ -18,7 +18,7 @@ from molecule_assets.settings import Paths, Recipe, SourceSettings
 from molecule_assets.sources.corpora import CORPORA, find_manifests
 from molecule_assets.sources.corpora.manifests import Found
 from molecule_assets.sources.passed_over import Reason, files_to_pass_over, is_hidden_file, is_hidden_folder
-from molecule_assets.sources.splits import Use, uses_by_name
+from molecule_assets.sources.splits import Use, uses_by_name, uses_of_manifests
 from molecule_assets.store.objects import STORE_FOLDER
 
 SourceKind = Literal["teacher", "raw", "speech"]
@@ -172,8 +172,11 @@ def _listing(
 
 def _with_their_splits(project: Project, sources: list[Source]) -> list[Source]:
     declared = {project.locate(path) for path in {source.settings.path for source in sources}}
-    are_manifests = any(source.corpus for source in sources)
-    uses = uses_by_name([source.path for source in sources], declared, are_manifests=are_manifests)
+    if any(source.audio_field for source in sources):
+        by_name = uses_of_manifests([source.name for source in sources])
+        uses = {source.path: by_name[source.name] for source in sources if source.name in by_name}
+    else:
+        uses = uses_by_name([source.path for source in sources], declared)
     return [
         replace(source, use=use) if (use := source.settings.use or source.use or uses.get(source.path)) else source
         for source in sources
@@ -248,7 +251,7 @@ def stray_warning(project: Project, name: str) -> str:
     ]
     if name.startswith(tuple(places)):
         return f"{name} was not read, because {RECIPE_FILE} gives that domain other paths. List it there too."
-    guess = did_you_mean("/".join(name.split("/")[:3]), [one for one in places if not project.locate(one).is_file()])
+    guess = did_you_mean("/".join(name.split("/")[:3]), places)
     if (named := re.match(r"data/(?:teacher_|speech_|raw/)([\w-]+)[./]", name)) and not get_close_matches(
         named[1], project.domains
     ):

@@ -42,6 +42,7 @@ VERDICT_VALUES = frozenset(
 )
 STOP_WORDS = frozenset({"finish", "stop", "done", "completion"})
 NO_VERDICT_WORDS = frozenset({"chosen", "rejected", "language", "lang", "count", "num", "tokens"})
+TIME_WORDS = frozenset("start begin onset offset from end stop to until duration dur timestamp timestamps span".split())
 TIME_KEYS = frozenset(
     ["offset", "duration", "start", "end", "begin", "start_time", "begin_time", "end_time", "start_ms", "end_ms"]
 )
@@ -103,3 +104,10 @@ def is_seconds(value: object) -> bool:
     if isinstance(value, str):
         return bool(re.fullmatch(r"\d{1,8}(?:\.\d+)?|\d\d?:\d\d(?::\d\d)?(?:[.,]\d+)?", value))
     return isinstance(value, int | float) and not isinstance(value, bool) and value < 1e9
+
+
+def may_be_a_time(key: str, value: object) -> bool:
+    """In a speech row, where any number under such a name may cut the audio."""
+    first = value[0] if isinstance(value, list) and len(value) == 2 else value
+    is_a_number = is_seconds(first.replace(",", ".") if isinstance(first, str) else first)
+    return is_a_number and not TIME_WORDS.isdisjoint(words_of(key))

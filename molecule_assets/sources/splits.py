@@ -19,9 +19,7 @@ SHARD_NOISE = re.compile(r"v?\d+|[0-9a-f]{8,}|of|part|shard|set|data|split")
 FOLDERS_ABOVE = 4
 
 
-def uses_by_name(
-    paths: Collection[Path], declared: Collection[Path], *, are_manifests: bool = False
-) -> dict[Path, Use]:
+def uses_by_name(paths: Collection[Path], declared: Collection[Path]) -> dict[Path, Use]:
     """For files named as splits beside a `train` one, and those of a DatasetDict. `declared` are the recipe's paths.
 
     A train file is all training data only if there is a validation one. Otherwise `val_fraction` applies to it.
@@ -29,7 +27,7 @@ def uses_by_name(
     # By the folder that they stand in: each split's use, the other words of its name, and its file.
     named: dict[Path, list[tuple[Use, tuple[str, ...], Path]]] = defaultdict(list)
     for path in paths:
-        if are_manifests or _may_be_a_split(path):
+        if _may_be_a_split(path):
             for place in (path, *path.parents[:FOLDERS_ABOVE]):
                 if split := _split_named(place.name if place != path else _stem(path)):
                     named[place.parent].append((*split, path))
@@ -47,6 +45,24 @@ def uses_by_name(
             held_out |= {path: use for use, _, path in splits if use == "train"}
         uses = held_out | uses
     return uses
+
+
+def uses_of_manifests(names: Collection[str]) -> dict[str, Use]:
+    """For speech, whose corpora name their splits freely: `train_960`, `test-other`, `test_eval92`.
+
+    As for text, names count only where one of them is a training split.
+    """
+    named = {name: use for name in names if (use := split_of_manifest(name))}
+    if "train" not in named.values():
+        return {}
+    return {name: use for name, use in named.items() if use != "train" or "val" in named.values()}
+
+
+def split_of_manifest(name: str) -> Use | None:
+    """The first word for a split in its name, or else in that of the nearest of three folders above it."""
+    parts = reversed(Path(name).parts[-FOLDERS_ABOVE:])
+    words = (word for part in parts for word in re.findall(r"[^\W\d_]+", part.lower()))
+    return next((USE_OF_WORD[word] for word in words if word in USE_OF_WORD), None)
 
 
 def is_named_as_test(name: str) -> bool:

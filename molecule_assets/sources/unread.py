@@ -21,7 +21,7 @@ from molecule_assets.records import (
     drop_of,
     gold_items,
 )
-from molecule_assets.sources.labels import is_label, is_seconds, is_verdict, kind_of_key
+from molecule_assets.sources.labels import is_label, is_seconds, is_verdict, kind_of_key, may_be_a_time
 from molecule_assets.sources.shapes.messages import is_trained_throughout
 from molecule_assets.sources.shapes.outcome import BAD_WORDS, VERDICT_KEYS, is_a_bare_no, names_a_fault, verdict_of
 from molecule_assets.sources.shapes.pairs import PAST_THE_OPTIONS, RESULT_KEYS
@@ -55,7 +55,7 @@ class KeyAudit(msgspec.Struct):
     end_token: str = ""
     past_the_options: int = 0  # answers whose number is too high for an option's place
     counts_from_zero: bool = False  # whether some answer is 0
-    scores: list[str] = []  # those keys of `fields.scores` that some row has
+    found_fields: list[str] = []  # those keys of `fields.scores`, or of its parts for speech, that some row has
     unpaired: int = 0  # rows with `chosen` and `rejected` that gave no pair
     first_unpaired: int = 0  # its line
     implausible: int = 0  # transcripts that are far too long or short for their audio
@@ -97,7 +97,7 @@ class KeyAudit(msgspec.Struct):
         self.read_characters += other.read_characters
         self.columns += [name for name in other.columns if name not in self.columns]
         self.end_tokens, self.end_token = self.end_tokens + other.end_tokens, self.end_token or other.end_token
-        self.scores += [key for key in other.scores if key not in self.scores]
+        self.found_fields += [key for key in other.found_fields if key not in self.found_fields]
         if other.unpaired:
             self.add_unpaired(other.first_unpaired + first_line, other.unpaired)
         self.past_the_options += other.past_the_options
@@ -167,6 +167,9 @@ class _RowWalk:
                 if id(item) in self._taken and type(item) is str:
                     if self._read_names is not None:
                         self._read_names.add(clean_key(key))
+                elif self._is_speech and "[]" not in path and may_be_a_time(key, item):
+                    if not self._is_column((*path, key)):
+                        self._note("time", (*path, key), item, 0)
                 elif item is not None and not (key == "role" and path) and (kind := kind_of_key(key)) != "call":
                     if not (self._columns and self._is_column((*path, key))):
                         self._walk_key(item, (*path, key), clean_key(key), kind)

@@ -19,7 +19,7 @@ KEYS = {
     "speaker": ("speaker", "speaker_id", "speaker_name", "spk", "spk_id", "client_id"),
     "begin_time": ("begin_time", "start_time", "start", "begin", "offset", "start_ms"),
     "end_time": ("end_time", "end", "end_ms"),
-    "duration": ("duration",),
+    "duration": ("duration", "duration_ms"),
     "channel": ("channel_selector",),  # `channel` alone may be a count, or a broadcaster
     "ref_audio": ("ref_audio",),
     "vc_audio": ("vc_audio",),

@@ -19,7 +19,8 @@ SYLLABLES = re.compile("[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")
 def as_meant(clip: Clip, length: Length) -> Clip:
     """`clip.seconds` is what its row states for the whole file, if anything. Raises Unusable if that is false."""
     whole, stated = length.frames / length.rate, clip.seconds
-    is_as_long = clip.end is not None and abs(clip.end - (clip.begin or 0) - whole) <= ROUNDING_SECONDS
+    rounding = 1 if stated and float(stated).is_integer() else ROUNDING_SECONDS
+    is_as_long = clip.end is not None and abs(clip.end - (clip.begin or 0) - whole) < rounding
     if is_as_long and (stated or (clip.begin or 0) > ROUNDING_SECONDS):
         return replace(clip, begin=None, end=None)  # it is cut already, and its times are those in a longer recording
     if stated and clip.end is None:

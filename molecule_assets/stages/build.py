@@ -57,6 +57,7 @@ class Build:
         self.runner = Runner(self.store, workers, reporter)
         self.snapshots = Snapshots(self.store, rehash=request.repair)
         self.options: set[str] = set()  # the stages' options that are switched on
+        self.has_moved_current = False  # whether it has published another release than the one it found
         self._noticed: set[str] = set()
         self._results: dict[str, Result[Any]] = {}
         self._once: dict[object, Any] = {}

@@ -17,6 +17,7 @@ from molecule_assets.release.reader import Release, open_release
 from molecule_assets.release.verify import verify_release
 from molecule_assets.sources.discover import stray_files, stray_warning
 from molecule_assets.sources.passed_over import AUDIO_SUFFIXES
+from molecule_assets.sources.splits import split_of_manifest
 from molecule_assets.stages.build import BUILD_EVERYTHING, Build, ref_name, requested
 from molecule_assets.stages.changes import files_left_behind, recipe_digest
 from molecule_assets.stages.contents import Contents
@@ -74,21 +75,21 @@ class ReleaseStage(Stage[Manifest]):
         if build.request.repair:
             with Release(release_path(build.store, name)) as release:
                 raise_together([f"{release.path}: {problem}. Check the disk." for problem in verify_release(release)])
-        is_new = _note_succession(build, name)
+        build.has_moved_current = _note_succession(build, name)
         make_current(build.store, name)
         for path in map(build.project.locate, contents.inputs):  # the sensor knows a file only by its snapshot
             if not (build.snapshots.taken(path) or build.snapshots.has_seen(path)):
                 build.snapshots.take_if_readable(path)
         self._tidy(build, name)
 
-        for loss in _last_succession(build).losses if is_new else []:
+        for loss in _last_succession(build).losses if build.has_moved_current else []:
             build.notice(loss, is_warning=True)
         for warning in warnings + _stray_warnings(build, contents):
             build.notice(warning)
-        return {WHOLE_PROJECT: Result(name, manifest, reused and not is_new)}
+        return {WHOLE_PROJECT: Result(name, manifest, reused)}
 
     def describe(self, build: Build, domain: str, result: Result[Manifest]) -> Metadata:
-        domains, rebuilt = result.summary.domains, {} if result.reused else _last_succession(build).rebuilt
+        domains, rebuilt = result.summary.domains, _last_succession(build).rebuilt if build.has_moved_current else {}
         table = [
             {
                 "domain": name,
@@ -236,8 +237,10 @@ def _stray_warnings(build: Build, contents: Contents) -> list[str]:
     warnings = [stray_warning(build.project, stray) for stray in strays[:MOST_STRAYS_NAMED]]
     if len(strays) > MOST_STRAYS_NAMED:
         warnings.append(f"{len(strays) - MOST_STRAYS_NAMED:,} more files under data/ belong to no domain.")
-    if audio:
-        warnings.append(f"No speech row that was read names {counted(len(audio), 'audio file')}, such as {min(audio)}.")
+    if audio := {name for name in audio if split_of_manifest(name) != "test"}:
+        warnings.append(
+            f"Left out, for lack of a transcript: {counted(len(audio), 'audio file')}, such as {min(audio)}."
+        )
     return warnings
 
 

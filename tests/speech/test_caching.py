@@ -49,7 +49,7 @@ def test_only_new_audio_is_ever_encoded(site):
 
 
 def test_a_killed_build_keeps_the_packs_it_finished(site, monkeypatch):
-    use_counting_codec(site, monkeypatch)
+    use_counting_codec(site)
     add_clips(site, [1, 2, 3, 4])
     stall = "        while tenths == 3 and os.path.exists(__file__ + '.stall'): os.mkdir('stalled'); time.sleep(600)\n"
     monkeypatch.setattr(encoding, "PACK_SECONDS", 0)  # as the codec does, so that it is put back afterwards

@@ -344,7 +344,48 @@ def test_transcripts_train_the_tokenizer_and_the_table_counts_speech_and_unnamed
     release = site.build()
     assert b"window" in (release.tokenizer_path / "tokenizer.json").read_bytes()
     assert [notice for notice in site.notices if "spare" in notice] == [
-        "No speech row that was read names 30 audio files, such as data/speech_math/spare/0.wav."
+        "Left out, for lack of a transcript: 30 audio files, such as data/speech_math/spare/0.wav."
     ]
     (row,) = (line.split() for line in cli("show", site.root).splitlines() if line.startswith("math speech"))
     assert row[2:5] + row[-3:] == ["21", "20", "1", "0.0010", "audio_missing", "1"]
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("train/data.list", "dev/data.list", "test/data.list"),
+        ("a_train-960.json", "a_dev-other.json", "a_test_eval92.json"),
+    ],
+)
+def test_splits_are_known_however_a_corpus_names_them(site, names):
+    for name, path, clip in zip(names, write_clips(site, "{}.wav").values(), CLIPS.values(), strict=True):
+        site.write(f"corpus/{name}", [{"wav": str(path), "txt": clip[2]}])
+    use(site)
+    release = site.build()
+    assert (len(heard(release)), heard(release, "val")) == (1, [("早上 好", [22] * 8)])
+    assert site.drops("speech/math") == [(f"corpus/{names[2]}", 1, "test_split")]
+
+
+@pytest.mark.parametrize(
+    ("times", "fields", "warned"),
+    [
+        ({"startTime": 0.1, "stop": "0,2"}, "", ["startTime", "stop"]),
+        ({"segment": {"from": 0.1}, "timestamp": [0.1, 0.2]}, "", ["segment.from", "timestamp"]),
+        ({"a": 0.1}, ', fields = { begin_time = "b" }', ["b"]),
+        ({"timestamp": 1714550400, "words": [{"start": 0.1}]}, "", []),
+    ],
+)
+def test_a_time_that_may_cut_the_audio_is_never_ignored_in_silence(site, times, fields, warned):
+    site.write("corpus/a.wav", audio((9, 5)))
+    site.write("corpus/rows.jsonl", [{"audio": "a.wav", "text": "好", **times}])
+    use(site, f'{{ path = "corpus"{fields} }}')
+    site.build()
+    assert sorted(site.warnings()) == warned
+
+
+@pytest.mark.parametrize("line", ["{name}|{text}|spk0", "{name}|7|{text}", "{name}|{text}"])
+def test_a_speaker_beside_ljspeech_s_text_is_not_taken_for_it(site, line):
+    ljspeech(site)
+    lines(site, "metadata.csv", line)
+    use(site)
+    assert heard(site.build()) == EXPECTED

@@ -14,7 +14,7 @@ TURN = "{{ '<|im_start|>' + m.role + '\\n' + m.content + '<|im_end|>' }}"
 PROMPT = "{% if add_generation_prompt %}{{ '<|im_start|>assistant\\n' }}{% endif %}"
 # Each is fine until it meets the word "odd".
 TEMPLATES = {
-    "renders earlier turns differently": "{% if 'odd' in messages[-1].content %}!{% endif %}",
+    "refuses": "{% if 'odd' in messages[-1].content %}{{ raise_exception('no') }}{% endif %}",
     "divides by zero": "{% if 'odd' in messages[-1].content %}{{ 1 / 0 }}{% endif %}",
 }
 
@@ -29,16 +29,15 @@ def use_template(site, template, more=""):
 
 @pytest.mark.parametrize("fault", TEMPLATES)
 @pytest.mark.parametrize("dropped_by", ["[filter]\nmax_chars = 802", "[dedup]\nnear = true"])
-def test_a_conversation_that_the_template_fails_on_stops_the_build_only_if_it_is_kept(site, fault, dropped_by):
+def test_a_conversation_that_the_template_fails_on_is_listed_only_if_it_is_kept(site, fault, dropped_by):
     use_template(site, TEMPLATES[fault] + "{% for m in messages %}" + TURN + "{% endfor %}" + PROMPT)
     answer = " ".join(sentences(40))[:800]
     site.write(TEACHER, [{"prompt": "问", "response": answer}, {"prompt": "问", "response": answer + " odd"}])
-    with pytest.raises((MoleculeError, ZeroDivisionError)) as stopped:
-        site.build()
+    site.build()
+    assert site.drops("sft/math") == [(TEACHER, 2, "template_refused")]
     site.append("molecule.toml", dropped_by)
     sft = site.build().manifest["domains"]["math"]["sft"]
     assert (sft["read"], sft["kept"], len(site.drops())) == (1, 1, 1)
-    assert str(stopped.value).startswith(f"{TEACHER}:2: ")
 
 
 def test_a_tokenizer_with_no_template_serves_once_every_conversation_is_filtered(site):

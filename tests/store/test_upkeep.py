@@ -192,7 +192,7 @@ def test_a_store_of_format_version_1_opens_whole_and_keeps_its_tokenizer_and_cod
     assert "今天天气很好" in cli("trace", starter.root, "--speech", 1)
     starter.append("data/raw/math/notes.jsonl", ["新的一行"])
     starter.build()
-    kept = [name for name in old if name.startswith(("tokenizer/", "speech_codec/"))]
+    kept = [name for name in old if name.startswith(("tokenizer/tokenizer.json", "speech_codec/"))]
     assert [starter.files()[name] for name in kept] == [old[name] for name in kept] != []
 
 

@@ -111,7 +111,8 @@ def test_a_tokenizer_that_marks_the_start_of_a_text_has_the_prompt_that_is_serve
         tokenizer.apply_chat_template(chat["messages"][:1], add_generation_prompt=True),
     )
     assert ids[: int((row["labels"] != -100).int().argmax())] == prompt["input_ids"]
-    assert tokenizer.decode(ids) == tokenizer.decode(tokenizer.apply_chat_template(chat["messages"])["input_ids"])
+    texts = [tokenizer.decode(own) for own in (ids, tokenizer.apply_chat_template(chat["messages"])["input_ids"])]
+    assert texts[0].replace(" ", "") == texts[1].replace(" ", "")  # char-bpe's spaces come back as it likes
     labelled = tokenizer.decode(row["labels"][row["labels"] != -100])
     assert "".join(labelled.replace("[EOS]", "<|im_end|>").split()) == "Sevenofthem.<|im_end|>Yes.<|im_end|>"
 

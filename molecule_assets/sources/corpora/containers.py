@@ -53,11 +53,12 @@ def _sample_of(member: tarfile.TarInfo) -> str:
 
 def _tar_row(archive: tarfile.TarFile, name: str, members: Iterator[tarfile.TarInfo]) -> object:
     row: dict[str, object] = {}
+    sounds: dict[str, str] = {}
     described: dict[str, object] = {}
     for member in members:
         ending = member.name[len(name) + 1 :].lower()
         if Path(f"a.{ending}").suffix in AUDIO_SUFFIXES:
-            row["audio" if "audio" not in row else ending] = f"{HELD}{member.offset_data:015}+{member.size}"
+            sounds[ending] = f"{HELD}{member.offset_data:015}+{member.size}"
         elif ending.rpartition(".")[2] in ("txt", "text", "json", "cls"):
             if member.size > MAX_RECORD_BYTES:
                 return TOO_LARGE
@@ -71,7 +72,11 @@ def _tar_row(archive: tarfile.TarFile, name: str, members: Iterator[tarfile.TarI
                 return BAD_ENCODING
             except (ValueError, TypeError):
                 return Drop("bad_json", f"{member.name} is not a JSON object")
-    return {"id": name, **described, **row}
+    if not (row or described):
+        return Drop("missing_field", f"{name} has no .txt or .json member. Transcripts kept outside a tar are not read")
+    if sounds:  # x.wav comes before x.mic2.wav, and any other is left under its ending, to be named as unread
+        row["audio"] = sounds.pop(min(sounds, key=lambda ending: ending.count(".")))
+    return {"id": name, **described, **sounds, **row}
 
 
 def find_table(path: Path, is_named: bool) -> Iterator[Found]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 
 from molecule_assets.records import Drop
@@ -63,7 +64,11 @@ def find_ljspeech(path: Path, is_named: bool) -> Iterator[Found]:
 
 
 def read_ljspeech(reading: Reading) -> Rows:
-    """Lines are id|text, id|text|normalised text or, in corpora modelled on it, id|speaker|text. Nothing is quoted."""
+    """Lines are id|text or id|text|normalised text, never quoted. In corpora modelled on it, one may be a speaker."""
+    sample = [
+        line.split("|") for _, line in islice(reading.lines(), 200) if isinstance(line, str) and line.count("|") == 2
+    ]
+    of_names = [place for place in (1, 2) if all(re.fullmatch(r"[\w-]{1,30}", row[place], re.ASCII) for row in sample)]
     for number, line in reading.lines():
         if isinstance(line, Drop) or len(cells := line.split("|")) not in (2, 3):
             yield (
@@ -71,10 +76,9 @@ def read_ljspeech(reading: Reading) -> Rows:
                 line if isinstance(line, Drop) else Drop("bad_row", "is not an id and one or two texts, with |"),
             )
             continue
-        name, first, text = cells[0], cells[1], cells[-1] or cells[1]
-        is_speaker = bool(re.fullmatch(r"[\w-]{1,30}", first, re.ASCII)) and first.lower() != text.lower()
-        audio = name if "/" in name else f"wavs/{name.removesuffix('.wav')}.wav"
-        yield number, {"id": name, "audio": audio, "text": text, "speaker": first if is_speaker else reading.facts[0]}
+        speaker = cells.pop(of_names[0]) if len(of_names) == 1 and len(cells) == 3 else reading.facts[0]
+        audio = cells[0] if "/" in cells[0] else f"wavs/{cells[0].removesuffix('.wav')}.wav"
+        yield number, {"id": cells[0], "audio": audio, "text": cells[-1] or cells[1], "speaker": speaker}
 
 
 def find_common_voice(path: Path, is_named: bool) -> Iterator[Found]:

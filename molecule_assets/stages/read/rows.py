@@ -46,7 +46,7 @@ class ReadRow(NamedTuple):
 class RowReader(Versioned, frozen=True):
     """Raise its version when any format or shape reads differently."""
 
-    step, version = "reader", 8
+    step, version = "reader", 9
     settings: SourceSettings
     audio_field: str | None
     is_benchmark: bool
@@ -78,8 +78,12 @@ class RowReader(Versioned, frozen=True):
         last_line, sample, fields = 0, 0, self.settings.fields
         for read in self.rows(values):
             audit.add_row(read.line, read.row, read.records, self.accounted(read))
-            if fields:
-                audit.scores += _keys_with_scores(read.values, fields, audit.scores) if fields.scores else ()
+            if fields and read.speech:
+                audit.found_fields += [key for key in dict.fromkeys(read.speech.taken) if key not in audit.found_fields]
+            elif fields:
+                audit.found_fields += (
+                    _keys_with_scores(read.values, fields, audit.found_fields) if fields.scores else ()
+                )
             elif not CHOSEN_SPELLINGS.isdisjoint(read.values) and gives_no_pair(read.row, read.records[0]):
                 audit.add_unpaired(read.line)
             for entry in self.entries_of(read):

@@ -1,6 +1,6 @@
 """What the user should know about how their files were read. `[read] strict` makes each warning an error."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
@@ -8,14 +8,14 @@ from msgspec.structs import replace
 from molecule_assets.errors import counted, raise_together
 from molecule_assets.records import GOLD_ONLY
 from molecule_assets.release.manifest import ReadWarning
-from molecule_assets.settings import ReadSettings
+from molecule_assets.settings import SPEECH_PARTS, ReadSettings
 from molecule_assets.sources.discover import Listing, Source
 from molecule_assets.sources.recipe_lines import recipe_line
 from molecule_assets.sources.shapes import NUMBERED_ANSWER
 from molecule_assets.sources.shapes.pairs import ANSWER_KEYS, REJECTED_KEYS
 from molecule_assets.sources.shapes.prompts import OPTION_KEYS, PASSAGE_KEYS, PROMPT_KEYS
 from molecule_assets.sources.shapes.values import clean_key
-from molecule_assets.sources.splits import is_named_as_test
+from molecule_assets.sources.splits import is_named_as_test, split_of_manifest
 from molecule_assets.sources.unread import OTHER_KEYS, KeyAudit, last_name
 from molecule_assets.stages.read.parse import ParsedFile
 
@@ -113,12 +113,20 @@ def named_keys(audit: KeyAudit, source: Source) -> list[str]:
 
 def read_notes(files: Sequence[ParsedFile], listing: Listing) -> Iterator[str]:
     """What was decided from the files themselves. None of these is a doubt."""
+    times_read = Counter(file.name for file in files)  # one transcript may serve several splits
+
+    def used_as(use: str) -> list[str]:
+        return [f"Part of {one.name}" if times_read[one.name] > 1 else one.name for one in files if one.use == use]
+
+    def is_test(name: str) -> bool:
+        return split_of_manifest(name) == "test" if listing.key.endswith(".speech") else is_named_as_test(name)
+
     notes = {
-        "is a test split, and is not trained on": [file.name for file in files if file.use == "test"],
+        "is a test split, and is not trained on": used_as("test"),
         'is named like a test split, and is trained on. Exclude it, or confirm with use = "train"': [
-            file.name for file in files if file.use is None and is_named_as_test(file.name)
+            file.name for file in files if file.use is None and is_test(file.name)
         ],
-        "is the validation split": [file.name for file in files if file.use == "val"],
+        "is the validation split": used_as("val"),
         "describes a data set, and is not read as data": [
             name for name, why in listing.passed_over.items() if why == "about a data set"
         ],
@@ -167,10 +175,11 @@ def _missing_columns(audits: dict[Source, KeyAudit]) -> list[ReadWarning]:
         return []
     settings = source.settings
     columns = {name for audit in audits.values() for name in audit.columns}
-    scores = {key for audit in audits.values() for key in audit.scores}
+    found = {key for audit in audits.values() for key in audit.found_fields}
     missing = [("columns", name) for name in settings.columns if name not in columns]
     if settings.fields:
-        missing += [("fields.scores", key) for key in settings.fields.keys("scores") if key not in scores]
+        parts = ("scores", *SPEECH_PARTS)
+        missing += [(f"fields.{part}", key) for part in parts for key in settings.fields.keys(part) if key not in found]
     return [
         ReadWarning(settings.path, "column", name, f"{setting} names {name}, which no row has", "Correct it.")
         for setting, name in missing

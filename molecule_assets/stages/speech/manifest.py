@@ -80,7 +80,7 @@ class Resolved(Struct, frozen=True):
 
 
 class ResolveAudio(Task[Resolved], frozen=True):
-    step, version, activity = "resolve audio", 6, "Checking audio"
+    step, version, activity = "resolve audio", 7, "Checking audio"
     chunk: Chunk
     audio: dict[str, tuple[str, str]]  # a file's name and a place in it, by each path as the manifest writes it
     lengths: list[MeasureAudio]
@@ -151,6 +151,8 @@ def _plan(build: Build, manifest: Source, chunk: Chunk) -> ResolveAudio:
         one: os.path.expanduser(one.replace("\\", "/").replace("\0", "\ufffd")) for one in written if one not in held
     }
     folder = _where_paths_start(manifest.path.parent, build.project.root, paths.values())
+    if folder != manifest.path.parent:
+        build.notice(f"{manifest.name}: no audio is where its paths lead from its folder, so they start from {folder}.")
     files = {one: build.user_file(folder / path) for one, path in paths.items()}
     lengths = [MeasureAudio(group, [""], has_pyav()) for group in _groups({file.name: file for file in files.values()})]
     if places := list(held.values()):
