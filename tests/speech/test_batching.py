@@ -13,7 +13,6 @@ from molecule_assets import MoleculeError
 from molecule_assets.speech.codecs import checkpoints_of
 from molecule_assets.speech.levels import Sound
 from molecule_assets.speech.neural.batching import CPU_SHAPES, GPU_SHAPES, Shapes
-from molecule_assets.speech.neural.convolution import as_products
 from molecule_assets.speech.neural.glm_bicodec import GlmBiCodec
 from molecule_assets.speech.neural.semantic import SemanticEncoder
 from tests.speech.clips import tone
@@ -71,15 +70,6 @@ def test_clips_at_the_edges_of_a_code_and_of_a_class_get_the_codes_they_get_alon
     speech = max((samples for samples, _ in golden), key=len)[8000:]
     clips = [speech[:size] for size in (400, 719, 720, 1280, 1281, 8960, 10_239, 10_240, 10_241)]
     assert encode(golden_codec(SMALL), clips) == encode(golden_codec(CPU_SHAPES), clips)
-
-
-@pytest.mark.parametrize(
-    ("width", "stride", "dilation", "groups"), [(3, 2, 1, 1), (3, 1, 4, 1), (8, 1, 1, 4), (1, 1, 1, 1)]
-)
-def test_the_gpu_s_way_of_convolving_agrees_with_torch_s(width, stride, dilation, groups):
-    x, weight, bias = torch.randn(2, 30, 8), torch.randn(12, 8 // groups, width), torch.randn(12)
-    expected = torch.conv1d(x.mT, weight, bias, stride, 0, dilation, groups).mT
-    assert torch.allclose(as_products(x, weight, bias, stride, dilation, groups), expected, atol=1e-4)
 
 
 def limit_rows(monkeypatch, most):

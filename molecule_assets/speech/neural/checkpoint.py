@@ -15,7 +15,6 @@ from torch import Tensor
 from torch.nn import functional
 
 from molecule_assets.errors import MoleculeError
-from molecule_assets.speech.neural.convolution import convolve
 from molecule_assets.speech.neural.device import best_device, computing_in
 
 FIX = "Give the official checkpoint, or download it again."
@@ -105,7 +104,9 @@ class Tensors:
         weight = self[f"{name}.weight"]
         reach = dilation * (weight.shape[-1] - 1)
         padded = functional.pad(x.mT, (reach, 0) if causal else (reach // 2, reach // 2))
-        return convolve(padded.mT, weight, self[f"{name}.bias"], stride, dilation, len(weight) if depthwise else 1)
+        return functional.conv1d(
+            padded, weight, self[f"{name}.bias"], stride, 0, dilation, len(weight) if depthwise else 1
+        ).mT
 
 
 def attention(queries: Tensor, keys: Tensor, values: Tensor, heads: int, mask: Tensor | None = None) -> Tensor:

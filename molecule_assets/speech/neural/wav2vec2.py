@@ -1,13 +1,10 @@
 """The middle layers of wav2vec2-large-xlsr-53, over a padded batch."""
 
-import math
-
 import torch
 from torch import Tensor
-from torch.nn.functional import gelu, pad
+from torch.nn.functional import conv1d, gelu
 
 from molecule_assets.speech.neural.checkpoint import Config, Tensors, attention
-from molecule_assets.speech.neural.convolution import convolve
 
 HIDDEN_STATES = (11, 14, 16)  # state 0 is the input of the first layer
 FRAME_SAMPLES, HOP_SAMPLES = 400, 320
@@ -39,10 +36,7 @@ class Wav2Vec2:
     def __call__(self, rows: Tensor, is_real: Tensor) -> Tensor:
         """The mean of the hidden states, `[batch, time, channels]`. `is_real` tells a clip's frames from padding."""
         t = self.tensors
-        size = math.ceil(len(rows) / math.ceil(rows.numel() / FRONT_END_SAMPLES))
-        # The last few rows are taken with some earlier ones, so that every row is computed at one shape.
-        starts = range(0, len(rows), size)
-        x = torch.cat([self._front_end(rows[: at + size][-size:])[-min(size, len(rows) - at) :] for at in starts])
+        x = torch.cat([self._front_end(some) for some in rows.split(max(1, FRONT_END_SAMPLES // rows.shape[1]))])
         x = t.linear("feature_projection.projection", t.norm("feature_projection.layer_norm", x, self._epsilon))
         x = x * is_real[..., None]
         x, states = x + self._positions(x), []
@@ -56,7 +50,7 @@ class Wav2Vec2:
         t, x = self.tensors, rows[..., None]
         for number, stride in enumerate(STRIDES):
             layer = f"feature_extractor.conv_layers.{number}"
-            x = convolve(x, t[f"{layer}.conv.weight"], t[f"{layer}.conv.bias"], stride)
+            x = conv1d(x.mT, t[f"{layer}.conv.weight"], t[f"{layer}.conv.bias"], stride).mT
             x = gelu(t.norm(f"{layer}.layer_norm", x, 1e-5))
         return x
 
@@ -66,8 +60,8 @@ class Wav2Vec2:
         names = [f"parametrizations.weight.original{n}" for n in (0, 1)] if is_newer else ["weight_g", "weight_v"]
         length, direction = (t[f"{POSITIONS}.{name}"] for name in names)
         weight = direction * (length / direction.square().sum((0, 1), keepdim=True).sqrt())
-        padded = pad(x, (0, 0, weight.shape[-1] // 2, weight.shape[-1] // 2))
-        return gelu(convolve(padded, weight, t[f"{POSITIONS}.bias"], groups=self._groups)[:, : x.shape[1]])
+        mixed = conv1d(x.mT, weight, t[f"{POSITIONS}.bias"], padding=weight.shape[-1] // 2, groups=self._groups)
+        return gelu(mixed.mT[:, : x.shape[1]])
 
     def _layer(self, layer: str, x: Tensor, mask: Tensor) -> Tensor:
         t = self.tensors

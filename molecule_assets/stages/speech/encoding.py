@@ -28,7 +28,7 @@ T = TypeVar("T")
 ACTIVITY = "Encoding audio"
 PACK_SECONDS = 60  # of work, which is the most that a killed build loses of each worker's
 ROUND_SECONDS = 4 * 3600  # of audio: 0.9 GB of scratch
-GPU_ROUND_SECONDS = 4 * 3600  # for each GPU: enough that few batches are left part full
+GPU_ROUND_SECONDS = 2 * 3600  # for each GPU: enough that few batches are left part full
 CPU_ROUND_SECONDS = 1200  # for each copy of the model: little enough that the progress line moves
 CALLS_A_ROUND, LEAST_CALL_SECONDS = 32, 60
 
