@@ -99,5 +99,16 @@ def datatrove_minhash(corpus: Path, tokenizer: Path, out: Path) -> None:
         LocalPipelineExecutor(steps, tasks=tasks, workers=2, logging_dir=str(out / f"logs{number}")).run()
 
 
+def datatrove_cleaning(corpus: Path, tokenizer: Path, out: Path) -> None:
+    """With its defaults, and in FineWeb's order. What one step drops the next never sees, and nothing is written."""
+    from datatrove.executor import LocalPipelineExecutor
+    from datatrove.pipeline.filters import GopherQualityFilter, GopherRepetitionFilter
+    from datatrove.pipeline.formatters import PIIFormatter
+    from datatrove.pipeline.readers import JsonlReader
+
+    steps = [JsonlReader(str(corpus)), GopherRepetitionFilter(), GopherQualityFilter(), PIIFormatter()]
+    LocalPipelineExecutor(steps, tasks=len(list(corpus.iterdir())), workers=2, logging_dir=str(out / "logs")).run()
+
+
 if __name__ == "__main__":
     globals()[sys.argv[1]](*map(Path, sys.argv[2:5]), *sys.argv[5:])

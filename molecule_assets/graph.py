@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from molecule_assets.annotators import ANNOTATORS, SPEECH_ANNOTATORS
 from molecule_assets.release.manifest import BIN
+from molecule_assets.rewriters import REWRITERS, SPEECH_REWRITERS
 from molecule_assets.shards import SHARD_KINDS
 from molecule_assets.sources.discover import SourceKind
 from molecule_assets.stages.merge import MergeStage
@@ -55,9 +56,10 @@ STAGES: tuple[Stage[Any], ...] = (
     ),
     MergeStage(
         name="teacher_merge",
-        description="Teacher records, then raw: filtered, checked, without duplicates, chosen among, and split.",
+        description="Teacher records, then raw: rewritten, filtered, checked, deduplicated, chosen among, split.",
         deps=("teacher_corpus", "raw_corpus", "benchmark_files"),
         ledger=BIN,
+        rewriters=REWRITERS,
         annotators=ANNOTATORS,
         selects=True,
     ),
@@ -74,6 +76,7 @@ STAGES: tuple[Stage[Any], ...] = (
         description="The manifest's rows, with their audio found, identified and checked.",
         deps=("speech_corpus",),
         ledger="speech",
+        rewriters=SPEECH_REWRITERS,
         annotators=SPEECH_ANNOTATORS,
         group="speech",
         only_with="speech",

@@ -10,6 +10,7 @@ from typing import TypeVar
 import msgspec
 from msgspec.inspect import DictType, LiteralType, StructType, Type, type_info
 
+from molecule_assets.cleaning_settings import RewriteSettings
 from molecule_assets.errors import MoleculeError, did_you_mean
 from molecule_assets.settings import AnnotateSettings, DomainSettings, FilterSettings, Recipe, Section, SelectSettings
 
@@ -70,11 +71,12 @@ def _parse(data: bytes) -> Recipe:
 
 
 def _inherit(recipe: dict[str, object], domain: dict[str, object]) -> None:
-    """A domain's own `filter` and `select` keep the recipe's keys that they do not set. `false` unsets one.
+    """A domain's own `filter`, `select` and `rewrite` keep the recipe's keys that they do not set. `false` unsets one.
 
     Its `blocked` and `where` add to the recipe's, since to replace them would let in what the recipe keeps out.
+    Its table of `quality` thresholds adds to the recipe's too.
     """
-    for name, section in (("filter", FilterSettings), ("select", SelectSettings)):
+    for name, section in (("filter", FilterSettings), ("select", SelectSettings), ("rewrite", RewriteSettings)):
         if isinstance(own := domain.get(name), dict):
             general = recipe.get(name, {})
             _convert(general, section, name)
@@ -82,8 +84,9 @@ def _inherit(recipe: dict[str, object], domain: dict[str, object]) -> None:
             merged = general | own
             if isinstance(own.get("blocked"), list):
                 merged["blocked"] = [*general.get("blocked", []), *own["blocked"]]
-            if isinstance(own.get("where"), dict):
-                merged["where"] = general.get("where", {}) | own["where"]
+            for key in ("where", "quality"):
+                if isinstance(own.get(key), dict) and isinstance(general.get(key), dict):
+                    merged[key] = general[key] | own[key]
             if any(own.get(key) is False for key in ("function", "verify")) and "files" not in own:
                 merged.pop("files", None)
             domain[name] = {key: value for key, value in merged.items() if value is not False}

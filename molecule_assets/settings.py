@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from msgspec import Meta, field
 from msgspec.structs import replace
 
+from molecule_assets.cleaning_settings import LANGUAGE_COLUMNS, REWRITTEN, WEB, Quality, RewriteSettings, thresholds_of
 from molecule_assets.sections import PLUGIN, Count, Name, Positive, Share
 from molecule_assets.sections import Section as Section
 from molecule_assets.sections import stated as stated
@@ -16,7 +17,9 @@ from molecule_assets.speech_settings import SpeechSettings
 
 DEFAULT_WEIGHTS = {"general": 40, "math": 20, "code": 20, "reason": 10, "eq": 10}
 
-Format = Literal["jsonl", "json", "csv", "tsv", "parquet", "arrow", "spreadsheet", "notebook", "text", "document"]
+Format = Literal[
+    "jsonl", "json", "csv", "tsv", "parquet", "arrow", "spreadsheet", "notebook", "text", "document", "html", "warc"
+]
 SPEECH_PARTS = ("audio", "speaker", "begin_time", "end_time", "duration", "channel", "ref_audio")
 
 
@@ -115,8 +118,11 @@ class FilterSettings(Section, frozen=True):
     files: Name | tuple[Name, ...] = ()
     where: dict[str, Scalar | tuple[Scalar, ...] | Condition] | None = None
     blocked: tuple[str, ...] = ()
+    languages: Name | tuple[Name, ...] = ()
+    quality: Quality | None = None
 
     def __post_init__(self) -> None:
+        thresholds_of(self.quality or "web")
         if self.function and not re.fullmatch(PLUGIN, self.function):
             raise ValueError('Write function as "my.module:keep"')
         if self.files and not self.function:
@@ -158,9 +164,10 @@ class DomainSettings(Section, frozen=True):
     raw: Paths = None
     teacher: Paths = None
     speech: Paths = None
-    # As loaded, these two hold the recipe's own keys too, where the domain does not set them.
+    # As loaded, these three hold the recipe's own keys too, where the domain does not set them.
     filter: FilterSettings | None = None
     select: SelectSettings | None = None
+    rewrite: RewriteSettings | None = None
 
     def __post_init__(self) -> None:
         if not math.isfinite(self.weight):
@@ -251,6 +258,7 @@ class Recipe(Section, frozen=True):
     schedule: ScheduleSettings = ScheduleSettings()
     cluster: ClusterSettings = ClusterSettings()
     store: StoreSettings = StoreSettings()
+    rewrite: RewriteSettings = RewriteSettings()
 
     def __post_init__(self) -> None:
         for name in self.domains:
@@ -260,14 +268,40 @@ class Recipe(Section, frozen=True):
             raise ValueError("Two domains differ only in case, so their files would collide. Rename one")
         if not any(domain.weight for domain in self.domains.values()):
             raise ValueError("No domain has a weight above 0. Declare one that does")
-        if taken := set(self.annotate or ()).intersection(BUILT_IN_COLUMNS):
-            raise ValueError(f"annotate.{taken.pop()}: that is a built-in column. Give yours another name")
+        for name, domain in self.domains.items():
+            if taken := set(self.annotate or ()).intersection(built_in := self.built_in_columns_of(name)):
+                raise ValueError(f"annotate.{min(taken)}: that is a built-in column. Give yours another name")
+            entries = (one for paths in (domain.raw, domain.teacher) if isinstance(paths, tuple) for one in paths)
+            for source in (one for one in entries if isinstance(one, SourceSettings)):
+                if taken := set(source.columns).intersection(built_in).difference(BUILT_IN_COLUMNS):
+                    raise ValueError(
+                        f'"{source.path}" has a column {min(taken)}, and so do the languages, quality or rewrite of '
+                        "its domain. Move it from columns to ignore, or rename it with prepare"
+                    )
 
     def filter_of(self, domain: str) -> FilterSettings:
         return self.domains[domain].filter or self.filter
 
     def select_of(self, domain: str) -> SelectSettings | None:
         return self.domains[domain].select or self.select
+
+    def rewrite_of(self, domain: str) -> RewriteSettings:
+        return self.domains[domain].rewrite or self.rewrite
+
+    def built_in_columns_of(self, domain: str) -> set[str]:
+        """A name such as `language` is the rows' own until the recipe asks for ours."""
+        settings = self.filter_of(domain)
+        return {
+            *BUILT_IN_COLUMNS,
+            *(LANGUAGE_COLUMNS if settings.languages else ()),
+            *(WEB if settings.quality is not None else ()),
+            *([REWRITTEN] if stated(self.rewrite_of(domain)) else ()),
+        }
+
+    @property
+    def pii_kinds(self) -> set[str]:
+        """Those that any domain removes, and that no message may therefore quote."""
+        return {kind for domain in self.domains for kind in self.rewrite_of(domain).pii_kinds}
 
     def columns_of(self, domain: str) -> list[str]:
         """The columns that a domain's `where` and `by` name."""
@@ -279,7 +313,7 @@ class Recipe(Section, frozen=True):
 
     def row_columns_of(self, domain: str) -> tuple[str, ...]:
         """Those of them that must come from the rows."""
-        return tuple(sorted(set(self.columns_of(domain)) - {*BUILT_IN_COLUMNS, *(self.annotate or ())}))
+        return tuple(sorted(set(self.columns_of(domain)) - self.built_in_columns_of(domain) - set(self.annotate or ())))
 
     def deciding_a_build(self) -> Self:
         """This recipe, without the settings that only say when and where to build and what to keep."""

@@ -14,6 +14,8 @@ ANNOTATORS: tuple[Callable[[Build, str], list[Annotation]], ...] = tuple(
         "decontaminate",
         "length",
         "repetition",
+        "language",
+        "quality",
         "where",
         "user_filter",
         "user_columns",

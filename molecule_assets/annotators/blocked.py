@@ -9,7 +9,7 @@ from molecule_assets.records import Drop
 from molecule_assets.stages.annotate import Annotation, Rule
 from molecule_assets.stages.blocked_ids import blocked_ids
 from molecule_assets.stages.build import Build
-from molecule_assets.stages.filter import PROMPT_ID, RECORD_ID
+from molecule_assets.stages.filter import ID_AS_READ, PROMPT_ID, RECORD_ID
 
 
 class Blocked(Rule, frozen=True):
@@ -17,8 +17,8 @@ class Blocked(Rule, frozen=True):
     ids: list[int]
 
     def drops(self, columns: Columns) -> Iterator[tuple[int, Drop]]:
-        for name in (RECORD_ID, PROMPT_ID):
-            ids = np.asarray(columns[name])
+        as_read = np.array([one or 0 for one in columns.get(ID_AS_READ, ())], np.uint64)  # blocked before a rewrite
+        for ids in (np.asarray(columns[RECORD_ID]), np.asarray(columns[PROMPT_ID]), as_read):
             for row in np.flatnonzero(np.isin(ids, np.array(self.ids, np.uint64))).tolist():
                 yield row, Drop("blocked", f"filter.blocked lists {ids[row]:016x}")
 

@@ -17,7 +17,7 @@ from molecule_assets.sources.discover import BENCHMARKS
 from molecule_assets.stages.annotate import Annotation, Annotations, Annotator, Rule, TextRecord, text_batches
 from molecule_assets.stages.build import Build
 from molecule_assets.stages.chunks import load_entries
-from molecule_assets.stages.read.corpus import announce_reading, plugin_inputs
+from molecule_assets.stages.read.corpus import announce_reading, plugin_inputs, without_quotes
 from molecule_assets.stages.read.parse import ParsedFile, parse_files
 from molecule_assets.stages.read.unreadable import require_readable
 from molecule_assets.stages.read.warnings import read_warnings, require_no_warnings
@@ -80,7 +80,7 @@ def _for_every_domain(build: Build) -> list[Annotation]:
     parsed = {source: result.summary for source, result in parse_files(build, build.sources.benchmarks).items()}
     files, listing = [parsed[source] for source in build.sources.benchmarks], build.sources.listings[BENCHMARKS]
     require_readable(parsed, build.recipe.read)
-    warnings = read_warnings(parsed, listing)
+    warnings = without_quotes(build, read_warnings(parsed, listing))
     require_no_warnings(warnings, build.recipe.read)
     announce_reading(build, files, warnings, listing)
     if not files:

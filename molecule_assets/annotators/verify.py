@@ -13,6 +13,7 @@ from molecule_assets.answers.limited import Crashed, TookTooLong, in_own_process
 from molecule_assets.answers.maths import same_in_maths
 from molecule_assets.answers.results import as_number, canonical, choice_result, exact_results, maths_result
 from molecule_assets.columns import NO_COLUMNS, Value
+from molecule_assets.engine.inputs import StoredSlice
 from molecule_assets.errors import MoleculeError, needs_extra
 from molecule_assets.plugins.loading import USER_ERRORS, as_verdict, running
 from molecule_assets.plugins.plugin import Plugin, PluginNotLoaded, plugin_failure
@@ -22,9 +23,9 @@ from molecule_assets.stages.annotate import AnnotateChunk, Annotation, Annotatio
 from molecule_assets.stages.build import Build
 from molecule_assets.stages.chunk_writer import prompt_hash
 from molecule_assets.stages.chunks import Chunk, load_row_columns
-from molecule_assets.stages.gold import BorrowedGold, borrowed_gold
+from molecule_assets.stages.gold import borrowed_gold, load_borrowed
+from molecule_assets.stages.merge import merged_corpora
 from molecule_assets.stages.plugins import plugin_of
-from molecule_assets.stages.read.corpus import text_corpora
 from molecule_assets.stages.select import CORRECT, EXPECTED, GOLD_HASH, RESULT, TIMED_OUT, VERIFY
 from molecule_assets.store.digests import digest_bytes
 from molecule_assets.store.objects import Store
@@ -84,11 +85,11 @@ class VerifyChunk(AnnotateChunk, frozen=True):
     """The annotator is given each record and its columns. One with no gold has that of another with its prompt."""
 
     step, version, activity = "verify chunk", 2, "Checking answers"
-    borrowed: BorrowedGold
+    borrowed: StoredSlice
     columns: ColumnsOf | None  # only the user's function sees them, so a changed score runs no built-in check again
 
     def inputs_for(self, store: Store, records: list[Record], rows: list[int]) -> list[Any]:
-        golds, given = self.borrowed.load(store), [records[row] for row in rows]
+        golds, given = load_borrowed(store, self.borrowed), [records[row] for row in rows]
         for number, record in enumerate(given if golds else []):
             if isinstance(record, Conversation) and not record.gold:
                 given[number] = replace(record, gold=golds.get(prompt_hash(record)))
@@ -109,14 +110,14 @@ def plan(build: Build, domain: str) -> list[Annotation]:
             raise ModuleNotFoundError(name="math-verify")
     is_own = ":" in settings.verify
     plugin = build.once(plugin_of, settings.verify, settings.files, "select.files") if is_own else None
-    chunks = [chunk for corpus in text_corpora(build, domain) for file in corpus.files for chunk in file.chunks]
+    chunks = [chunk for corpus in merged_corpora(build, domain) for file in corpus.files for chunk in file.chunks]
     task = partial(_task, borrowed_gold(build, chunks), is_own)
     return [Annotation(Verify(settings.verify, plugin), inputs=plugin.digests if plugin else {}, task=task)]
 
 
-def _task(borrowed: dict[str, BorrowedGold], is_own: bool, annotator: Annotator, chunk: Chunk) -> AnnotateChunk:
+def _task(borrowed: dict[str, StoredSlice], is_own: bool, annotator: Annotator, chunk: Chunk) -> AnnotateChunk:
     columns = ColumnsOf(chunk) if is_own else None
-    return VerifyChunk(annotator, chunk.records, borrowed.get(chunk.key, BorrowedGold()), columns)
+    return VerifyChunk(annotator, chunk.records, borrowed.get(chunk.key, StoredSlice()), columns)
 
 
 def _exactly(answer: str, golds: list[str]) -> Checked:

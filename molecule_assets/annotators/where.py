@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from molecule_assets.cleaning_settings import LANGUAGE_COLUMNS, WEB
 from molecule_assets.columns import Columns, Value, as_float
 from molecule_assets.errors import MoleculeError, did_you_mean
 from molecule_assets.records import Drop
@@ -109,7 +110,13 @@ def _require_columns(build: Build, has_read_speech: bool) -> None:
         if all(corpora) and files and not any(name in file.audit.columns for file in files):
             if name == "score":
                 _require_scores(build, naming)
-            known = {"chars", "teacher", *(recipe.annotate or {})}
+            if name in (*LANGUAGE_COLUMNS, *WEB):
+                setting = 'languages = "any"' if name in LANGUAGE_COLUMNS else 'quality = "measure"'
+                raise MoleculeError(
+                    f"molecule.toml: where or by names the column {name}, which no source has. "
+                    f"To have it worked out, set {setting} under [filter]."
+                )
+            known = {*recipe.built_in_columns_of(naming[0]), *(recipe.annotate or {})}
             known.update(key for file in files for key in (*file.audit.columns, *file.audit.keys))
             raise MoleculeError(
                 f"molecule.toml: where or by names the column {name}, which no source has. "

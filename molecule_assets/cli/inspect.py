@@ -4,6 +4,8 @@ from argparse import Namespace
 from datetime import datetime
 from pathlib import Path
 
+from molecule_assets.cleaning_settings import WEB
+from molecule_assets.columns import Value
 from molecule_assets.errors import MoleculeError
 from molecule_assets.inspection.diff import Diff, diff_releases
 from molecule_assets.inspection.report import render_report, report_domains
@@ -37,8 +39,17 @@ def trace(arguments: Namespace) -> None:
                 say(f"  {one_line(one.text, 160 if len(found) > 2 else 2000)}")
             else:  # uncut, since what made the loss spike may be anywhere in the window
                 say(f"  {one_line(one.window_text, len(one.window_text))}")
-            for name, value in one.columns.items():
-                say(f"  {name}: {one_line(str(value))}")
+            _say_columns(one.columns)
+
+
+def _say_columns(columns: dict[str, Value]) -> None:
+    """The quality signals share a line."""
+    signals = {name: columns[name] for name in WEB} if columns.keys() >= WEB.keys() else {}
+    for name, value in columns.items():
+        if name not in signals:
+            say(f"  {name}: {one_line(str(value))}")
+    if signals:
+        say(f"  quality: {', '.join(f'{name} {value}' for name, value in signals.items())}")
 
 
 def _trace(release: Release, given: Namespace) -> list[Origin | Omission]:

@@ -64,7 +64,7 @@ def _say_preview(found: Preview, shown: list[PreviewedRecord]) -> None:
     dropped = sum(found.dropped.values())
     say(f"{found.file}: {found.format}. {USES.get(found.use or '', '')}".rstrip())
     kept = counted(len(found.records) - dropped, "record")
-    say(f"{rows} gave {kept} and {counted(dropped, 'drop')}, before filters and dedup.")
+    say(f"{rows} gave {kept} and {counted(dropped, 'drop')}, before rewriting, filters and dedup.")
     for name, by_name in (("Shapes", found.shapes), ("Drops", found.dropped)):
         if by_name:
             say(f"{name}: {counts(by_name)}")

@@ -10,8 +10,8 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from molecule_assets.errors import MoleculeError
-from molecule_assets.store.digests import digest_file, key_of
-from molecule_assets.store.objects import Store
+from molecule_assets.store.digests import digest_bytes, digest_file, key_of
+from molecule_assets.store.objects import DamagedObject, Store
 from molecule_assets.store.snapshots import MISSING, Snapshot, Snapshots, Stamp, is_settled, stamp_of
 
 V = TypeVar("V")
@@ -79,6 +79,34 @@ class StoredFile(Input, frozen=True):
 
     def read(self, store: Store) -> bytes:
         return store.read(self.holder, self.name)
+
+
+class StoredSlice(Input, frozen=True):
+    """One chunk's part of a file that was made for a whole domain.
+
+    It is known by its content, so a change in another chunk's part runs nothing again here.
+    """
+
+    holder: str = ""
+    name: str = ""
+    start: int = 0
+    size: int = 0
+    digest: str = ""
+
+    @classmethod
+    def of(cls, holder: str, name: str, start: int, data: bytes) -> Self:
+        return cls(holder, name, start, len(data), digest_bytes(data))
+
+    def identity(self) -> str:
+        return self.digest
+
+    def read(self, store: Store) -> bytes:
+        with (store.path(self.holder) / self.name).open("rb") as file:
+            file.seek(self.start)
+            data = file.read(self.size)
+        if digest_bytes(data) != self.digest:
+            raise DamagedObject(store.path(self.holder))
+        return data
 
 
 class UserFile(Input, frozen=True):

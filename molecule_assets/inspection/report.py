@@ -8,6 +8,7 @@ import jinja2
 import numpy as np
 
 from molecule_assets.errors import place_in_words, printable
+from molecule_assets.inspection.quality_plots import Plot, quality_plots
 from molecule_assets.inspection.trace import origin_of
 from molecule_assets.release.ledger import DroppedRecord
 from molecule_assets.release.manifest import BIN, DomainEntry, Manifest
@@ -47,6 +48,7 @@ class DomainReport:
     lengths: dict[int, int]  # how many documents have up to this many tokens, and more than half as many
     drops: list[DropGroup]
     samples: list[Sample]
+    quality: list[Plot]
 
 
 def shares_of(manifest: Manifest) -> dict[str, Share]:
@@ -59,7 +61,13 @@ def shares_of(manifest: Manifest) -> dict[str, Share]:
 def report_domains(release: Release) -> list[DomainReport]:
     return [
         DomainReport(
-            name, release.domain(name), share, _lengths(release, name), _drops(release, name), _samples(release, name)
+            name,
+            release.domain(name),
+            share,
+            _lengths(release, name),
+            _drops(release, name),
+            _samples(release, name),
+            quality_plots(release, name),
         )
         for name, share in shares_of(release.contents).items()
     ]

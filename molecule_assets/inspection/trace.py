@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from molecule_assets.cleaning_settings import REWRITTEN
 from molecule_assets.columns import Value
 from molecule_assets.errors import MoleculeError, did_you_mean
 from molecule_assets.mixing.weights import Weights
@@ -15,7 +16,7 @@ from molecule_assets.release.manifest import BIN, PREFERENCE, SPLITS, SourceEntr
 from molecule_assets.release.reader import Release
 from molecule_assets.tokenizing.encoder import load_encoder
 
-LINE_SPANNING = ("text", "document", "csv", "tsv")
+LINE_SPANNING = ("text", "document", "csv", "tsv", "html")
 
 
 @dataclass(frozen=True)
@@ -146,8 +147,10 @@ def _fates(release: Release, domain: str, source: SourceEntry, line: int) -> lis
     if source.format not in LINE_SPANNING:
         return fates if line == start else []
     # The ledger does not say how long a dropped record was, so any later line may be part of it.
-    reach = max((fate.text.count("\n") if isinstance(fate, Origin) else line for fate in fates), default=0)
-    return fates if line <= start + reach else []
+    # Nor does a page's text, or a rewritten one.
+    as_read = [one for one in fates if isinstance(one, Origin) and REWRITTEN not in one.columns]
+    is_known = len(as_read) == len(fates) and source.format != "html"
+    return [] if is_known and all(line > start + one.text.count("\n") for one in as_read) else fates
 
 
 def _last_starting_by(release: Release, domain: str, kind: str, file: str, line: int) -> Iterator[Origin | Omission]:

@@ -53,7 +53,7 @@ class ReadWarning(msgspec.Struct, frozen=True):
     """A doubt about how a file was read."""
 
     file: str
-    cause: str  # text, verdict, time or spans, for an unread key; else end_token, column, length or passed_over
+    cause: str  # text, verdict, time or spans, for an unread key; else end_token, column, length, pii or passed_over
     key: str
     problem: str
     advice: str
@@ -137,6 +137,8 @@ class DomainEntry(ShardEntry, frozen=True, kw_only=True):
     teachers: dict[str, TeacherEntry] = {}
     unanswered: int | None = None  # prompts with no good answer, counted where answers are selected
     speech_seconds: float = 0.0  # of the distinct clips in its kept speech rows
+    rewritten: int = 0  # how many of the records that were read
+    rewrites: dict[str, int] = {}  # how many things were replaced or removed in those, by kind
     examples: dict[str, ShardEntry] = {}  # by kind. In the file each is a key of the domain itself, such as "sft"
 
     def ledger(self, kind: str) -> ShardEntry:
@@ -165,6 +167,7 @@ class TokenizerEntry(msgspec.Struct, frozen=True, kw_only=True):
     has_transcripts: bool = False  # whether those bytes include the speech rows'
     inputs: dict[str, str] = {}
     warnings: list[str] = []
+    pii: dict[str, list[str]] | None = None  # the kinds removed from each domain that it was trained on, if any were
 
 
 class SftEntry(msgspec.Struct, frozen=True, omit_defaults=True):

@@ -17,7 +17,13 @@ from molecule_assets.recipe import RECIPE_FILE, Project
 from molecule_assets.settings import Paths, Recipe, SourceSettings
 from molecule_assets.sources.corpora import CORPORA, find_manifests
 from molecule_assets.sources.corpora.manifests import Found
-from molecule_assets.sources.passed_over import Reason, files_to_pass_over, is_hidden_file, is_hidden_folder
+from molecule_assets.sources.passed_over import (
+    Reason,
+    files_beside_pages,
+    files_to_pass_over,
+    is_hidden_file,
+    is_hidden_folder,
+)
 from molecule_assets.sources.splits import Use, uses_by_name, uses_of_manifests
 from molecule_assets.store.objects import STORE_FOLDER
 
@@ -124,12 +130,12 @@ def discover(project: Project, kinds: Sequence[SourceKind] = KINDS) -> Sources:
 
 
 def _data_sources(project: Project, declared: Paths, defaults: list[str], key: str) -> tuple[list[Source], Listing]:
-    """A file that the recipe names itself, or gives a format, is never passed over."""
+    """A file that the recipe names itself, or gives a format other than html, is never passed over."""
     sources = find_sources(project, declared, defaults, key)
     passed_over: dict[Path, Reason] = {}
     for settings, paths in _by_entry(sources).items():
-        if not (settings.format or paths[0] == project.locate(settings.path)):
-            passed_over |= files_to_pass_over(paths)
+        if paths[0] != project.locate(settings.path) and settings.format in (None, "html"):
+            passed_over |= files_beside_pages(paths) if settings.format else files_to_pass_over(paths)
     listing = _listing(project, key, _entries(declared, defaults), sources, passed_over)
     return [replace(source, listing=listing) for source in sources if source.path not in passed_over], listing
 
@@ -187,7 +193,8 @@ def watched_files(project: Project, *, with_speech: bool) -> list[Source]:
     """What the recipe names under `files`: those that the user's code reads."""
     recipe = project.recipe
     sections: list[object] = [*(recipe.annotate or {}).values(), *[recipe.speech] * with_speech]
-    sections += [own for domain in recipe.domains for own in (recipe.filter_of(domain), recipe.select_of(domain))]
+    for of_domain in (recipe.filter_of, recipe.select_of, recipe.rewrite_of):
+        sections += map(of_domain, recipe.domains)
     patterns = {getattr(section, "files", ()) for section in sections}
     return [source for files in patterns for source in find_sources(project, files, [], "files")]
 

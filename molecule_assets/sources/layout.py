@@ -14,7 +14,8 @@ from molecule_assets.sources.streams import COMPRESSED_SUFFIXES, as_utf8, detect
 
 HEAD_BYTES = 1 << 20
 DOCUMENT_SUFFIXES = (
-    "md markdown mdx rst adoc org tex bib html htm xml svg css scss less py pyi pyx js mjs cjs jsx ts tsx vue svelte "
+    "md markdown mdx rst adoc org tex bib html htm xhtml shtml xml svg css scss less py pyi pyx js mjs cjs jsx ts "
+    "tsx vue svelte "
     "c h cc cpp cxx hpp hh cu cuh cs java kt kts scala go rs swift m mm rb php pl pm lua r jl dart zig nim hs ml mli "
     "ex exs erl clj lisp el scm f f90 v sv vhd asm s sql sh bash zsh fish ps1 bat cmake mk gradle proto graphql "
     "toml yaml yml ini cfg conf tf lean sol diff patch mod in sum lock rmd qmd"
@@ -29,7 +30,9 @@ SUFFIXES: dict[Format, str] = {
     "notebook": "ipynb",
     "text": "txt text log",
     "document": DOCUMENT_SUFFIXES,
+    "warc": "warc wet",
 }
+PAGE_SUFFIXES = (".html", ".htm", ".xhtml", ".shtml")
 FORMAT_OF_SUFFIX = {f".{suffix}": name for name, suffixes in SUFFIXES.items() for suffix in suffixes.split()}
 TABLE_FORMATS = ("csv", "tsv", "spreadsheet")
 RECORD_FORMATS = ("json", "parquet", "arrow", *TABLE_FORMATS)
@@ -46,7 +49,7 @@ OR_EXCLUDE = "remove it, or list it under exclude in the recipe."
 class Layout(msgspec.Struct, frozen=True):
     format: str  # a Format, or the layout of a speech corpus
     compression: str | None = None
-    encoding: str | None = None  # None for a binary format
+    encoding: str | None = None  # None for a binary format, and for pages
     line_end: str = "\n"
 
     @property
@@ -79,7 +82,8 @@ def detect_layout(path: Path, size: int, settings: SourceSettings) -> Layout:
 
     name = settings.format or next((name for magic, name in MAGIC.items() if head.startswith(magic)), None)
     name = name or FORMAT_OF_SUFFIX.get(suffix)
-    if name in ("parquet", "arrow", "spreadsheet"):
+    name = "warc" if name == "html" and head.startswith(b"WARC/") else name
+    if name in ("parquet", "arrow", "spreadsheet", "html", "warc"):  # each page says what its encoding is
         return Layout(name, compression)
 
     encoding = detect_encoding(head, settings.encoding)

@@ -7,7 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Literal
 
-from molecule_assets.sources.layout import FORMAT_OF_SUFFIX, RECORD_FORMATS, suffix_of
+from molecule_assets.sources.layout import ADVICE_FOR_SUFFIX, FORMAT_OF_SUFFIX, PAGE_SUFFIXES, RECORD_FORMATS, suffix_of
 
 HIDDEN_NAMES = {"__pycache__", "__macosx", "thumbs.db", "desktop.ini"}
 BACKUP_ENDINGS = ("~", ".bak", ".orig", ".swp", ".swo", ":zone.identifier")
@@ -23,7 +23,7 @@ ABOUT_A_DATASET = re.compile(
 )
 CARD_KEYS = re.compile(r"(?m)^(configs|dataset_info|task_categories|size_categories|pretty_name):")
 
-Reason = Literal["not text", "unfinished", "about a data set", "audio", "no manifest"]
+Reason = Literal["not text", "unfinished", "about a data set", "audio", "no manifest", "no page"]
 
 
 def is_hidden_folder(name: str) -> bool:
@@ -69,6 +69,13 @@ def files_to_pass_over(paths: Collection[Path]) -> dict[Path, Reason]:
             if path.parent in cards or path.parent in with_records - with_prose:
                 found[path] = "about a data set"
     return found
+
+
+def files_beside_pages(paths: Collection[Path]) -> dict[Path, Reason]:
+    """A saved site's styles, scripts and pictures. A page may have any other ending, such as `.php?id=3`, or none."""
+    others = {*FORMAT_OF_SUFFIX, *NOT_TEXT, *ADVICE_FOR_SUFFIX, *UNFINISHED_ENDINGS, ".map", ".inv"}
+    others -= {*PAGE_SUFFIXES, ".php", ".warc", ".wet"}
+    return {path: "no page" for path in paths if re.split("[?@]", suffix_of(path))[0] in others}
 
 
 def _is_a_split(path: Path) -> bool:

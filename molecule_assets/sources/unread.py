@@ -30,6 +30,7 @@ from molecule_assets.sources.shapes.templated import MARKERS
 from molecule_assets.sources.shapes.values import REASONING_KEYS, clean_key, from_cell
 
 EXAMPLE_CHARACTERS = 60
+UNFINISHED = re.compile(r"(?:[!-~０-９]|(?<=[0-9)]) )+$")
 MOST_KEYS = 200  # a map from ids to texts has a new key in every row
 OTHER_KEYS = "…"
 
@@ -278,7 +279,9 @@ def path_of(key: str) -> KeyPath:
 
 def example_of(value: object) -> str:
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
-    return (text[:EXAMPLE_CHARACTERS] + "…" * (len(text) > EXAMPLE_CHARACTERS)).encode(errors="replace").decode()
+    if len(text) > EXAMPLE_CHARACTERS:  # never within an address or a number, which `pii` would then not know
+        text = UNFINISHED.sub("", text[:EXAMPLE_CHARACTERS]) + "…"
+    return text.encode(errors="replace").decode()
 
 
 def _items(value: object) -> list[object]:

@@ -6,7 +6,7 @@ annotator again.
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import msgspec
 import numpy as np
@@ -21,6 +21,10 @@ from molecule_assets.stages.isolate import in_words, isolating_failures
 from molecule_assets.stages.read.parse import ParsedFile
 from molecule_assets.store.atomic import Draft
 from molecule_assets.store.objects import Store
+
+if TYPE_CHECKING:
+    from molecule_assets.stages.contents import Contents
+    from molecule_assets.stages.decide import ChunkToMerge
 
 COLUMNS_FILE, FAILURES_FILE = "columns.msgpack", "failures.msgpack"
 BATCH_CHARACTERS = 1 << 17  # the arrays for this much text stay in the processor's cache
@@ -112,6 +116,7 @@ class Annotation:
     applies_to: Callable[[ParsedFile], bool] | None = None  # if not to every file
     task: Callable[[Annotator, Chunk], AnnotateChunk] | None = None  # if the annotator needs more than the records
     is_released: bool = False  # whether its columns go out with the records
+    on_release: "Callable[[list[ChunkToMerge], Contents], None] | None" = None  # adds files of its own
 
     def task_for(self, chunk: Chunk) -> AnnotateChunk | None:
         if self.annotator is None:

@@ -4,7 +4,8 @@ import numpy as np
 
 from molecule_assets.errors import counted
 from molecule_assets.stages.build import Build
-from molecule_assets.stages.chunks import load_table
+from molecule_assets.stages.chunks import load_lookups, load_table
+from molecule_assets.stages.filter import ID_AS_READ
 from molecule_assets.stages.verdicts import Merge
 
 IDS_SHOWN = 5
@@ -27,8 +28,10 @@ def name_unused_ids(build: Build) -> None:
             build.result("speech_manifest", Merge, name).summary
             for name in build.partitions("speech_manifest", [domain])
         ]
-        for table in (load_table(build.store, chunk) for one in (merge, *speech) for _, chunk in one.chunks):
-            unused = unused[~np.isin(unused, table["hash"][:, 0]) & ~np.isin(unused, table["prompt"])]
+        for chunk in (chunk for one in (merge, *speech) for _, chunk in one.chunks):
+            table, as_read = load_table(build.store, chunk), load_lookups(build.store, chunk).values.get(ID_AS_READ, ())
+            for known in (table["hash"][:, 0], table["prompt"], np.array(list(filter(None, as_read)), np.uint64)):
+                unused = unused[~np.isin(unused, known)]
         if merge.pairs:
             of_pairs = build.result("preference_pairs", Merge, domain).summary.blocked_pairs
             unused = unused[~np.isin(unused, np.array([int(text, 16) for text in of_pairs], np.uint64))]

@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
+from molecule_assets.cleaning.pii import masked
 from molecule_assets.engine.inputs import UserFile
 from molecule_assets.engine.runner import Reporter, Runner
 from molecule_assets.engine.tasks import Result
@@ -69,8 +70,13 @@ class Build:
     def run(self, stage: str, domains: Sequence[str] | None = None, options: Collection[str] = ()) -> dict[str, Any]:
         """Run a stage for those of `domains` that it applies to, by default all. Returns each one's Result."""
         self.options.update(options)
-        with self.removing_damage():
-            return self.stages[stage].run(self, self.partitions(stage, domains))
+        try:
+            with self.removing_damage():
+                return self.stages[stage].run(self, self.partitions(stage, domains))
+        except MoleculeError as error:
+            if (message := self.masked(str(error))) != str(error):
+                raise MoleculeError(message) from None
+            raise
 
     def partitions(self, stage: str, domains: Sequence[str] | None = None) -> list[str]:
         node = self.stages[stage]
@@ -123,7 +129,12 @@ class Build:
     def user_file(self, path: Path) -> UserFile:
         return UserFile.of(self.project.name_of(path), path, self.snapshots)
 
+    def masked(self, text: str) -> str:
+        """A message may quote a record as it was read, and Dagster keeps every message."""
+        return masked(text, self.recipe.pii_kinds)
+
     def notice(self, message: str, *, is_warning: bool = False) -> None:
+        message = self.masked(message)
         if message not in self._noticed:
             self._noticed.add(message)
             (self.reporter.warning if is_warning else self.reporter.notice)(message)

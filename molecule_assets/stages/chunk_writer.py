@@ -48,8 +48,8 @@ class ChunkWriter:
         self._shapes: list[str | None] = []
         self._drops: list[tuple[int, Drop]] = []
         self._teachers: dict[str, int] = {}
-        self._golds: dict[int, str] = {}
         # The rest are by row, and hold only the rows that have some.
+        self._golds: dict[int, str] = {}
         self._sparse: dict[str, dict[int, int]] = defaultdict(dict)
         self._columns: dict[int, Mapping[str, Value]] = {}
         self._lookups: dict[int, Mapping[str, Value]] = {}
@@ -121,7 +121,8 @@ class ChunkWriter:
             return False
         return self.size >= 4 * half or int.from_bytes(self._hashes[-1]) % half < len(self._packed[-1])
 
-    def pack(self) -> PackedChunk:
+    def pack(self, as_read: np.ndarray | None = None) -> PackedChunk:
+        """`as_read` is the table of the same rows before they were rewritten."""
         table = np.zeros(len(self._lines), TABLE)
         table["line"], table["type"], table["answer_chars"] = self._lines, self._types, self._answer_chars
         table["bytes"] = list(map(len, self._packed))
@@ -129,6 +130,9 @@ class ChunkWriter:
         table["prompt"] = table["opening"] = table["split"] = np.frombuffer(b"".join(self._splits), "<u8")[1::2]
         for name, values in self._sparse.items():
             table[name][list(values)] = np.array(list(values.values()), TABLE[name])
+        if as_read is not None:
+            for name in ("split", "opening", "prompt"):
+                table[name] = as_read[name]
         as_one_array = b"".join([b"\xdd", len(table).to_bytes(4), *self._packed])  # msgpack's array header
         files = {RECORDS_FILE: as_one_array, TABLE_FILE: table.tobytes()}
         if self._sparse["sample"] or self._columns:
@@ -137,17 +141,20 @@ class ChunkWriter:
         if self._lookups:
             files[LOOKUPS_FILE] = pack_row_columns(RowColumns([], self._by_name(self._lookups)))
         if self._golds:
-            files[GOLD_FILE] = msgspec.msgpack.encode(self._golds)
+            by_prompt: dict[int, str] = {}
+            for row, gold in self._golds.items():
+                by_prompt.setdefault(int(table["prompt"][row]), gold)
+            files[GOLD_FILE] = msgspec.msgpack.encode(by_prompt)
         types = np.bincount(table["type"], minlength=len(RecordType)).tolist()
         return PackedChunk(files, types, dict(Counter(filter(None, self._shapes))), self._drops, list(self._teachers))
 
     def _note_conversation(self, row: int, line: int, record: Conversation) -> None:
-        self._sparse["prompt"][row] = prompt = prompt_hash(record)
+        self._sparse["prompt"][row] = prompt_hash(record)
         flags = Flag.HAS_REJECTED * bool(record.rejected) + Flag.HAS_GOLD * bool(record.gold)
         if record.rejected:
             self._sparse["rejected"][row] = int.from_bytes(self.identity_of(record.as_rejected())[:8], "little")
         if record.gold:
-            self._golds.setdefault(prompt, record.gold)
+            self._golds[row] = record.gold
         if record.fault:
             self._drops.append((line, record.fault))
             flags += Flag.HAS_PROMPT + Flag.MARKED_BAD * (record.fault.reason == "marked_bad")

@@ -1,6 +1,6 @@
 """What goes into a release. Each stage adds its files and figures, and the manifest is made from them."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import msgspec
@@ -41,6 +41,8 @@ class Contents:
         self.warnings: list[ReadWarning] = []
         self.filtered_files: set[str] = set()
         self.speech_seconds: dict[str, float] = {}
+        self.rewritten: Counter[str] = Counter()  # these two by domain
+        self.rewrites: dict[str, Counter[str]] = defaultdict(Counter)
         self.reports: dict[str, TokenizerReport] = {}
         self._store, self._formats = store, formats
         self._merges: dict[str, Merge] = {}
@@ -123,6 +125,8 @@ class Contents:
             preference_sources=self._sources[domain, "preference_sources"],
             speech_seconds=self.speech_seconds.get(domain, 0.0),
             teachers=self._merges[domain].teachers,
+            rewritten=self.rewritten[domain],
+            rewrites=dict(sorted(self.rewrites[domain].items())),
             unanswered=self._merges[domain].unanswered,
             examples={kind: self._ledgers.get((domain, kind), ShardEntry()) for kind in self._formats if kind != BIN},
         )

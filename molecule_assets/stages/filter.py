@@ -27,6 +27,9 @@ from molecule_assets.store.objects import Store
 REDACTED = Drop("redacted", "a filter dropped this record. The domain's ledger says which")
 RECORD_ID = "record.id"  # the column of what `trace` prints as a record's id
 PROMPT_ID = "prompt.id"  # and of the id that the list of unanswered prompts gives
+RECORD_TYPE = "record.type"
+AS_READ = "as read."  # starts the name of a lookup with the values that a column had before they were rewritten
+ID_AS_READ = "record.id as read"
 Step = tuple[AnnotateChunk | None, Rule | None]
 
 
@@ -38,6 +41,7 @@ class AnnotatorFailed(MoleculeError):
 class Filtered:
     drops: dict[int, Drop]  # by row
     columns: dict[str, Column]  # the row's own and every annotator's
+    dropped_twice: set[int]  # the rows that a later rule would drop too, or could not judge
 
 
 def filter_chunk(
@@ -50,13 +54,15 @@ def filter_chunk(
 ) -> Filtered:
     """A record goes for the first rule that it fails, and no later annotator's failure on it counts."""
     drops: dict[int, Drop] = {}
-    columns: dict[str, Column] = {**load_lookups(store, chunk).values, **load_row_columns(store, chunk).values}
-    columns |= {RECORD_ID: table["hash"][:, 0], PROMPT_ID: table["prompt"]}
+    twice: set[int] = set()
+    columns = _as_read(store, chunk)
+    columns |= {RECORD_ID: table["hash"][:, 0], PROMPT_ID: table["prompt"], RECORD_TYPE: table["type"]}
     columns["teacher"] = [teachers[number] for number in table["teacher"].tolist()]
     is_readable, has_prompt = table["type"] != RecordType.DROP, table["flags"] & Flag.HAS_PROMPT != 0
     may_be_trained_on = is_readable | (table["flags"] & Flag.MARKED_BAD != 0)  # the bad ones in a pair
     for task, rule in steps:
         found = task.load(store) if task else Annotations({})
+        twice.update(found.failures)
         for row, failure in found.failures.items():
             if has_prompt[row]:  # it is dropped already, and what cannot be judged is not released
                 drops.setdefault(row, REDACTED)
@@ -66,9 +72,20 @@ def filter_chunk(
         if rule and (task is None or found.columns):
             is_judged = is_readable | has_prompt if rule.covers_faults else may_be_trained_on
             for row, drop in rule.drops(columns):
-                if is_judged[row]:
-                    drops.setdefault(row, drop)
-    return Filtered(drops, columns)
+                if row in drops:
+                    twice.add(row)
+                elif is_judged[row]:
+                    drops[row] = drop
+    return Filtered(drops, columns, twice)
+
+
+def _as_read(store: Store, chunk: Chunk) -> dict[str, Column]:
+    """The rows' own columns, as the recipe's conditions mean them."""
+    columns: dict[str, Column] = {**load_lookups(store, chunk).values, **load_row_columns(store, chunk).values}
+    for name in [name.removeprefix(AS_READ) for name in columns if name.startswith(AS_READ)]:
+        pairs = zip(columns[AS_READ + name], columns.get(name, columns[AS_READ + name]), strict=True)
+        columns[name] = [now if before is None else before for before, now in pairs]
+    return columns
 
 
 class Redacted(msgspec.Struct, frozen=True):
@@ -94,7 +111,11 @@ class ReleaseChunk(Task[Redacted], frozen=True):
                 records[row] = REDACTED
             draft.write(RECORDS_FILE, pack_records(records))
         own = load_row_columns(store, self.chunk)
-        added = {name: list(column) for task in self.annotations for name, column in task.load(store).columns.items()}
+        added = {
+            name: column.tolist() if isinstance(column, np.ndarray) else list(column)
+            for task in self.annotations
+            for name, column in task.load(store).columns.items()
+        }
         if self.chunk.columns_digest or added:
             draft.write(
                 COLUMNS_FILE, pack_row_columns(RowColumns(own.samples, own.values | added).without(self.filtered))

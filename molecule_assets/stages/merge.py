@@ -12,6 +12,7 @@ from molecule_assets.errors import MoleculeError, counted, place_in_words
 from molecule_assets.records import text_of
 from molecule_assets.release.ledger import first_drops
 from molecule_assets.release.manifest import BIN, SourceEntry, columns_name, ledger_name, records_name
+from molecule_assets.settings import stated
 from molecule_assets.stages.account import MergeDomain
 from molecule_assets.stages.annotate import Annotation
 from molecule_assets.stages.blocked_ids import name_unused_ids
@@ -22,6 +23,7 @@ from molecule_assets.stages.decide import ChunkToMerge
 from molecule_assets.stages.dedup import MINHASH
 from molecule_assets.stages.filter import AnnotatorFailed, ReleaseChunk
 from molecule_assets.stages.read.corpus import Corpus, ReadStage
+from molecule_assets.stages.rewrite.corpora import RewritePlan, RewrittenCorpora, rewrite_corpora
 from molecule_assets.stages.stage import PREVIEW_CHARACTERS, Metadata, Stage, counts_in_words, drop_metadata
 from molecule_assets.stages.verdicts import CHECK_TIMEOUT, LEDGER_FILE, Merge, Verdict, kept_records, merged_chunks
 
@@ -37,13 +39,14 @@ class MergeStage(Stage[Merge]):
     """It takes the corpora among its `deps` in that order, so the first of them wins a tie."""
 
     ledger: str  # the kind of shard whose ledger lists what this drops
+    rewriters: Sequence[RewritePlan] = ()
     annotators: Sequence[Callable[[Build, str], list[Annotation]]] = ()
     selects: bool = False  # whether `[select]` applies
 
     def plan(self, build: Build, domain: str) -> MergeDomain:
         annotations, chunks = self._annotations(build, domain), []
         limits: dict[object, int] = {}
-        for corpus in self._corpora(build, domain):
+        for corpus in self.rewritten(build, domain).corpora:
             for file in corpus.files:
                 own = [one for one in annotations if one.applies_to is None or one.applies_to(file)]
                 limit = file.limit and (limits.setdefault((corpus.kind, file.limit), len(limits)), file.limit[1])
@@ -70,6 +73,10 @@ class MergeStage(Stage[Merge]):
     def announce(self, build: Build, domain: str, summary: Merge) -> None:
         if self.ledger != BIN:  # the build's table shows the bin's drops
             notice_drops(build, domain, self.ledger, summary.dropped)
+        if (rewritten := self.rewritten(build, domain)).records:
+            build.notice(
+                f"{domain}: rewrote {counted(rewritten.records, 'record')} ({counts_in_words(rewritten.changes)})."
+            )
         if summary.unanswered:
             prompts = counted(summary.unanswered, "prompt")
             build.notice(f"{domain}: no good answer is left for {prompts}. See {domain}.unanswered.jsonl.")
@@ -91,11 +98,14 @@ class MergeStage(Stage[Merge]):
             build.notice(f"{domain}: pairs = true gave no pair. {WHAT_MAKES_A_PAIR}")
 
     def describe(self, build: Build, domain: str, result: Result[Merge]) -> Metadata:
-        merge = result.summary
+        merge, rewritten = result.summary, self.rewritten(build, domain)
         return {
             "read": merge.read,
             "kept": merge.kept,
             **drop_metadata(merge.dropped),
+            "rewritten": rewritten.records,
+            "rewrites_by_kind": counts_in_words(rewritten.changes),
+            **{name: table for one in rewritten.rewritings for name, table in one.shown.items()},
             "val_records": merge.val_records,
             "teachers": [{"teacher": name, **entry.as_shown()} for name, entry in list(merge.teachers.items())[:50]],
             "pairs": merge.pairs,
@@ -109,12 +119,19 @@ class MergeStage(Stage[Merge]):
         for annotation in annotations:
             contents.inputs |= annotation.inputs
             contents.warnings += annotation.warnings
+            if annotation.on_release:
+                annotation.on_release(self.plan(build, domain).chunks, contents)
+        rewritten = self.rewritten(build, domain)
+        contents.rewrites[domain].update(rewritten.changes)
+        contents.rewritten[domain] += rewritten.records
+        for rewriting in rewritten.rewritings:
+            contents.inputs |= rewriting.inputs
         contents.add_ledger(domain, self.ledger, result.summary.ledger, result.key)
         if self.selects:
             contents.add_teachers(domain, result)
             build.once(name_unused_ids)
         released = _release_chunks(build, result, [one for one in annotations if one.is_released], contents)
-        for corpus in self._corpora(build, domain):
+        for corpus in rewritten.corpora:
             for file in corpus.files:
                 digests = list(islice(released, len(file.chunks)))
                 columns = [columns for _, columns in digests]
@@ -134,9 +151,19 @@ class MergeStage(Stage[Merge]):
     def _annotations(self, build: Build, domain: str) -> list[Annotation]:
         return [annotation for plan in self.annotators for annotation in plan(build, domain)]
 
-    def _corpora(self, build: Build, domain: str) -> list[Corpus]:
+    def rewritten(self, build: Build, domain: str) -> RewrittenCorpora:
         names = [name for name in self.deps if isinstance(build.stages.get(name), ReadStage)]
-        return [build.result(name, Corpus, domain).summary for name in names]
+        read = [build.result(name, Corpus, domain) for name in names]
+        if not stated(build.recipe.rewrite_of(domain)):
+            return RewrittenCorpora([one.summary for one in read])
+        return build.once(rewrite_corpora, domain, tuple(one.key for one in read), self.rewriters)
+
+
+def merged_corpora(build: Build, domain: str) -> list[Corpus]:
+    """A domain's teacher and raw data, as its annotators see them."""
+    stage = build.stages["teacher_merge"]
+    assert isinstance(stage, MergeStage)
+    return stage.rewritten(build, domain).corpora
 
 
 def _release_chunks(

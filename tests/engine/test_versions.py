@@ -4,6 +4,7 @@ After a deliberate change, raise the version, and run: python -m tests.engine.te
 """
 
 import json
+import random
 import shutil
 import sys
 import tempfile
@@ -17,11 +18,13 @@ from molecule_assets.stages.tokenizer import tasks
 from molecule_assets.store.digests import key_of
 from molecule_assets.store.objects import Store
 from molecule_assets.tokenizing.hub import Download
+from tests.cleaning.planted import MAKERS
 from tests.speech.clips import COUNTING_CODEC, MANIFEST, save
 from tests.support import CASES, REPOSITORY, SHAPES, Site, sentences
 
 PINS = REPOSITORY / "tests/fixtures/step_outputs.json"
 SIZE = "def size(records):\n    return [len(record.text) for record in records]\n"
+TIDY = "def tidy(text):\n    return text.replace('stone', 'rock')\n"
 RECIPE = """
 val_fraction = 0.2
 [domains.math]
@@ -35,6 +38,13 @@ max_repetition = 0.5
 function = "rules:keep"
 where = { size = { min = 1 } }
 blocked = ["0123456789abcdef"]
+languages = ["zh", "en"]
+quality = { words = { min = 1 }, stop_words = false, letter_share = false, word_length = false }
+[rewrite]
+pii = true
+boilerplate = true
+replace = [{ pattern = "river", with = "sea" }]
+function = "rules:tidy"
 [annotate.size]
 function = "rules:size"
 [select]
@@ -63,8 +73,13 @@ def build_everything(root):
     site.write("data/raw/math/b.csv", "question,answer\n一加一？,二\n")
     site.write("data/raw/math/c.txt", "\n".join(sentences(99, 1)))
     site.write("data/raw/math/d.json", json.dumps([{"text": text} for text in sentences(3, 2)], indent=1))
+    planted = [MAKERS[kind](random.Random(n)) for n in range(3) for kind in MAKERS]
+    site.write(
+        "data/raw/math/e.jsonl",
+        [f"Home | News | Contact us\n{text}, {one}" for text, one in zip(texts, planted, strict=False)],
+    )
     site.write("data/eval/b.jsonl", texts[5:7])
-    site.write("rules.py", "def keep(text):\n    return text != 'no!'\n" + SIZE)
+    site.write("rules.py", "def keep(text):\n    return text != 'no!'\n" + SIZE + TIDY)
     site.write("data/teacher_math/tries.jsonl", [{"prompt": "一加二？", "responses": ["3", "4"], "gold": "3"}])
     site.write("data/teacher_math/tries2.jsonl", [{"prompt": "一加二？", "response": "5"}])
     site.write("my_codec.py", COUNTING_CODEC)

@@ -18,6 +18,14 @@ from tests.support import Site, jsonl, sentences
 TEACHER = "data/teacher_math.jsonl"
 EVERY_OPTION = '[dedup]\nnear = true\n[filter]\nmin_chars = 40\nmax_repetition = 0.5\nfunction = "rules:keep"\n'
 SELECTION = '[select]\nverify = "exact"\nkeep = 1\nby = ["chars"]\npairs = true\n'
+CLEANING = """languages = ["zh", "en"]
+quality = { words = { min = 12 }, letter_share = false, stop_words = false, stop_word_share = false }
+[rewrite]
+pii = true
+boilerplate = true
+replace = [{ pattern = "river", with = "sea" }]
+function = "rules:tidy"
+"""
 
 
 def clean_copy(site, folder):
@@ -75,7 +83,7 @@ def test_after_random_edits_an_incremental_build_equals_a_clean_one(pair, tmp_pa
     files = {name: [] for name in names}
     clips = [save(pair, f"{n}.wav", tone(n / 10)).name for n in range(1, 9)]
     pair.write("my_codec.py", COUNTING_CODEC)
-    exercised = set()
+    exercised, cleaned = set(), set()
     for step in range(12):
         name = rng.choice(names)
         rows, at = files[name], rng.randint(0, len(files[name]))
@@ -83,6 +91,7 @@ def test_after_random_edits_an_incremental_build_equals_a_clean_one(pair, tmp_pa
             rng.choice([text, {"text": text, "id": step}, {"prompt": text, "response": text[::-1]}, text + "!"])
             for text in rng.sample(pool, 60)
         ]
+        fresh += [f"The menu {step % 3}\n{text}\n{n % 2}@example.com" for n, text in enumerate(rng.sample(pool, 6))]
         for text in rng.sample(pool[:40], 8):
             answered = {"prompt": text, "response": f"Try {step}. Answer: {rng.randint(1, 2)}"}
             fresh.append(answered | rng.choice([{"gold": "1"}, {}, {"label": False}]))
@@ -106,6 +115,7 @@ def test_after_random_edits_an_incremental_build_equals_a_clean_one(pair, tmp_pa
             + '[domains.math]\nraw = [{ path = "data/raw", columns = ["id"], exclude = ["code"] }]\n'
             + '[domains.code]\n[tokenizer]\npath = "fixed"\n[speech]\ncodec = "my_codec:Counting"\n'
             + (EVERY_OPTION if seed % 2 else "")
+            + (CLEANING if seed == 3 else "")
             + (SELECTION if seed else "")
         )
         if step % 2 == 0:
@@ -115,12 +125,16 @@ def test_after_random_edits_an_incremental_build_equals_a_clean_one(pair, tmp_pa
             pair.write(MANIFEST, spoken)
         pair.write("data/eval/b.jsonl", pool[: 5 + step // 4])
         pair.write("rules.py", f"def keep(text):\n    return not text.startswith('{seed}-{step // 5}')\n")
-        assert verify_release(pair.build()) == []
+        pair.append("rules.py", "def tidy(text):\n    return text.replace('stone', 'rock')\n")
+        release = pair.build()
+        assert verify_release(release) == []
+        cleaned.update(release.domain("math").rewrites, release.domain("math").dropped)
         clean = clean_copy(pair, tmp_path / f"clean{step}")
         clean.build()
         assert pair.files() == clean.files()
         exercised.update(pair.rebuilt())
     assert exercised == {stage.name for stage in STAGES}, "give every stage something to do here"
+    assert seed != 3 or cleaned >= {"boilerplate", "replace", "function", "email", "quality"}
 
 
 def test_an_edit_that_keeps_size_and_time_is_noticed(site, monkeypatch):

@@ -10,6 +10,7 @@ from molecule_assets.sources.formats.delimited import read_csv, read_tsv
 from molecule_assets.sources.formats.json_lines import read_json_lines
 from molecule_assets.sources.formats.json_tree import read_json
 from molecule_assets.sources.formats.notebook import read_notebook
+from molecule_assets.sources.formats.pages import read_html, read_warc
 from molecule_assets.sources.formats.spreadsheet import read_spreadsheet
 from molecule_assets.sources.formats.text import read_document, read_text
 from molecule_assets.sources.layout import Layout
@@ -30,13 +31,15 @@ FORMATS: dict[str, Reader] = {
     "notebook": read_notebook,
     "text": read_text,
     "document": read_document,
+    "html": read_html,
+    "warc": read_warc,
 }
 
 
 def read_values(path: Path, size: int, layout: Layout, settings: SourceSettings) -> Generator[tuple[int, object]]:
     """Stream the first `size` bytes of a file."""
     read = FORMATS[layout.format]
-    if layout.encoding is None and layout.compression is None:
+    if layout.encoding is None and layout.compression is None and layout.format != "warc":
         with path.open("rb") as file:  # columnar formats seek
             yield from read(file, settings)
     else:

@@ -36,6 +36,7 @@ FULLY_READ = CheckSpec(
 )
 MOST_WARNINGS_SHOWN = 20
 FILES_SHOWN = 20
+MASKED_CHARACTERS = 100_000  # far more than a preview shows, so that its end cuts no address in two
 
 
 class Corpus(msgspec.Struct, frozen=True):
@@ -76,7 +77,7 @@ class ReadStage(Stage[Corpus]):
         """The domain's corpus from its parsed files. Raises if one is misread, or under `strict` may be."""
         require_readable(parsed, build.recipe.read)
         completed = self.complete(build, parsed)
-        warnings = read_warnings(completed.audited, self._listing(build, domain))
+        warnings = without_quotes(build, read_warnings(completed.audited, self._listing(build, domain)))
         require_no_warnings(warnings, build.recipe.read)
         inputs = dict(sorted((completed.inputs | plugin_inputs(build, parsed)).items()))
         corpus = Corpus(self.kind, self.settings(build, domain), completed.files, inputs, warnings)
@@ -103,7 +104,8 @@ class ReadStage(Stage[Corpus]):
     def settings(self, build: Build, domain: str) -> str:
         recipe = build.recipe
         for_selection = selection_needs(recipe, domain)
-        return key_of(identity_of([getattr(recipe.domains[domain], self.kind), recipe.read, for_selection]))
+        paths = getattr(recipe.domains[domain], self.kind)
+        return key_of(identity_of([paths, recipe.read, for_selection, *sorted(recipe.pii_kinds)]))
 
     def is_current(self, build: Build, domain: str, result: Result[Corpus]) -> bool:
         """A file that has changed since does not count: one may grow all day, and a run may cover one domain."""
@@ -115,7 +117,7 @@ class ReadStage(Stage[Corpus]):
         texts = map(text_of, load_records(build.store, first_chunk.records) if first_chunk else [])
         table = [
             {
-                "file": file.name,
+                "file": build.masked(file.name),
                 "format": file.layout.describe(),
                 "shapes": counts_in_words(file.shapes),
                 "records": file.rows,
@@ -128,7 +130,7 @@ class ReadStage(Stage[Corpus]):
             "file_count": len(files),
             "files": table,
             "chunks_parsed": result.parts_made,
-            "preview": next(filter(None, texts), "")[:PREVIEW_CHARACTERS],
+            "preview": build.masked(next(filter(None, texts), "")[:MASKED_CHARACTERS])[:PREVIEW_CHARACTERS],
         }
 
     def contribute(self, build: Build, domain: str, result: Result[Corpus], contents: Contents) -> None:
@@ -144,6 +146,17 @@ def text_corpora(build: Build, domain: str, *, if_built: bool = False) -> list[C
         if result is None or not stage.is_current(build, domain, result):
             return []
     return [build.result(stage.name, Corpus, domain).summary for stage in stages]
+
+
+def without_quotes(build: Build, warnings: list[ReadWarning]) -> list[ReadWarning]:
+    """Under `pii`, since a warning quotes text and keys as they were read."""
+    if not build.recipe.pii_kinds:
+        return warnings
+    texts = ("key", "problem", "advice")
+    return [
+        msgspec.structs.replace(one, example=None, **{name: build.masked(getattr(one, name)) for name in texts})
+        for one in warnings
+    ]
 
 
 def announce_reading(

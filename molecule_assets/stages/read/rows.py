@@ -17,6 +17,7 @@ from molecule_assets.sources.corpora.lhotse import rows_of_cut
 from molecule_assets.sources.discover import Source
 from molecule_assets.sources.formats.json_tree import OutsideRecords
 from molecule_assets.sources.labels import kind_of_key
+from molecule_assets.sources.layout import FORMAT_OF_SUFFIX, suffix_of
 from molecule_assets.sources.row_columns import as_value, columns_of
 from molecule_assets.sources.samples import model_in, samples_of
 from molecule_assets.sources.shapes import to_benchmark_records, to_records
@@ -60,6 +61,8 @@ class RowReader(Versioned, frozen=True):
     @classmethod
     def of(cls, source: Source, prepare: Plugin | None) -> "RowReader":
         settings = replace(source.settings, path="-", exclude=(), requests=None, use=None, name=None, limit=None)
+        if "warc" in (settings.format, FORMAT_OF_SUFFIX.get(suffix_of(source.path))) and "url" not in settings.ignore:
+            settings = replace(settings, columns=tuple(dict.fromkeys(["url", *settings.columns])))
         is_test = source.use == "test"
         return cls(
             settings,

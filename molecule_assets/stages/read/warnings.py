@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -10,6 +11,7 @@ from molecule_assets.records import GOLD_ONLY
 from molecule_assets.release.manifest import ReadWarning
 from molecule_assets.settings import SPEECH_PARTS, ReadSettings
 from molecule_assets.sources.discover import Listing, Source
+from molecule_assets.sources.layout import PAGE_SUFFIXES, suffix_of
 from molecule_assets.sources.recipe_lines import recipe_line
 from molecule_assets.sources.shapes import NUMBERED_ANSWER
 from molecule_assets.sources.shapes.pairs import ANSWER_KEYS, REJECTED_KEYS
@@ -133,6 +135,7 @@ def read_notes(files: Sequence[ParsedFile], listing: Listing) -> Iterator[str]:
         "is no manifest, or stands beside a corpus that has its own, and is not read": [
             name for name, why in listing.passed_over.items() if why == "no manifest"
         ],
+        "is no web page, and is not read": [name for name, why in listing.passed_over.items() if why == "no page"],
         "gives its answers as numbers, which are read as the options' places, counting from 0": [
             file.name for file in files if NUMBERED_ANSWER in file.shapes
         ],
@@ -140,6 +143,7 @@ def read_notes(files: Sequence[ParsedFile], listing: Listing) -> Iterator[str]:
     for note, names in notes.items():
         if names:
             yield f"{_some_of(names)}{': each' if names[1:] else ''} {note}."
+    yield from _hint_at_pages(files, listing)
     for file in [file for file in files if file.rows == file.dropped.total() > 0 and file.shapes][:MOST_NAMED]:
         if reasons := ", ".join(
             reason for reason in file.dropped if reason not in ("unanswered", "bad_json", GOLD_ONLY)
@@ -156,6 +160,17 @@ def read_notes(files: Sequence[ParsedFile], listing: Listing) -> Iterator[str]:
         ):
             yield f"{file.name}: {file.dropped['marked_bad']:,} answers are dropped as marked_bad ({bad[1].detail})."
             return
+
+
+def _hint_at_pages(files: Sequence[ParsedFile], listing: Listing) -> Iterator[str]:
+    """Setting `format = "document"` says that their source code is what is wanted."""
+    entries = {entry.path: entry for entry in listing.entries if not entry.format}
+    pages = [file for file in files if file.origin in entries and suffix_of(Path(file.name)) in PAGE_SUFFIXES]
+    if 2 * len(pages) > sum(file.rows for file in files):
+        yield (
+            f"{listing.key} is mostly web pages, such as {pages[0].name}, which are read as source code. For their "
+            f'main text, list {{ path = "{pages[0].origin}", format = "html" }} there; to keep the code, "document".'
+        )
 
 
 def require_no_warnings(warnings: Sequence[ReadWarning], settings: ReadSettings) -> None:

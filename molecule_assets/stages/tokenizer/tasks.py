@@ -52,7 +52,7 @@ class TokenizerSource(Input, frozen=True):
 
 
 class AdoptTokenizer(Task[TokenizerEntry], frozen=True):
-    step, version, activity = "adopt tokenizer", 5, "Loading the tokenizer"
+    step, version, activity = "adopt tokenizer", 6, "Loading the tokenizer"
     settings: TokenizerSettings
     source: TokenizerSource
 
@@ -64,11 +64,12 @@ class AdoptTokenizer(Task[TokenizerEntry], frozen=True):
 
 
 class TrainTokenizer(Task[TokenizerEntry], frozen=True):
-    step, version, activity = "train tokenizer", 4, "Training the tokenizer"
+    step, version, activity = "train tokenizer", 5, "Training the tokenizer"
     settings: TokenizerSettings
     merges: list[tuple[Stored, float]]  # with their domains' weights
     like: list[UserFile]
     has_transcripts: bool = False
+    pii: dict[str, list[str]] | None = None
     default_budgets: tuple[int, int, int] = SAMPLE_BUDGETS
 
     def run(self, store: Store, draft: Draft) -> TokenizerEntry:
@@ -87,6 +88,7 @@ class TrainTokenizer(Task[TokenizerEntry], frozen=True):
             budget_bytes=training.budget,
             corpus_bytes=sum(store.summary(merge.key, Merge).train_bytes for merge, _ in self.merges),
             has_transcripts=self.has_transcripts,
+            pii=self.pii,
             warnings=[too_small] if bundle.vocab_size < settings.vocab_size else [],
         )
 

@@ -1,0 +1,140 @@
+"""Survey a domain's quality signals for the report, since a release has no columns for what was dropped."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from molecule_assets.cleaning.quality import COUNTS, MOSTLY_CHINESE
+from molecule_assets.cleaning_settings import Threshold
+from molecule_assets.columns import Columns
+from molecule_assets.engine.inputs import Stored
+from molecule_assets.engine.tasks import Task, make_here
+from molecule_assets.errors import place_in_words
+from molecule_assets.records import text_of
+from molecule_assets.release.quality import NearThreshold, QualitySurvey, Signal, survey_name
+from molecule_assets.stages.build import Build
+from molecule_assets.stages.chunks import RecordType, load_records, load_table
+from molecule_assets.stages.contents import Contents
+from molecule_assets.stages.decide import ChunkToMerge
+from molecule_assets.stages.filter import RECORD_TYPE, filter_chunk
+from molecule_assets.store.atomic import Draft
+from molecule_assets.store.objects import Store
+
+SURVEY_FILE = "quality.json"
+EXAMPLES, EXCERPT_CHARACTERS = 2, 400  # on each side of each threshold
+SHARE_EDGES = np.round(np.linspace(0, 1, 41), 3)
+COUNT_EDGES = np.array([0, *sorted({round(10 ** (power / 7)) for power in range(43)})], float)
+LENGTH_EDGES = np.linspace(0, 20, 41)
+
+
+class _Candidate(NamedTuple):
+    distance: float
+    chunk: int
+    row: int
+    example: NearThreshold
+
+
+class KeepExcerpts(Task[dict[str, str]], frozen=True):
+    """Texts by their places. Its key depends on them alone, so it can stand in a release."""
+
+    step, version, activity = "excerpts", 1, "Surveying quality"
+    texts: dict[str, str]
+
+    def run(self, store: Store, draft: Draft) -> dict[str, str]:
+        return self.texts
+
+
+class SurveyQuality(Task[Stored], frozen=True):
+    """No record that another filter drops is an example, since it may have been dropped for being a secret."""
+
+    step, version, activity = "quality survey", 1, "Surveying quality"
+    chunks: list[ChunkToMerge]
+    thresholds: dict[str, Threshold]
+
+    def run(self, store: Store, draft: Draft) -> Stored:
+        tallies = [_Tally(name, threshold) for name, threshold in self.thresholds.items()]
+        for number, one in enumerate(self.chunks):
+            table = load_table(store, one.chunk)
+            found = filter_chunk(store, one.chunk, table, one.teachers, one.steps, lambda row: "")
+            hidden = {row for row, drop in found.drops.items() if drop.reason != "quality"} | found.dropped_twice
+            may_be_shown = ~np.isin(np.arange(len(table)), list(hidden))
+            for tally in tallies:
+                tally.add(number, one.file, table, found.columns, may_be_shown)
+        candidates = [candidate for tally in tallies for candidate in tally.candidates]
+        excerpts = make_here(store, KeepExcerpts(self._excerpts(store, candidates)))
+        draft.write(SURVEY_FILE, msgspec.json.encode(QualitySurvey([one.signal for one in tallies], excerpts.key)))
+        return Stored(excerpts.key)
+
+    def _excerpts(self, store: Store, candidates: list[_Candidate]) -> dict[str, str]:
+        texts = {}
+        for number in {one.chunk for one in candidates}:
+            records = load_records(store, self.chunks[number].chunk.records)
+            for _, _, row, example in (one for one in candidates if one.chunk == number):
+                text = text_of(records[row])
+                excerpt = text[:EXCERPT_CHARACTERS] + "…" * (len(text) > EXCERPT_CHARACTERS)
+                texts[place_in_words(example.file, example.line, example.sample)] = excerpt
+        return dict(sorted(texts.items()))
+
+
+class _Tally:
+    """One signal's histogram, and the documents nearest to each of its limits, over the chunks so far."""
+
+    def __init__(self, name: str, threshold: Threshold) -> None:
+        self._name, self._threshold = name, threshold
+        self._edges = LENGTH_EDGES if name == "word_length" else COUNT_EDGES if name in COUNTS else SHARE_EDGES
+        self._counts = np.zeros((2, len(self._edges) - 1), int)  # of those that pass, and those that fail
+        self._nearest: dict[tuple[str, bool], list[_Candidate]] = defaultdict(list)
+
+    def add(self, chunk: int, file: str, table: np.ndarray, columns: Columns, may_be_shown: np.ndarray) -> None:
+        values, is_judged = np.asarray(columns[self._name]), judged_by(self._threshold, columns)
+        failures = list(failures_of(self._threshold, values))
+        passes_all = ~np.any([np.zeros(len(values), bool), *(fails for _, _, fails in failures)], axis=0)
+        bars = np.clip(np.searchsorted(self._edges, values, "right") - 1, 0, len(self._edges) - 2)
+        np.add.at(self._counts, (1 - passes_all[is_judged], bars[is_judged]), 1)
+        for side, limit, fails in failures:
+            distances = abs(values - limit)
+            for passes, is_on_side in ((True, passes_all), (False, fails)):
+                rows, nearest = np.flatnonzero(is_on_side & is_judged & may_be_shown), self._nearest[side, passes]
+                for row in rows[np.argsort(distances[rows], kind="stable")[:EXAMPLES]].tolist():
+                    line, sample = int(table["line"][row]), int(table["sample"][row])
+                    example = NearThreshold(file, line, sample, float(values[row]), passes)
+                    nearest.append(_Candidate(float(distances[row]), chunk, row, example))
+                nearest[:] = sorted(nearest, key=lambda one: one.distance)[:EXAMPLES]
+
+    @property
+    def candidates(self) -> list[_Candidate]:
+        return [one for side in self._nearest.values() for one in side]
+
+    @property
+    def signal(self) -> Signal:
+        examples = sorted(dict.fromkeys(one.example for one in self.candidates), key=lambda example: example.value)
+        (least, most, applies_to), (passing, failing) = self._threshold, self._counts.tolist()
+        return Signal(self._name, least, most, applies_to, self._edges.tolist(), passing, failing, examples)
+
+
+def add_survey(
+    build: Build, domain: str, thresholds: dict[str, Threshold], chunks: list[ChunkToMerge], contents: Contents
+) -> None:
+    if with_documents := [one for one in chunks if one.chunk.count(RecordType.DOCUMENT)]:
+        survey = build.runner.make_one(SurveyQuality(with_documents, thresholds))
+        contents.link(survey_name(domain), survey.key, SURVEY_FILE)
+
+
+def judged_by(threshold: Threshold, columns: Columns) -> np.ndarray:
+    """Only documents are judged. Rules made for web pages would drop nearly every conversation."""
+    is_document = np.asarray(columns[RECORD_TYPE]) == RecordType.DOCUMENT
+    if threshold.applies_to == "all":
+        return is_document
+    is_chinese = np.asarray(columns["chinese_share"]) >= MOSTLY_CHINESE
+    return is_document & (is_chinese == (threshold.applies_to == "Chinese"))
+
+
+def failures_of(threshold: Threshold, values: np.ndarray) -> Iterator[tuple[str, float, np.ndarray]]:
+    """For each limit that is set: a word for its wrong side, the limit, and which values lie there."""
+    if threshold.min is not None:
+        yield "under", threshold.min, values < threshold.min
+    if threshold.max is not None:
+        yield "over", threshold.max, values > threshold.max

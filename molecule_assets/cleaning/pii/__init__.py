@@ -1,0 +1,71 @@
+"""Find personal data in text, and put a fixed placeholder in its place."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+
+from molecule_assets.cleaning.pii.addresses import emails, ipv6_addresses
+from molecule_assets.cleaning.pii.keys import api_keys
+from molecule_assets.cleaning.pii.numbers import personal_numbers
+
+Span = tuple[int, int, str]  # its start, its end and its kind
+
+# Each character keeps its place, so what is found in the plain text is cut from the text as written.
+LOOK_ALIKES = {code: code - 0xFEE0 for code in (*range(0xFF10, 0xFF1A), *range(0xFF21, 0xFF3B), *range(0xFF41, 0xFF5B))}
+LOOK_ALIKES |= str.maketrans("＠＋－．＿（）‐‑‒–−\u00a0\u2009\u202f\u3000", "@+-._()-----    ")
+LOOK_ALIKE = re.compile(f"[{''.join(map(chr, LOOK_ALIKES))}]")
+ESCAPE = re.compile(r"\\(?:u[0-9a-fA-F]{4}|[nrt])")  # as in JSON, where its last letter or digit would join a number
+
+
+def placeholder(kind: str) -> str:
+    return f"<{kind.upper()}>"
+
+
+def without_pii(texts: Sequence[str], kinds: Collection[str]) -> tuple[list[str], Counter[str]]:
+    """The texts of one record, and how many things of each kind were replaced.
+
+    A number that was known only by the words round it goes from the rest of the record too.
+    """
+    counts: Counter[str] = Counter()
+    cleaned, removed = [], {}
+    for text in texts:
+        pieces, at = [], 0
+        for start, end, kind in sorted(_spans(text), key=lambda span: (span[0], -span[1])):
+            if kind in kinds and end > at:
+                pieces += [text[at:start], placeholder(kind)] if start >= at else []
+                counts[kind] += start >= at
+                removed[text[start:end]], at = kind, end
+        cleaned.append("".join([*pieces, text[at:]]) if pieces else text)
+    if numbers := {found: kind for found, kind in removed.items() if kind in ("phone", "ip_address")}:
+        cleaned = [_without(text, numbers, counts) for text in cleaned]
+    return cleaned, counts
+
+
+def masked(text: str, kinds: Collection[str]) -> str:
+    """For a message or a preview."""
+    return without_pii([text], kinds)[0][0] if kinds else text
+
+
+def _spans(text: str) -> Iterator[Span]:
+    if not text.isascii():
+        text = LOOK_ALIKE.sub(lambda found: chr(LOOK_ALIKES[ord(found[0])]), text)
+    if "\\" in text:
+        text = ESCAPE.sub(lambda found: "\n" * len(found[0]), text)
+    yield from ((start, end, "email") for start, end in emails(text))
+    yield from ((start, end, "ip_address") for start, end in ipv6_addresses(text))
+    yield from ((start, end, "api_key") for start, end in api_keys(text))
+    yield from personal_numbers(text)
+
+
+def _without(text: str, numbers: dict[str, str], counts: Counter[str]) -> str:
+    """It takes time in proportion to the text, however many numbers there are."""
+
+    def replaced(found: re.Match[str]) -> str:
+        if (kind := numbers.get(found[0])) is None:
+            return found[0]
+        counts[kind] += 1
+        return placeholder(kind)
+
+    for separators in ("", ".-", " .-"):
+        text = re.sub(rf"\d(?:[{separators}0-9]*\d)", replaced, text)
+    return text

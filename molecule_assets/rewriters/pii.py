@@ -1,0 +1,112 @@
+"""The rewrite `pii`. It covers all that a release holds of a record, and not only what is trained on."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from msgspec.structs import replace
+
+from molecule_assets.cleaning.pii import masked, without_pii
+from molecule_assets.columns import Value
+from molecule_assets.records import Conversation, Drop, Record, Turn, Utterance
+from molecule_assets.stages.build import Build
+from molecule_assets.stages.chunks import Entry
+from molecule_assets.stages.read.corpus import Corpus
+from molecule_assets.stages.rewrite.task import Rewrite, Rewriter, Rewriting
+from molecule_assets.store.objects import Store
+
+Change = Callable[[str], str]
+STRING_OR_PLACEHOLDER = re.compile(r'"(?:[^"\\]|\\.)*+"|-?(<[A-Z_]+>)')
+
+
+class RemovePii(Rewriter, frozen=True):
+    step, version = "pii", 1
+    kinds: tuple[str, ...]
+
+    @contextmanager
+    def load(self, store: Store) -> Iterator[Rewrite]:
+        yield self._rewrite
+
+    def _rewrite(self, entry: Entry, changes: Counter[str]) -> Entry:
+        texts: list[str] = []
+
+        def note(text: str) -> str:
+            texts.append(text)
+            return text
+
+        _with_all_changed(entry, note)
+        cleaned, found = without_pii(texts, self.kinds)
+        if not found:
+            return entry
+        changes.update(found)
+        in_turn = iter(cleaned)
+        after = _with_all_changed(entry, lambda text: next(in_turn))
+        if isinstance(entry.record, Utterance) and after.record != entry.record:
+            detail = f"its transcript holds personal data ({', '.join(found)}), and so does its audio"
+            return after._replace(record=Drop("pii", detail))
+        return after
+
+
+def plan(build: Build, domain: str, corpora: list[Corpus]) -> Rewriting | None:
+    if not (kinds := build.recipe.rewrite_of(domain).pii_kinds):
+        return None
+    names = (name for corpus in corpora for name in corpus.inputs)
+    if name := next(
+        (name for name in names if masked(name, set(kinds) & {"email", "id_number", "phone"}) != name), None
+    ):
+        build.notice(
+            f"{name}: its name holds personal data, and a release names its files. Rename it.", is_warning=True
+        )
+    return Rewriting(lambda chunk: RemovePii(kinds))
+
+
+def _with_all_changed(entry: Entry, change: Change) -> Entry:
+    """`change` is called in the same order each time."""
+    columns = entry.columns and {name: _value(name, value, change) for name, value in entry.columns.items()}
+    teacher = entry.teacher and change(entry.teacher)
+    return Entry(entry.line, entry.shape, _record(entry.record, change), entry.sample, columns, entry.lookups, teacher)
+
+
+def _record(record: Record, change: Change) -> Record:
+    if isinstance(record, str):
+        return change(record)
+    if isinstance(record, Conversation):
+        return Conversation(
+            tuple([_turn(turn, change) for turn in record.turns]),
+            record.tools and _json(record.tools, change),
+            tuple([_turn(turn, change) for turn in record.rejected]),
+            record.gold and change(record.gold),
+            record.fault and Drop(record.fault.reason, change(record.fault.detail)),
+        )
+    if isinstance(record, Utterance):
+        return replace(record, text=change(record.text))
+    return Drop(record.reason, change(record.detail)) if isinstance(record, Drop) else record
+
+
+def _turn(turn: Turn, change: Change) -> Turn:
+    calls = [replace(call, arguments=_json(call.arguments, change)) for call in turn.tool_calls]
+    content = _json(turn.content, change) if turn.role == "tool" and turn.content[:2] in ('{"', "[{") else None
+    return replace(
+        turn,
+        content=change(turn.content) if content is None else content,
+        reasoning=turn.reasoning and change(turn.reasoning),
+        tool_calls=tuple(calls),
+    )
+
+
+def _json(text: str, change: Change) -> str:
+    """A placeholder that takes a number's place gets quotes."""
+    if (changed := change(text)) == text:
+        return text
+    return STRING_OR_PLACEHOLDER.sub(lambda found: f'"{found[1]}"' if found[1] else found[0], changed)
+
+
+def _value(name: str, value: Value, change: Change) -> Value:
+    """With its name before it, which may be what tells that it is a phone number. A spreadsheet makes those floats."""
+    written = str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
+    if not isinstance(value, str) and not (written.isdigit() and len(written) >= 7):
+        return value
+    label = f"{re.sub('[0-9@]', '', name).replace('_', ' ')}: "
+    changed = change(label + written)
+    return value if changed == label + written else changed.removeprefix(label)

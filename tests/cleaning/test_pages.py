@@ -1,0 +1,144 @@
+import gzip
+import io
+import sys
+from pathlib import Path
+
+import pytest
+from warcio import StatusAndHeaders, WARCWriter
+
+from molecule_assets import MoleculeError
+from molecule_assets.inspection.trace import trace_line
+from molecule_assets.sources.formats.main_text import main_text
+from tests.cleaning.texts import CHINESE, ENGLISH
+from tests.support import ONE_DOMAIN, unavailable
+
+PAGES = ONE_DOMAIN + 'raw = [{ path = "site", format = "html" }]'
+
+
+def page(text, head=""):
+    return (
+        f"<html><head>{head}<title>Site</title><style>p {{ color: red }}</style></head><body class='has-sidebar'>"
+        "<div class='top-nav'>Welcome</div><ul><li><a href='/'>Home</a><li><a href='/n'>News</a></ul>"
+        f"<div class='with-sidebar'><p>{text}</p><script>track()</script></div><footer>Legal</footer></body></html>"
+    )
+
+
+def warc(records, *, compressed):
+    writer = WARCWriter(stream := io.BytesIO(), gzip=compressed)
+    writer.write_record(writer.create_warcinfo_record("a.warc", {"software": "a test"}))
+    for url, kind, status, headers, body in records:
+        http = status and StatusAndHeaders(status, list(headers.items()), protocol="HTTP/1.1")
+        content_type = "" if status else "text/plain"
+        writer.write_record(
+            writer.create_warc_record(url, kind, io.BytesIO(body), http_headers=http, warc_content_type=content_type)
+        )
+    return stream.getvalue()
+
+
+def test_a_saved_site_gives_its_pages_main_text_in_their_own_encodings(site):
+    traditional, french = "渡船在天亮之前離開了碼頭。", "Le bac a quitté le port — déjà."
+    site.recipe(PAGES)
+    site.write("site/1.html", page(CHINESE[0] + "镕", '<meta charset="gb2312">').encode("gbk"))
+    site.write("site/2.htm", page(traditional, '<meta content="text/html; charset=big5">').encode("big5"))
+    site.write("site/3.php?id=1", page(french, "<meta charset=iso-8859-1>").encode("cp1252"))
+    site.write("site/4.html", page(CHINESE[1], '<meta charset="gbk">').encode())
+    site.write("site/5.html", page(CHINESE[2]).encode("utf-16"))
+    site.write("site/6.html.gz", gzip.compress(page("".join(CHINESE[3:])).encode("gbk")))
+    site.write("site/7.html", "<body><script>app()</script></body>")
+    for name in ("a.css", "a.js", "a.png"):
+        site.write(f"site/{name}", "body { x: y }")
+    release = site.build()
+    assert site.texts() == [CHINESE[0] + "镕", traditional, french, CHINESE[1], CHINESE[2], "".join(CHINESE[3:])]
+    assert site.drops() == [("site/7.html", 1, "no_main_text")]
+    assert any("site/a.css, site/a.js, site/a.png: each is no web page" in notice for notice in site.notices)
+    assert trace_line(release, "site/2.htm", 9)[0].text == traditional
+
+
+def test_lists_code_and_formulae_are_body_text():
+    body = (
+        "<h1>Title</h1><p>第一行\n  第二行，见<a href='a'>甲</a>和<a href='b'>乙</a>。</p>"
+        "<ol><li>Open it<li>Close it</ol>"
+        "<pre>if x:\n    y &lt; 1</pre><p><script type='math/tex'>a^2</script></p>"
+        "<section id='comments'><h2>Comments</h2><p>They start with #.</p></section>"
+    )
+    lines = main_text(f"<nav>Menu</nav><main>{body}</main><div>Sign up</div>").split("\n")
+    assert [line.strip() for line in lines if line] == [
+        *("Title", "第一行第二行，见甲和乙。", "Open it", "Close it", "if x:", "y < 1", "$a^2$"),
+        *("Comments", "They start with #."),
+    ]
+    assert "    y < 1" in lines
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "navigation"),
+    [
+        ("debian-reference/ch03.zh-cn.html", "粗略地了解 Debian 系统的启动", ["第 2 章 Debian 软件包管理", "上一页"]),
+        ("debian-reference/ch03.en.html", "know roughly how the Debian system", ["Chapter 2. Debian package"]),
+        ("doc/python3.11/html/library/bisect.html", "maintaining a list in sorted order", ["Previous topic", "$("]),
+    ],
+)
+def test_debian_s_documentation(path, body, navigation):
+    from resiliparse.parse.html import HTMLTree
+
+    if not (file := Path("/usr/share", path)).exists():
+        unavailable(f"{file} is not installed")
+    text = " ".join(main_text(file.read_text()).split())
+    assert body in text and not any(words in text for words in navigation)
+    main = HTMLTree.parse(file.read_text()).body.query_selector("div.chapter, [role=main]")
+    paragraphs = ["".join(one.text.split()) for one in main.query_selector_all("p, pre")]
+    assert sum(len(one) for one in paragraphs if one in text.replace(" ", "")) > 0.98 * len("".join(paragraphs))
+
+
+def test_pages_stay_source_code_with_a_hint(site):
+    site.write("data/raw/math/a.html", page(ENGLISH[0]))
+    for settings, is_hinted in (("", True), ('raw = [{ path = "data/raw/math", format = "document" }]', False)):
+        site.recipe(ONE_DOMAIN + settings)
+        site.build()
+        assert site.texts() == [page(ENGLISH[0])]
+        assert any('{ path = "data/raw/math", format = "html" }' in notice for notice in site.notices) == is_hinted
+
+
+@pytest.mark.parametrize("name", ["a.warc", "a.warc.gz", "a.warc.wet.gz"])
+def test_a_crawl_reads_back_with_its_urls(site, name):
+    html, packed = {"Content-Type": "text/html; charset=GBK"}, gzip.compress(page(ENGLISH[0]).encode())
+    in_chunks = html | {"Content-Encoding": "gzip", "Transfer-Encoding": "chunked"}
+    records = [
+        ("https://example.com/1", "response", "200 OK", html, page(CHINESE[0]).encode("gbk")),
+        ("https://example.com/2", "response", "200 OK", in_chunks, b"%x\r\n%s\r\n0\r\n\r\n" % (len(packed), packed)),
+        ("https://example.com/3", "response", "404 Not Found", html, page("Lost").encode()),
+        ("https://example.com/4", "response", "200 OK", {"Content-Type": "image/png"}, b"\x89PNG"),
+        ("https://example.com/5", "conversion", None, {}, f"a <b> c\n{CHINESE[1]}".encode()),
+    ]
+    site.write(file := f"data/raw/math/{name}", warc(records, compressed=name.endswith(".gz")))
+    site.recipe(ONE_DOMAIN)
+    release = site.build()
+    assert site.texts() == [CHINESE[0], ENGLISH[0], f"a <b> c\n{CHINESE[1]}"] and site.warnings() == []
+    assert site.drops() == [(file, 4, "not_a_page"), (file, 5, "not_a_page")]
+    assert trace_line(release, file, 3)[0].columns == {"url": "https://example.com/2"}
+
+
+@pytest.mark.parametrize("compressed", [False, True])
+def test_a_crawl_that_is_cut_anywhere_within_a_record_is_an_error(tmp_path, compressed):
+    from molecule_assets.settings import SourceSettings
+    from molecule_assets.sources.formats import read_values
+    from molecule_assets.sources.layout import detect_layout
+    from molecule_assets.sources.limits import UnreadableFile
+
+    record = ("https://example.com/", "response", "200 OK", {"Content-Type": "text/html"}, b"<p>a\r\n\r\nb\n\nc</p>")
+    data, path = warc([record] * 2, compressed=compressed), tmp_path / "a.warc"
+    path.write_bytes(data)
+    settings, whole = SourceSettings("a"), []
+    for size in range(20, len(data) + 1):
+        try:
+            whole.append(len(list(read_values(path, size, detect_layout(path, size, settings), settings))))
+        except UnreadableFile as error:
+            assert "cut short" in str(error)
+    assert whole in ([0, 1, 2], [0, 0, 1, 2])  # the first record ends in a line end of its own, so may lack one
+
+
+def test_a_missing_extra_is_named(site, monkeypatch):
+    monkeypatch.setitem(sys.modules, "resiliparse", None)
+    site.recipe(PAGES)
+    site.write("site/a.html", page("Text"))
+    with pytest.raises(MoleculeError, match=r"\[web\]"):
+        site.build()
