@@ -10,8 +10,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-WINDOWS, WINDOW_CHARACTERS = 5, 300  # a long text is judged by these, spread through it
-FIRST_LOOK_WORDS, SURE = 24, 0.9  # the model's time goes by the word, so it sees more only where it is less sure
+WINDOWS = 5  # a long text is judged by these, spread through it
+GLANCE, LOOK, SURE = 50, 300, 0.8  # their characters. Time goes by the word, so we look only where a glance is unsure
+MOST_WORDS = 64  # that the model is shown
 ENOUGH_WORDS = 8  # a shorter text's confidence is lowered in proportion
 LEAST_CONFIDENCE = 0.3  # below this a text's language cannot be told
 KANA_IN_JAPANESE = 0.1  # of its kana and Chinese characters
@@ -20,9 +21,7 @@ NOT_PROSE = re.compile(
     r"|\\[A-Za-z]+|<[/A-Za-z][^<>\n]{0,200}>"
 )
 CODE_LINE = re.compile(r"(?m)^(?:[ -~\t]*[{};]|[ \t]*(?:def|class|import|from \S+ import|return|#include) [ -~]*)$")
-CHINESE, KANA, HANGUL = (
-    re.compile(f"[{ranges}]+") for ranges in ("㐀-鿿\U00020000-\U000323af", "ぁ-ゖァ-ヺｦ-ﾝ", "가-힣")
-)
+KANA, HANGUL = (re.compile(f"[{ranges}]+") for ranges in ("ぁ-ゖァ-ヺｦ-ﾝ", "가-힣"))
 EAST_ASIAN = re.compile("[ぁ-ヺ㐀-鿿가-힣ｦ-ﾝ\U00020000-\U000323af]+")
 # A word that stands alone, with no digit, and with no mark but those of ordinary punctuation.
 WORD = re.compile(r"""(?<![^\s("'“„«¿¡\[])[^\s!-@\[-`{-~]+(?:['’-][^\s!-@\[-`{-~]+)*(?=[.,;:!?)"'\]]*(?:\s|$))""")
@@ -36,7 +35,15 @@ class Language(NamedTuple):
 
 
 def language_of(text: str) -> Language:
-    prose = CODE_LINE.sub("", NOT_PROSE.sub(" ", _sample(text)))
+    if "```" in text:
+        text = "\n".join(text.split("```")[::2])
+    if len(text) > WINDOWS * LOOK and (found := _language_of(_sample(text, GLANCE))).confidence >= SURE:
+        return found
+    return _language_of(_sample(text, LOOK))
+
+
+def _language_of(sample: str) -> Language:
+    prose = CODE_LINE.sub("", NOT_PROSE.sub(" ", sample))
     if not prose.isascii() and (runs := EAST_ASIAN.findall(prose)):
         prose = EAST_ASIAN.sub("\n", prose)
         # Terms and names in Latin letters are at home in Chinese. Only words in a row speak for another language.
@@ -46,9 +53,7 @@ def language_of(text: str) -> Language:
     words = [word for word in WORD.findall(prose) if word not in MATHS_WORDS]
     if not (telling := sum(len(word) > 1 for word in words)):
         return Language(None, 0.0)
-    code, probability = _predict(words[:: len(words) // FIRST_LOOK_WORDS or 1])
-    if probability < SURE and len(words) >= 2 * FIRST_LOOK_WORDS:
-        code, probability = _predict(words)
+    code, probability = _predict(words[:: len(words) // MOST_WORDS + 1])
     length = max(telling, sum(map(len, words)) / 8)  # Thai has no spaces
     return Language(code, round(min(probability, 1) * min(length / ENOUGH_WORDS, 1), 3))
 
@@ -59,16 +64,14 @@ def known_languages() -> set[str]:
     return {label.removeprefix("__label__") for label in labels} - {"yue", "wuu"} | {"zh", "ja", "ko"}
 
 
-def _sample(text: str) -> str:
-    if "```" in text:
-        text = "\n".join(text.split("```")[::2])
-    if len(text) <= WINDOWS * WINDOW_CHARACTERS:
+def _sample(text: str, size: int) -> str:
+    if len(text) <= WINDOWS * size:
         return text
     windows = []
     for number in range(WINDOWS):
         start = number * len(text) // WINDOWS
-        start = text.rfind("\n", max(0, start - WINDOW_CHARACTERS), start) + 1 or start  # so that no formula is cut
-        windows.append(text[start : start + WINDOW_CHARACTERS])
+        start = text.rfind("\n", max(0, start - LOOK), start) + 1 or start  # so that no formula is cut
+        windows.append(text[start : start + size])
     return "\n".join(windows)
 
 

@@ -33,7 +33,7 @@ def signals_of(texts: list[str]) -> dict[str, np.ndarray]:
     bounds = np.searchsorted(tokens.texts, np.arange(count + 1))
 
     def total(values: np.ndarray) -> np.ndarray:
-        return np.diff(np.append(0, np.cumsum(values))[bounds])
+        return np.add.reduceat(np.append(values, False), bounds[:-1], dtype=np.int32) * (bounds[:-1] < bounds[1:])
 
     def follows(chosen: np.ndarray) -> np.ndarray:
         return np.roll(chosen, 1) & (tokens.starts == np.roll(tokens.ends, 1))

@@ -8,7 +8,7 @@ from molecule_assets.cleaning.tokens import MULTIPLIER, Tokens
 
 TOP_GRAMS, REPEATED_GRAMS = range(2, 5), range(5, 11)
 CHARACTERS_IN_A_WORD = 2  # of Chinese, with its share of the punctuation
-POSITION_BITS = np.uint64(22)
+POSITION = np.uint64((1 << 22) - 1)  # the bits that hold one
 MIXER = np.uint64(MULTIPLIER)
 
 
@@ -45,29 +45,28 @@ def repeated_grams(tokens: Tokens, hashes: np.ndarray, is_chinese: np.ndarray) -
 def _grams_that_recur(
     hashes: np.ndarray, starts: np.ndarray, step: int
 ) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
-    """For each n from 2, what `_sorted` says of the n-grams. Only one that recurs can start a longer one that does."""
+    """For each n from 2, what `_sorted` says of the n-grams. One can recur only if both shorter ones in it do."""
     grams, size = hashes[starts], 1
     padded = np.append(hashes, np.arange(REPEATED_GRAMS[-1] * step, dtype=np.uint64))
     for n in range(TOP_GRAMS[0], REPEATED_GRAMS.stop):
         while size < n * step:
-            grams, size = (grams ^ grams >> np.uint64(29)) * MIXER + padded[starts + size], size + 1
+            grams, size = grams * MIXER + padded[size:].take(starts), size + 1
         order, is_repeat = _sorted(grams, starts)
         if not is_repeat.any():
             return
         yield n, order, is_repeat
-        recurs = np.zeros(len(hashes), bool)
-        recurs[order[is_repeat | np.append(is_repeat[1:], False)]] = True
-        kept = np.flatnonzero(recurs[starts])
-        starts, grams = starts[kept], grams[kept]
+        recurs = np.zeros(len(padded), bool)
+        recurs[order] = is_repeat | np.append(is_repeat[1:], False)
+        kept = np.flatnonzero(recurs.take(starts) & recurs[step:].take(starts))
+        starts, grams = starts.take(kept), grams.take(kept)
 
 
 def _commonest(
     order: np.ndarray, is_repeat: np.ndarray, size: int, spaces: int, lengths: np.ndarray, texts: np.ndarray, count: int
 ) -> np.ndarray:
     """Of n-grams that are equally common, the longest."""
-    heads = np.flatnonzero(~is_repeat)
-    times = np.diff(heads, append=len(order))
-    firsts, times = order[heads[times > 1]], times[times > 1]
+    edges = np.flatnonzero(is_repeat != np.append(is_repeat[1:], False))
+    firsts, times = order[edges[::2]], edges[1::2] - edges[::2] + 1
     best = np.zeros(count, np.int64)
     np.maximum.at(best, texts[firsts], times << 32 | (lengths[firsts + size] - lengths[firsts] + spaces))
     return (best >> 32) * (best & 0xFFFFFFFF)
@@ -82,7 +81,8 @@ def _side_by_side(starts: np.ndarray, size: int, total: int) -> tuple[np.ndarray
 
 def _within_text(hashes: np.ndarray, texts: np.ndarray) -> np.ndarray:
     """Hashes that are equal only within one text."""
-    return (hashes + texts.astype(np.uint64) * np.uint64(0xD6E8FEB86659FD93)) * MIXER
+    salted = (hashes + texts.view(np.uint64)) * np.uint64(0xD6E8FEB86659FD93)
+    return salted ^ salted >> np.uint64(29)
 
 
 def _sorted(hashes: np.ndarray, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -90,7 +90,9 @@ def _sorted(hashes: np.ndarray, positions: np.ndarray) -> tuple[np.ndarray, np.n
 
     Each position rides in its hash's low bits, since sorting values is several times as fast as `argsort`.
     """
-    keys = np.sort(hashes >> POSITION_BITS << POSITION_BITS | positions.astype(np.uint64))
-    high, is_repeat = keys >> POSITION_BITS, np.zeros(len(keys), bool)
-    is_repeat[1:] = high[1:] == high[:-1]
-    return (keys - (high << POSITION_BITS)).astype(np.int64), is_repeat
+    keys, is_repeat = hashes & ~POSITION, np.zeros(len(hashes), bool)
+    keys |= positions.view(np.uint64)
+    keys.sort()
+    is_repeat[1:] = keys[1:] ^ keys[:-1] <= POSITION
+    keys &= POSITION
+    return keys.view(np.int64), is_repeat

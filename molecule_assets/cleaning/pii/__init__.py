@@ -11,9 +11,14 @@ from molecule_assets.cleaning.pii.numbers import personal_numbers
 Span = tuple[int, int, str]  # its start, its end and its kind
 
 # Each character keeps its place, so what is found in the plain text is cut from the text as written.
-LOOK_ALIKES = {code: code - 0xFEE0 for code in (*range(0xFF10, 0xFF1A), *range(0xFF21, 0xFF3B), *range(0xFF41, 0xFF5B))}
-LOOK_ALIKES |= str.maketrans("＠＋－．＿（）‐‑‒–−\u00a0\u2009\u202f\u3000", "@+-._()-----    ")
-LOOK_ALIKE = re.compile(f"[{''.join(map(chr, LOOK_ALIKES))}]")
+LOOK_ALIKES = dict(
+    zip(
+        "０１２３４５６７８９Ｘｘ＠＋－．＿（）‐‑‒–−\u00a0\u2009\u202f\u3000",
+        "0123456789Xx@+-._()-----    ",
+        strict=True,
+    )
+)
+FULL_WIDTH = {code: code - 0xFEE0 for code in (*range(0xFF21, 0xFF3B), *range(0xFF41, 0xFF5B))}  # letters
 ESCAPE = re.compile(r"\\(?:u[0-9a-fA-F]{4}|[nrt])")  # as in JSON, where its last letter or digit would join a number
 
 
@@ -48,7 +53,10 @@ def masked(text: str, kinds: Collection[str]) -> str:
 
 def _spans(text: str) -> Iterator[Span]:
     if not text.isascii():
-        text = LOOK_ALIKE.sub(lambda found: chr(LOOK_ALIKES[ord(found[0])]), text)
+        text = text.translate(FULL_WIDTH) if "＠" in text else text
+        for look_alike, plain in LOOK_ALIKES.items():  # many times as fast as `translate`
+            if look_alike in text:
+                text = text.replace(look_alike, plain)
     if "\\" in text:
         text = ESCAPE.sub(lambda found: "\n" * len(found[0]), text)
     yield from ((start, end, "email") for start, end in emails(text))

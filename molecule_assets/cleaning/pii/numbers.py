@@ -8,7 +8,9 @@ from typing import NamedTuple
 from molecule_assets.cleaning.pii.addresses import is_ipv4_address
 
 CONTEXT = 40  # characters on either side
-MAY_BE_LONG_ENOUGH = re.compile(r"[0-9][0-9 .()-]{5,}[0-9]")
+# With every digit as 0 the search is for a literal, which is many times as fast. It finds 7 digits, or 4 with dots.
+AS_ZEROS = bytes.maketrans(b"123456789()-", b"000000000   ")
+MAY_BE_LONG_ENOUGH = re.compile(rb"0(?:(?:[ .]{0,2}+0){6}|0*+(?:\.0++){3})(?:[ .]{0,2}+0)*+")
 GROUP_START = re.compile(r"[+(]|(?<![0-9])[0-9]")
 NAMED_AS_PHONE = re.compile(
     r"(?i)(?:(?<![a-z])(?:tel|(?:tele|cell)?phone|mobile|cell|fax|whatsapp|hotline|dial|(?:call|text|reach) (?:me|us))"
@@ -91,7 +93,7 @@ FORMS = (
 def personal_numbers(text: str) -> Iterator[tuple[int, int, str]]:
     """Each one's start, end and kind."""
     done = 0
-    for run in MAY_BE_LONG_ENOUGH.finditer(text):
+    for run in MAY_BE_LONG_ENOUGH.finditer(text.encode("ascii", "replace").translate(AS_ZEROS)):
         for group in GROUP_START.finditer(text, max(0, run.start() - 2), run.end() - 6):
             if group.start() >= done and (found := _number_at(text, group.start())):
                 done = found[1]
