@@ -22,7 +22,7 @@ lint: .venv/installed-everything
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-BENCHMARKS ?= build loader tokenizer dedup speech speech_scale speech_neural select template cleaning
+BENCHMARKS ?= build loader tokenizer dedup speech speech_scale speech_neural select template cleaning remote
 bench: .venv/installed-everything
 	$(BIN)/python -m compileall -q molecule_assets
 	set -e; for name in $(BENCHMARKS); do $(BIN)/python benchmarks/$${name}_speed.py; done
@@ -35,5 +35,5 @@ $(BIN)/python:
 	@touch $@
 
 .venv/installed-everything: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) '.[torch,neural,audio,math,web,dask,dev]'
+	$(INSTALL) '.[torch,neural,audio,math,web,cloud,dask,dev]'
 	@touch $@ .venv/installed

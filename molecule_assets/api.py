@@ -8,6 +8,7 @@ from molecule_assets.errors import MoleculeError, describe_os_error
 from molecule_assets.recipe import load_project
 from molecule_assets.release.reader import Release, open_release
 from molecule_assets.sources.discover import discover, require_data
+from molecule_assets.sources.entries import remote_entries
 from molecule_assets.store.objects import Store
 from molecule_assets.store.snapshots import Snapshots
 from molecule_assets.terminal import Progress
@@ -31,13 +32,13 @@ def build(
         raise MoleculeError(f"workers is {workers!r}. Give a whole number above 0, or leave it out.")
     try:
         loaded = load_project(os.fspath(project))
-        store, sources = Store.of(loaded.root), discover(loaded)
-        if not store.root.exists():
+        store, sources = Store.of(loaded.root), None if remote_entries(loaded.recipe) else discover(loaded)
+        if sources and not store.root.exists():
             require_data(loaded, sources)  # before we leave a store in what may be the wrong folder
         with Progress() as progress, closing(LocalWorkers(workers)) as local:
             is_local = not scheduler and bool(workers or not loaded.recipe.cluster.scheduler)
             snapshots = Snapshots(store)
-            if is_local and not all(snapshots.has_seen(source.path) for source in sources.every()):
+            if is_local and sources and not all(snapshots.has_seen(source.path) for source in sources.every()):
                 local.start("molecule_assets.graph")  # there is work, so let them load while Dagster does
             from molecule_assets.defs.run import materialize_everything  # importing Dagster takes a second
 

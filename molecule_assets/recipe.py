@@ -3,7 +3,7 @@
 import codecs
 import re
 import tomllib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
@@ -13,14 +13,18 @@ from msgspec.inspect import DictType, LiteralType, StructType, Type, type_info
 from molecule_assets.cleaning_settings import RewriteSettings
 from molecule_assets.errors import MoleculeError, did_you_mean
 from molecule_assets.settings import AnnotateSettings, DomainSettings, FilterSettings, Recipe, Section, SelectSettings
+from molecule_assets.urls import WEB, copy_of, is_url, parts_of, problem_with, public_name, url_of
 
 RECIPE_FILE = "molecule.toml"
+WITH_URLS = re.compile(r"(benchmarks|domains\.[^.]+\.(raw|teacher|speech))(\.path|\.requests)?|release\.push_to")
+NO_URLS = re.compile(r".*\.files|tokenizer\.(path|like)|speech\.(codebook|\w+_path)")
 
 
 @dataclass(frozen=True)
 class Project:
     root: Path
-    recipe: Recipe
+    recipe: Recipe  # whose URLs are public names, so that no message or digest can hold a secret
+    signed: dict[str, str] = field(default_factory=dict, repr=False)  # those URLs as they were written
 
     @property
     def domains(self) -> list[str]:
@@ -28,15 +32,21 @@ class Project:
 
     def locate(self, name: str) -> Path:
         """The file that a path in the recipe, or in a ledger, stands for."""
-        return self.root / Path(name).expanduser()
+        return copy_of(self.root, name) if is_url(name) else self.root / Path(name).expanduser()
+
+    @property
+    def destination(self) -> str | None:
+        to = self.recipe.release.push_to
+        return to if not to or is_url(to) else str(self.locate(to))
 
     def name_of(self, path: Path) -> str:
         return name_in(self.root, path)
 
 
 def name_in(root: Path, path: Path) -> str:
-    """How ledgers and messages name a file: relative to the project where possible."""
-    return str(path).removeprefix(f"{root}/")
+    """How ledgers and messages name a file: by its URL, or relative to the project where possible."""
+    relative = str(path).removeprefix(f"{root}/")
+    return url_of(relative) or relative
 
 
 def load_project(root: str | Path) -> Project:
@@ -45,11 +55,11 @@ def load_project(root: str | Path) -> Project:
         raise MoleculeError(f"{root}: is a file. Give the project's folder, such as {root.parent}")
     if not root.is_dir():
         raise MoleculeError(f"{root}: no such folder. Create a project with: molecule-assets init {root}")
-    path = root / RECIPE_FILE
-    return Project(root, _parse(path.read_bytes()) if path.exists() else Recipe())
+    path, signed = root / RECIPE_FILE, dict[str, str]()
+    return Project(root, _parse(path.read_bytes(), signed) if path.exists() else Recipe(), signed)
 
 
-def _parse(data: bytes) -> Recipe:
+def _parse(data: bytes, signed: dict[str, str]) -> Recipe:
     try:
         is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         table = tomllib.loads(re.sub(r"\r\n?", "\n", data.decode("utf-16" if is_utf16 else "utf-8-sig")))
@@ -59,6 +69,7 @@ def _parse(data: bytes) -> Recipe:
         raise MoleculeError(
             f'{RECIPE_FILE}: not valid TOML: {error}. Write key = "text" with straight quotes, and paths with /.'
         ) from None
+    table = {key: _with_public_names(value, key, signed) for key, value in table.items()}
     if isinstance(domains := table.get("domains"), dict):
         for name, domain in domains.items():  # one by one, because msgspec's errors leave out a dict's keys
             if isinstance(domain, dict):
@@ -68,6 +79,29 @@ def _parse(data: bytes) -> Recipe:
         for name, annotator in annotators.items():
             _convert(annotator, AnnotateSettings, f"annotate.{name}")
     return _convert(table, Recipe, "")
+
+
+def _with_public_names(value: object, key: str, signed: dict[str, str]) -> object:
+    """`value` is at `key` of the recipe. Each of its URLs is added to `signed`."""
+    if isinstance(value, dict):
+        return {name: _with_public_names(item, f"{key}.{name}", signed) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_with_public_names(item, key, signed) for item in value]
+    if not (isinstance(value, str) and is_url(value)):
+        return value
+    name = public_name(value)
+    if NO_URLS.fullmatch(key):
+        raise MoleculeError(f'{RECIPE_FILE}: {key}: "{name}" is a URL, which only sources may be. Give a local path.')
+    if not WITH_URLS.fullmatch(key):
+        return value
+    problem = problem_with(value)
+    if key == "release.push_to" and parts_of(value)[0] in ("hf", *WEB):
+        problem = "it cannot be pushed to. Give a folder, or an s3://, gs:// or az:// URL"
+    if signed.setdefault(name, value) != value and parts_of(value)[0] in WEB:
+        problem = "two URLs differ only in a query, which is no part of a file's name. Download one of them"
+    if problem:
+        raise MoleculeError(f'{RECIPE_FILE}: {key}: "{name}": {problem}.')
+    return name
 
 
 def _inherit(recipe: dict[str, object], domain: dict[str, object]) -> None:

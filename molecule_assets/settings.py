@@ -222,6 +222,7 @@ class ReadSettings(Section, frozen=True):
 class ScheduleSettings(Section, frozen=True):
     cron: Name = "0 2 * * *"
     timezone: Name = "UTC"
+    remote_seconds: Count = 300
 
     def __post_init__(self) -> None:
         try:
@@ -232,6 +233,10 @@ class ScheduleSettings(Section, frozen=True):
 
 class ClusterSettings(Section, frozen=True):
     scheduler: Name | None = None
+
+
+class ReleaseSettings(Section, frozen=True):
+    push_to: Name | None = None
 
 
 class StoreSettings(Section, frozen=True):
@@ -259,6 +264,7 @@ class Recipe(Section, frozen=True):
     cluster: ClusterSettings = ClusterSettings()
     store: StoreSettings = StoreSettings()
     rewrite: RewriteSettings = RewriteSettings()
+    release: ReleaseSettings = ReleaseSettings()
 
     def __post_init__(self) -> None:
         for name in self.domains:
@@ -323,6 +329,7 @@ class Recipe(Section, frozen=True):
         """Only the settings that can change a release's bytes, and so may change its id."""
         return replace(
             self.deciding_a_build().reset("read"),
+            release=self.release.reset("push_to"),
             tokenizer=self.tokenizer.in_effect(),
             dedup=self.dedup if self.dedup.near else DedupSettings(),
             speech=self.speech.in_effect() if has_speech else SpeechSettings(),

@@ -64,7 +64,7 @@ def parser() -> ArgumentParser:
     summary = "show how a file would be read, without building"
     preview = commands.add_parser("preview", help=summary, description=f"S{summary[1:]}.", allow_abbrev=False)
     preview.set_defaults(handler="preview:preview")
-    preview.add_argument("file", metavar="FILE")
+    preview.add_argument("file", metavar="FILE", help="a path, or one file's URL")
     preview.add_argument(
         "project", nargs="?", metavar="PROJECT", help="whose recipe to follow (default: the project that holds FILE)"
     )
@@ -82,6 +82,15 @@ def parser() -> ArgumentParser:
     gc = command("gc", "upkeep:gc", "free what nothing needs")
     gc.add_argument("--keep", type=positive, metavar="N", help="releases to keep (default: the recipe's keep_releases)")
     gc.add_argument("--dry-run", action="store_true", help="say what would go, and remove nothing")
+
+    push = command("push", "transfer:push", "copy a release to object storage or a folder", reads_release=True)
+    push.add_argument("--to", metavar="URL", help="s3://, gs://, az:// or a folder (default: the recipe's push_to)")
+    pull = command("pull", "transfer:pull", "copy a release into PROJECT, a folder that need not exist yet")
+    pull.add_argument("--from", dest="origin", required=True, metavar="URL", help="where it was pushed to")
+    pull.add_argument("--release", metavar="ID", help="a release's id, or its start (default: the current one)")
+    pull.add_argument("--no-records", action="store_true", help="leave out records/, which no loader needs")
+    for copies in (push, pull):
+        copies.add_argument("--repair", action="store_true", help="trust no file that the other side has already")
 
     show = command("show", "show:show", "look inside a release", reads_release=True)
     show.add_argument("--domain", help="show this domain's files, drops and first documents")

@@ -8,8 +8,9 @@ from molecule_assets.errors import MoleculeError, counted
 from molecule_assets.inspection.trace import describe
 from molecule_assets.recipe import RECIPE_FILE, load_project
 from molecule_assets.records import Conversation, Drop, Record
-from molecule_assets.stages.read.preview import Preview, PreviewedRecord, preview_file
+from molecule_assets.stages.read.preview import Preview, PreviewedRecord, preview_file, preview_url
 from molecule_assets.terminal import counts, one_line, say, say_json, table
+from molecule_assets.urls import is_url
 
 SHOWN_CHARACTERS = 400
 MOST_KEYS_SHOWN = 60
@@ -17,10 +18,7 @@ USES = {"train": "It is training data.", "val": "It is validation data.", "test"
 
 
 def preview(arguments: Namespace) -> None:
-    path = Path(os.path.abspath(os.path.expanduser(arguments.file)))
-    if not path.is_file():
-        raise MoleculeError(f"{arguments.file}: {'is a folder' if path.is_dir() else 'no such file'}. Give one file.")
-    found = preview_file(load_project(arguments.project or _project_of(path)), path.parent.resolve() / path.name)
+    found = _preview_of(arguments.file, arguments.project)
     shown = _first_of_each_kind(found.records, arguments.limit)
     if arguments.json:
         records = [{"line": one.line, "parts": _parts(one.record), "columns": one.columns} for one in shown]
@@ -29,6 +27,15 @@ def preview(arguments: Namespace) -> None:
         _say_preview(found, shown)
     if found.problem:
         raise MoleculeError(f"{found.file}: cannot be read as it is.\n  {found.problem}")
+
+
+def _preview_of(file: str, project: str | None) -> Preview:
+    if is_url(file):
+        return preview_url(load_project(project or _project_of(Path.cwd() / RECIPE_FILE)), file)
+    path = Path(os.path.abspath(os.path.expanduser(file)))
+    if not path.is_file():
+        raise MoleculeError(f"{file}: {'is a folder' if path.is_dir() else 'no such file'}. Give one file.")
+    return preview_file(load_project(project or _project_of(path)), path.parent.resolve() / path.name)
 
 
 def _project_of(path: Path) -> str | Path:

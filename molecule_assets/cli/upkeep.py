@@ -18,11 +18,13 @@ from molecule_assets.terminal import say, size
 def verify(arguments: Namespace) -> None:
     with open_release(arguments.project, arguments.release) as release:
         require_whole(release)
-        files = release.contents.files.values()
+        files = [digest for name, digest in release.contents.files.items() if not release.is_left_out(name)]
         say(
             f"Release {release.id} is whole: {len(files):,} files, {size(sum(file.bytes for file in files))}, "
             "every digest and count as recorded."
         )
+        if len(files) < len(release.contents.files):
+            say("note: it was pulled with --no-records, so trace and some exports cannot use it.", file=sys.stderr)
         if is_hex(name := release.path.name, len(release.id)) and name != release.id:
             say(
                 f"note: its folder is called {name}. If that was its id, manifest.json has been changed.",

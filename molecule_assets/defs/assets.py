@@ -17,7 +17,7 @@ from molecule_assets.defs.resource import BUILD, StoreHold, plain_failures
 from molecule_assets.errors import MoleculeError
 from molecule_assets.graph import FILES, STAGES
 from molecule_assets.recipe import Project
-from molecule_assets.sources.discover import KINDS
+from molecule_assets.sources.discover import KINDS, discover
 from molecule_assets.stages.build import Build
 from molecule_assets.stages.stage import WHOLE_PROJECT, Stage
 
@@ -45,7 +45,7 @@ def _asset(stage: Stage[Any], placement: Placement, domains: dg.StaticPartitions
     names = {dep for one in stages for dep in one.deps} - {one.name for one in stages}
     # Dagster orders steps only along edges between assets that run, which a file asset does not. Each reader waits for
     # every writer, since it looks for all of the recipe's paths.
-    reads_files = any(one.name in names for one in FILES)
+    reads_files = any(one.reads_files for one in stages)
     writers = {dep.asset_key: dep for deps in placement.upstream.values() for dep in deps if reads_files}
     options = [stage.option] if stage.option else []
     config = {option.name: dg.Field(bool, default_value=False, description=option.description) for option in options}
@@ -112,9 +112,8 @@ def _naming_the_domain(build: Build, domains: Sequence[str]) -> Iterator[None]:
     except MoleculeError as error:
         at_fault = []
         with suppress(MoleculeError, OSError):
-            files = {
-                domain: [one.name for kind in KINDS for one in build.sources.of(domain, kind)] for domain in domains
-            }
+            sources = discover(build.project)  # not the build's own, which would try again to fetch them
+            files = {domain: [one.name for kind in KINDS for one in sources.of(domain, kind)] for domain in domains}
             at_fault = [domain for domain, names in files.items() if any(f"{name}:" in str(error) for name in names)]
         if at_fault:
             error.add_note(f"{AT_FAULT} {' and '.join(at_fault)}.")

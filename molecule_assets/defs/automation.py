@@ -1,7 +1,7 @@
 """Unattended builds: a sensor that reconciles the release with the sources, and a nightly run."""
 
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import dagster as dg
 import msgspec
@@ -9,6 +9,7 @@ import msgspec
 from molecule_assets.defs.history import failure_of, has_failed_partitions, last_run, red_assets
 from molecule_assets.defs.loading import checked
 from molecule_assets.defs.placement import Placement
+from molecule_assets.defs.remote_watch import RemoteLook, look_at_remote
 from molecule_assets.defs.resource import BUILD
 from molecule_assets.errors import MoleculeError, describe_os_error
 from molecule_assets.recipe import RECIPE_FILE, Project, load_project
@@ -46,6 +47,7 @@ class Attempts:
     state: str = ""
     on_this_state: int = 0
     awaiting_reload_since: float | None = None
+    remote: RemoteLook = field(default_factory=RemoteLook)
 
 
 def every_domain(project: Project) -> dict[str, str]:
@@ -80,20 +82,20 @@ def _tick(
     store = Store.of(placement.project.root)
     if active := _active_run(instance, placement.job_name) or current_writer(store):
         return f"Waiting for {active} to finish.", attempts
-    changes, mistake = _look(placement.project, store)
+    changes, mistake, remote = _look(placement.project, store, attempts.remote)
     since = (attempts.awaiting_reload_since or time.time()) if mistake == RELOAD else None
-    attempts = replace(attempts, awaiting_reload_since=since)
+    attempts = replace(attempts, awaiting_reload_since=since, remote=remote)
     if since and time.time() - since < RELOAD_SECONDS:
         return RELOAD, attempts
     if not changes.names and not (
         red_assets(instance, placement.built_keys) or has_failed_partitions(instance, placement)
     ):
-        return "The current release is up to date.", Attempts()
+        return "The current release is up to date.", Attempts(remote=remote)
 
     last = last_run(instance, placement.job_name)
     if last and last.status in CANCELLED and last.tags.get(INPUTS_TAG) == changes.state:
         reason = f"Run {last.run_id} was cancelled, so these inputs wait for a change, or for the nightly run."
-        return reason, Attempts()
+        return reason, Attempts(remote=remote)
     if attempts.release != (release := current_release(store)):
         attempts = replace(attempts, release=release, total=0)
     count = attempts.on_this_state if attempts.state == changes.state else 0
@@ -116,18 +118,24 @@ def _tick(
     )
 
 
-def _look(loaded: Project, store: Store) -> tuple[Changes, str | None]:
+def _look(loaded: Project, store: Store, remote: RemoteLook) -> tuple[Changes, str | None, RemoteLook]:
     """What has changed, and the mistake that a run would fail on, if one is plain already."""
     try:
         project = checked(load_project(loaded.root))
         if project.domains == loaded.domains:
-            return find_changes(project, Snapshots(store)), None
+            remote = look_at_remote(project, remote)
+            changes = find_changes(project, Snapshots(store))
+            if remote.names:
+                changes = Changes(
+                    list(dict.fromkeys([*remote.names, *changes.names])), key_of(changes.state, remote.state)
+                )
+            return changes, None, remote
         mistake = RELOAD
     except MoleculeError as error:
         mistake = str(error)
     except OSError as error:
         mistake = describe_os_error(error)
-    return Changes([RECIPE_FILE], key_of(mistake)), mistake
+    return Changes([RECIPE_FILE], key_of(mistake, remote.state)), mistake, remote
 
 
 def nightly_schedule(placement: Placement) -> dg.ScheduleDefinition:

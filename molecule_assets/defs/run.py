@@ -21,6 +21,7 @@ from molecule_assets.errors import MoleculeError
 from molecule_assets.graph import STAGES
 from molecule_assets.recipe import Project
 from molecule_assets.sources.discover import discover
+from molecule_assets.sources.entries import remote_entries
 from molecule_assets.stages.stage import Stage
 from molecule_assets.store.objects import Store
 
@@ -70,6 +71,8 @@ def materialize_everything(
 def _worth_running(project: Project, instance: dg.DagsterInstance) -> list[Stage[Any]]:
     """Even a step with nothing to do costs Dagster a tenth of a second. So it is left out once the UI shows that."""
     assets = [stage for stage in STAGES if stage.part_of is None]
+    if remote_entries(project.recipe):  # what they hold is known only once they are fetched
+        return assets
     absent = {kind for kind in {stage.only_with for stage in assets} if kind and not discover(project, [kind]).every()}
     idle = {dg.AssetKey(stage.name): stage for stage in assets if stage.only_with in absent}
     for key in (key for key, stage in idle.items() if stage.per_domain):

@@ -17,7 +17,9 @@ PAIR_PARTS = ("prompt_ids", "chosen_ids", "rejected_ids")
 PROMPT, CHOSEN, REJECTED = range(3)
 TOKENIZER_FOLDER = "tokenizer"
 CODEC_FOLDER = "speech_codec"
-INPUTS_FILE = "inputs.json"
+INPUTS_FILE, VERSIONS_FILE = "inputs.json", "versions.json"
+RECORDS_FOLDER = "records"
+NO_RECORDS_FILE = "NO_RECORDS"  # in a copy that was pulled without them
 
 
 class ShardFormat(msgspec.Struct, frozen=True, kw_only=True):
@@ -251,8 +253,8 @@ def ledger_name(domain: str, kind: str) -> str:
 
 
 def records_name(digest: str) -> str:
-    return f"records/{digest}.msgpack"
+    return f"{RECORDS_FOLDER}/{digest}.msgpack"
 
 
 def columns_name(digest: str) -> str:
-    return f"records/{digest}.columns"
+    return f"{RECORDS_FOLDER}/{digest}.columns"

@@ -20,6 +20,8 @@ from molecule_assets.release.ledger import DroppedRecord, read_drops
 from molecule_assets.release.manifest import (
     BIN,
     INPUTS_FILE,
+    NO_RECORDS_FILE,
+    RECORDS_FOLDER,
     SPLITS,
     TOKENIZER_FOLDER,
     DomainEntry,
@@ -140,7 +142,7 @@ class Release:
         ]
 
     def records(self, chunk: ReleasedChunk) -> list[Record]:
-        return _load(self.path / records_name(chunk.records), chunk.records, unpack_records)
+        return self._checked(records_name(chunk.records), chunk.records, unpack_records)
 
     def as_trained(self, conversation: Conversation) -> Conversation:
         return conversation.without_reasoning() if self.contents.sft.reasoning == "drop" else conversation
@@ -148,7 +150,23 @@ class Release:
     def columns(self, chunk: ReleasedChunk) -> RowColumns:
         if chunk.columns is None:
             return NO_COLUMNS
-        return _load(self.path / columns_name(chunk.columns), chunk.columns, unpack_row_columns)
+        return self._checked(columns_name(chunk.columns), chunk.columns, unpack_row_columns)
+
+    def is_left_out(self, name: str) -> bool:
+        """Whether a file is absent because this copy was pulled without its records."""
+        is_record = name.startswith(f"{RECORDS_FOLDER}/")
+        return is_record and (self.path / NO_RECORDS_FILE).exists() and not (self.path / name).exists()
+
+    def remedy_for(self, name: str) -> str:
+        return (
+            "This copy was pulled with --no-records. Pull it again without that." if self.is_left_out(name) else REPAIR
+        )
+
+    def _checked(self, name: str, digest: str, unpack: Callable[[bytes], Any]) -> Any:
+        try:
+            return _load(self.path / name, digest, unpack)
+        except FileNotFoundError:
+            raise MoleculeError(f"{self.path / name}: is missing or damaged. {self.remedy_for(name)}") from None
 
     def __enter__(self) -> Self:
         return self
@@ -168,7 +186,7 @@ ReleaseLike = str | os.PathLike[str] | Release
 
 @lru_cache(maxsize=8)
 def _load(path: Path, digest: str, unpack: Callable[[bytes], Any]) -> Any:
-    if not path.exists() or digest_bytes(data := path.read_bytes()) != digest:
+    if digest_bytes(data := path.read_bytes()) != digest:
         raise MoleculeError(f"{path}: is missing or damaged. {REPAIR}")
     return unpack(data)
 

@@ -15,7 +15,7 @@ from molecule_assets.store.releases import MANIFEST_FILE, store_holding
 
 HOW_TO_REPAIR = (
     "To rebuild the current release from its sources, run: molecule-assets build --repair\n"
-    "An older release, or a copy, needs the damaged files copied from a good one."
+    "An older release, or a copy, needs the damaged files copied from a good one, as pull --repair does."
 )
 
 
@@ -26,7 +26,8 @@ def require_whole(release: Release) -> None:
 
 def verify_release(release: Release) -> list[str]:
     """One line for each fault. An empty list means that the release is whole."""
-    problems = [f"{name} {fault}" for name, fault in damage(release.path, release.contents.files).items()]
+    files = {name: digest for name, digest in release.contents.files.items() if not release.is_left_out(name)}
+    problems = [f"{name} {fault}" for name, fault in damage(release.path, files).items()]
     if store_holding(release.path) and release.path.name != release.id:
         problems.append(f"{MANIFEST_FILE} does not match the digest in its folder's name")
     if problems:

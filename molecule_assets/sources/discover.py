@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
-from fnmatch import fnmatch
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -17,6 +16,7 @@ from molecule_assets.recipe import RECIPE_FILE, Project
 from molecule_assets.settings import Paths, Recipe, SourceSettings
 from molecule_assets.sources.corpora import CORPORA, find_manifests
 from molecule_assets.sources.corpora.manifests import Found
+from molecule_assets.sources.entries import entries_of, is_excluded, mirror_of, remote_entries
 from molecule_assets.sources.passed_over import (
     Reason,
     files_beside_pages,
@@ -26,6 +26,7 @@ from molecule_assets.sources.passed_over import (
 )
 from molecule_assets.sources.splits import Use, uses_by_name, uses_of_manifests
 from molecule_assets.store.objects import STORE_FOLDER
+from molecule_assets.urls import is_url
 
 SourceKind = Literal["teacher", "raw", "speech"]
 TEXT_KINDS: tuple[SourceKind, ...] = ("teacher", "raw")
@@ -136,7 +137,7 @@ def _data_sources(project: Project, declared: Paths, defaults: list[str], key: s
     for settings, paths in _by_entry(sources).items():
         if paths[0] != project.locate(settings.path) and settings.format in (None, "html"):
             passed_over |= files_beside_pages(paths) if settings.format else files_to_pass_over(paths)
-    listing = _listing(project, key, _entries(declared, defaults), sources, passed_over)
+    listing = _listing(project, key, entries_of(declared, defaults), sources, passed_over)
     return [replace(source, listing=listing) for source in sources if source.path not in passed_over], listing
 
 
@@ -156,7 +157,7 @@ def _speech_sources(project: Project, declared: Paths, defaults: list[str], key:
         for layout, found in manifests.found:
             corpus, name = (layout, found) if layout else None, project.name_of(found.path)
             sources.append(Source(name, found.path, settings, project.recipe.speech.audio_field, corpus, found.use))
-    listing = _listing(project, key, _entries(declared, defaults), files, passed_over)
+    listing = _listing(project, key, entries_of(declared, defaults), files, passed_over)
     in_order = sorted(dict.fromkeys(sources), key=lambda source: source.name)
     return [replace(source, listing=listing) for source in in_order], listing
 
@@ -207,7 +208,7 @@ def as_benchmark(source: Source) -> Source:
 
 
 def require_data(project: Project, sources: Sources) -> None:
-    if not sources.every():
+    if not (sources.every() or remote_entries(project.recipe)):
         raise MoleculeError(
             "\n".join(
                 [
@@ -222,11 +223,17 @@ def require_data(project: Project, sources: Sources) -> None:
 
 
 def find_sources(project: Project, declared: Paths, defaults: list[str], key: str) -> list[Source]:
-    """Files in sorted order. One that several entries match takes the first entry's settings."""
+    """Files in sorted order. One that several entries match takes the first entry's settings.
+
+    A URL gives the copies from its last fetch, and none before the first.
+    """
     found: dict[str, Source] = {}
-    for settings in _entries(declared, defaults):
-        matches = _matches(project, settings.path)
-        if declared is not None and not matches:
+    entries = entries_of(declared, defaults)
+    fetched = mirror_of(project).index.listed if any(is_url(entry.path) for entry in entries) else {}
+    for settings in entries:
+        if is_url(settings.path):
+            matches = list(map(project.locate, fetched.get(settings.path, ())))
+        elif not (matches := _matches(project, settings.path)) and declared is not None:
             raise MoleculeError(
                 f'{RECIPE_FILE}: {key}: "{settings.path}" matches no file. '
                 f"Correct it or remove it; paths start from {project.root}."
@@ -234,7 +241,7 @@ def find_sources(project: Project, declared: Paths, defaults: list[str], key: st
         for match in matches:
             for path in _files(match, project.root / STORE_FOLDER):
                 name = _checked_name(project, path)
-                if not _is_excluded(name, settings):
+                if not is_excluded(name, settings):
                     found.setdefault(name, Source(name, path, settings))
     return [found[name] for name in sorted(found)]
 
@@ -248,7 +255,7 @@ def stray_files(project: Project, used: set[str]) -> list[str]:
     return [
         name.encode(errors="replace").decode()
         for name in names
-        if name not in used and name != "data/README.md" and not any(_is_excluded(name, table) for table in tables)
+        if name not in used and name != "data/README.md" and not any(is_excluded(name, table) for table in tables)
     ]
 
 
@@ -265,17 +272,6 @@ def stray_warning(project: Project, name: str) -> str:
         return f"{name} was not read, because {RECIPE_FILE} has no domain {named[1]}. Add [domains.{named[1]}] there."
     advice = guess if guess.endswith("?") else "Move it under data/raw/<domain>/."
     return f"{name} belongs to no domain and was not read. {advice} Or list it in {RECIPE_FILE}."
-
-
-def _entries(declared: Paths, defaults: list[str]) -> list[SourceSettings]:
-    entries = defaults if declared is None else [declared] if isinstance(declared, str) else declared
-    return [SourceSettings(entry) if isinstance(entry, str) else entry for entry in entries]
-
-
-def _is_excluded(name: str, settings: SourceSettings) -> bool:
-    return any(
-        fnmatch(f"/{name}", f"*/{pattern.strip('/')}{below}") for pattern in settings.exclude for below in ("", "/*")
-    )
 
 
 def _checked_name(project: Project, path: Path) -> str:

@@ -14,7 +14,10 @@ from molecule_assets.engine.tasks import Result
 from molecule_assets.engine.workers import Workers
 from molecule_assets.errors import MoleculeError
 from molecule_assets.recipe import Project, load_project
+from molecule_assets.remote import Services
+from molecule_assets.remote.mirror import Mirror
 from molecule_assets.sources.discover import Sources, discover
+from molecule_assets.sources.entries import remote_entries, remote_settings
 from molecule_assets.stages.stage import WHOLE_PROJECT, Stage
 from molecule_assets.store.lock import writer_lock
 from molecule_assets.store.objects import DamagedObject, Store
@@ -57,6 +60,7 @@ class Build:
         self.store = Store.of(project.root)
         self.runner = Runner(self.store, workers, reporter)
         self.snapshots = Snapshots(self.store, rehash=request.repair)
+        self.services = Services(project.signed)
         self.options: set[str] = set()  # the stages' options that are switched on
         self.has_moved_current = False  # whether it has published another release than the one it found
         self._noticed: set[str] = set()
@@ -65,12 +69,26 @@ class Build:
 
     @cached_property
     def sources(self) -> Sources:
+        if self.mirror.index.settings != remote_settings(self.recipe):
+            self.once(Build._fetch)
         return discover(self.project)
+
+    @cached_property
+    def mirror(self) -> Mirror:
+        return Mirror(self.project.root, self.services)
+
+    def _fetch(self) -> None:
+        """Only a run that reads files asks what has changed, so an outage cannot stop one that is past that."""
+        if wanted := remote_entries(self.recipe):
+            self.mirror.fetch(wanted, remote_settings(self.recipe), self.snapshots, self.reporter.progress)
+            self.__dict__.pop("sources", None)
 
     def run(self, stage: str, domains: Sequence[str] | None = None, options: Collection[str] = ()) -> dict[str, Any]:
         """Run a stage for those of `domains` that it applies to, by default all. Returns each one's Result."""
         self.options.update(options)
         try:
+            if self.stages[stage].reads_files:
+                self.once(Build._fetch)
             with self.removing_damage():
                 return self.stages[stage].run(self, self.partitions(stage, domains))
         except MoleculeError as error:

@@ -10,6 +10,7 @@ from molecule_assets.engine.tasks import Result
 from molecule_assets.release.manifest import (
     BIN,
     INPUTS_FILE,
+    VERSIONS_FILE,
     DomainEntry,
     Manifest,
     ReadWarning,
@@ -38,6 +39,7 @@ class Contents:
         self.recipe = recipe  # only the settings that shape the release
         self.digests: dict[str, FileDigest] = {}
         self.inputs: dict[str, str] = {}
+        self.versions: dict[str, str | None] = {}
         self.warnings: list[ReadWarning] = []
         self.filtered_files: set[str] = set()
         self.speech_seconds: dict[str, float] = {}
@@ -88,6 +90,8 @@ class Contents:
             else:
                 self.write(ledger_name(domain, kind), b"".join(self._store.read(key, LEDGER_FILE) for key in holders))
         self.write(INPUTS_FILE, msgspec.json.format(msgspec.json.encode(self.inputs, order="sorted")))
+        if self.versions:
+            self.write(VERSIONS_FILE, msgspec.json.format(msgspec.json.encode(self.versions, order="sorted")))
         return Manifest(
             format_version=FORMAT_VERSION,
             dtype=self.recipe.dtype,

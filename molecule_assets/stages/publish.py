@@ -9,13 +9,15 @@ from typing import Any
 import msgspec
 
 from molecule_assets.engine.tasks import Result
-from molecule_assets.errors import MoleculeError, counted, raise_together
+from molecule_assets.errors import MoleculeError, counted, describe_os_error, raise_together
 from molecule_assets.inspection.report import shares_of
 from molecule_assets.inspection.succession import Succession, succession
 from molecule_assets.release.manifest import Manifest, encode_manifest
 from molecule_assets.release.reader import Release, open_release
 from molecule_assets.release.verify import verify_release
+from molecule_assets.remote.transfer import push
 from molecule_assets.sources.discover import stray_files, stray_warning
+from molecule_assets.sources.entries import remote_entries
 from molecule_assets.sources.passed_over import AUDIO_SUFFIXES
 from molecule_assets.sources.splits import split_of_manifest
 from molecule_assets.stages.build import BUILD_EVERYTHING, Build, ref_name, requested
@@ -38,6 +40,7 @@ from molecule_assets.store.digests import damage, key_of
 from molecule_assets.store.gc import collect_garbage
 from molecule_assets.store.refs import FinishedBuild, drop_ref, ref_names, remember_build
 from molecule_assets.store.releases import MANIFEST_FILE, current_release, make_current, release_id, release_path
+from molecule_assets.terminal import size
 
 MOST_STRAYS_NAMED = 10
 PLOT_WIDTH = 24
@@ -68,6 +71,7 @@ class ReleaseStage(Stage[Manifest]):
         contents = Contents(build.store, recipe, shard_formats(build.stages))
         for stage, domain in self._upstream(build):
             stage.contribute(build, domain, build.latest(stage, domain), contents)
+        contents.versions = build.mirror.versions(contents.inputs) | contents.versions  # the benchmarks' too
         manifest = contents.finish()
         contents.write(MANIFEST_FILE, encoded := encode_manifest(manifest))
         name = release_id(encoded)
@@ -86,6 +90,7 @@ class ReleaseStage(Stage[Manifest]):
             build.notice(loss, is_warning=True)
         for warning in warnings + _stray_warnings(build, contents):
             build.notice(warning)
+        _push(build, name)
         return {WHOLE_PROJECT: Result(name, manifest, reused)}
 
     def describe(self, build: Build, domain: str, result: Result[Manifest]) -> Metadata:
@@ -108,6 +113,7 @@ class ReleaseStage(Stage[Manifest]):
             "dropped": sum(sum(entry.dropped.values()) for entry in domains.values()),
             "rebuilt": [{"domain": name, "why": why} for name, why in rebuilt.items()],
             **({"verified": True} if build.request.repair else {}),
+            **({"pushed_to": to} if (to := build.project.destination) else {}),
             "domains": table,
             "mix": _mix_plot(result.summary),
             # Dagster plots a partitioned asset across its partitions. Here each domain gets a plot over time.
@@ -185,6 +191,20 @@ class ReleaseStage(Stage[Manifest]):
         remember_build(store, FinishedBuild(release, recipe_digest(build.recipe), key_of(released), roots), keep)
         build.snapshots.save()
         collect_garbage(store, build.project.domains, keep)
+        build.mirror.keep_only([one.url for one in remote_entries(build.recipe)], build.sources.speech_domains)
+
+
+def _push(build: Build, name: str) -> None:
+    """Even when the release is not new, since the last push may have failed."""
+    if to := build.project.destination:
+        with Release(release_path(build.store, name)) as release:
+            try:
+                copied = push(release, to, build.reporter)
+            except (MoleculeError, OSError) as error:
+                cause = describe_os_error(error) if isinstance(error, OSError) else error
+                raise MoleculeError(f"Release {name} is current here, but was not pushed. {cause}") from None
+        if copied.files:
+            build.notice(f"Pushed release {name} to {to}: {counted(copied.files, 'file')}, {size(copied.bytes)}.")
 
 
 def _write(build: Build, folder: Path, contents: Contents) -> bool:

@@ -70,6 +70,10 @@ class Stage(Generic[S]):
         cls: type = type(self)
         return summary_type(cls)
 
+    @property
+    def reads_files(self) -> bool:
+        return any(dep.endswith("_files") for dep in self.deps)
+
     def plan(self, build: "Build", domain: str) -> Task[S]:
         """The task for the recipe and the upstream results as they stand. Calling it again gives the same task."""
         raise NotImplementedError

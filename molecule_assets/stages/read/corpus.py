@@ -45,10 +45,11 @@ class Corpus(msgspec.Struct, frozen=True):
     files: list[ParsedFile]
     inputs: dict[str, str]  # the digest of every file that it depends on, by name
     warnings: list[ReadWarning]
+    versions: dict[str, str | None]  # of those of its inputs that are remote
 
 
 class ListCorpus(Task[Corpus], frozen=True):
-    step, version, activity, is_quick = "corpus", 5, "Reading", True
+    step, version, activity, is_quick = "corpus", 6, "Reading", True
     corpus: Corpus
     made_from: list[ParsedFile]  # as first parsed, so that gc keeps those too
 
@@ -76,14 +77,16 @@ class ReadStage(Stage[Corpus]):
     def finish(self, build: Build, domain: str, parsed: dict[Source, ParsedFile]) -> ListCorpus:
         """The domain's corpus from its parsed files. Raises if one is misread, or under `strict` may be."""
         require_readable(parsed, build.recipe.read)
-        completed = self.complete(build, parsed)
+        completed = self.complete(build, domain, parsed)
         warnings = without_quotes(build, read_warnings(completed.audited, self._listing(build, domain)))
         require_no_warnings(warnings, build.recipe.read)
         inputs = dict(sorted((completed.inputs | plugin_inputs(build, parsed)).items()))
-        corpus = Corpus(self.kind, self.settings(build, domain), completed.files, inputs, warnings)
+        corpus = Corpus(
+            self.kind, self.settings(build, domain), completed.files, inputs, warnings, build.mirror.versions(inputs)
+        )
         return ListCorpus(corpus, completed.made_from)
 
-    def complete(self, build: Build, parsed: dict[Source, ParsedFile]) -> Completed:
+    def complete(self, build: Build, domain: str, parsed: dict[Source, ParsedFile]) -> Completed:
         """Give the records what they take from other files."""
         return join_batches(build, parsed)
 
@@ -135,6 +138,7 @@ class ReadStage(Stage[Corpus]):
 
     def contribute(self, build: Build, domain: str, result: Result[Corpus], contents: Contents) -> None:
         contents.inputs |= result.summary.inputs
+        contents.versions |= result.summary.versions
         contents.warnings += result.summary.warnings
 
 

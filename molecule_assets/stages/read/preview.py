@@ -1,9 +1,11 @@
 """How a file would be read, worked out from its first rows and with no store."""
 
 import re
+import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -13,8 +15,12 @@ from molecule_assets.plugins.plugin import read_plugin
 from molecule_assets.recipe import Project
 from molecule_assets.records import PREPARE_FAILED, UNREADABLE, BatchRequest, BatchResult, Drop, Record, drop_of
 from molecule_assets.release.manifest import ReadWarning
+from molecule_assets.remote import Services
+from molecule_assets.remote.download import download
+from molecule_assets.remote.patience import patiently
 from molecule_assets.settings import SourceSettings
 from molecule_assets.sources.discover import Listing, Source, discover
+from molecule_assets.sources.entries import entry_for
 from molecule_assets.sources.formats import read_values
 from molecule_assets.sources.labels import ID_WORDS, LABEL_WORDS, kind_of_key, words_of
 from molecule_assets.sources.layout import detect_layout
@@ -33,6 +39,7 @@ from molecule_assets.stages.read.unreadable import explain
 from molecule_assets.stages.read.warnings import warnings_of
 from molecule_assets.store.objects import Store
 from molecule_assets.store.snapshots import Snapshots
+from molecule_assets.urls import problem_with, public_name
 
 ROWS_READ = 1000
 DEEPEST_KEY = 8
@@ -63,7 +70,25 @@ class Preview:
 
 def preview_file(project: Project, path: Path) -> Preview:
     """With the recipe's settings for the file, if the recipe lists it."""
-    source = _source_of(project, path)
+    return _preview(project, _source_of(project, path))
+
+
+def preview_url(project: Project, url: str) -> Preview:
+    """From the project's copy, or else from a download that is not kept."""
+    name = public_name(url)
+    if problem := problem_with(url):
+        raise MoleculeError(f"{name}: {problem}.")
+    if project.locate(name).is_file():
+        return preview_file(project, project.locate(name))
+    service = Services({name: url} if name != url else project.signed).of(name)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, name.rpartition("/")[2])
+        download(service, patiently(partial(service.look_up, name)), path, lambda size: None)
+        settings = entry_for(project.recipe, name) or SourceSettings(name)
+        return _preview(project, Source(name, path, settings, listing=Listing("domains.<name>.teacher")))
+
+
+def _preview(project: Project, source: Source) -> Preview:
     plugin = read_plugin(project.root, source.settings.prepare) if source.settings.prepare else None
     try:
         path, corpus = source.path, InCorpus.of(source, Snapshots(Store.of(project.root)))

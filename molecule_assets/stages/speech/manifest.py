@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -26,11 +27,12 @@ from molecule_assets.stages.chunks import Chunk, load_entries, load_records
 from molecule_assets.stages.read.corpus import ReadStage
 from molecule_assets.stages.read.join import Completed
 from molecule_assets.stages.read.parse import ParsedFile
+from molecule_assets.stages.speech.remote_audio import FOLDERS_ABOVE, remote_names
 from molecule_assets.store.atomic import Draft
 from molecule_assets.store.digests import digest_bytes, key_of
 from molecule_assets.store.objects import Store
+from molecule_assets.urls import is_url, public_name
 
-FOLDERS_ABOVE = 3
 GROUP_FILES, GROUP_BYTES = 1024, 128 << 20  # on average, in one task that measures audio
 
 
@@ -116,9 +118,14 @@ class ResolveAudio(Task[Resolved], frozen=True):
 
 @dataclass(frozen=True, kw_only=True)
 class ReadSpeechStage(ReadStage):
-    def complete(self, build: Build, parsed: dict[Source, ParsedFile]) -> Completed:
+    def complete(self, build: Build, domain: str, parsed: dict[Source, ParsedFile]) -> Completed:
         """Each audio file joins the inputs, a missing one too, so that the sensor sees it change or arrive."""
-        plans = {source: [_plan(build, source, chunk) for chunk in file.chunks] for source, file in parsed.items()}
+        found = {
+            source: [_find_audio(build, source, chunk) for chunk in file.chunks] for source, file in parsed.items()
+        }
+        remote = {name for own in found.values() for audio in own for name in audio.remote}
+        build.mirror.fetch_named(domain, remote, build.snapshots, build.reporter.progress)
+        plans = {source: [_plan(build, source, audio) for audio in own] for source, own in found.items()}
         tasks = [task for own in plans.values() for task in own]
         results = iter(build.runner.make(tasks))
         resolved = {}
@@ -142,7 +149,16 @@ def utterances(records: Iterable[Record]) -> Iterator[Utterance]:
     return (record for record in records if isinstance(record, Utterance))
 
 
-def _plan(build: Build, manifest: Source, chunk: Chunk) -> ResolveAudio:
+class _Audio(NamedTuple):
+    """Where a chunk's audio is. The keys are the paths as its rows write them."""
+
+    chunk: Chunk
+    paths: dict[str, Path]
+    held: dict[str, str]  # places within the manifest's own file
+    remote: list[str]  # the names of those that must be fetched
+
+
+def _find_audio(build: Build, manifest: Source, chunk: Chunk) -> _Audio:
     rows = utterances(load_records(build.store, chunk.records))
     written = sorted({clip.file for row in rows for clip in row.clips.values()})
     held = {path: path.removeprefix(HELD) for path in written if manifest.corpus and path.startswith(HELD)}
@@ -150,10 +166,23 @@ def _plan(build: Build, manifest: Source, chunk: Chunk) -> ResolveAudio:
     paths = {
         one: os.path.expanduser(one.replace("\\", "/").replace("\0", "\ufffd")) for one in written if one not in held
     }
-    folder = _where_paths_start(manifest.path.parent, build.project.root, paths.values())
+    names = remote_names(build, manifest, list(paths.values()))
+    local = [path for path in paths.values() if path not in names]
+    folder = _where_paths_start(manifest.path.parent, build.project.root, local)
     if folder != manifest.path.parent:
         build.notice(f"{manifest.name}: no audio is where its paths lead from its folder, so they start from {folder}.")
-    files = {one: build.user_file(folder / path) for one, path in paths.items()}
+    located = {
+        one: build.project.locate(names[path])
+        if path in names
+        else folder / (public_name(path) if is_url(path) else path)
+        for one, path in paths.items()
+    }
+    return _Audio(chunk, located, held, list(names.values()))
+
+
+def _plan(build: Build, manifest: Source, found: _Audio) -> ResolveAudio:
+    chunk, paths, held, _ = found
+    files = {one: build.user_file(path) for one, path in paths.items()}
     lengths = [MeasureAudio(group, [""], has_pyav()) for group in _groups({file.name: file for file in files.values()})]
     if places := list(held.values()):
         holder = build.user_file(manifest.path)

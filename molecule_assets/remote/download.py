@@ -1,0 +1,47 @@
+"""Download one version of a file, whole."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from molecule_assets.remote.patience import Patience, require_wanted
+from molecule_assets.remote.service import CUT, Changed, RemoteFile, Service, Trouble
+from molecule_assets.store.atomic import DraftFile
+from molecule_assets.store.digests import FileDigest
+
+
+def download(service: Service, file: RemoteFile, path: Path, on_block: Callable[[int], None]) -> FileDigest:
+    """After a cut it goes on from where it was, and the service sees to it that the version is still the same."""
+    patience, done = Patience(), 0
+    with path.open("wb") as opened:
+        written = DraftFile(opened.fileno())
+        while True:
+            try:
+                for block in service.read(file, done) if file.size is None or done < file.size else ():
+                    require_wanted()
+                    if file.size is not None and done + len(block) > file.size:
+                        raise Changed(file.name)
+                    written.write(block)
+                    done += len(block)
+                    on_block(len(block))
+                    patience.renew()
+                if file.size is not None and done < file.size:
+                    raise Trouble(file.name, CUT)
+                os.fsync(opened.fileno())
+                return written.digest
+            except Trouble as trouble:
+                if done == file.size:  # all came, but that it is unchanged was not confirmed
+                    raise Changed(file.name, f"{trouble.cause}. Check the network, and try again.") from None
+                patience.wait_after(trouble)
+
+
+class Meter:
+    """Progress in megabytes, which any thread may add to."""
+
+    def __init__(self, progress: Callable[[str, int, int], None], activity: str, sizes: list[int]) -> None:
+        self._progress, self._done, self._total = progress, 0, sum(sizes)
+        self._activity = f"{activity} {len(sizes):,} file{'s' * (len(sizes) != 1)}, in MB"
+
+    def add(self, size: int) -> None:
+        self._done += size
+        self._progress(self._activity, self._done // 10**6, max(self._done, self._total) // 10**6)

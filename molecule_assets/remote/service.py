@@ -1,0 +1,77 @@
+"""What every remote service can do, and the ways in which it fails.
+
+No message here or in a service quotes a library's own, which may hold a signed URL or a key.
+"""
+
+import os
+from collections.abc import Iterator
+from typing import Protocol
+
+import msgspec
+
+from molecule_assets.errors import MoleculeError
+
+BLOCK_BYTES = 1 << 20
+TIMEOUT_VARIABLE, TIMEOUT_SECONDS = "MOLECULE_NETWORK_TIMEOUT", 15.0
+STALLED, CUT = "the server stopped answering", "the connection was cut"
+
+
+class RemoteFile(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    name: str
+    size: int | None
+    tag: str | None  # changes whenever the content does. None where a web server gives nothing of the kind
+    version: str | None  # for the release: an ETag, or the hub's commit
+
+
+class Service(Protocol):
+    """Each method makes few attempts, or one. `patiently` makes the others."""
+
+    def look_up(self, name: str) -> RemoteFile:
+        """Raises NotThere if there is no such file."""
+
+    def files_under(self, name: str) -> Iterator[RemoteFile]:
+        """At any depth. It is patient by itself, so that a failure on a late page does not start it again."""
+
+    def read(self, file: RemoteFile, start: int) -> Iterator[bytes]:
+        """That very version, from `start` on, or else Changed."""
+
+
+class RemoteError(MoleculeError):
+    def __init__(self, name: str, cause: str) -> None:
+        super().__init__(name, cause)
+        self.name, self.cause = name, cause
+
+    def __str__(self) -> str:
+        return f"{self.name}: {self.cause}"
+
+
+class Trouble(RemoteError):
+    """It may pass. The cause is half a sentence."""
+
+
+class NotThere(RemoteError):
+    def __init__(self, name: str, cause: str = "there is no such file. Correct the URL.") -> None:
+        super().__init__(name, cause)
+
+
+class Changed(RemoteError):
+    def __init__(self, name: str, cause: str = "it keeps changing while it is fetched. Try again later.") -> None:
+        super().__init__(name, cause)
+
+
+def error_for_status(name: str, status: int, about_keys: str) -> RemoteError:
+    if status in (404, 410):
+        return NotThere(name)
+    if status in (412, 416):
+        return Changed(name)
+    if status in (408, 429) or status >= 500:
+        return Trouble(name, f"the server answered with HTTP {status}")
+    return RemoteError(name, f"the server refused it (HTTP {status}). {about_keys}")
+
+
+def timeout_seconds() -> float:
+    """How long a server may stay silent."""
+    given = os.environ.get(TIMEOUT_VARIABLE) or str(TIMEOUT_SECONDS)
+    if not given.replace(".", "", 1).isdecimal() or not float(given):
+        raise MoleculeError(f'{TIMEOUT_VARIABLE} is "{given}". Give a number of seconds above 0.')
+    return float(given)

@@ -1,0 +1,137 @@
+"""Releases in object storage. Nothing there is ever changed or removed, but for the pointer.
+
+current.json                   {"format_version": 1, "release": "<id>"}
+releases/<id>/manifest.json    written once all its files are there
+files/<digest>                 every file of every release, once
+"""
+
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import msgspec
+
+from molecule_assets.errors import MoleculeError
+from molecule_assets.remote import Services
+from molecule_assets.remote.bucket import Bucket
+from molecule_assets.remote.download import download
+from molecule_assets.remote.patience import Patience, patiently
+from molecule_assets.remote.service import Changed, NotThere, RemoteError, RemoteFile, Trouble
+from molecule_assets.store.digests import FileDigest
+from molecule_assets.store.objects import FORMAT_VERSION, is_hex, require_known_format
+from molecule_assets.store.releases import MANIFEST_FILE, release_id
+from molecule_assets.urls import WEB, parts_of, problem_with, public_name
+
+POINTER_FILE = "current.json"
+PARTS_AT_ONCE = 3
+
+
+class Pointer(msgspec.Struct, frozen=True):
+    format_version: int
+    release: str
+
+
+class Shelf:
+    """Any service can be read as one. Only a bucket can be written."""
+
+    def __init__(self, url: str) -> None:
+        self.url = public_name(url)
+        is_web = parts_of(url)[0] in WEB
+        if problem := problem_with(f"{self.url}/{POINTER_FILE}" if is_web else url):
+            raise MoleculeError(f"{self.url}: {problem}.")
+        self._service = Services().of(self.url)
+
+    def current(self) -> str | None:
+        if (data := self._read(POINTER_FILE)) is None:
+            return None
+        try:
+            require_known_format(Path(POINTER_FILE), data)
+            release = msgspec.json.decode(data, type=Pointer).release
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            release = ""
+        return release if is_hex(release, 16) else None
+
+    def manifest(self, wanted: str | None) -> bytes:
+        """Of the current release, or the one whose id starts with `wanted`."""
+        release = self.current() if wanted in (None, "current") else self._find(wanted or "")
+        if release is None or (data := self._read(f"releases/{release}/{MANIFEST_FILE}")) is None:
+            raise MoleculeError(
+                f"{self.url}: has no release{f' {release}' if release else ''}. Check the URL, or put one there with: "
+                "molecule-assets push --to URL"
+            )
+        if release_id(data) != release:
+            raise MoleculeError(f"{self.url}: the manifest of {release} is damaged. Push it again, with --repair.")
+        return data
+
+    def copy_out(self, name: str, digest: FileDigest, path: Path, on_block: Callable[[int], None]) -> None:
+        url = f"{self.url}/files/{digest.xxh128}"
+        try:
+            file = patiently(partial(self._service.look_up, url))
+            if file.size in (None, digest.bytes):
+                if download(self._service, msgspec.structs.replace(file, size=digest.bytes), path, on_block) == digest:
+                    return
+            fault = "does not match its digest"
+        except NotThere:
+            fault = "is missing"
+        raise RemoteError(url, f"this is {name}, and it {fault}. Push the release again, with --repair.")
+
+    def sizes(self) -> dict[str, int | None]:
+        """Of the files that it has, by their digests."""
+        return {file.name.rpartition("/")[2]: file.size for file in self._bucket.files_under(f"{self.url}/files")}
+
+    def put_file(self, digest: FileDigest, path: Path) -> None:
+        self._write(f"files/{digest.xxh128}", path, digest.bytes)
+
+    def make_current(self, manifest: bytes) -> None:
+        release = release_id(manifest)
+        pointer = msgspec.json.encode(Pointer(FORMAT_VERSION, release))
+        for name, data in ((f"releases/{release}/{MANIFEST_FILE}", manifest), (POINTER_FILE, pointer)):
+            if self._read(name) != data:
+                self._write(name, data, len(data))
+
+    @property
+    def _bucket(self) -> Bucket:
+        if not isinstance(self._service, Bucket):
+            raise MoleculeError(f"{self.url}: cannot be pushed to. Give a folder, or an s3://, gs:// or az:// URL.")
+        return self._service
+
+    def _find(self, start: str) -> str:
+        if is_hex(start, 16):
+            return start
+        known = [file.name.split("/")[-2] for file in self._service.files_under(f"{self.url}/releases")]
+        if len(matches := [release for release in known if release.startswith(start)]) != 1:
+            raise MoleculeError(
+                f'{self.url}: no single release starts with "{start}". Its releases are: {", ".join(known) or "none"}.'
+            )
+        return matches[0]
+
+    def _read(self, name: str) -> bytes | None:
+        """A small file. The pointer may move between looking it up and reading it."""
+        url = f"{self.url}/{name}"
+
+        def read() -> bytes:
+            with tempfile.NamedTemporaryFile() as scratch:
+                try:
+                    download(self._service, self._service.look_up(url), Path(scratch.name), lambda size: None)
+                except Changed:
+                    raise Trouble(url, "it changed while it was read") from None
+                return scratch.read()
+
+        try:
+            return patiently(read)
+        except NotThere:
+            return None
+
+    def _write(self, name: str, content: Path | bytes, size: int) -> None:
+        """After a failure it sends one part at a time, since a slow line makes several look like a stall."""
+        url, patience = f"{self.url}/{name}", Patience()
+        while True:
+            try:
+                self._bucket.write(url, content, 1 if patience.failures else PARTS_AT_ONCE)
+                written: RemoteFile = self._bucket.look_up(url)
+                if written.size != size:
+                    raise Trouble(url, "it arrived cut short")
+                return
+            except Trouble as trouble:
+                patience.wait_after(trouble)

@@ -1,0 +1,177 @@
+"""`push` and `pull`. Each copies the files that the other side lacks, checks them, and only then moves the pointer."""
+
+import os
+import re
+import shutil
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from molecule_assets.engine.runner import Reporter
+from molecule_assets.errors import MoleculeError
+from molecule_assets.release.manifest import NO_RECORDS_FILE, RECORDS_FOLDER, Manifest, decode_manifest
+from molecule_assets.release.reader import Release, open_release
+from molecule_assets.remote.download import Meter
+from molecule_assets.remote.patience import require_wanted, side_by_side
+from molecule_assets.remote.shelf import Shelf
+from molecule_assets.store.atomic import drafting, move, sync
+from molecule_assets.store.digests import BLOCK_BYTES, FileDigest, damage, digest_file
+from molecule_assets.store.lock import writer_lock
+from molecule_assets.store.objects import Store, is_hex, require_known_format
+from molecule_assets.store.releases import MANIFEST_FILE, make_current, publication_times, release_id, release_path
+from molecule_assets.urls import is_plain, is_url
+
+UPLOADS_AT_ONCE = 4
+CopyOut = Callable[[str, FileDigest, Path, Callable[[int], None]], None]  # a file of a release, to a path, checked
+
+
+class Copied(NamedTuple):
+    release: str
+    files: int
+    bytes: int
+
+
+def push(release: Release, to: str, reporter: Reporter, *, repair: bool = False) -> Copied:
+    """With `repair`, nothing that the other side has is trusted."""
+    manifest = (release.path / MANIFEST_FILE).read_bytes()
+    if not is_url(to):
+        if Store.of(Path(to).expanduser().resolve()).root.resolve() == release.path.parents[1].resolve():
+            raise MoleculeError(f"{to}: is where the release is already. Give another folder.")
+        return _into_store(manifest, partial(_copy_out, release), Path(to), reporter, True, repair)
+    shelf = Shelf(to)
+    present = shelf.sizes()
+    names = {digest: name for name, digest in release.contents.files.items()}
+    due = [digest for digest in names if repair or present.get(digest.xxh128) != digest.bytes]
+    meter = Meter(reporter.progress, "Pushing", [digest.bytes for digest in due])
+
+    def upload(digest: FileDigest) -> None:
+        _require_whole(release, names[digest], damage(release.path, {names[digest]: digest}))
+        shelf.put_file(digest, release.path / names[digest])
+
+    for digest, _ in side_by_side(upload, due, UPLOADS_AT_ONCE):
+        meter.add(digest.bytes)
+    shelf.make_current(manifest)
+    return Copied(release.id, len(due), sum(digest.bytes for digest in due))
+
+
+def pull(
+    origin: str, folder: Path, reporter: Reporter, wanted: str | None, *, with_records: bool, repair: bool = False
+) -> Copied:
+    if is_url(origin):
+        shelf = Shelf(origin)
+        return _into_store(shelf.manifest(wanted), shelf.copy_out, folder, reporter, with_records, repair)
+    with open_release(origin, wanted) as release:
+        manifest = (release.path / MANIFEST_FILE).read_bytes()
+        return _into_store(manifest, partial(_copy_out, release), folder, reporter, with_records, repair)
+
+
+def _into_store(
+    manifest: bytes, copy_out: CopyOut, folder: Path, reporter: Reporter, with_records: bool, repair: bool
+) -> Copied:
+    """Make a release current in a folder's store. Of many callers, one does the work and the rest wait for it.
+
+    Files gather in `incoming/` under their digests, where they outlast a kill.
+    """
+    files = _checked(manifest).files
+    files = {name: one for name, one in files.items() if with_records or not name.startswith(f"{RECORDS_FOLDER}/")}
+    store, name = Store.of(folder.expanduser().resolve()), release_id(manifest)
+    target, incoming = release_path(store, name), store.root / "incoming"
+    with writer_lock(store, "a copy of a release", reporter.notice):
+        is_there = (target / MANIFEST_FILE).is_file() and (target / MANIFEST_FILE).read_bytes() == manifest
+        lacking = damage(target, files, sealed_by=MANIFEST_FILE if is_there and not repair else None)
+        copied = _gather({name: files[name] for name in lacking}, copy_out, store, incoming, reporter)
+        if lacking or not is_there:
+            with drafting(store.scratch) as draft:
+                for file in lacking:
+                    draft.link(file, incoming / files[file].xxh128)
+                if not with_records and not target.exists():
+                    draft.write(NO_RECORDS_FILE, b"This copy was pulled with --no-records.\n")
+                if not is_there:
+                    draft.write(MANIFEST_FILE, manifest)
+                if target.exists():
+                    for file in dict.fromkeys([*lacking, *draft.files]):
+                        move(draft.path / file, target / file)
+                    os.utime(target / MANIFEST_FILE)  # so that the next pull need not hash them
+                else:
+                    draft.commit(target)
+        if with_records:
+            (target / NO_RECORDS_FILE).unlink(missing_ok=True)
+        make_current(store, name)
+        shutil.rmtree(incoming, ignore_errors=True)
+    return Copied(name, len(copied), sum(digest.bytes for digest in copied))
+
+
+def _gather(
+    files: Mapping[str, FileDigest], copy_out: CopyOut, store: Store, incoming: Path, reporter: Reporter
+) -> list[FileDigest]:
+    """Returns those that had to be copied, for want of a whole one in `incoming` or in another release."""
+    names = {digest: name for name, digest in files.items()}
+    incoming.mkdir(exist_ok=True)
+    at_hand = _files_of_releases(store) if files else {}
+    due = []
+    for digest in names:
+        path = incoming / digest.xxh128
+        if not path.exists() and digest in at_hand:
+            with suppress(OSError):
+                os.link(at_hand[digest], path)
+        if damage(incoming, {path.name: digest}):
+            due.append(digest)
+    meter = Meter(reporter.progress, "Copying", [digest.bytes for digest in due])
+    with drafting(incoming) as draft:
+        for digest, _ in side_by_side(lambda one: copy_out(names[one], one, draft.path / one.xxh128, meter.add), due):
+            os.replace(draft.path / digest.xxh128, incoming / digest.xxh128)
+    return due
+
+
+def _files_of_releases(store: Store) -> dict[FileDigest, Path]:
+    found: dict[FileDigest, Path] = {}
+    for name in publication_times(store):
+        with suppress(MoleculeError, OSError), Release(release_path(store, name)) as release:
+            paths = {digest: release.path / file for file, digest in release.contents.files.items() if is_plain(file)}
+            found |= {digest: path for digest, path in paths.items() if path.is_file()}
+    return found
+
+
+def _copy_out(release: Release, name: str, digest: FileDigest, path: Path, on_block: Callable[[int], None]) -> None:
+    """A copy and not a link, so that damage to one does not reach the other."""
+    _require_whole(release, name, {} if (release.path / name).is_file() else {name: "is missing"})
+    with (release.path / name).open("rb") as original, path.open("wb") as copy:
+        while block := original.read(BLOCK_BYTES):
+            require_wanted()
+            on_block(copy.write(block))
+    sync(path)
+    _require_whole(release, name, {} if digest_file(path) == digest else {name: "does not match its digest"})
+
+
+def _require_whole(release: Release, name: str, faults: Mapping[str, str]) -> None:
+    if name in faults:
+        raise MoleculeError(f"{release.path / name}: {faults[name]}. {release.remedy_for(name)}")
+
+
+def _checked(data: bytes) -> Manifest:
+    """Every name from which a reader makes a path must stay within the release's folder."""
+    try:
+        require_known_format(Path(MANIFEST_FILE), data)
+        manifest = decode_manifest(data)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise MoleculeError(f"The release's {MANIFEST_FILE} is damaged ({error}). Push it again.") from None
+    sources = [
+        source
+        for domain in manifest.domains.values()
+        for source in (*domain.sources, *domain.speech_sources, *domain.preference_sources)
+    ]
+    digests = [one.xxh128 for one in manifest.files.values()]
+    digests += [one for source in sources for one in (*source.chunks, *source.columns) if one]
+    words = [*manifest.domains, *manifest.shards, *(name for one in manifest.shards.values() for name in one.columns)]
+    unsafe = [name for name in manifest.files if not is_plain(name) or "\\" in name or name == MANIFEST_FILE]
+    unsafe += [one for one in digests if not is_hex(one, 32)] + [w for w in words if not re.fullmatch(r"\w[\w-]*", w)]
+    if unsafe:
+        raise MoleculeError(
+            f'The release\'s {MANIFEST_FILE} names "{unsafe[0][:200]}", which leads outside its folder or is no '
+            "release's. Nothing was copied. Find out who wrote it."
+        )
+    return manifest

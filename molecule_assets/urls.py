@@ -1,0 +1,56 @@
+"""A remote file's name is its URL, without anything that may be a secret. Its copy lies at a path made from that."""
+
+import re
+from pathlib import Path
+
+SCHEMES = ("hf", "s3", "gs", "az", "https", "http")
+WEB = ("https", "http")
+MIRROR_FOLDER = "build/remote"
+URL = re.compile(r"(?s)([A-Za-z][A-Za-z0-9+.-]+)://([^/]*)/?(.*)")
+
+
+def is_url(text: str) -> bool:
+    return URL.match(text) is not None
+
+
+def parts_of(url: str) -> tuple[str, str, str]:
+    """Its scheme, its host or bucket, and its path with no slash before it."""
+    found = URL.match(url)
+    assert found
+    return found[1].lower(), found[2], found[3]
+
+
+def public_name(url: str) -> str:
+    """Without a password, a query or a closing slash. In object storage `?` is a glob's, unless a value follows."""
+    is_web = parts_of(url)[0] in WEB
+    scheme, host, path = parts_of(re.sub(r"(?s)[?#].*" if is_web else r"(?s)\?[\w-]+=.*", "", url))
+    return f"{scheme}://{host if scheme == 'hf' else host.rpartition('@')[2]}/{path}".rstrip("/")
+
+
+def problem_with(url: str) -> str | None:
+    """Why it cannot be used, and what to do."""
+    scheme, host, path = parts_of(public_name(url) + "/" * (not parts_of(url)[1]) * 2)
+    if scheme not in SCHEMES:
+        return f"{scheme}:// is not known. Use one of: {', '.join(f'{one}://' for one in SCHEMES)}"
+    if scheme not in WEB and (public_name(url) != f"{scheme}://{url.partition('://')[2]}".rstrip("/")):
+        return "it holds a password or a query. Give credentials in the service's usual variables"
+    if scheme in WEB and (not path or url.partition("?")[0].endswith("/") or "*" in path):
+        return "a web server cannot be listed. Name each file, or use hf://, s3://, gs:// or az://"
+    if not is_plain(f"{host}/{path}".removesuffix("/")):
+        return "it has an empty part, or . or .. as one. Correct it"
+    return None
+
+
+def is_plain(relative: str) -> bool:
+    """Whether a path stays within the folder that it starts from."""
+    return "\0" not in relative and not {"", ".", ".."}.intersection(relative.split("/"))
+
+
+def copy_of(root: Path, name: str) -> Path:
+    return root.joinpath(MIRROR_FOLDER, *parts_of(name))
+
+
+def url_of(relative: str) -> str | None:
+    """For a path within a project."""
+    scheme, _, rest = relative.removeprefix(f"{MIRROR_FOLDER}/").partition("/")
+    return f"{scheme}://{rest}" if relative.startswith(f"{MIRROR_FOLDER}/") and scheme in SCHEMES else None
