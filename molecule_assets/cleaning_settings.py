@@ -18,7 +18,7 @@ REWRITTEN = "rewritten"  # the column that says what was changed in a record
 class Threshold(NamedTuple):
     min: float | None = None
     max: float | None = None
-    applies_to: Literal["all", "Chinese", "others"] = "all"  # which documents
+    applies_to: Literal["all", "Chinese", "others", "listed"] = "all"  # which documents
 
 
 # Every signal, in the order in which a drop names the first that fails. The values are Gopher's but for the two that
@@ -36,7 +36,7 @@ WEB = {
     "ellipsis_lines": Threshold(max=0.3),
     "prose_share": Threshold(0.2, None, "Chinese"),
     "letter_share": Threshold(0.8),
-    "stop_words": Threshold(2),
+    "stop_words": Threshold(2, None, "listed"),  # not where `languages` has found one that has no list of them
     "stop_word_share": Threshold(0.03, None, "Chinese"),
     "top_2_gram": Threshold(max=0.2),
     "top_3_gram": Threshold(max=0.18),
@@ -61,7 +61,7 @@ class Bounds(Section, frozen=True):
     max: float | None = None
 
 
-Quality = Literal["web", "measure"] | dict[str, Bounds | bool]
+Quality = bool | Literal["web", "measure"] | dict[str, Bounds | bool]
 
 
 def thresholds_of(quality: Quality) -> dict[str, Threshold]:

@@ -119,10 +119,10 @@ class FilterSettings(Section, frozen=True):
     where: dict[str, Scalar | tuple[Scalar, ...] | Condition] | None = None
     blocked: tuple[str, ...] = ()
     languages: Name | tuple[Name, ...] = ()
-    quality: Quality | None = None
+    quality: Quality = False
 
     def __post_init__(self) -> None:
-        thresholds_of(self.quality or "web")
+        thresholds_of(self.quality)
         if self.function and not re.fullmatch(PLUGIN, self.function):
             raise ValueError('Write function as "my.module:keep"')
         if self.files and not self.function:
@@ -300,7 +300,7 @@ class Recipe(Section, frozen=True):
         return {
             *BUILT_IN_COLUMNS,
             *(LANGUAGE_COLUMNS if settings.languages else ()),
-            *(WEB if settings.quality is not None else ()),
+            *(WEB if settings.quality is not False else ()),
             *([REWRITTEN] if stated(self.rewrite_of(domain)) else ()),
         }
 

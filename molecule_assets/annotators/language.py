@@ -14,7 +14,7 @@ from molecule_assets.stages.build import Build
 from molecule_assets.store.objects import Store
 
 
-class Language(Annotator, frozen=True):
+class IdentifyLanguage(Annotator, frozen=True):
     step, version = "language", 1
 
     def __call__(self, records: Sequence[TextRecord], store: Store) -> Annotations:
@@ -45,7 +45,7 @@ def plan(build: Build, domain: str) -> list[Annotation]:
             start = re.split("[-_]", code.lower())[0]
             advice = f"Write {start}" if start in known_languages() else "Give ISO 639-1 codes, such as zh, en and ja"
             raise MoleculeError(f'molecule.toml: filter.languages: no language is called "{code}". {advice}.')
-    return [Annotation(Language(), WantedLanguages(codes) if codes else None, is_released=True)]
+    return [Annotation(IdentifyLanguage(), WantedLanguages(codes) if codes else None, is_released=True)]
 
 
 def _spoken_text(record: TextRecord) -> str:

@@ -40,7 +40,7 @@ class QualityLimits(Rule, frozen=True):
 
 
 def plan(build: Build, domain: str) -> list[Annotation]:
-    if (quality := build.recipe.filter_of(domain).quality) is None:
+    if (quality := build.recipe.filter_of(domain).quality) is False:
         return []
     thresholds = thresholds_of(quality)
     survey = partial(add_survey, build, domain, thresholds)

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from molecule_assets.cleaning.quality import COUNTS, MOSTLY_CHINESE
+from molecule_assets.cleaning.language import SURE
+from molecule_assets.cleaning.quality import COUNTS, MOSTLY_CHINESE, STOP_WORD_LANGUAGES
 from molecule_assets.cleaning_settings import Threshold
 from molecule_assets.columns import Columns
 from molecule_assets.engine.inputs import Stored
@@ -60,7 +61,9 @@ class SurveyQuality(Task[Stored], frozen=True):
             table = load_table(store, one.chunk)
             found = filter_chunk(store, one.chunk, table, one.teachers, one.steps, lambda row: "")
             hidden = {row for row, drop in found.drops.items() if drop.reason != "quality"} | found.dropped_twice
-            may_be_shown = ~np.isin(np.arange(len(table)), list(hidden))
+            may_be_shown = np.zeros(len(table), bool)
+            may_be_shown[np.unique(table["hash"][:, 0], return_index=True)[1]] = True  # of copies, only the first
+            may_be_shown[list(hidden)] = False
             for tally in tallies:
                 tally.add(number, one.file, table, found.columns, may_be_shown)
         candidates = [candidate for tally in tallies for candidate in tally.candidates]
@@ -128,6 +131,11 @@ def judged_by(threshold: Threshold, columns: Columns) -> np.ndarray:
     is_document = np.asarray(columns[RECORD_TYPE]) == RecordType.DOCUMENT
     if threshold.applies_to == "all":
         return is_document
+    if threshold.applies_to == "listed":
+        if not isinstance(columns.get("language_confidence"), np.ndarray):  # a list would be the rows' own
+            return is_document
+        is_unlisted = [code not in STOP_WORD_LANGUAGES for code in columns["language"]]
+        return is_document & ~(np.array(is_unlisted) & (np.asarray(columns["language_confidence"]) >= SURE))
     is_chinese = np.asarray(columns["chinese_share"]) >= MOSTLY_CHINESE
     return is_document & (is_chinese == (threshold.applies_to == "Chinese"))
 

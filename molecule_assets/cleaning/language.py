@@ -10,6 +10,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from molecule_assets.cleaning.code import CODE_LINE
+
 WINDOWS = 5  # a long text is judged by these, spread through it
 GLANCE, LOOK, SURE = 50, 300, 0.8  # their characters. Time goes by the word, so we look only where a glance is unsure
 MOST_WORDS = 64  # that the model is shown
@@ -20,7 +22,9 @@ NOT_PROSE = re.compile(
     r"`[^`\n]+`|\$\$[^$]{1,1000}\$\$|\$(?![\d.,]+\s+[a-z]{2})[^$]{1,300}\$|\\\(.{1,300}?\\\)|\\\[(?s:.{1,600}?)\\\]"
     r"|\\[A-Za-z]+|<[/A-Za-z][^<>\n]{0,200}>"
 )
-CODE_LINE = re.compile(r"(?m)^(?:[ -~\t]*[{};]|[ \t]*(?:def|class|import|from \S+ import|return|#include) [ -~]*)$")
+# Comments, indented lines and tracebacks count as code only beside East Asian text, where they are in English.
+QUOTED_CODE = re.compile(r"(?m)^(?:(?:\t|  |Traceback \(|\w+(?:Error|Exception):)[ -~\t]*)$|(?://|#|--) [ -~]*$")
+GLOSS = re.compile(r"[(（][^()（）\n]{1,40}[)）]")  # such as a name in its own script
 KANA, HANGUL = (re.compile(f"[{ranges}]+") for ranges in ("ぁ-ゖァ-ヺｦ-ﾝ", "가-힣"))
 EAST_ASIAN = re.compile("[ぁ-ヺ㐀-鿿가-힣ｦ-ﾝ\U00020000-\U000323af]+")
 # A word that stands alone, with no digit, and with no mark but those of ordinary punctuation.
@@ -36,7 +40,8 @@ class Language(NamedTuple):
 
 def language_of(text: str) -> Language:
     if "```" in text:
-        text = "\n".join(text.split("```")[::2])
+        parts = text.split("```")
+        text = "\n".join(parts[::2] + parts[-1:] * (len(parts) % 2 == 0))  # a fence that is never closed hides nothing
     if len(text) > WINDOWS * LOOK and (found := _language_of(_sample(text, GLANCE))).confidence >= SURE:
         return found
     return _language_of(_sample(text, LOOK))
@@ -44,12 +49,14 @@ def language_of(text: str) -> Language:
 
 def _language_of(sample: str) -> Language:
     prose = CODE_LINE.sub("", NOT_PROSE.sub(" ", sample))
-    if not prose.isascii() and (runs := EAST_ASIAN.findall(prose)):
-        prose = EAST_ASIAN.sub("\n", prose)
+    if not prose.isascii() and EAST_ASIAN.search(prose):
         # Terms and names in Latin letters are at home in Chinese. Only words in a row speak for another language.
-        own, foreign = "".join(runs), sum(row.count(" ") + 1 for row in WORDS_IN_A_ROW.findall(prose))
+        rows = WORDS_IN_A_ROW.findall(EAST_ASIAN.sub("\n", QUOTED_CODE.sub("", prose)))
+        foreign = sum(row.count(" ") + 1 for row in rows)
+        own = "".join(EAST_ASIAN.findall(GLOSS.sub("", prose)) or ([] if foreign else EAST_ASIAN.findall(prose)))
         if len(own) >= foreign:
             return _by_script(own, len(own) / (len(own) + foreign))
+        prose = EAST_ASIAN.sub(" ", prose)
     words = [word for word in WORD.findall(prose) if word not in MATHS_WORDS]
     if not (telling := sum(len(word) > 1 for word in words)):
         return Language(None, 0.0)

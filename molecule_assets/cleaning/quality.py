@@ -16,6 +16,7 @@ LONGEST_SENTENCE = 100  # in tokens. What stands further from a sentence's end i
 COUNTS = ("words", "stop_words", "line_length", "sentences", "curly_brackets", "lorem_ipsum")  # the rest are small
 BULLETS = "-*•·‣▪●○■□◆◇►▶★☆・"
 SENTENCE_ENDS, CLOSERS = ".!?。！？｡．", "\"'”’」』）)》】"
+STOP_WORD_LANGUAGES = frozenset("en zh ja de fr es it pt nl ru".split())
 STOP_WORDS = (
     "the be to of and that have with "  # Gopher's
     "的 了 是 在 和 有 不 也 就 都 这 這 那 与 與 及 或 把 被 为 為 对 對 从 從 而 其 之 以 于 於 者 则 則 所 曰 矣 兮 "

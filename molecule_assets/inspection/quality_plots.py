@@ -12,7 +12,7 @@ from molecule_assets.release.reader import Release
 from molecule_assets.store.objects import Store
 
 WIDTH, HEIGHT = 280, 60
-WHOSE = {"all": "", "Chinese": ", in Chinese documents", "others": ", in documents that are not Chinese"}
+WHOSE = {"all": "", "listed": "", "Chinese": ", in Chinese documents", "others": ", in documents that are not Chinese"}
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The rewrite `boilerplate`: find the lines that recur across a domain's documents, and remove them."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -18,13 +19,16 @@ from molecule_assets.stages.rewrite.task import Rewrite, Rewriter, Rewriting
 from molecule_assets.stages.stage import PREVIEW_CHARACTERS
 from molecule_assets.store.atomic import Draft
 from molecule_assets.store.objects import Store
+from molecule_assets.terminal import one_line
 
 LINES_FILE = "lines.bin"
 LINE = np.dtype([("hash", "<u8"), ("document", "<u8"), ("bytes", "<u4")])  # a document is known by a hash of its text
+FOUND = np.dtype([("hash", "<u8"), ("is_common", "?")])
+COMMON_SHARE = 0.3  # of the documents
 MIN_DOCUMENTS, MIN_IN_A_SMALL_DOMAIN = 10, 3
 OWN_SHARE, OWN_BYTES = 0.1, 200
 LINES_IN_A_PASS = 1 << 22
-LINES_SHOWN = 20
+LINES_SHOWN, LINES_NAMED = 20, 5  # in the UI, and in a notice
 
 
 class HashLines(Task[int], frozen=True):
@@ -46,7 +50,7 @@ class HashLines(Task[int], frozen=True):
 
 
 class Boilerplate(msgspec.Struct, frozen=True):
-    lines: dict[str, StoredSlice]  # the hashes that each chunk has, by the digest of its records
+    lines: dict[str, StoredSlice]  # the FOUND lines that each chunk has, by the digest of its records
     commonest: list[tuple[str, int]]  # with how many documents have each
 
 
@@ -56,17 +60,19 @@ class FindBoilerplate(Task[Boilerplate], frozen=True):
     step, version, activity = "find boilerplate", 1, "Looking for boilerplate"
     chunks: list[HashLines]
     min_documents: int
+    common_documents: int
 
     def run(self, store: Store, draft: Draft) -> Boilerplate:
         suspects, _ = self._recurring(store, lambda lines: lines)
-        hashes, counts = self._recurring(store, lambda lines: _counting(lines, suspects))
+        hashes, counts = self._recurring(store, lambda lines: _of_documents_with_own_text(lines, suspects))
         wanted = {int(hashes[n]): int(counts[n]) for n in np.argsort(-counts, kind="stable")[: 5 * LINES_SHOWN]}
         slices, texts, start = {}, dict[int, str](), 0
         with draft.open(LINES_FILE) as file:
             for chunk in self.chunks:
                 own = np.unique((lines := chunk.load(store)["hash"])[_is_in(lines, hashes)])
                 if len(own) and chunk.records.digest not in slices:
-                    file.write(data := own.tobytes())
+                    is_common = counts[np.searchsorted(hashes, own)] >= self.common_documents
+                    file.write(data := np.rec.fromarrays([own, is_common], FOUND).tobytes())
                     slices[chunk.records.digest] = StoredSlice.of(self.key, LINES_FILE, start, data)
                     start += len(data)
                     texts |= _texts_of(store, chunk.records, (wanted.keys() - texts.keys()) & set(own.tolist()))
@@ -79,8 +85,9 @@ class FindBoilerplate(Task[Boilerplate], frozen=True):
         for number in range(passes):
             parts = (chosen(chunk.load(store)) for chunk in self.chunks)
             lines = np.concatenate([part[part["hash"] % passes == number] for part in parts])
-            lines = lines[_is_in(lines["hash"], self._often(lines["hash"])[0])]
-            found.append(self._often(lines["hash"][np.unique(lines["hash"] ^ lines["document"], return_index=True)[1]]))
+            lines = lines[_is_in(lines["hash"], self._often(lines["hash"])[0])]  # few, so the next sort is quick
+            _, once_for_each_document = np.unique(lines["hash"] ^ lines["document"], return_index=True)
+            found.append(self._often(lines["hash"][once_for_each_document]))
         hashes, counts = map(np.concatenate, zip(*found, strict=True))
         return np.sort(hashes), counts[np.argsort(hashes)]
 
@@ -95,7 +102,7 @@ class RemoveBoilerplate(Rewriter, frozen=True):
 
     @contextmanager
     def load(self, store: Store) -> Iterator[Rewrite]:
-        recurring = set(np.frombuffer(self.lines.read(store), "<u8").tolist())
+        recurring = dict(np.frombuffer(self.lines.read(store), FOUND).tolist())
 
         def rewrite(entry: Entry, changes: Counter[str]) -> Entry:
             text, count = without_lines(entry.record, recurring) if isinstance(entry.record, str) else ("", 0)
@@ -111,10 +118,11 @@ def plan(build: Build, domain: str, corpora: list[Corpus]) -> Rewriting | None:
     chunks = [c for corpus in corpora for file in corpus.files for c in file.chunks if c.count(RecordType.DOCUMENT)]
     if not (settings.boilerplate and chunks):
         return None
-    half = (sum(chunk.count(RecordType.DOCUMENT) for chunk in chunks) + 1) // 2
-    least = max(MIN_IN_A_SMALL_DOMAIN, min(MIN_DOCUMENTS, half))
+    documents = sum(chunk.count(RecordType.DOCUMENT) for chunk in chunks)
+    least = max(MIN_IN_A_SMALL_DOMAIN, min(MIN_DOCUMENTS, (documents + 1) // 2))
     least = least if settings.boilerplate is True else settings.boilerplate.min_documents
-    found = build.runner.make_one(FindBoilerplate([HashLines(chunk.records) for chunk in chunks], least)).summary
+    hashed = [HashLines(chunk.records) for chunk in chunks]
+    found = build.runner.make_one(FindBoilerplate(hashed, least, math.ceil(COMMON_SHARE * documents))).summary
 
     def for_chunk(chunk: Chunk) -> Rewriter | None:
         return RemoveBoilerplate(found.lines[chunk.digest]) if chunk.digest in found.lines else None
@@ -123,15 +131,19 @@ def plan(build: Build, domain: str, corpora: list[Corpus]) -> Rewriting | None:
         {"line": masked(line, settings.pii_kinds)[:PREVIEW_CHARACTERS], "documents": count}
         for line, count in found.commonest[:LINES_SHOWN]
     ]
+    if shown:
+        named = "; ".join(f'"{one_line(str(one["line"]), 50)}" in {one["documents"]:,}' for one in shown[:LINES_NAMED])
+        build.notice(f"{domain}: the commonest recurring lines, and how many documents have them: {named}.")
     return Rewriting(for_chunk, shown={"boilerplate": shown})
 
 
-def _counting(lines: np.ndarray, suspects: np.ndarray) -> np.ndarray:
-    """The suspect lines of the documents that have enough other text."""
+def _of_documents_with_own_text(lines: np.ndarray, suspects: np.ndarray) -> np.ndarray:
+    """The suspect ones among a chunk's lines, which stand document by document."""
     is_suspect = _is_in(lines["hash"], suspects)
     documents = np.cumsum(lines["document"] != np.roll(lines["document"], 1))
     whole, own = np.bincount(documents, lines["bytes"]), np.bincount(documents, lines["bytes"] * ~is_suspect)
-    return lines[is_suspect & (own >= np.minimum(OWN_SHARE * whole, OWN_BYTES))[documents]]
+    has_own_text = own >= np.minimum(OWN_SHARE * whole, OWN_BYTES)
+    return lines[is_suspect & has_own_text[documents]]
 
 
 def _is_in(hashes: np.ndarray, ordered: np.ndarray) -> np.ndarray:

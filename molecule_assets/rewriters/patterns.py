@@ -56,6 +56,11 @@ class _Pattern:
                 f"molecule.toml: {self._name} is no regular expression ({error}). "
                 "To match a mark such as ( or + itself, put \\ before it, within single quotes."
             ) from None
+        if self._compiled.groups and regex.search(r"\$\{?[1-9](?![\d.,])", self._with) and "\\" not in self._with:
+            raise MoleculeError(
+                f"molecule.toml: {self._name} has $1 or the like in its with. Write a group as \\1, within single "
+                "quotes; or for that very text, make the groups (?:...)."
+            )
         names = {number: name for name, number in self._compiled.groupindex.items()}
         groups = (f"(?P<{names[n]}>)" if n in names else "()" for n in range(1, self._compiled.groups + 1))
         try:

@@ -1,5 +1,6 @@
 """The rewrite `pii`. It covers all that a release holds of a record, and not only what is trained on."""
 
+import json
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -16,7 +17,7 @@ from molecule_assets.stages.read.corpus import Corpus
 from molecule_assets.stages.rewrite.task import Rewrite, Rewriter, Rewriting
 from molecule_assets.store.objects import Store
 
-Change = Callable[[str], str]
+Mask = Callable[[str], str]
 STRING_OR_PLACEHOLDER = re.compile(r'"(?:[^"\\]|\\.)*+"|-?(<[A-Z_]+>)')
 
 
@@ -61,20 +62,20 @@ def plan(build: Build, domain: str, corpora: list[Corpus]) -> Rewriting | None:
     return Rewriting(lambda chunk: RemovePii(kinds))
 
 
-def _with_all_changed(entry: Entry, change: Change) -> Entry:
+def _with_all_changed(entry: Entry, change: Mask) -> Entry:
     """`change` is called in the same order each time."""
     columns = entry.columns and {name: _value(name, value, change) for name, value in entry.columns.items()}
     teacher = entry.teacher and change(entry.teacher)
     return Entry(entry.line, entry.shape, _record(entry.record, change), entry.sample, columns, entry.lookups, teacher)
 
 
-def _record(record: Record, change: Change) -> Record:
+def _record(record: Record, change: Mask) -> Record:
     if isinstance(record, str):
         return change(record)
     if isinstance(record, Conversation):
         return Conversation(
             tuple([_turn(turn, change) for turn in record.turns]),
-            record.tools and _json(record.tools, change),
+            record.tools and _keeping_json(record.tools, change),
             tuple([_turn(turn, change) for turn in record.rejected]),
             record.gold and change(record.gold),
             record.fault and Drop(record.fault.reason, change(record.fault.detail)),
@@ -84,25 +85,28 @@ def _record(record: Record, change: Change) -> Record:
     return Drop(record.reason, change(record.detail)) if isinstance(record, Drop) else record
 
 
-def _turn(turn: Turn, change: Change) -> Turn:
-    calls = [replace(call, arguments=_json(call.arguments, change)) for call in turn.tool_calls]
-    content = _json(turn.content, change) if turn.role == "tool" and turn.content[:2] in ('{"', "[{") else None
+def _turn(turn: Turn, change: Mask) -> Turn:
+    calls = [replace(call, arguments=_keeping_json(call.arguments, change)) for call in turn.tool_calls]
     return replace(
         turn,
-        content=change(turn.content) if content is None else content,
+        content=_keeping_json(turn.content, change),
         reasoning=turn.reasoning and change(turn.reasoning),
         tool_calls=tuple(calls),
     )
 
 
-def _json(text: str, change: Change) -> str:
-    """A placeholder that takes a number's place gets quotes."""
-    if (changed := change(text)) == text:
-        return text
+def _keeping_json(text: str, change: Mask) -> str:
+    """If the text is JSON, a placeholder that takes a number's place gets quotes."""
+    if (changed := change(text)) == text or not text.lstrip().startswith(("{", "[")):
+        return changed
+    try:
+        json.loads(text)
+    except (ValueError, RecursionError):
+        return changed
     return STRING_OR_PLACEHOLDER.sub(lambda found: f'"{found[1]}"' if found[1] else found[0], changed)
 
 
-def _value(name: str, value: Value, change: Change) -> Value:
+def _value(name: str, value: Value, change: Mask) -> Value:
     """With its name before it, which may be what tells that it is a phone number. A spreadsheet makes those floats."""
     written = str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
     if not isinstance(value, str) and not (written.isdigit() and len(written) >= 7):

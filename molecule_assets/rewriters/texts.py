@@ -19,7 +19,7 @@ def with_texts_changed(entry: Entry, change: Change) -> Entry:
     if not isinstance(record, Conversation):
         return entry
     turns, rejected = (tuple(_turn(turn, change) for turn in side) for side in (record.turns, record.rejected))
-    tools = record.tools and _json(record.tools, "system", change)
+    tools = record.tools and _json_changed(record.tools, "system", change)
     return entry._replace(record=replace(record, turns=turns, rejected=rejected, tools=tools))
 
 
@@ -28,11 +28,13 @@ def _turn(turn: Turn, change: Change) -> Turn:
         turn,
         content=turn.content and change(turn.content, turn.role),
         reasoning=turn.reasoning and change(turn.reasoning, turn.role),
-        tool_calls=tuple(replace(call, arguments=_json(call.arguments, turn.role, change)) for call in turn.tool_calls),
+        tool_calls=tuple(
+            replace(call, arguments=_json_changed(call.arguments, turn.role, change)) for call in turn.tool_calls
+        ),
     )
 
 
-def _json(text: str, role: str, change: Change) -> str:
+def _json_changed(text: str, role: str, change: Change) -> str:
     def changed(value: object) -> object:
         if isinstance(value, dict):  # a tool's name and types must go on matching its calls
             is_kept = ("name", "type", "required") if role == "system" else ()

@@ -8,7 +8,7 @@ from warcio import StatusAndHeaders, WARCWriter
 
 from molecule_assets import MoleculeError
 from molecule_assets.inspection.trace import trace_line
-from molecule_assets.sources.formats.main_text import main_text
+from molecule_assets.sources.html import main_text
 from tests.cleaning.texts import CHINESE, ENGLISH
 from tests.support import ONE_DOMAIN, unavailable
 
@@ -63,10 +63,50 @@ def test_lists_code_and_formulae_are_body_text():
     )
     lines = main_text(f"<nav>Menu</nav><main>{body}</main><div>Sign up</div>").split("\n")
     assert [line.strip() for line in lines if line] == [
-        *("Title", "第一行第二行，见甲和乙。", "Open it", "Close it", "if x:", "y < 1", "$a^2$"),
+        *("Title", "第一行第二行，见甲和乙。", "1. Open it", "2. Close it", "if x:", "y < 1", "$a^2$"),
         *("Comments", "They start with #."),
     ]
     assert "    y < 1" in lines
+
+
+LINKED = "<a href=a>李白</a>，<a href=b>唐朝浪漫主义诗人</a>，与<a href=c>杜甫</a>齐名。"
+HIDDEN_MATHS = (
+    '<span style="display: none"><math><annotation encoding="application/x-tex">E=mc^2</annotation></math></span>'
+)
+
+
+@pytest.mark.parametrize(
+    ("html", "expected"),
+    [
+        ("10<sup>6</sup> H<sub>2</sub>O x<sup>n+1</sup> 2<sup>nd</sup> <del>9</del> 8", "10^6 H_2O x^(n+1) 2nd 8"),
+        (f"It is {HIDDEN_MATHS}<img alt='E=mc^2'> and <img class=math alt='p'>.", "It is $E=mc^2$ and $p$."),
+        (f"<div class=para>{LINKED}<sup>[1]</sup></div>", "李白，唐朝浪漫主义诗人，与杜甫齐名。[1]"),
+        ("<div class=comment>One</div><div id=related-work>Two</div><div class=tag-cookies>3</div>", "One\nTwo\n3"),
+        ("<div class=site-footer>a</div><div id=leftNav>b</div><p>Text<div class=share_buttons>c</div>", "Text"),
+        ("<header><h1>Title</h1></header><h3><button>Why?</button></h3><button>Go</button>", "Title\n\nWhy?"),
+        ("<main>Text<aside role=note>A note</aside></main>", "Text\nA note"),
+        (f"<div aria-hidden=true>{ENGLISH[0] * 2}</div><div role=dialog>Sign in</div>", ENGLISH[0] * 2),
+        ("<div style='white-space: pre-wrap'>床前\n疑是</div>一<br>二", "床前\n疑是\n一\n二"),
+        ("<table><tr><th>a<th><p>b</p><tr><td>1<td>2</table>", "a | b\n1 | 2"),
+        ("<ul><li><a href=a>首页</a><li><a href=b>新闻</a></ul><footer>版权所有</footer>", ""),
+    ],
+)
+def test_what_a_reader_would_see(html, expected):
+    assert main_text(html) == expected
+
+
+def test_deep_nesting_gives_no_more_text_than_it_holds():
+    assert len(main_text("<ul><li>x" * 3000)) < 6000
+
+
+def test_a_bad_byte_or_a_server_s_default_does_not_spoil_a_page(site):
+    text = "".join(CHINESE)
+    site.recipe(PAGES)
+    site.write("site/1.html", page(text + "?").encode().replace(b"?", b"\xe4\xb8"))
+    site.write("site/2.html", page(text, "<meta charset=iso-8859-1>").encode("gbk"))
+    site.write("site/3.html", bytes(range(256)))
+    site.build()
+    assert site.texts() == [text + "\ufffd", text] and site.drops() == [("site/3.html", 1, "not_a_page")]
 
 
 @pytest.mark.parametrize(
@@ -108,12 +148,17 @@ def test_a_crawl_reads_back_with_its_urls(site, name):
         ("https://example.com/3", "response", "404 Not Found", html, page("Lost").encode()),
         ("https://example.com/4", "response", "200 OK", {"Content-Type": "image/png"}, b"\x89PNG"),
         ("https://example.com/5", "conversion", None, {}, f"a <b> c\n{CHINESE[1]}".encode()),
+        ("https://example.com/robots.txt", "response", "200 OK", {"Content-Type": "text/plain"}, b"Disallow: /"),
+        ("https://example.com/7", "response", "200 OK", html | {"Content-Length": "999"}, b"<p>The start"),
+        ("https://example.com/8", "response", "200 OK", in_chunks, page("Decoded already").encode()),
     ]
     site.write(file := f"data/raw/math/{name}", warc(records, compressed=name.endswith(".gz")))
     site.recipe(ONE_DOMAIN)
     release = site.build()
-    assert site.texts() == [CHINESE[0], ENGLISH[0], f"a <b> c\n{CHINESE[1]}"] and site.warnings() == []
-    assert site.drops() == [(file, 4, "not_a_page"), (file, 5, "not_a_page")]
+    assert (
+        site.texts() == [CHINESE[0], ENGLISH[0], f"a <b> c\n{CHINESE[1]}", "Decoded already"] and site.warnings() == []
+    )
+    assert site.drops() == [*((file, line, "not_a_page") for line in (4, 5, 7)), (file, 8, "truncated")]
     assert trace_line(release, file, 3)[0].columns == {"url": "https://example.com/2"}
 
 

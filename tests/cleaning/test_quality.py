@@ -104,6 +104,15 @@ def test_chinese_junk_is_dropped_by_name_and_conversations_are_not_judged(site):
     assert list(release.dropped("math"))[-1].detail == "words is 25, under 50"
 
 
+def test_a_language_with_no_stop_words_on_our_list_is_not_asked_for_them(site):
+    words = (
+        "나룻배는 새벽에 항구를 떠났고 승객들은 조용히 바다를 바라보며 섬으로 가는 동안 이야기를 나누었습니다".split()
+    )
+    site.write(RAW, [" ".join(random.Random(0).choices(words, k=70)), prose(ENGLISH, 1)])
+    site.recipe(ONE_DOMAIN + '[filter]\nquality = true\nlanguages = ["ko", "en"]')
+    assert failed_rules(site.build()) == {}
+
+
 def test_thresholds_are_overridden_without_annotating_again(site, monkeypatch):
     site.write(RAW, [CHINESE[0], ENGLISH[0], prose(ENGLISH, 1), prose(ENGLISH, 2) + " {}"])
     site.recipe(WEB_RECIPE)

@@ -69,6 +69,7 @@ def test_a_careless_pattern_stops_the_build_with_its_place(site, monkeypatch):
         ("replace = [{ pattern = '(', with = '' }]", "pattern 1 of rewrite.replace is no regular expression"),
         ("replace = [{ pattern = 'a', with = '\\2' }]", "has a with that cannot be used"),
         ("replace = [{ pattern = 'a', with = '', role = 'bot' }]", "Choose from: assistant"),
+        ("replace = [{ pattern = '(a)', with = '$1' }]", "Write a group as"),
         ("pii = ['name']", "Choose from: api_key"),
         ("function = 'rules:nothing'", f"{RAW}:1: rules:nothing failed on this record.*NoneType"),
     ],
@@ -143,6 +144,17 @@ def test_menus_and_footers_go_while_headings_code_and_near_copies_stay(site, mon
     assert release.domain("math").rewrites == {"boilerplate": 38} and site.drops() == [(RAW, 37, "empty")]
     site.recipe(REWRITE + "boilerplate = { min_documents = 13 }")
     assert site.build().domain("math").rewrites == {}
+
+
+def test_answers_and_steps_that_recur_are_not_boilerplate(site):
+    questions = [f"{prose(CHINESE, n, 3)}\nD. None of the above\n故选: C.\n【答案】{'CD'[n % 2]}" for n in range(60)]
+    steps = "1 teaspoon salt\nPreheat the oven to 350 degrees F."
+    recipes = [f"Cake {n}\n{prose(ENGLISH, n, 1)}\n{steps}\n{prose(ENGLISH, n, 2)}" for n in range(12)]
+    site.write(RAW, [*questions, *(f"{recipe}\n{FOOTER}" for recipe in recipes)])
+    site.recipe(REWRITE + "boilerplate = true")
+    site.build()
+    assert site.texts() == questions + recipes
+    assert any(f'"{FOOTER}" in 12' in notice for notice in site.notices)
 
 
 def test_new_boilerplate_in_one_file_rewrites_no_other(site, monkeypatch):

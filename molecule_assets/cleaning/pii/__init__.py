@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from itertools import islice
 
 from molecule_assets.cleaning.pii.addresses import emails, ipv6_addresses
 from molecule_assets.cleaning.pii.keys import api_keys
@@ -19,7 +20,9 @@ LOOK_ALIKES = dict(
     )
 )
 FULL_WIDTH = {code: code - 0xFEE0 for code in (*range(0xFF21, 0xFF3B), *range(0xFF41, 0xFF5B))}  # letters
-ESCAPE = re.compile(r"\\(?:u[0-9a-fA-F]{4}|[nrt])")  # as in JSON, where its last letter or digit would join a number
+# In JSON and in URLs. An escape's last letter or digit would seem to be part of the number after it.
+ESCAPES = {"\\": re.compile(r"\\(?:u[0-9a-fA-F]{4}|[nrt])"), "%": re.compile(r"%(?:2[027CF]|3[AD])")}
+MOST_FOLLOWED = 200  # things that are looked for again in the rest of a record
 
 
 def placeholder(kind: str) -> str:
@@ -29,7 +32,7 @@ def placeholder(kind: str) -> str:
 def without_pii(texts: Sequence[str], kinds: Collection[str]) -> tuple[list[str], Counter[str]]:
     """The texts of one record, and how many things of each kind were replaced.
 
-    A number that was known only by the words round it goes from the rest of the record too.
+    What was known by the words round it in one place goes from the rest of the record too.
     """
     counts: Counter[str] = Counter()
     cleaned, removed = [], {}
@@ -41,8 +44,11 @@ def without_pii(texts: Sequence[str], kinds: Collection[str]) -> tuple[list[str]
                 counts[kind] += start >= at
                 removed[text[start:end]], at = kind, end
         cleaned.append("".join([*pieces, text[at:]]) if pieces else text)
-    if numbers := {found: kind for found, kind in removed.items() if kind in ("phone", "ip_address")}:
-        cleaned = [_without(text, numbers, counts) for text in cleaned]
+    for written, kind in islice(removed.items(), MOST_FOLLOWED):
+        for number in (number for number, text in enumerate(cleaned) if written in text):
+            alone = rf"(?<![0-9])(?<![0-9]\.){re.escape(written)}(?!\.?[0-9])"
+            cleaned[number], count = re.subn(alone, placeholder(kind), cleaned[number])
+            counts[kind] += count
     return cleaned, counts
 
 
@@ -57,23 +63,10 @@ def _spans(text: str) -> Iterator[Span]:
         for look_alike, plain in LOOK_ALIKES.items():  # many times as fast as `translate`
             if look_alike in text:
                 text = text.replace(look_alike, plain)
-    if "\\" in text:
-        text = ESCAPE.sub(lambda found: "\n" * len(found[0]), text)
+    for sign, escape in ESCAPES.items():
+        if sign in text:
+            text = escape.sub(lambda found: "\n" * len(found[0]), text)
     yield from ((start, end, "email") for start, end in emails(text))
     yield from ((start, end, "ip_address") for start, end in ipv6_addresses(text))
     yield from ((start, end, "api_key") for start, end in api_keys(text))
     yield from personal_numbers(text)
-
-
-def _without(text: str, numbers: dict[str, str], counts: Counter[str]) -> str:
-    """It takes time in proportion to the text, however many numbers there are."""
-
-    def replaced(found: re.Match[str]) -> str:
-        if (kind := numbers.get(found[0])) is None:
-            return found[0]
-        counts[kind] += 1
-        return placeholder(kind)
-
-    for separators in ("", ".-", " .-"):
-        text = re.sub(rf"\d(?:[{separators}0-9]*\d)", replaced, text)
-    return text

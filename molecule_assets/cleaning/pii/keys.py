@@ -21,7 +21,10 @@ KEY = re.compile(
     ),
     re.ASCII,
 )
-PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[\sA-Za-z0-9+/=]{40,}(?:-----END [A-Z ]+-----)?")
+PRIVATE_KEY = re.compile(
+    r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----(?=[^<]{0,200}?[A-Za-z0-9+/]{40})"
+    r"(?:(?:[^-]|-(?!----)){40,8000}+-----END [A-Z ]+-----|[\sA-Za-z0-9+/=]+)"
+)
 AWS_SECRET = re.compile(r"(?i:secret_?(?:access_?)?key)\W{1,6}([A-Za-z0-9/+]{40})(?![A-Za-z0-9/+])")
 # Every key is a long run of these characters. Finding such runs first is many times as fast as searching for KEY.
 AS_RUNS = bytes(ord("a" if chr(code) in string.ascii_letters + string.digits + "_-./+" else " ") for code in range(256))

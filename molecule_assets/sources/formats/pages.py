@@ -10,8 +10,8 @@ from molecule_assets.errors import needs_extra
 from molecule_assets.records import Drop
 from molecule_assets.settings import SourceSettings
 from molecule_assets.sources.encodings import BYTE_ORDER_MARKS, detect_encoding
-from molecule_assets.sources.formats.main_text import main_text
-from molecule_assets.sources.limits import BAD_ENCODING, MAX_RECORD_BYTES, TOO_LARGE, UnreadableFile
+from molecule_assets.sources.html import main_text
+from molecule_assets.sources.limits import MAX_RECORD_BYTES, TOO_LARGE, UnreadableFile
 
 DECLARED = re.compile(rb"""(?i)<(?:meta\s[^>]{0,200}?charset|\?xml\s[^>]{0,200}?encoding)\s*=\s*["']?\s*([\w.:-]+)""")
 # As browsers read these names. A page whose declaration is legible as ASCII is not in UTF-16.
@@ -27,6 +27,10 @@ SUPERSETS = {
 }
 NO_MAIN_TEXT = Drop("no_main_text", "the page has only navigation, scripts or pictures")
 NOT_A_PAGE = "not_a_page"
+NOT_TEXT = Drop(NOT_A_PAGE, "it is not text, or its encoding cannot be told. If you know that, set encoding")
+TRUNCATED = Drop("truncated", "the crawler kept only the start of it")
+PAGES, PLAIN_TEXT = ("text/html", "application/xhtml+xml"), ("text/plain", "text/markdown")
+MOST_BAD = 0.05  # of the characters beyond ASCII
 RECORD_ENDS = (b"\r\n\r\n", b"\n\n")
 CUT_SHORT = "this WARC file is cut short or damaged {}. Copy or download it again."
 
@@ -77,44 +81,67 @@ class _Watched:
 
 def _record_text(record: Any, block: bytes, settings: SourceSettings) -> str | Drop:
     record.set_bytes_payload(block)
-    content_type = record.headers.get("Content-Type", "")
+    content_type, body = record.headers.get("Content-Type", ""), block.partition(b"\r\n\r\n")[2]
+    is_plain = body.lstrip().startswith(b"<")  # some crawlers decode a body, and keep the headers that it came with
+    is_cut = record.headers.get("WARC-Truncated") is not None
     try:
         if record.is_http:
-            record.parse_http(auto_decode="all", quirks_mode=True)
+            record.parse_http(auto_decode="none" if is_plain else "all", quirks_mode=True)
             if (status := record.http_headers.status_code) != 200:
                 return Drop(NOT_A_PAGE, f"the server answered with the status {status}")
-            content_type = record.http_headers.get("Content-Type", "")
-        media = content_type.partition(";")[0].strip().lower()
-        if media not in ("text/html", "application/xhtml+xml", "text/plain", "text/markdown", ""):
-            return Drop(NOT_A_PAGE, f"it is {media[:60]}")
+            content_type, length = (record.http_headers.get(name, "") for name in ("Content-Type", "Content-Length"))
+            is_cut |= length.isdecimal() and 0 < len(body) < int(length)
+        media = content_type.partition(";")[0].strip().lower() or (PAGES[0] if is_plain else "of no known type")
+        if media not in PAGES + PLAIN_TEXT or record.headers.get("WARC-Target-URI", "").endswith("/robots.txt"):
+            return Drop(NOT_A_PAGE, "it is a robots.txt" if media in PAGES + PLAIN_TEXT else f"it is {media[:60]}")
         data = record.reader.read(MAX_RECORD_BYTES + 1)
     except (OSError, ValueError):
         return Drop(NOT_A_PAGE, "its HTTP response is damaged, or is compressed in an unknown way")
     charset = re.search(r"""(?i)charset\s*=\s*["']?([\w.:-]+)""", content_type)
-    is_html = "html" in media or (not media and data.lstrip().startswith(b"<"))
-    return _text_of(data, settings.encoding, charset and charset[1], is_html=is_html)
+    return TRUNCATED if is_cut else _text_of(data, settings.encoding, charset and charset[1], is_html=media in PAGES)
 
 
 def _text_of(data: bytes, stated: str | None, served: str | None, *, is_html: bool) -> str | Drop:
     if len(data) > MAX_RECORD_BYTES:
         return TOO_LARGE
     if (text := _decoded(data, stated, served)) is None or "\0" in text:
-        return BAD_ENCODING
+        return NOT_TEXT
     text = text.removeprefix("\ufeff")
     return (main_text(text) if is_html else text.replace("\r\n", "\n").strip()) or NO_MAIN_TEXT
 
 
 def _decoded(data: bytes, stated: str | None, served: str | None) -> str | None:
-    """A page that is valid UTF-8 is that, whatever it says: saving one again leaves its old declaration in it."""
-    marked = [encoding for mark, encoding in BYTE_ORDER_MARKS.items() if data.startswith(mark)][:1]
-    declared = [served, *(name.decode() for name in DECLARED.findall(data[:8192]))]
-    plain = [] if b"\x1b$" in data else ["utf-8"]  # ISO-2022 is all ASCII
-    for name in marked or ([stated] if stated else [*plain, *filter(None, declared)]):
-        with suppress(LookupError, UnicodeError):
-            codec = codecs.lookup(name.lower().removeprefix("x-")).name
-            codec = codec if marked or stated else SUPERSETS.get(codec, codec)
-            "a".encode(codec)  # refuses a name such as zlib
-            return codecs.getincrementaldecoder(codec)().decode(data)  # a crawler may cut a page within a character
-    with suppress(UnreadableFile, UnicodeError):
-        return None if stated else data.decode(detect_encoding(data, None))
+    """A few bad bytes, as where a teaser is cut within a character, become U+FFFD as in a browser."""
+    for encoding in _likely_encodings(data, stated, served):
+        text = data.decode(encoding, "replace")
+        bad = text.count("\ufffd") - (data.count("\ufffd".encode()) if encoding == "utf-8" else 0)
+        if not bad or bad <= MOST_BAD * (len(text) - len(text.encode("ascii", "ignore"))):
+            return text
+    return None
+
+
+def _likely_encodings(data: bytes, stated: str | None, served: str | None) -> Iterator[str]:
+    """UTF-8 comes before what is declared, since saving a page again leaves its old declaration in it.
+
+    Latin-1 comes last: servers say it by default, and any bytes decode as that.
+    """
+    if marked := [encoding for mark, encoding in BYTE_ORDER_MARKS.items() if data.startswith(mark)]:
+        yield marked[0]
+    elif stated:
+        yield stated
+    else:
+        names = [served or "", *(name.decode() for name in DECLARED.findall(data[:8192]))]
+        declared = [codec for name in names if (codec := _codec_of(name))]
+        yield from [] if b"\x1b$" in data else ["utf-8"]  # ISO-2022 is all ASCII
+        yield from (codec for codec in declared if codec != "cp1252")
+        with suppress(UnreadableFile):
+            yield detect_encoding(data, None)
+        yield from declared
+
+
+def _codec_of(name: str) -> str | None:
+    with suppress(LookupError, UnicodeError):
+        codec = codecs.lookup(name.lower().removeprefix("x-")).name
+        b"a".decode(codec, "replace")  # refuses a name such as zlib
+        return SUPERSETS.get(codec, codec)
     return None
