@@ -13,7 +13,7 @@ from msgspec.inspect import DictType, LiteralType, StructType, Type, type_info
 from molecule_assets.cleaning_settings import RewriteSettings
 from molecule_assets.errors import MoleculeError, did_you_mean
 from molecule_assets.settings import AnnotateSettings, DomainSettings, FilterSettings, Recipe, Section, SelectSettings
-from molecule_assets.urls import WEB, copy_of, is_url, parts_of, problem_with, public_name, url_of
+from molecule_assets.urls import WEB, is_url, locate, parts_of, problem_with, public_name, url_of
 
 RECIPE_FILE = "molecule.toml"
 WITH_URLS = re.compile(r"(benchmarks|domains\.[^.]+\.(raw|teacher|speech))(\.path|\.requests)?|release\.push_to")
@@ -32,7 +32,7 @@ class Project:
 
     def locate(self, name: str) -> Path:
         """The file that a path in the recipe, or in a ledger, stands for."""
-        return copy_of(self.root, name) if is_url(name) else self.root / Path(name).expanduser()
+        return locate(self.root, name)
 
     @property
     def destination(self) -> str | None:

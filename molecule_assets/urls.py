@@ -5,6 +5,7 @@ from pathlib import Path
 
 SCHEMES = ("hf", "s3", "gs", "az", "https", "http")
 WEB = ("https", "http")
+HUB_KINDS = ("datasets", "spaces", "models")
 MIRROR_FOLDER = "build/remote"
 URL = re.compile(r"(?s)([A-Za-z][A-Za-z0-9+.-]+)://([^/]*)/?(.*)")
 
@@ -29,7 +30,9 @@ def public_name(url: str) -> str:
 
 def problem_with(url: str) -> str | None:
     """Why it cannot be used, and what to do."""
-    scheme, host, path = parts_of(public_name(url) + "/" * (not parts_of(url)[1]) * 2)
+    if not parts_of(url)[1]:
+        return "it names no host or bucket. Correct it"
+    scheme, host, path = parts_of(public_name(url))
     if scheme not in SCHEMES:
         return f"{scheme}:// is not known. Use one of: {', '.join(f'{one}://' for one in SCHEMES)}"
     if scheme not in WEB and (public_name(url) != f"{scheme}://{url.partition('://')[2]}".rstrip("/")):
@@ -44,6 +47,18 @@ def problem_with(url: str) -> str | None:
 def is_plain(relative: str) -> bool:
     """Whether a path stays within the folder that it starts from."""
     return "\0" not in relative and not {"", ".", ".."}.intersection(relative.split("/"))
+
+
+def root_of(name: str) -> str:
+    """The URL of its bucket, its host, or its repository on the hub."""
+    scheme, host, _ = parts_of(name)
+    levels = 1 if scheme != "hf" else 3 if host in HUB_KINDS else 2
+    return "/".join(name.split("/")[: 2 + levels])
+
+
+def locate(root: Path, name: str) -> Path:
+    """The file that a name stands for, in the project at `root`."""
+    return copy_of(root, name) if is_url(name) else root / Path(name).expanduser()
 
 
 def copy_of(root: Path, name: str) -> Path:

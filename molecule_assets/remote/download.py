@@ -1,13 +1,16 @@
 """Download one version of a file, whole."""
 
 import os
+import shutil
 from collections.abc import Callable
 from pathlib import Path
 
+from molecule_assets.errors import MoleculeError
 from molecule_assets.remote.patience import Patience, require_wanted
 from molecule_assets.remote.service import CUT, Changed, RemoteFile, Service, Trouble
 from molecule_assets.store.atomic import DraftFile
 from molecule_assets.store.digests import FileDigest
+from molecule_assets.terminal import size
 
 
 def download(service: Service, file: RemoteFile, path: Path, on_block: Callable[[int], None]) -> FileDigest:
@@ -35,6 +38,11 @@ def download(service: Service, file: RemoteFile, path: Path, on_block: Callable[
                 patience.wait_after(trouble)
 
 
+def require_room(folder: Path, needed: int, what_needs: str, advice: str) -> None:
+    if needed > (free := shutil.disk_usage(folder).free):
+        raise MoleculeError(f"{what_needs} {size(needed)} more, and {folder} has {size(free)} free. {advice}")
+
+
 class Meter:
     """Progress in megabytes, which any thread may add to."""
 
@@ -42,6 +50,6 @@ class Meter:
         self._progress, self._done, self._total = progress, 0, sum(sizes)
         self._activity = f"{activity} {len(sizes):,} file{'s' * (len(sizes) != 1)}, in MB"
 
-    def add(self, size: int) -> None:
-        self._done += size
+    def add(self, count: int) -> None:
+        self._done += count
         self._progress(self._activity, self._done // 10**6, max(self._done, self._total) // 10**6)

@@ -22,6 +22,7 @@ S = TypeVar("S")
 HUB_URL = re.compile(
     r"(?s)(hf://(?:(datasets|spaces|models)/)?([\w.-]+/[\w.-]+)(?:@(refs/(?:convert|pr)/[^/]+|[^/]+))?)(?:/(.*))?"
 )
+CUT_SHORT = "the hub's listing was cut short. Try again."
 ABOUT_KEYS = "Check its name. If it is private or gated, accept its terms and sign in: hf auth login, or HF_TOKEN."
 
 
@@ -33,8 +34,13 @@ class _Place(NamedTuple):
     path: str
 
 
+class _Sibling(msgspec.Struct):
+    rfilename: str
+
+
 class _Revision(msgspec.Struct):
     sha: str
+    siblings: list[_Sibling] = []
 
 
 class _Entry(msgspec.Struct):
@@ -47,29 +53,38 @@ class _Entry(msgspec.Struct):
 class Hub:
     def __init__(self) -> None:
         self._session, self._headers = requests.Session(), build_hf_headers()
-        self._commits: dict[str, str] = {}  # so that all of a build's files come from one
+        self._revisions: dict[str, _Revision] = {}  # so that all of a build's files come from one commit
         self._folders: dict[tuple[str, str], dict[str, RemoteFile]] = {}
 
     def look_up(self, name: str) -> RemoteFile:
+        """From its folder's listing, which serves its neighbours too. One that is not listed is asked for by name."""
         place = _place_of(name)
-        if (key := (place.root, place.path.rpartition("/")[0])) not in self._folders and place.path:
-            self._folders[key] = {file.name: file for file in self._tree(name, key[1], is_recursive=False)}
-        if name not in self._folders.get(key, {}):
+        if not place.path:
             raise NotThere(name)
-        return self._folders[key][name]
+        folder = place.path.rpartition("/")[0]
+        if (place.root, folder) not in self._folders:
+            self._folders[place.root, folder] = {one.name: one for one in self._tree(name, folder, is_recursive=False)}
+        if file := self._folders[place.root, folder].get(name):
+            return file
+        url = _file_url(place, self._revision(name).sha)
+        with request(self._session, name, url, method="HEAD", headers=self._headers) as response:
+            require_success(name, response, ABOUT_KEYS)
+        raise RemoteError(name, CUT_SHORT)
 
     def files_under(self, name: str) -> Iterator[RemoteFile]:
         return self._tree(name, _place_of(name).path, is_recursive=True)
 
     def read(self, file: RemoteFile, start: int) -> Iterator[bytes]:
-        place = _place_of(file.name)
-        repository = f"{place.kind}/{place.repository}".removeprefix("models/")
-        url = f"{constants.ENDPOINT}/{repository}/resolve/{file.version}/{quote(place.path)}"
+        url = _file_url(_place_of(file.name), file.version)
         with request(self._session, file.name, url, start=start, headers=self._headers) as response:
             yield from body_of(file, require_success(file.name, response, ABOUT_KEYS), start)
 
     def _tree(self, name: str, folder: str, *, is_recursive: bool) -> Iterator[RemoteFile]:
-        place, commit = _place_of(name), self._commit(name)
+        """It is checked against the names that the commit itself gives."""
+        place, (commit, siblings) = _place_of(name), msgspec.structs.astuple(self._revision(name))
+        start = f"{folder}/".lstrip("/")
+        below = (one.rfilename for one in siblings if one.rfilename.startswith(start))
+        expected = {path for path in below if is_recursive or "/" not in path.removeprefix(start)}
         first = f"{_api(place)}/tree/{commit}/{quote(folder, safe='')}".rstrip("/") + f"?recursive={is_recursive}"
         url: str | None = first
         while url:
@@ -77,23 +92,26 @@ class Hub:
                 entries, url = patiently(partial(self._page, name, url, list[_Entry]))
             except NotThere:
                 if url == first:
-                    return
-                raise RemoteError(name, "the hub's listing of it broke off. Try again.") from None
+                    break
+                raise RemoteError(name, CUT_SHORT) from None
             for one in (one for one in entries if one.type == "file"):
+                expected.discard(one.path)
                 yield RemoteFile(f"{place.root}/{one.path}", one.size, f"blob {one.oid or commit + one.path}", commit)
+        if expected:
+            raise RemoteError(name, CUT_SHORT)
 
-    def _commit(self, name: str) -> str:
+    def _revision(self, name: str) -> _Revision:
         place = _place_of(name)
         if constants.HF_HUB_OFFLINE:
             raise RemoteError(name, "HF_HUB_OFFLINE is set. Unset it, or pin the URL with @ and a fetched commit.")
-        if place.root not in self._commits:
+        if place.root not in self._revisions:
             url = f"{_api(place)}/revision/{quote(place.revision, safe='')}"
             try:
-                self._commits[place.root] = patiently(partial(self._page, name, url, _Revision))[0].sha
+                self._revisions[place.root] = patiently(partial(self._page, name, url, _Revision))[0]
             except NotThere:
                 advice = "A data set's URL starts hf://datasets/" if place.kind == "models" else "Correct the URL"
                 raise RemoteError(name, f"the hub has no such repository or revision. {advice}.") from None
-        return self._commits[place.root]
+        return self._revisions[place.root]
 
     def _page(self, name: str, url: str, kind: type[S]) -> tuple[S, str | None]:
         """What the hub answers, and where the next page is."""
@@ -109,6 +127,11 @@ class Hub:
 
 def _api(place: _Place) -> str:
     return f"{constants.ENDPOINT}/api/{place.kind}/{place.repository}"
+
+
+def _file_url(place: _Place, commit: str | None) -> str:
+    repository = f"{place.kind}/{place.repository}".removeprefix("models/")
+    return f"{constants.ENDPOINT}/{repository}/resolve/{commit}/{quote(place.path)}"
 
 
 def _place_of(name: str) -> _Place:

@@ -41,6 +41,8 @@ def list_files(services: Services, wanted: Wanted, before: Collection[str]) -> l
     if not found:
         raise RemoteError(f'molecule.toml: {wanted.key}: "{url}"', "it matches no file. Correct it or remove it.")
     files = [found[name] for name in sorted(found) if wanted.keeps(name)]
+    if not files:
+        raise RemoteError(f'molecule.toml: {wanted.key}: "{url}"', "its files are all hidden or excluded. Correct it.")
     _require_storable([file.name for file in files])
     return files
 
@@ -83,7 +85,8 @@ def _matches(parts: list[str], pattern: list[str]) -> bool:
 
 def _require_gone(services: Services, url: str, absent: list[str]) -> None:
     """Ask after some of the files that are no longer listed, the last among them, before believing that they went."""
-    sample = absent[:: -(len(absent) // ABSENCES_CHECKED + 1)]
+    step = len(absent) // ABSENCES_CHECKED + 1
+    sample = absent[::-1][::step]
     for name, file in side_by_side(partial(_look_up, services), sample):
         if file:
             raise RemoteError(url, f"its listing was cut short: it lacks {name}, which is there. Try again.")

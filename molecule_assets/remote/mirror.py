@@ -11,9 +11,8 @@ from pathlib import Path
 
 import msgspec
 
-from molecule_assets.errors import MoleculeError
 from molecule_assets.remote import Services
-from molecule_assets.remote.download import Meter, download
+from molecule_assets.remote.download import Meter, download, require_room
 from molecule_assets.remote.listing import Wanted, list_files, look_up_all
 from molecule_assets.remote.patience import Progress, side_by_side
 from molecule_assets.remote.service import Changed, NotThere, RemoteFile
@@ -21,10 +20,10 @@ from molecule_assets.store.atomic import replace_file
 from molecule_assets.store.digests import FileDigest, key_of
 from molecule_assets.store.objects import Store
 from molecule_assets.store.snapshots import Snapshots
-from molecule_assets.terminal import size
 from molecule_assets.urls import MIRROR_FOLDER, WEB, copy_of, parts_of
 
 INDEX_FILE, JOURNAL_FILE = "index.json", "journal.jsonl"
+WITHOUT_ROOM = "Narrow their URLs with a glob or with exclude, or link build/ to a larger disk."
 ROUNDS = 3  # of listing and fetching, while files change in between
 PINNED = re.compile(r"hf://[^@]+@([0-9a-f]{7,40})(?:/|$)")
 
@@ -161,7 +160,7 @@ class Mirror:
         meter, all_held = Meter(progress, "Fetching", sizes := [file.size or 0 for file in due]), True
         with Store.of(self._root).draft() as draft:
             replaced = sum(self.index.copies[one.name].digest.bytes for one in due if one.name in self.index.copies)
-            _require_room(draft.path, sum(sizes) - replaced)
+            require_room(draft.path, sum(sizes) - replaced, "The remote sources need", WITHOUT_ROOM)
             for file, digest in side_by_side(partial(self._download_one, draft.path, meter, is_last), due):
                 if digest:
                     self._place(draft.path / key_of(file.name), Copy(file, digest))
@@ -199,11 +198,3 @@ class Mirror:
     def _save(self) -> None:
         replace_file(Store.of(self._root).scratch, self._folder / INDEX_FILE, msgspec.json.encode(self.index))
         (self._folder / JOURNAL_FILE).unlink(missing_ok=True)
-
-
-def _require_room(folder: Path, needed: int) -> None:
-    if needed > (free := shutil.disk_usage(folder).free):
-        raise MoleculeError(
-            f"The remote sources need {size(needed)} more, and the disk of {folder.parents[1]} has {size(free)} free. "
-            "Narrow their URLs with a glob or with exclude, or link build/ to a larger disk."
-        )

@@ -7,6 +7,7 @@ files/<digest>                 every file of every release, once
 
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -16,12 +17,13 @@ from molecule_assets.errors import MoleculeError
 from molecule_assets.remote import Services
 from molecule_assets.remote.bucket import Bucket
 from molecule_assets.remote.download import download
+from molecule_assets.remote.folder import Folder
 from molecule_assets.remote.patience import Patience, patiently
 from molecule_assets.remote.service import Changed, NotThere, RemoteError, RemoteFile, Trouble
 from molecule_assets.store.digests import FileDigest
 from molecule_assets.store.objects import FORMAT_VERSION, is_hex, require_known_format
 from molecule_assets.store.releases import MANIFEST_FILE, release_id
-from molecule_assets.urls import WEB, parts_of, problem_with, public_name
+from molecule_assets.urls import WEB, is_url, parts_of, problem_with, public_name
 
 POINTER_FILE = "current.json"
 PARTS_AT_ONCE = 3
@@ -36,21 +38,22 @@ class Shelf:
     """Any service can be read as one. Only a bucket can be written."""
 
     def __init__(self, url: str) -> None:
-        self.url = public_name(url)
-        is_web = parts_of(url)[0] in WEB
-        if problem := problem_with(f"{self.url}/{POINTER_FILE}" if is_web else url):
+        """It may also be the path of a folder that is laid out as one."""
+        self.url = public_name(url) if is_url(url) else url
+        self._is_web = is_url(url) and parts_of(url)[0] in WEB
+        if is_url(url) and (problem := problem_with(f"{self.url}/{POINTER_FILE}" if self._is_web else url)):
             raise MoleculeError(f"{self.url}: {problem}.")
-        self._service = Services().of(self.url)
+        self._service = Services({self.url: url}).of(self.url) if is_url(url) else Folder()
 
     def current(self) -> str | None:
         if (data := self._read(POINTER_FILE)) is None:
+            next(self._service.files_under(f"{self.url}/releases"), None)  # which tells if there is no such bucket
             return None
-        try:
+        with suppress(msgspec.DecodeError, UnicodeDecodeError):
             require_known_format(Path(POINTER_FILE), data)
-            release = msgspec.json.decode(data, type=Pointer).release
-        except (msgspec.DecodeError, UnicodeDecodeError):
-            release = ""
-        return release if is_hex(release, 16) else None
+            if is_hex(release := msgspec.json.decode(data, type=Pointer).release, 16):
+                return release
+        raise MoleculeError(f"{self.url}/{POINTER_FILE}: is damaged. Push again, or name a release with --release.")
 
     def manifest(self, wanted: str | None) -> bytes:
         """Of the current release, or the one whose id starts with `wanted`."""
@@ -58,7 +61,7 @@ class Shelf:
         if release is None or (data := self._read(f"releases/{release}/{MANIFEST_FILE}")) is None:
             raise MoleculeError(
                 f"{self.url}: has no release{f' {release}' if release else ''}. Check the URL, or put one there with: "
-                "molecule-assets push --to URL"
+                "molecule-assets push --to URL (a push to a folder has another layout)"
             )
         if release_id(data) != release:
             raise MoleculeError(f"{self.url}: the manifest of {release} is damaged. Push it again, with --repair.")
@@ -99,6 +102,8 @@ class Shelf:
     def _find(self, start: str) -> str:
         if is_hex(start, 16):
             return start
+        if self._is_web:
+            raise MoleculeError(f"{self.url}: a web server cannot be listed. Give all 16 characters of the id.")
         known = [file.name.split("/")[-2] for file in self._service.files_under(f"{self.url}/releases")]
         if len(matches := [release for release in known if release.startswith(start)]) != 1:
             raise MoleculeError(

@@ -15,15 +15,15 @@ from molecule_assets.engine.runner import Reporter
 from molecule_assets.errors import MoleculeError
 from molecule_assets.release.manifest import NO_RECORDS_FILE, RECORDS_FOLDER, Manifest, decode_manifest
 from molecule_assets.release.reader import Release, open_release
-from molecule_assets.remote.download import Meter
+from molecule_assets.remote.download import Meter, require_room
 from molecule_assets.remote.patience import require_wanted, side_by_side
-from molecule_assets.remote.shelf import Shelf
+from molecule_assets.remote.shelf import POINTER_FILE, Shelf
 from molecule_assets.store.atomic import drafting, move, sync
 from molecule_assets.store.digests import BLOCK_BYTES, FileDigest, damage, digest_file
 from molecule_assets.store.lock import writer_lock
 from molecule_assets.store.objects import Store, is_hex, require_known_format
 from molecule_assets.store.releases import MANIFEST_FILE, make_current, publication_times, release_id, release_path
-from molecule_assets.urls import is_plain, is_url
+from molecule_assets.urls import SCHEMES, is_plain, is_url
 
 UPLOADS_AT_ONCE = 4
 CopyOut = Callable[[str, FileDigest, Path, Callable[[int], None]], None]  # a file of a release, to a path, checked
@@ -38,10 +38,10 @@ class Copied(NamedTuple):
 def push(release: Release, to: str, reporter: Reporter, *, repair: bool = False) -> Copied:
     """With `repair`, nothing that the other side has is trusted."""
     manifest = (release.path / MANIFEST_FILE).read_bytes()
-    if not is_url(to):
+    if _is_folder(to):
         if Store.of(Path(to).expanduser().resolve()).root.resolve() == release.path.parents[1].resolve():
             raise MoleculeError(f"{to}: is where the release is already. Give another folder.")
-        return _into_store(manifest, partial(_copy_out, release), Path(to), reporter, True, repair)
+        return _into_store(manifest, partial(_copy_out, release), Path(to), reporter, with_records=True, repair=repair)
     shelf = Shelf(to)
     present = shelf.sizes()
     names = {digest: name for name, digest in release.contents.files.items()}
@@ -61,16 +61,22 @@ def push(release: Release, to: str, reporter: Reporter, *, repair: bool = False)
 def pull(
     origin: str, folder: Path, reporter: Reporter, wanted: str | None, *, with_records: bool, repair: bool = False
 ) -> Copied:
-    if is_url(origin):
+    into_store = partial(_into_store, folder=folder, reporter=reporter, with_records=with_records, repair=repair)
+    if not _is_folder(origin) or Path(origin, POINTER_FILE).is_file():
         shelf = Shelf(origin)
-        return _into_store(shelf.manifest(wanted), shelf.copy_out, folder, reporter, with_records, repair)
+        return into_store(shelf.manifest(wanted), shelf.copy_out)
     with open_release(origin, wanted) as release:
-        manifest = (release.path / MANIFEST_FILE).read_bytes()
-        return _into_store(manifest, partial(_copy_out, release), folder, reporter, with_records, repair)
+        return into_store((release.path / MANIFEST_FILE).read_bytes(), partial(_copy_out, release))
+
+
+def _is_folder(place: str) -> bool:
+    if (found := re.match(rf"(?:^|.*/)({'|'.join(SCHEMES)}):(?!//)", place)) and not is_url(place):
+        raise MoleculeError(f"A URL starts with {found[1]}://, with two slashes. Correct it.")
+    return not is_url(place)
 
 
 def _into_store(
-    manifest: bytes, copy_out: CopyOut, folder: Path, reporter: Reporter, with_records: bool, repair: bool
+    manifest: bytes, copy_out: CopyOut, folder: Path, reporter: Reporter, *, with_records: bool, repair: bool
 ) -> Copied:
     """Make a release current in a folder's store. Of many callers, one does the work and the rest wait for it.
 
@@ -84,25 +90,31 @@ def _into_store(
         is_there = (target / MANIFEST_FILE).is_file() and (target / MANIFEST_FILE).read_bytes() == manifest
         lacking = damage(target, files, sealed_by=MANIFEST_FILE if is_there and not repair else None)
         copied = _gather({name: files[name] for name in lacking}, copy_out, store, incoming, reporter)
-        if lacking or not is_there:
-            with drafting(store.scratch) as draft:
-                for file in lacking:
-                    draft.link(file, incoming / files[file].xxh128)
-                if not with_records and not target.exists():
-                    draft.write(NO_RECORDS_FILE, b"This copy was pulled with --no-records.\n")
-                if not is_there:
-                    draft.write(MANIFEST_FILE, manifest)
-                if target.exists():
-                    for file in dict.fromkeys([*lacking, *draft.files]):
-                        move(draft.path / file, target / file)
-                    os.utime(target / MANIFEST_FILE)  # so that the next pull need not hash them
-                else:
-                    draft.commit(target)
+        added = {} if is_there else {MANIFEST_FILE: manifest}
+        if not with_records and not target.exists():
+            added = {NO_RECORDS_FILE: b"This copy was pulled with --no-records.\n"} | added
+        if lacking or added:
+            _complete(store, target, {file: incoming / files[file].xxh128 for file in lacking}, added)
         if with_records:
             (target / NO_RECORDS_FILE).unlink(missing_ok=True)
         make_current(store, name)
         shutil.rmtree(incoming, ignore_errors=True)
     return Copied(name, len(copied), sum(digest.bytes for digest in copied))
+
+
+def _complete(store: Store, target: Path, arrived: Mapping[str, Path], added: Mapping[str, bytes]) -> None:
+    """Put files into a release's folder. One that is new appears whole."""
+    with drafting(store.scratch) as draft:
+        for name, path in arrived.items():
+            draft.link(name, path)
+        for name, data in added.items():
+            draft.write(name, data)
+        if not target.exists():
+            draft.commit(target)
+            return
+        for name in [*arrived, *added]:
+            move(draft.path / name, target / name)
+        os.utime(target / MANIFEST_FILE)  # so that the next pull need not hash them
 
 
 def _gather(
@@ -120,6 +132,7 @@ def _gather(
                 os.link(at_hand[digest], path)
         if damage(incoming, {path.name: digest}):
             due.append(digest)
+    require_room(incoming, sum(digest.bytes for digest in due), "The release needs", "Free some, or use --no-records.")
     meter = Meter(reporter.progress, "Copying", [digest.bytes for digest in due])
     with drafting(incoming) as draft:
         for digest, _ in side_by_side(lambda one: copy_out(names[one], one, draft.path / one.xxh128, meter.add), due):

@@ -1,11 +1,14 @@
 """Files on a web server."""
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from itertools import chain
 from urllib.parse import parse_qsl, urlsplit
 
 import requests
 import urllib3
+from xxhash import xxh3_128
 
 from molecule_assets.remote.service import (
     BLOCK_BYTES,
@@ -19,8 +22,15 @@ from molecule_assets.remote.service import (
     timeout_seconds,
 )
 from molecule_assets.store.digests import key_of
+from molecule_assets.urls import parts_of, root_of
 
 ABOUT_KEYS = "If its URL is signed, that may have expired. A password goes in the URL or in ~/.netrc."
+KEEPS_BEING_CUT = "the connection keeps being cut. Check the network, and try again."
+NOT_THE_FILE = "the server sent a web page instead, such as one for signing in. Give the URL of the file itself."
+NEVER_A_PAGE = re.compile(
+    r"(?i)\.(txt|md|jsonl?|ndjson|[ct]sv|parquet|arrow|xlsx?|gz|zst|bz2|xz|zip|tar|warc|wet|wav|flac|mp3|ogg|opus|m4a)$"
+)
+PAGE_START = re.compile(rb"(?i)\W*?<(?:!doctype html|html|head|body|script|meta|!--)")
 OF_A_SIGNATURE = ("x-amz-", "x-goog-", "sig", "expires", "token", "awsaccesskeyid", "ossaccesskeyid", "policy", "key-")
 OF_AZURE_S = frozenset("se sp sr st sv spr sks skt ske skv skoid sktid".split())
 
@@ -30,7 +40,7 @@ class Web:
         self._signed, self._session = signed, requests.Session()
 
     def look_up(self, name: str) -> RemoteFile:
-        url = self._signed.get(name, name)
+        url = self._whole_url(name)
         with request(self._session, name, url, method="HEAD") as response:
             if response.ok or response.status_code >= 502:
                 return self._described(name, require_success(name, response, ABOUT_KEYS))
@@ -41,22 +51,53 @@ class Web:
         return iter(())
 
     def read(self, file: RemoteFile, start: int) -> Iterator[bytes]:
+        """A body that ends only by the connection's closing may have been cut, so it must come the same twice."""
         if start and file.tag is None:
-            raise Changed(file.name, "the connection keeps being cut. Check the network, and try again.")
-        with request(self._session, file.name, self._signed.get(file.name, file.name), start=start) as response:
-            if self._described(file.name, require_success(file.name, response, ABOUT_KEYS)).tag != file.tag:
-                raise Changed(file.name)
-            yield from body_of(file, response, start)
-        if (
-            self.look_up(file.name).tag != file.tag
-        ):  # a plain server sends a file that is being rewritten as it finds it
+            raise Changed(file.name, KEEPS_BEING_CUT)
+        first, second = xxh3_128(), xxh3_128()
+        with self._opened(file, start) as (body, has_known_end):
+            for block in body:
+                first.update(block)
+                yield block
+        if not has_known_end:
+            with self._opened(file, start) as (body, _):
+                for block in body:
+                    second.update(block)
+            if first.digest() != second.digest():
+                raise Changed(file.name, KEEPS_BEING_CUT)
+        # A plain server sends a file that is being rewritten as it finds it.
+        if self.look_up(file.name).tag != file.tag:
             raise Changed(file.name)
+
+    @contextmanager
+    def _opened(self, file: RemoteFile, start: int) -> Iterator[tuple[Iterator[bytes], bool]]:
+        """Its body, and whether a cut would show."""
+        with request(self._session, file.name, self._whole_url(file.name), start=start) as response:
+            now = self._described(file.name, require_success(file.name, response, ABOUT_KEYS))
+            if now.tag != file.tag:
+                raise Changed(file.name)
+            body = body_of(file, response, start)
+            if "text/html" in response.headers.get("Content-Type", "") and NEVER_A_PAGE.search(file.name):
+                body = chain([opening := next(body, b"")], body)
+                if PAGE_START.match(opening):
+                    raise RemoteError(file.name, NOT_THE_FILE)
+            yield body, file.size is not None or now.size is not None or response.raw.chunked
+
+    def _whole_url(self, name: str) -> str:
+        """A query serves all that is below its URL, and a password serves its whole host."""
+        for public in (name, *(one for one in self._signed if name.startswith(f"{one}/"))):
+            if public in self._signed:
+                before, mark, query = self._signed[public].partition("?")
+                return before.rstrip("/") + name.removeprefix(public) + mark + query
+        hosts = (parts_of(url)[1] for public, url in self._signed.items() if root_of(public) == root_of(name))
+        scheme, host, path = parts_of(name)
+        return f"{scheme}://{next((one for one in hosts if '@' in one), host)}/{path}"
 
     def _described(self, name: str, response: requests.Response) -> RemoteFile:
         """The tag covers what a query asks for, but not its signature, so a URL that is signed again is unchanged."""
         size = _whole_size(response)
         etag, modified = response.headers.get("ETag"), response.headers.get("Last-Modified")
-        query = parse_qsl(urlsplit(self._signed.get(name, name)).query)
+        query = parse_qsl(urlsplit(self._whole_url(name)).query)
         asked = [(k, v) for k, v in query if not k.lower().startswith(OF_A_SIGNATURE) and k not in OF_AZURE_S]
         tag = key_of(etag or [modified, size], asked) if etag or modified else None
         return RemoteFile(name, size, tag, (etag and etag.removeprefix("W/").strip('"')) or modified)

@@ -11,7 +11,7 @@ from molecule_assets.remote.mirror import Mirror
 from molecule_assets.settings import Paths, Recipe, SourceSettings
 from molecule_assets.sources.passed_over import is_hidden_file, is_hidden_folder
 from molecule_assets.store.digests import key_of
-from molecule_assets.urls import is_url
+from molecule_assets.urls import is_url, root_of
 
 
 def mirror_of(project: Project) -> Mirror:
@@ -38,8 +38,12 @@ def entries_of(declared: Paths, defaults: list[str]) -> list[SourceSettings]:
 
 
 def is_excluded(name: str, settings: SourceSettings) -> bool:
+    """The name of a bucket, a host or a repository is no folder, so only a pattern that is a URL matches it."""
+    path = name.removeprefix(root_of(name)) if is_url(name) else name
     return any(
-        fnmatch(f"/{name}", f"*/{pattern.strip('/')}{below}") for pattern in settings.exclude for below in ("", "/*")
+        fnmatch(f"/{name if is_url(pattern) else path}", f"*/{pattern.strip('/')}{below}")
+        for pattern in settings.exclude
+        for below in ("", "/*")
     )
 
 

@@ -66,29 +66,40 @@ class Build:
         self._noticed: set[str] = set()
         self._results: dict[str, Result[Any]] = {}
         self._once: dict[object, Any] = {}
+        self._sources: Sources | None = None
+        self._has_fetched = False
+        self._fetch_error: MoleculeError | None = None
 
-    @cached_property
+    @property
     def sources(self) -> Sources:
-        if self.mirror.index.settings != remote_settings(self.recipe):
-            self.once(Build._fetch)
-        return discover(self.project)
+        """Remote ones are as they were last fetched, unless the recipe has changed them."""
+        if self._sources is None:
+            if self.mirror.index.settings != remote_settings(self.recipe):
+                self._fetch()
+            self._sources = discover(self.project)
+        return self._sources
 
     @cached_property
     def mirror(self) -> Mirror:
         return Mirror(self.project.root, self.services)
 
     def _fetch(self) -> None:
-        """Only a run that reads files asks what has changed, so an outage cannot stop one that is past that."""
-        if wanted := remote_entries(self.recipe):
-            self.mirror.fetch(wanted, remote_settings(self.recipe), self.snapshots, self.reporter.progress)
-            self.__dict__.pop("sources", None)
+        """Once in a run, even if it fails, so that an outage is not waited out again by each stage."""
+        if not self._has_fetched and (wanted := remote_entries(self.recipe)):
+            try:
+                self.mirror.fetch(wanted, remote_settings(self.recipe), self.snapshots, self.reporter.progress)
+            except MoleculeError as error:
+                self._fetch_error = error
+            self._has_fetched, self._sources = True, None
+        if self._fetch_error:
+            raise MoleculeError(str(self._fetch_error))
 
     def run(self, stage: str, domains: Sequence[str] | None = None, options: Collection[str] = ()) -> dict[str, Any]:
         """Run a stage for those of `domains` that it applies to, by default all. Returns each one's Result."""
         self.options.update(options)
         try:
-            if self.stages[stage].reads_files:
-                self.once(Build._fetch)
+            if self.stages[stage].reads_files:  # so an outage cannot stop a run that is past reading
+                self._fetch()
             with self.removing_damage():
                 return self.stages[stage].run(self, self.partitions(stage, domains))
         except MoleculeError as error:

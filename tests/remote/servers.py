@@ -5,6 +5,7 @@ import http.client
 import json
 import re
 import threading
+from base64 import b64encode
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
@@ -102,6 +103,7 @@ class Hub(Server):
 
     def __init__(self):
         self.commits, self.main, self.token = {}, None, None
+        self.names_siblings = self.links_pages = True
         super().__init__()
 
     def commit(self, files):
@@ -120,7 +122,8 @@ class Hub(Server):
             return request.send(404)
         files, path, query = self.commits[commit], unquote(found[3]), parse_qs(url.query)
         if found[1] == "revision":
-            return request.send(200, json.dumps({"sha": commit}).encode())
+            siblings = [{"rfilename": name} for name in files] * self.names_siblings
+            return request.send(200, json.dumps({"sha": commit, "siblings": siblings}).encode())
         if found[1] == "resolve":
             return request.send_file(files[path], {}) if path in files else request.send(404)
         below = [name for name in sorted(files) if name.startswith(f"{path}/".lstrip("/"))]
@@ -136,20 +139,29 @@ class Hub(Server):
         request.send(
             200,
             json.dumps(entries[at : at + 2]).encode(),
-            {"Link": f'<{following}>; rel="next"'} if entries[at + 2 :] else {},
+            {"Link": f'<{following}>; rel="next"'} if entries[at + 2 :] and self.links_pages else {},
         )
 
 
 class Web(Server):
     def __init__(self):
         self.files, self.has_etags, self.knows_ranges, self.signature = {}, True, True, None
+        self.password, self.content_type = None, "application/octet-stream"
+        self.shares_sent = None  # with no length, for each GET in turn
         super().__init__()
 
     def answer(self, request):
         url = urlsplit(request.path)
         if self.signature and (request.command == "HEAD" or self.signature not in url.query):
             return request.send(403)
+        if self.password and request.headers.get("Authorization") != f"Basic {b64encode(self.password).decode()}":
+            return request.send(401)
         if (data := self.files.get(unquote(url.path))) is None:
             return request.send(404)
         headers = {"ETag": f'"{hashlib.md5(data).hexdigest()}"'} if self.has_etags else {}
+        headers["Content-Type"] = self.content_type
+        if self.shares_sent:
+            sent = data[: int(len(data) * next(self.shares_sent))] if request.command == "GET" else b""
+            request.close_connection = True
+            return request.wfile.write(f"HTTP/1.0 200 OK\r\nETag: {headers['ETag']}\r\n\r\n".encode() + sent)
         request.send_file(data, headers, knows_ranges=self.knows_ranges)

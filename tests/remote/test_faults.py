@@ -1,8 +1,10 @@
 """Each kind of request is broken in each way: once, which a build must get over, and for good, which must stop it."""
 
+import itertools
+
 import pytest
 
-from molecule_assets import MoleculeError, open_release
+from molecule_assets import MoleculeError, build, open_release
 from molecule_assets.remote.service import TIMEOUT_VARIABLE
 from tests.remote.conftest import SECRET
 from tests.support import ONE_DOMAIN, jsonl, sentences
@@ -110,3 +112,38 @@ def test_what_arrived_before_a_failure_is_kept(site, s3):
     s3.proxy.fault = lambda kind: None
     s3.proxy.seen.clear()
     assert site.build().domain("math").kept == 30 and kept > 10 and s3.proxy.count("get") <= 30 - kept + 8
+
+
+@pytest.mark.parametrize("was_built", [False, True])
+def test_a_hub_listing_that_names_no_next_page_is_not_believed(site, hub, was_built):
+    publish("hub", hub, site, 0)
+    if was_built:
+        site.build()
+    hub.links_pages, hub.names_siblings = False, not was_built
+    with pytest.raises(MoleculeError, match="listing was cut short"):
+        site.build()
+
+
+def test_a_body_with_no_length_must_come_the_same_twice(site, web):
+    web.files["/a.jsonl"] = jsonl(texts := sentences(20)).encode()
+    web.shares_sent = itertools.chain([0.5], itertools.repeat(1))
+    site.recipe(f'{ONE_DOMAIN}raw = "{web.url}/a.jsonl"')
+    site.build()
+    assert site.texts() == texts
+
+
+def test_a_page_for_signing_in_does_not_replace_a_file(site, web):
+    web.files["/book.txt"], web.content_type = b"A server may call any file a page.", "text/html"
+    site.recipe(f'{ONE_DOMAIN}raw = "{web.url}/book.txt"')
+    site.build()
+    web.files["/book.txt"] = b"\n<!DOCTYPE html><html><body>Please sign in</body></html>"
+    with pytest.raises(MoleculeError, match=r"book\.txt: the server sent a web page instead"):
+        site.build()
+
+
+def test_a_run_waits_out_an_outage_only_once(site, s3):
+    s3.proxy.fault = lambda kind: 403
+    site.recipe(f'{ONE_DOMAIN}raw = "{s3.url}/a.txt"')
+    with pytest.raises(MoleculeError, match="HTTP 403"):
+        build(site.root, workers=1)
+    assert len(s3.proxy.seen) == 1

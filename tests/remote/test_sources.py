@@ -189,6 +189,48 @@ def test_speech_in_a_bucket(site, s3, web, entry):
     assert site.build().domain("math").speech_seconds == pytest.approx(3.9) and s3.proxy.count("get") == 1
 
 
+@pytest.mark.parametrize("layout", ["rows", "librispeech", "kaldi"])
+def test_a_fitted_codec_gives_the_same_codes_for_remote_audio_as_for_local(site, s3, tmp_path, layout):
+    local, noise = Site(tmp_path / "local"), np.random.default_rng(0).integers(-9000, 9000, (3, 24000), np.int16)
+    files = {f"1/2/1-2-{n}.flac": save(local, f"{n}.flac", noise[n]).read_bytes() for n in range(3)}
+    files |= {
+        "rows": {"rows.jsonl": jsonl([{"audio": name, "text": name} for name in files])},
+        "librispeech": {"1/2/1-2.trans.txt": "".join(f"1-2-{n} WORD {n}\n" for n in range(3))},
+        "kaldi": {"wav.scp": "".join(f"{n} 1/2/1-2-{n}.flac\n" for n in range(3)), "text": "0 a\n1 b\n2 c\n"},
+    }[layout]
+    for name, data in files.items():
+        s3.put(f"corpus/{name}", data)
+        local.write(f"corpus/{name}", data)
+    site.recipe(f'{ONE_DOMAIN}speech = "{s3.url}/corpus"')
+    local.recipe(f'{ONE_DOMAIN}speech = "corpus"')
+    assert site.build().domain("math").speech_seconds == local.build().domain("math").speech_seconds == 4.5
+    ours, theirs = ({n: v for n, v in one.files().items() if n.endswith((".bin", ".npy"))} for one in (site, local))
+    assert ours == theirs and any(name.endswith(".npy") for name in ours)
+
+
+def test_a_remote_manifest_has_its_host_s_password_and_no_reach_into_this_disk(site, web):
+    private = save(site, "private.wav", np.arange(16000, dtype=np.int16))
+    paths = ["1.wav", str(private), "../" * 5 + str(private.relative_to(site.root))]
+    rows = [{"audio": path, "text": f"第{n}句"} for n, path in enumerate(paths)]
+    web.files, web.password = {"/c/m.jsonl": jsonl(rows).encode(), "/c/1.wav": private.read_bytes()}, b"me:word"
+    site.write("my_codec.py", COUNTING_CODEC)
+    url = web.url.replace("//", "//me:word@")
+    site.recipe(f'{ONE_DOMAIN}speech = "{url}/c/m.jsonl"\n[speech]\ncodec = "my_codec:Counting"')
+    assert site.build().domain("math").speech_seconds == 1
+    assert sum(data.count(b"is outside the manifest's bucket") for data in site.files().values()) >= 2
+
+
+def test_exclude_does_not_match_the_bucket_s_name_and_may_not_leave_nothing(site, s3):
+    s3.put("d/a.txt", "kept")
+    s3.put("d/b.txt", "left out")
+    use(site, "raw", f'{{ path = "{s3.url}/d", exclude = ["b*"] }}')
+    site.build()
+    assert site.texts() == ["kept"]
+    use(site, "raw", f'{{ path = "{s3.url}/d", exclude = ["*.txt"] }}')
+    with pytest.raises(MoleculeError, match="hidden or excluded"):
+        site.build()
+
+
 def test_preview_takes_a_url(site, s3):
     s3.put("a.csv", "q,a\n一加一？,二\n")
     use(site, "teacher", f'{{ path = "{s3.url}/*.csv", fields = {{ prompt = "q", response = "a" }} }}')

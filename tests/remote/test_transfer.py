@@ -187,3 +187,20 @@ def test_pull_and_then_train_in_a_fresh_folder(s3, tmp_path):
         near.run("molecule-assets", *arguments)
     far.run("molecule-assets", "pull", "--from", s3.url, "--no-records")
     assert "loss" in far.run("python", REPOSITORY / "examples/train_tiny.py", "--steps", 5)
+
+
+def test_a_bucket_is_pulled_from_a_mount_and_from_a_web_server_that_asks_for_keys(pair, s3, web, tmp_path):
+    push(release := pair.build(), s3.url, Notices())
+    for key in (one["Key"] for one in s3.client.list_objects_v2(Bucket=s3.name)["Contents"]):
+        web.files[f"/r/{key}"] = s3.get(key)
+        Site(tmp_path / "mount").write(key, s3.get(key))
+    web.password, web.signature = b"me:word", "sig=1"
+    assert pulled(str(tmp_path / "mount"), tmp_path / "a", release.id[:5]).release == release.id
+    assert pulled(f"{web.url.replace('//', '//me:word@')}/r/?sig=1", tmp_path / "b").release == release.id
+
+
+def test_a_pull_names_what_is_wrong_with_its_origin(s3, tmp_path):
+    s3.put("current.json", "{")
+    for origin, cause in ((s3.url, "is damaged"), (f"{s3.url}-not", "no such bucket"), ("s3:/a", "two slashes")):
+        with pytest.raises(MoleculeError, match=cause):
+            pulled(origin, tmp_path / "far")

@@ -18,6 +18,8 @@ BIRTHDAY = "(?:19|20)[0-9]{2}(?:0[1-9]|1[0-2])(?:0[1-9]|[12][0-9]|3[01])"
 CARD_DIGITS = re.compile(
     r"4\d{15}(?:\d{3})?|(?:5[1-5]|2[2-7]|35)\d{14}|3[47]\d{13}|3[068]\d{12}|(?:6[0245]|955)\d{13,17}(?<=\d{16})"
 )
+# A date, a decimal, or a row of prices.
+NOT_DIALLED = re.compile(r"(?:19|20)\d\d[./-]\d\d?[./-]\d\d?.*|\d+\.\d+|[1-9]\d{3}(?: \d{4}){2,}|\d{3}9 \d{3}9")
 CHINA = r"(?:(?:\(\+?86\)|\+86|0086|86)[ -]?)?"
 
 
@@ -39,9 +41,7 @@ def _has_phone_length(written: str) -> bool:
 
 
 def _may_be_dialled(written: str) -> bool:
-    """Not a date, a decimal or a row of prices."""
-    other = re.fullmatch(r"(?:19|20)\d\d[./-]\d\d?[./-]\d\d?.*|\d+\.\d+|[1-9]\d{3}(?: \d{4}){2,}|\d{3}9 \d{3}9", written)
-    return 7 <= len(_digits(written)) <= 15 and not other
+    return 7 <= len(_digits(written)) <= 15 and not NOT_DIALLED.fullmatch(written)
 
 
 class Form(NamedTuple):

@@ -17,10 +17,11 @@ from molecule_assets.records import PREPARE_FAILED, UNREADABLE, BatchRequest, Ba
 from molecule_assets.release.manifest import ReadWarning
 from molecule_assets.remote import Services
 from molecule_assets.remote.download import download
+from molecule_assets.remote.mirror import PINNED
 from molecule_assets.remote.patience import patiently
 from molecule_assets.settings import SourceSettings
 from molecule_assets.sources.discover import Listing, Source, discover
-from molecule_assets.sources.entries import entry_for
+from molecule_assets.sources.entries import entry_for, mirror_of
 from molecule_assets.sources.formats import read_values
 from molecule_assets.sources.labels import ID_WORDS, LABEL_WORDS, kind_of_key, words_of
 from molecule_assets.sources.layout import detect_layout
@@ -74,16 +75,20 @@ def preview_file(project: Project, path: Path) -> Preview:
 
 
 def preview_url(project: Project, url: str) -> Preview:
-    """From the project's copy, or else from a download that is not kept."""
+    """From the project's copy if that is current, or else from a download that is not kept."""
     name = public_name(url)
     if problem := problem_with(url):
         raise MoleculeError(f"{name}: {problem}.")
-    if project.locate(name).is_file():
+    service, copy = (
+        Services({name: url} if name != url else project.signed).of(name),
+        mirror_of(project).index.copies.get(name),
+    )
+    file = copy.file if copy and PINNED.match(name) else patiently(partial(service.look_up, name))
+    if copy and file.tag and file.tag == copy.file.tag and project.locate(name).is_file():
         return preview_file(project, project.locate(name))
-    service = Services({name: url} if name != url else project.signed).of(name)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, name.rpartition("/")[2])
-        download(service, patiently(partial(service.look_up, name)), path, lambda size: None)
+        download(service, file, path, lambda size: None)
         settings = entry_for(project.recipe, name) or SourceSettings(name)
         return _preview(project, Source(name, path, settings, listing=Listing("domains.<name>.teacher")))
 

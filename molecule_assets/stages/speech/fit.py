@@ -32,6 +32,7 @@ from molecule_assets.stages.verdicts import KEPT, kept_records
 from molecule_assets.store.atomic import Draft
 from molecule_assets.store.digests import key_of
 from molecule_assets.store.objects import Store
+from molecule_assets.urls import locate
 
 
 class PrepareCodec(Task[CodecEntry], frozen=True):
@@ -84,7 +85,7 @@ class PrepareCodec(Task[CodecEntry], frozen=True):
         return {
             own[number]: samples
             for (name, _), own in sorted(recordings.items())
-            for number, samples in load_clips(self.root.value / name, own)
+            for number, samples in load_clips(locate(self.root.value, name), own)
         }
 
 

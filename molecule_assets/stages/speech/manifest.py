@@ -84,7 +84,8 @@ class Resolved(Struct, frozen=True):
 class ResolveAudio(Task[Resolved], frozen=True):
     step, version, activity = "resolve audio", 7, "Checking audio"
     chunk: Chunk
-    audio: dict[str, tuple[str, str]]  # a file's name and a place in it, by each path as the manifest writes it
+    # A file's name and a place in it, by each path as the manifest writes it, but for those that it may not name.
+    audio: dict[str, tuple[str, str]]
     lengths: list[MeasureAudio]
     max_seconds: float
 
@@ -105,6 +106,9 @@ class ResolveAudio(Task[Resolved], frozen=True):
     def _resolve(self, utterance: Utterance, lengths: dict[str, Measured | Drop]) -> Record:
         clips = {}
         for role, clip in utterance.clips.items():
+            if clip.file not in self.audio:
+                shown = public_name(clip.file) if is_url(clip.file) else clip.file
+                return Drop("audio_missing", f"{shown} is outside the manifest's bucket, host or repository")
             name, place = self.audio[clip.file]
             if isinstance(measured := lengths[name + place], Drop):
                 return measured
@@ -167,6 +171,8 @@ def _find_audio(build: Build, manifest: Source, chunk: Chunk) -> _Audio:
         one: os.path.expanduser(one.replace("\\", "/").replace("\0", "\ufffd")) for one in written if one not in held
     }
     names = remote_names(build, manifest, list(paths.values()))
+    if is_url(manifest.name):
+        paths = {one: path for one, path in paths.items() if path in names}
     local = [path for path in paths.values() if path not in names]
     folder = _where_paths_start(manifest.path.parent, build.project.root, local)
     if folder != manifest.path.parent:
