@@ -28,12 +28,15 @@ def kept() -> str:
 def main() -> None:
     files = parts_of(reference_corpus())
     show("whole build, with no cleaning", full_build(files))
-    ours = show("whole build, with cleaning", full_build(files, more=CLEANING), kept())
     recipe = WORK / "project/molecule.toml"
+    recipe.write_text(f"{recipe.read_text()}\n{CLEANING}")
+    added = show("again, with cleaning turned on", measure(COMMAND, "build", recipe.parent), kept())
+    ours = show("whole build, with cleaning", full_build(files, more=CLEANING), kept())
     recipe.write_text(recipe.read_text().replace('"web"', "{ letter_share = { min = 0.6 } }"))
     show("again, with one threshold changed", measure(COMMAND, "build", recipe.parent), kept())
     theirs = peer("datatrove_cleaning", in_equal_shards(reference_corpus()))
-    show("datatrove's Gopher filters and PII step", theirs, f"{theirs.wall / ours.wall:.1f} times ours")
+    ratios = f"{theirs.wall / ours.wall:.1f} times our whole build, {theirs.wall / added.wall:.1f} times turning it on"
+    show("datatrove's Gopher filters and PII step", theirs, ratios)
     show("whole build, with cleaning, tenfold", full_build(parts_of(tenfold_corpus()), 1, CLEANING), kept())
 
 

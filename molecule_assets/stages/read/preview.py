@@ -79,10 +79,8 @@ def preview_url(project: Project, url: str) -> Preview:
     name = public_name(url)
     if problem := problem_with(url):
         raise MoleculeError(f"{name}: {problem}.")
-    service, copy = (
-        Services({name: url} if name != url else project.signed).of(name),
-        mirror_of(project).index.copies.get(name),
-    )
+    service = Services({name: url} if name != url else project.signed).of(name)
+    copy = mirror_of(project).index.copies.get(name)
     file = copy.file if copy and PINNED.match(name) else patiently(partial(service.look_up, name))
     if copy and file.tag and file.tag == copy.file.tag and project.locate(name).is_file():
         return preview_file(project, project.locate(name))
