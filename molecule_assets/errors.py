@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -54,7 +55,7 @@ def raise_together(problems: list[str], most: int = 10) -> None:
 
 def describe_os_error(error: OSError) -> str:
     where = f"{error.filename}: " if error.filename else ""
-    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+    if error.errno in DISK_FULL:
         return (
             f"{where}the disk is full. The last release is unchanged. Free some space, perhaps with: "
             "molecule-assets gc --keep 1"

@@ -84,6 +84,8 @@ def needing_hub(settings):
 class ThisProcess:
     """Workers that are the test's own process, so that it can patch them."""
 
+    count = 3  # so that what can be shared out is
+
     def run(self, calls):
         return enumerate(call() for call in calls)
 

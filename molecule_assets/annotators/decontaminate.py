@@ -1,6 +1,5 @@
 """The column `benchmark`: the file and line of the benchmark item that a record holds. Such a record is dropped."""
 
-import io
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
@@ -24,13 +23,14 @@ from molecule_assets.stages.read.warnings import read_warnings, require_no_warni
 from molecule_assets.store.atomic import Draft
 from molecule_assets.store.objects import Store
 
-INDEX_FILE, PLACES_FILE = "index.npz", "places.json"
+PLACES_FILE = "places.json"
+ARRAYS = {"hashes": "<u8", "items": "<u4", "needed": "<i8", "stock_hashes": "<u8", "stock_bounds": "<i8"}
 
 
 class IndexBenchmarks(Task[dict[str, int]], frozen=True):
     """The summary is how many of each file's records are too short to be found."""
 
-    step, version, activity = "benchmark index", 2, "Indexing benchmarks"
+    step, version, activity = "benchmark index", 3, "Indexing benchmarks"
     files: list[ParsedFile]
 
     def run(self, store: Store, draft: Draft) -> dict[str, int]:
@@ -43,8 +43,8 @@ class IndexBenchmarks(Task[dict[str, int]], frozen=True):
                 for item in items_of(entry.record):
                     places.setdefault(item, f"{file.name}:{entry.line}")
         index = OverlapIndex.of(list(places))
-        np.savez(buffer := io.BytesIO(), hashes=index.hashes, items=index.items, needed=index.needed)
-        draft.write(INDEX_FILE, buffer.getvalue())
+        for name, dtype in ARRAYS.items():
+            draft.write(name, getattr(index, name).astype(dtype, copy=False))
         draft.write(PLACES_FILE, msgspec.json.encode(list(places.values())))
         findable = {item for item, needed in zip(places, index.needed.tolist(), strict=True) if needed}
         return dict(Counter(name for name, items in records if findable.isdisjoint(items)))
@@ -102,5 +102,5 @@ def _for_every_domain(build: Build) -> list[Annotation]:
 
 @lru_cache(maxsize=1)
 def _load_index(store: Store, key: str) -> tuple[OverlapIndex, list[str]]:
-    index = OverlapIndex(**np.load(io.BytesIO(store.read(key, INDEX_FILE))))
+    index = OverlapIndex(**{name: np.frombuffer(store.read(key, name), dtype) for name, dtype in ARRAYS.items()})
     return index, msgspec.json.decode(store.read(key, PLACES_FILE), type=list[str])

@@ -25,6 +25,8 @@ CONNECT_SECONDS, NO_WORKER_SECONDS, POLL_SECONDS = 10, 30, 1
 class ClusterWorkers:
     """It connects on first use, so a build with nothing to do needs no cluster. Dask reruns a lost worker's tasks."""
 
+    count = 16  # a guess, since asking would connect
+
     def __init__(self, address: str, store: Store) -> None:
         self._address, self._store = address, store
         self._open = ExitStack()

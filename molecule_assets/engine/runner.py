@@ -25,6 +25,7 @@ class Reporter(Protocol):
 class Runner:
     def __init__(self, store: Store, workers: Workers, reporter: Reporter) -> None:
         self._store, self._workers, self._reporter = store, workers, reporter
+        self.width = workers.count
         self._present: set[str] = set()
         self.used: set[str] = set()  # the key of every task that was asked for
 

@@ -44,6 +44,8 @@ class Seated:
 
 
 class Workers(Protocol):
+    count: int  # how many calls can run at once, as far as is known
+
     def run(self, calls: Sequence[Call]) -> Iterator[tuple[int, Any]]:
         """Yield each call's number and result, as they finish. An exception in a call is raised here."""
 
@@ -57,23 +59,23 @@ class LocalWorkers:
     """
 
     def __init__(self, count: int | None = None) -> None:
-        self._count = count or usable_cores()
+        self.count = count or usable_cores()
         self._processes: dict[Connection, subprocess.Popen[bytes]] = {}
         self._lifelines: list[Connection] = []
 
     def start(self, module: str) -> None:
         """Start every worker now and have it import `module`, while this process is busy with something else."""
-        while len(self._processes) < self._count:
+        while len(self._processes) < self.count:
             self._start_worker(module)
 
     def run(self, calls: Sequence[Call]) -> Iterator[tuple[int, Any]]:
         seated = {number: call for number, call in enumerate(calls) if isinstance(call, Seated)}
-        spans = [slice(n, n + 1) for n in range(len(calls))] if seated else batches(len(calls), self._count)
+        spans = [slice(n, n + 1) for n in range(len(calls))] if seated else batches(len(calls), self.count)
         waiting = deque((span.start, calls[span]) for span in spans if span.start not in seated)
         wanted = max((call.seat + 1 for call in seated.values()), default=0) + len(waiting)
         given: dict[Any, deque[int]] = {}  # for each worker, the first number of each batch that it has yet to answer
         try:
-            while len(self._processes) < min(self._count, wanted):
+            while len(self._processes) < min(self.count, wanted):
                 self._start_worker()
             given = {worker: deque() for worker in self._processes}
             while seated or waiting or any(given.values()):
@@ -92,7 +94,7 @@ class LocalWorkers:
     def _seat(self, seated: dict[int, Seated], given: dict[Any, deque[int]]) -> None:
         workers = list(given)
         for number, call in list(seated.items()):
-            if not given[worker := workers[call.seat % self._count]]:
+            if not given[worker := workers[call.seat % self.count]]:
                 given[worker].append(number)
                 _exchange(worker.send_bytes, pickle.dumps([seated.pop(number)]))
 

@@ -6,7 +6,7 @@ not enough, and a window that many benchmark items share, such as an instruction
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, reduce
 from itertools import pairwise
 
 import numpy as np
@@ -18,7 +18,8 @@ LEAKED_SHARE, LEAKED_WINDOWS = 0.6, 300  # of an item's windows; or this many, a
 STOCK_ITEMS = 4  # a window in more items than this is stock wording
 LEAST_OWN_WINDOWS = 8  # an item with fewer windows of its own is matched only whole
 LEAST_ANSWER_CHARACTERS = 120  # shorter answers are things that anyone might say
-FILTER_BITS = 24
+FILTER_BITS = (24, 26)  # the least and the most
+BATCH_CHARACTERS, PART_BITS = 1 << 18, 6
 
 
 def items_of(record: Record) -> Iterator[str]:
@@ -32,41 +33,95 @@ def items_of(record: Record) -> Iterator[str]:
 
 @dataclass(frozen=True)
 class OverlapIndex:
+    """An item that is nearly all stock wording is looked for by its rarest window, and then compared whole.
+
+    With all its windows in `hashes`, each record that has the wording would meet every such item.
+    """
+
     hashes: np.ndarray  # sorted
     items: np.ndarray  # the item that each hash is from
-    needed: np.ndarray  # for each item, how many of its windows make a leak
+    needed: np.ndarray  # for each item, how many of its windows in `hashes` make a leak
+    stock_hashes: np.ndarray  # all the windows of the stock items, item by item
+    stock_bounds: np.ndarray  # where each item's start among those
 
     @classmethod
     def of(cls, items: Sequence[str]) -> "OverlapIndex":
-        hashes, owners = _distinct(*_windows(items))
-        _, places, counts = np.unique(hashes, return_inverse=True, return_counts=True)
-        is_own = counts[places] <= STOCK_ITEMS
-        own, total = np.bincount(owners[is_own], minlength=len(items)), np.bincount(owners, minlength=len(items))
+        count, nothing = len(items), (np.empty(0, np.uint64), np.empty(0, np.uint32))
+        own_parts, shared_parts = [nothing], []
+        for hashes, owners in _in_hash_order(items):
+            starts = np.flatnonzero(np.append(True, hashes[1:] != hashes[:-1]))
+            sizes = np.diff(starts, append=len(hashes))
+            sharers = np.repeat(sizes.astype(np.uint32), sizes)
+            is_own = sharers <= STOCK_ITEMS
+            own_parts.append((hashes[is_own], owners[is_own]))
+            shared_parts.append((hashes[~is_own], owners[~is_own], sharers[~is_own]))
+        own = reduce(np.add, (np.bincount(owners, minlength=count) for _, owners in own_parts))
         is_stock = own < LEAST_OWN_WINDOWS
-        needed = np.where(is_stock, total, np.clip(np.ceil(own * LEAKED_SHARE), LEAST_OWN_WINDOWS, LEAKED_WINDOWS))
-        kept = is_own | is_stock[owners]
-        return cls(hashes[kept], owners[kept], needed.astype(np.int64))
+        of_stock = [(h[is_stock[o]], o[is_stock[o]], n[is_stock[o]]) for h, o, n in shared_parts]
+        of_stock += [(h[is_stock[o]], o[is_stock[o]], np.ones(is_stock[o].sum(), np.uint32)) for h, o in own_parts]
+        stock_hashes, stock_owners, sharers = map(np.concatenate, zip(*of_stock, strict=True))
+        order = np.lexsort((sharers, stock_owners))
+        stock_hashes, bounds = stock_hashes[order], np.searchsorted(stock_owners[order], np.arange(count + 1))
+        findable = np.flatnonzero(np.diff(bounds))
+        findable = findable[np.argsort(stock_hashes[bounds[findable]])]
+        needed = np.where(is_stock, 0, np.clip(np.ceil(own * LEAKED_SHARE), LEAST_OWN_WINDOWS, LEAKED_WINDOWS))
+        needed[findable] = 1
+        own_parts = [(hashes[~is_stock[owners]], owners[~is_stock[owners]]) for hashes, owners in own_parts]
+        hashes, owners = map(np.concatenate, zip(*own_parts, strict=True))
+        del own_parts
+        places = np.searchsorted(hashes, rarest := stock_hashes[bounds[findable]])
+        hashes = np.insert(hashes, places, rarest)
+        return cls(hashes, np.insert(owners, places, findable), needed.astype(np.int64), stock_hashes, bounds)
 
     @cached_property
-    def _may_hold(self) -> np.ndarray:
-        """A quick way to rule out nearly every window."""
-        table = np.zeros(1 << FILTER_BITS, bool)
-        table[self.hashes >> np.uint64(64 - FILTER_BITS)] = True
-        return table
+    def _filter(self) -> tuple[np.ndarray, np.uint64]:
+        """A quick way to rule out most windows: a table by their highest bits, and the shift that gives those."""
+        bits = int(np.clip(len(self.hashes).bit_length() + 2, *FILTER_BITS))
+        table, shift = np.zeros(1 << bits, bool), np.uint64(64 - bits)
+        for start in range(0, len(self.hashes), BATCH_CHARACTERS):
+            table[self.hashes[start : start + BATCH_CHARACTERS] >> shift] = True
+        return table, shift
 
     def find(self, texts: Sequence[str]) -> dict[int, int]:
         """For each text that leaks, the item that it holds most of."""
-        hashes, owners = _windows(texts)
-        likely = self._may_hold.take((hashes >> np.uint64(64 - FILTER_BITS)).view(np.int64))
-        hashes, owners = _distinct(hashes[likely], owners[likely])
+        (windows, holders), (may_hold, shift) = _windows(texts), self._filter
+        likely = may_hold.take((windows >> shift).view(np.int64))
+        hashes, owners = _distinct(windows[likely], holders[likely])
         first, last = (np.searchsorted(self.hashes, hashes, side) for side in ("left", "right"))
         sizes = last - first
         hits = np.repeat(first - np.cumsum(sizes) + sizes, sizes) + np.arange(sizes.sum())
         pairs, counts = np.unique(np.repeat(owners, sizes) * len(self.needed) + self.items[hits], return_counts=True)
         leaking, items = np.divmod(pairs, max(1, len(self.needed)))
-        order = np.argsort(counts, kind="stable")
+        stock_sizes = self.stock_bounds[items + 1] - self.stock_bounds[items]
+        order = np.argsort(np.maximum(counts, stock_sizes), kind="stable")[::-1]
         order = order[counts[order] >= self.needed[items[order]]]
-        return dict(zip(leaking[order].tolist(), items[order].tolist(), strict=True))
+        bounds, found = np.searchsorted(holders, np.arange(len(texts) + 1)), dict[int, int]()
+        in_order = cache(lambda text: np.sort(windows[bounds[text] : bounds[text + 1]]))
+        for text, item in zip(leaking[order].tolist(), items[order].tolist(), strict=True):
+            wanted = self.stock_hashes[self.stock_bounds[item] : self.stock_bounds[item + 1]]
+            if text not in found and (not len(wanted) or _holds_all(in_order(text), wanted)):
+                found[text] = item
+        return found
+
+
+def _holds_all(ordered: np.ndarray, wanted: np.ndarray) -> bool:
+    return bool((ordered.take(np.searchsorted(ordered, wanted), mode="clip") == wanted).all())
+
+
+def _in_hash_order(items: Sequence[str]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Each item's different windows and that item, in parts, so that only a part is ever being sorted."""
+    parts: list[list[tuple[np.ndarray, np.ndarray]]] = [[] for _ in range(1 << PART_BITS)]
+    batches = np.cumsum([len(item) for item in items]) // BATCH_CHARACTERS
+    for start, end in pairwise([0, *(np.flatnonzero(np.diff(batches)) + 1).tolist(), len(items)]):
+        hashes, owners = _windows(items[start:end])
+        numbers = (hashes >> np.uint64(64 - PART_BITS)).astype(np.uint8)
+        order = np.argsort(numbers, kind="stable")
+        for part, own in zip(parts, np.split(order, np.cumsum(np.bincount(numbers))[:-1]), strict=False):
+            part.append((hashes[own], (owners[own] + start).astype(np.uint32)))
+    while parts:
+        part = parts.pop(0)
+        if any(len(hashes) for hashes, _ in part):
+            yield _distinct(*map(np.concatenate, zip(*part, strict=True)))
 
 
 def _windows(texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
@@ -82,7 +137,8 @@ def _windows(texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _distinct(hashes: np.ndarray, owners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    order = np.lexsort((owners, hashes))
+    """In the order of the hashes. `owners` must be in order already."""
+    order = np.argsort(hashes, kind="stable")
     hashes, owners = hashes[order], owners[order]
     is_new = np.ones(len(order), bool)
     is_new[1:] = (hashes[1:] != hashes[:-1]) | (owners[1:] != owners[:-1])

@@ -11,10 +11,10 @@ from molecule_assets.stages.checks import Check, Subject
 from molecule_assets.stages.chunks import load_records
 from molecule_assets.stages.verdicts import LEDGER_FILE, Merge
 from molecule_assets.store.objects import Store
-from molecule_assets.tokenizing.encoder import load_encoder
+from molecule_assets.tokenizing.encoder import Encoder, load_encoder
 
 HIGH_DROP_RATE = 0.2
-SAMPLE_DOCUMENTS = 4
+SAMPLE_DOCUMENTS, MOST_CHARACTERS_DECODED = 4, 20_000
 LEAST_VAL_RECORDS, LEAST_VAL_TOKENS, LEAST_CORPUS_RECORDS = 10, 10_000, 20
 NEVER_CANDIDATES = ("other_sample", "test_split", GOLD_ONLY)
 SET_ASIDE = (*NEVER_CANDIDATES, "wrong_answer", "not_chosen", "over_limit")  # the recipe asks for these: none is lost
@@ -44,8 +44,18 @@ def _decodes(store: Store, subject: Subject) -> Iterator[str]:
             where = shard.index[document]
             file, chunk = chunks[where["chunk"]]
             text, ids = text_of(load_records(store, chunk.records)[where["row"]]), shard[document][:-1]
-            if (ids < 0).any() or (encoder.decode(ids) != text and encoder.encode_one(text) != ids.tolist()):
+            if (ids < 0).any() or not _is_text_of(encoder, ids, text):
                 yield f"{shard.file('bin').name}: document {document} does not decode to {file}:{where['line']}"
+
+
+def _is_text_of(encoder: Encoder, ids: np.ndarray, text: str) -> bool:
+    """A long document is judged by its start, since `tokenizers` holds over 100 bytes for each token."""
+    if len(text) <= MOST_CHARACTERS_DECODED:
+        return encoder.decode(ids) == text or encoder.encode_one(text) == ids.tolist()
+    start = encoder.encode_one(text[:MOST_CHARACTERS_DECODED])
+    start = start[: len(start) // 2]  # the cut may change the tokens near it
+    own = ids[: len(start)]
+    return own.tolist() == start or text.startswith(encoder.decode(own).rstrip("\ufffd"))
 
 
 def _splits(store: Store, subject: Subject) -> Iterator[str]:

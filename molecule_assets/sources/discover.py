@@ -1,9 +1,7 @@
 """Which files belong to which domain."""
 
-import glob
-import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from pathlib import Path
@@ -21,10 +19,9 @@ from molecule_assets.sources.passed_over import (
     Reason,
     files_beside_pages,
     files_to_pass_over,
-    is_hidden_file,
-    is_hidden_folder,
 )
 from molecule_assets.sources.splits import Use, uses_by_name, uses_of_manifests
+from molecule_assets.sources.walk import files_in, matches
 from molecule_assets.store.objects import STORE_FOLDER
 from molecule_assets.urls import is_url
 
@@ -116,7 +113,7 @@ def discover(project: Project, kinds: Sequence[SourceKind] = KINDS) -> Sources:
             defaults = [pattern.format(domain) for pattern in DEFAULT_PATHS[kind]]
             key, needs = f"domains.{domain}.{kind}", selection_needs(project.recipe, domain)
             if kind == "speech":
-                if not any(_matches(project, pattern) for pattern in defaults):
+                if not any(matches(project, pattern) for pattern in defaults):
                     defaults = [SPEECH_FOLDER.format(domain)]
                 (sources, listing), taken = _speech_sources(project, settings.speech, defaults, key), set()
                 sources = [replace(one, wanted=needs.wanted) for one in sources]
@@ -232,14 +229,14 @@ def find_sources(project: Project, declared: Paths, defaults: list[str], key: st
     fetched = mirror_of(project).index.listed if any(is_url(entry.path) for entry in entries) else {}
     for settings in entries:
         if is_url(settings.path):
-            matches = list(map(project.locate, fetched.get(settings.path, ())))
-        elif not (matches := _matches(project, settings.path)) and declared is not None:
+            paths = list(map(project.locate, fetched.get(settings.path, ())))
+        elif not (paths := matches(project, settings.path)) and declared is not None:
             raise MoleculeError(
                 f'{RECIPE_FILE}: {key}: "{settings.path}" matches no file. '
                 f"Correct it or remove it; paths start from {project.root}."
             )
-        for match in matches:
-            for path in _files(match, project.root / STORE_FOLDER):
+        for match in paths:
+            for path in files_in(match, project.root / STORE_FOLDER):
                 name = _checked_name(project, path)
                 if not is_excluded(name, settings):
                     found.setdefault(name, Source(name, path, settings))
@@ -251,10 +248,10 @@ def stray_files(project: Project, used: set[str]) -> list[str]:
     declared = [getattr(domain, kind) for domain in project.recipe.domains.values() for kind in KINDS]
     declared.append(project.recipe.benchmarks)
     tables = [entry for paths in declared if paths for entry in paths if isinstance(entry, SourceSettings)]
-    names = map(project.name_of, _files(project.root / "data")) if (project.root / "data").is_dir() else ()
+    names = map(project.name_of, files_in(project.root / "data")) if (project.root / "data").is_dir() else ()
     return [
         name.encode(errors="replace").decode()
-        for name in names
+        for name in sorted(names)
         if name not in used and name != "data/README.md" and not any(is_excluded(name, table) for table in tables)
     ]
 
@@ -279,31 +276,3 @@ def _checked_name(project: Project, path: Path) -> str:
     if (shown := name.encode(errors="replace").decode()) != name:
         raise MoleculeError(f"{shown}: this file's name is not UTF-8, so a ledger cannot hold it. Rename it.")
     return name
-
-
-def _matches(project: Project, pattern: str) -> list[Path]:
-    if os.path.lexists(literal := project.locate(pattern)):
-        return [literal]
-    names = glob.glob(os.path.expanduser(pattern), root_dir=project.root, recursive=True)
-    store, spelled_out, paths = project.root / STORE_FOLDER, set(literal.parts), []
-    for name in map(Path, names):
-        path = project.root / name
-        is_below_hidden = any(is_hidden_folder(part) for part in name.parts[:-1] if part not in spelled_out)
-        if not (is_below_hidden or path.is_relative_to(store) or (path.name not in spelled_out and _is_hidden(path))):
-            paths.append(path)
-    return paths
-
-
-def _files(path: Path, *above: Path) -> Iterator[Path]:
-    """The files at or below `path`, following links but never round in a circle."""
-    if not path.is_dir():
-        yield path
-    elif (real := path.resolve()) not in above:
-        for name in sorted(os.listdir(path)):
-            if not _is_hidden(path / name):
-                yield from _files(path / name, real, *above)
-
-
-def _is_hidden(path: Path) -> bool:
-    """A folder may well be called `wiki.orig`."""
-    return is_hidden_folder(path.name) or (is_hidden_file(path.name) and not path.is_dir())

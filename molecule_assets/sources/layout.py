@@ -57,6 +57,10 @@ class Layout(msgspec.Struct, frozen=True):
         """Such a file can be cut at any newline, and its parts read side by side."""
         return self == Layout("jsonl", None, "utf-8")
 
+    @property
+    def is_quick_to_unpack(self) -> bool:
+        return self.compression in (None, "gzip", "zstd")
+
     def describe(self) -> str:
         return describe_format(self.format, self.compression, self.encoding)
 

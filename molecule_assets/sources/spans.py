@@ -1,33 +1,50 @@
-"""Cut a JSON lines file into spans of whole lines, without reading all of it."""
+"""Cut JSON lines into spans of whole lines, at places that their content alone decides.
 
-from itertools import accumulate, pairwise
+A span has at least half of `span_bytes`, and then ends after the first line whose hash says so. So after an edit of any
+size, the cuts soon fall after the same lines again, and those spans' chunks are reused.
+"""
+
+from collections.abc import Iterator
 from pathlib import Path
+from typing import IO
 
-import xxhash
+from xxhash import xxh3_64_intdigest
 
-from molecule_assets.sources.limits import MAX_RECORD_BYTES
+from molecule_assets.sources.limits import MAX_RECORD_BYTES, require_skippable
+from molecule_assets.sources.streams import BLOCK_BYTES
 
 
 def find_spans(path: Path, size: int, span_bytes: int) -> list[tuple[int, int]] | None:
-    """(start, end) offsets, or None if a line is too long for a span to be held in memory.
-
-    Near each multiple of `span_bytes` the cut follows the line with the least hash. An edit that shifts the
-    rest of the file a little therefore leaves most cuts after the same lines, and their chunks are reused.
-    """
-    window = max(1, span_bytes // 32)
-    cuts = [0]
-    with path.open("rb") as file:
-        for target in range(span_bytes, size - window, span_bytes):
-            if target < cuts[-1]:
-                continue
-            file.seek(target)
-            rest_of_line = file.readline(MAX_RECORD_BYTES)
-            if len(rest_of_line) == MAX_RECORD_BYTES:
+    """(start, end) offsets, or None if a line is too long for a span to be held in memory. It reads half the file."""
+    spans, start = [], 0
+    with path.open("rb", buffering=BLOCK_BYTES) as file:
+        while (at := start + span_bytes // 2) < size:
+            file.seek(at)
+            lines = _last_lines(file, span_bytes)
+            if not lines or len(lines[-1]) > MAX_RECORD_BYTES:
                 return None
-            start = target + len(rest_of_line)
-            lines = file.read(max(0, min(window, size - start))).split(b"\n")[:-1]
-            ends = accumulate(len(line) + 1 for line in lines)
-            cut = start + min(zip(map(xxhash.xxh3_64_intdigest, lines), ends, strict=True), default=(0, 0))[1]
-            if cut < size:
-                cuts.append(cut)
-    return list(pairwise([*cuts, size]))
+            spans.append((start, start := min(size, at + sum(map(len, lines)))))
+    return spans + [(start, size)] * (start < size or not spans)
+
+
+def spans_of(stream: IO[bytes], span_bytes: int) -> Iterator[bytes]:
+    """The same spans, from a stream that cannot seek. A line over the limit is cut short, but stays over it."""
+    while start := stream.read(span_bytes // 2):
+        lines = _last_lines(stream, span_bytes)
+        if lines and (skipped := len(rest := lines[-1])) > MAX_RECORD_BYTES and not rest.endswith(b"\n"):
+            while rest and not rest.endswith(b"\n"):
+                require_skippable(skipped := skipped + len(rest := stream.readline(BLOCK_BYTES)))
+            lines.append(b"\n")
+        yield b"".join([start, *lines])
+
+
+def _last_lines(stream: IO[bytes], span_bytes: int) -> list[bytes]:
+    """From the middle of a span, and of a line, to its end. A line's chance to end it grows with its length."""
+    lines, mean = [stream.readline(MAX_RECORD_BYTES + 1)], max(1, span_bytes // 2)
+    room = 3 * mean - len(lines[0])
+    while room > 0 and (line := stream.readline(MAX_RECORD_BYTES + 1)):
+        lines.append(line)
+        room -= (size := len(line))
+        if xxh3_64_intdigest(line) % mean < size:
+            break
+    return lines if lines[0] else []

@@ -2,16 +2,17 @@
 
 import bz2
 import codecs
-import gzip
 import io
 import lzma
 import re
 import sys
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
+
+from isal import igzip
+from isal.igzip_lib import IsalError
 
 from molecule_assets.sources.limits import MAX_RECORD_BYTES, UnreadableFile, require_skippable
 
@@ -22,7 +23,7 @@ else:
 
 BLOCK_BYTES = 1 << 18
 COMPRESSIONS: dict[str, tuple[bytes, Callable[..., Any]]] = {
-    "gzip": (rb"\x1f\x8b", gzip.open),
+    "gzip": (rb"\x1f\x8b", igzip.open),  # over twice as fast as zlib
     "zstd": (rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18", zstd.open),
     "bz2": (rb"BZh[1-9](1AY&SY|\x17rE8P)", bz2.open),
     "xz": (rb"\xfd7zXZ\x00", lzma.open),
@@ -69,7 +70,7 @@ def _decompress(stream: IO[bytes], compression: str) -> Iterator[bytes]:
     try:
         with COMPRESSIONS[compression][1](stream) as file:
             yield from iter(lambda: file.read(BLOCK_BYTES), b"")
-    except (EOFError, OSError, zlib.error, lzma.LZMAError, zstd.ZstdError) as error:
+    except (EOFError, OSError, IsalError, lzma.LZMAError, zstd.ZstdError) as error:
         raise UnreadableFile(
             f"this {compression} archive is cut short or damaged ({error}). Copy or download it again."
         ) from None

@@ -29,6 +29,7 @@ from molecule_assets.sources.shapes.prompts import OPTION_KEYS
 from molecule_assets.sources.shapes.templated import MARKERS
 from molecule_assets.sources.shapes.values import REASONING_KEYS, clean_key, from_cell
 
+MARKED_WITHIN = 20_000  # characters of its start, if a text is a transcript
 EXAMPLE_CHARACTERS = 60
 UNFINISHED = re.compile(r"(?:[!-~０-９]|(?<=[0-9)]) )+$")
 MOST_KEYS = 200  # a map from ids to texts has a new key in every row
@@ -256,7 +257,7 @@ class _RowWalk:
 
     def _characters_left(self, text: str) -> int:
         """A text may be the record's pieces and more, as a transcript or a rendered prompt is."""
-        has_markers = bool(MARKERS.search(text))
+        has_markers = bool(MARKERS.search(text, 0, MARKED_WITHIN))
         for piece in sorted((piece.strip() for piece in self._pieces), key=len, reverse=True):
             if has_markers or len(piece) >= 8:
                 text = text.replace(piece, "", 1)

@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import xxhash
 
+from molecule_assets.errors import DISK_FULL
 from molecule_assets.store.digests import BLOCK_BYTES, FileDigest
 
 Data = bytes | bytearray | np.ndarray
@@ -119,9 +120,14 @@ def replace_symlink(scratch: Path, link: Path, destination: str) -> None:
 
 
 def remove_folder(scratch: Path, folder: Path) -> None:
-    """Rename first, so that a crash never leaves half a folder under its real name."""
-    with drafting(scratch) as draft:
-        os.rename(folder, draft.path / "removed")
+    """Rename first, so that a crash never leaves half a folder under its real name. It works on a full disk too."""
+    try:
+        scratch.mkdir(exist_ok=True)
+        folder = folder.rename(scratch / uuid.uuid4().hex)
+    except OSError as error:
+        if error.errno not in DISK_FULL:
+            raise
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 def move(source: Path, target: Path) -> None:

@@ -49,10 +49,10 @@ def collect_garbage(store: Store, domains: Collection[str], keep: int, *, dry_ru
         if not dry_run:
             for name in retired:
                 drop_ref(store, name)
-            for folder in folders:
-                remove_folder(store.scratch, folder)
             for folder in leftovers:
                 shutil.rmtree(folder, ignore_errors=True)
+            for folder in folders:
+                remove_folder(store.scratch, folder)
     return Collected(free, [release for release in old if release not in free], len(objects), len(leftovers), freed)
 
 

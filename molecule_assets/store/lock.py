@@ -5,7 +5,7 @@ import os
 import socket
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import IO
 
 from molecule_assets.store.objects import Store
@@ -33,7 +33,8 @@ def writer_lock(store: Store, who: str, on_wait: Callable[[str], None]) -> Itera
                 on_wait(f"Waiting for {holder} to finish with {store.root}.")
                 announced = holder
         file.truncate(0)
-        file.write(f"{who} (process {os.getpid()} on {socket.gethostname()})".encode())
+        with suppress(OSError):  # the disk may be full, and the holder gc
+            file.write(f"{who} (process {os.getpid()} on {socket.gethostname()})".encode())
         store.create()
         yield
 

@@ -1,7 +1,10 @@
 """Digests of source files, remembered so that an unchanged file is not read again."""
 
+import os
 import stat
 import time
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,6 +17,7 @@ from molecule_assets.store.objects import Store
 
 # Some file systems keep times this coarsely, so a file this fresh could change again without its stamp changing.
 CLOCK_TICK_NS = 2_000_000_000
+LARGE_BYTES, HASHING_THREADS = 16 << 20, 8
 MISSING = "missing"
 
 Stamp = tuple[int, int, int, int]  # size, mtime, ctime, inode
@@ -66,6 +70,17 @@ class Snapshots:
             known = Snapshot(stamp, digest_file(path, stamp[0]), settled)
         self._taken[str(path)] = known
         return known
+
+    def take_large(self, paths: Iterable[Path]) -> int:
+        """Hash those that are large side by side, so that `take` finds them done. Returns the size of them all."""
+        sizes = {}
+        for path in paths:
+            with suppress(OSError):
+                sizes[path] = os.path.getsize(path)
+        if len(large := [path for path, size in sizes.items() if size > LARGE_BYTES]) > 1:
+            with ThreadPoolExecutor(HASHING_THREADS) as threads:
+                list(threads.map(self.take_if_readable, large))
+        return sum(sizes.values())
 
     def taken(self, path: Path) -> Snapshot | None:
         """The file as this build read it, if it did."""

@@ -4,30 +4,99 @@ import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
-from typing import IO, TYPE_CHECKING
+from itertools import pairwise
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any
+
+import numpy as np
 
 from molecule_assets.settings import SourceSettings
-from molecule_assets.sources.limits import BAD_ENCODING, UnreadableFile
+from molecule_assets.sources.limits import BAD_ENCODING, MAX_RECORD_BYTES, TOO_LARGE, UnreadableFile
 
 if TYPE_CHECKING:
     import pyarrow
 
-BATCH_ROWS = 256
+MOST_ROWS, BATCH_BYTES, SMALL_COLUMN_BYTES = 1024, 32 << 20, 16 << 10
+ALL_ROWS = range(1 << 62)
+MOST_PARTS_OF_A_GROUP = 4  # since each must decode the rows before its own
+PARQUET_OPTIONS = {"buffer_size": 1 << 20, "pre_buffer": False, "page_checksum_verification": True}
 Retype = Callable[["pyarrow.DataType"], "pyarrow.DataType"]
 END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 
 
-def read_parquet(stream: IO[bytes], settings: SourceSettings) -> Iterator[tuple[int, object]]:
+def read_parquet(stream: IO[bytes], settings: SourceSettings, rows: range = ALL_ROWS) -> Iterator[tuple[int, object]]:
+    """They are numbered from the first of `rows`."""
     from pyarrow.parquet import ParquetFile
 
-    def batches(file: IO[bytes]) -> Iterable["pyarrow.RecordBatch"]:
-        parquet = ParquetFile(file, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True)
-        ignored = {key.lower() for key in settings.ignore}
-        names = parquet.schema_arrow.names
-        wanted = [name for name in names if name.lower() not in ignored] if ignored and not settings.prepare else None
-        return parquet.iter_batches(BATCH_ROWS, columns=wanted, use_threads=False)
+    def batches(file: IO[bytes]) -> Iterator["pyarrow.RecordBatch"]:
+        parquet = ParquetFile(file, **PARQUET_OPTIONS)
+        ignored = {key.lower() for key in settings.ignore if not settings.prepare}
+        wanted = [name for name in parquet.schema_arrow.names if name.lower() not in ignored] if ignored else None
+        for group, (start, end, _) in enumerate(_row_groups(parquet.metadata)):
+            if start < rows.stop and end > rows.start:
+                size = np.clip(BATCH_BYTES // max(1, _row_bytes(file, parquet.metadata, group, ignored)), 1, MOST_ROWS)
+                for batch in parquet.iter_batches(int(size), [group], wanted, use_threads=False):
+                    yield batch[max(0, rows.start - start) : rows.stop - start]
+                    if (start := start + len(batch)) >= rows.stop:
+                        return
 
     return _rows("Parquet", stream, batches)
+
+
+def parts_of_parquet(path: Path, part_bytes: int) -> list[range]:
+    """Runs of rows that can be read side by side. There are none if the file is damaged, as reading it will say."""
+    from pyarrow import ArrowException
+    from pyarrow.parquet import read_metadata
+
+    try:
+        groups = list(_row_groups(read_metadata(path)))
+    except (ArrowException, OSError, ValueError):
+        return []
+    cuts, waiting = [0], 0
+    for start, end, size in groups:
+        if (waiting := waiting + size) >= part_bytes or end == groups[-1][1]:
+            parts, waiting = min(size // part_bytes + 1, MOST_PARTS_OF_A_GROUP), 0
+            cuts += [start + (end - start) * part // parts for part in range(1, parts + 1)]
+    return [range(start, end) for start, end in pairwise(cuts) if start < end]
+
+
+def _row_groups(metadata: Any) -> Iterator[tuple[int, int, int]]:
+    """Each one's first row, the row after its last, and its uncompressed size."""
+    start = 0
+    for group in map(metadata.row_group, range(metadata.num_row_groups)):
+        yield start, (start := start + group.num_rows), group.total_byte_size
+
+
+def _row_bytes(file: IO[bytes], metadata: Any, group: int, ignored: set[str]) -> int:
+    """How large a row may be: the mean, and for each column the largest value of its dictionary.
+
+    A dictionary holds a value once, however many rows have it, so the file's own sizes say nothing of those.
+    """
+    import pyarrow as pa
+    from pyarrow import compute, parquet
+
+    own = metadata.row_group(group)
+    columns = [one for one in map(own.column, range(own.num_columns)) if _top_name(one) not in ignored]
+    size = sum(one.total_uncompressed_size for one in columns) // max(1, own.num_rows)
+    large = [one for one in columns if one.has_dictionary_page and one.total_uncompressed_size > SMALL_COLUMN_BYTES]
+    if paths := [one.path_in_schema for one in large if one.physical_type == "BYTE_ARRAY"]:
+        probe = parquet.ParquetFile(file, metadata=metadata, read_dictionary=paths, **PARQUET_OPTIONS)
+        first = next(probe.iter_batches(1, [group], paths, use_threads=False), None)
+        arrays = first.columns if first else []
+        while arrays:
+            if isinstance(array := arrays.pop(), pa.DictionaryArray):
+                size += compute.max(compute.binary_length(array.dictionary)).as_py() or 0
+            else:
+                arrays += array.flatten() if isinstance(array, pa.StructArray) else _items_of(array)
+    return int(size)
+
+
+def _top_name(column: Any) -> str:
+    return str(column.path_in_schema).partition(".")[0].lower()
+
+
+def _items_of(array: "pyarrow.Array") -> list["pyarrow.Array"]:
+    return [array.values] if hasattr(array, "values") else []
 
 
 def read_arrow(stream: IO[bytes], settings: SourceSettings) -> Iterator[tuple[int, object]]:
@@ -60,7 +129,7 @@ def _rows(
             unpacked.seek(0)
             stream = unpacked
         try:
-            yield from enumerate((row for batch in batches(stream) for row in _to_python(batch)), 1)
+            yield from enumerate((row for batch in batches(stream) for row in _to_python(_checked(batch))), 1)
         except (ArrowException, OSError, ValueError, OverflowError) as error:
             cause = str(error).partition("\n")[0]
             raise UnreadableFile(
@@ -69,13 +138,36 @@ def _rows(
 
 
 def _to_python(batch: "pyarrow.RecordBatch") -> Iterator[object]:
-    batch.validate()
-    names = batch.schema.names
-    for start in range(0, len(batch), BATCH_ROWS):
-        columns = [_values(column) for column in batch.slice(start, BATCH_ROWS).columns]
-        for values in zip(*columns, strict=True):
+    """A few rows at a time, since Python's objects take several times the room."""
+    if len(batch) > MOST_ROWS or ((size := _bytes_of(batch)) > BATCH_BYTES and len(batch) > 1):
+        yield from _to_python(batch.slice(0, len(batch) // 2))
+        yield from _to_python(batch.slice(len(batch) // 2))
+    elif size > MAX_RECORD_BYTES:
+        yield TOO_LARGE
+    else:
+        names = batch.schema.names
+        for values in zip(*map(_values, batch.columns), strict=True):
             is_undecodable = any(value is BAD_ENCODING for value in values)
             yield BAD_ENCODING if is_undecodable else dict(zip(names, values, strict=True))
+
+
+def _bytes_of(batch: "pyarrow.RecordBatch") -> int:
+    """`nbytes` would count a dictionary whole, and not once for each row."""
+    import pyarrow as pa
+    from pyarrow import compute
+
+    size = 0
+    for column in batch.columns:
+        if isinstance(column, pa.DictionaryArray) and str(column.type.value_type).endswith(("string", "binary")):
+            size += compute.sum(compute.binary_length(column.dictionary).take(column.indices)).as_py() or 0
+        else:
+            size += 0 if "view" in str(column.type) else column.nbytes  # a slice of views keeps all their buffers
+    return size
+
+
+def _checked(batch: "pyarrow.RecordBatch") -> "pyarrow.RecordBatch":
+    batch.validate()
+    return batch
 
 
 def _values(column: "pyarrow.Array") -> list[object]:

@@ -138,8 +138,11 @@ def _rows(
     unquoted_width: int | None = None,
     never_quotes: bool = False,
 ) -> Iterator[tuple[int, list[str] | Drop]]:
-    """Rows with their first line's number. After an unmatched quote, the lines it swallowed are read again."""
-    source = iter(lines)
+    """Rows with their first line's number. After an unmatched quote, the lines it swallowed are read again.
+
+    One of those that leaves a quote open too would fail in the same place, so it is not followed there again.
+    """
+    source, doomed_until = iter(lines), 0
     again: deque[Line] = deque()
     taken: list[Line] = []
 
@@ -148,6 +151,8 @@ def _rows(
         while line := again.popleft() if again else next(source, None):
             size = (size if taken else 0) + len(line[1] or "")
             taken.append(line)
+            if len(taken) > 1 and line[0] <= doomed_until:
+                raise csv.Error("it is never closed")
             if line[1] is None or size > MAX_RECORD_BYTES:
                 raise OverflowError
             yield line[1]
@@ -165,6 +170,7 @@ def _rows(
             return
         except (csv.Error, OverflowError) as error:
             number, text = taken[0]
+            doomed_until = max(doomed_until, taken[-1][0])
             again.extendleft(reversed(list(islice(taken, 1, None))))
             taken.clear()
             plain = (text or "").removesuffix("\n").split(separator)

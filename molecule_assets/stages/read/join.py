@@ -8,7 +8,7 @@ names the pair.
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
+from os.path import dirname
 
 from msgspec.structs import replace
 
@@ -25,6 +25,7 @@ from molecule_assets.stages import chunks
 from molecule_assets.stages.build import Build
 from molecule_assets.stages.chunk_writer import write_chunks
 from molecule_assets.stages.chunks import Entry, RecordType, load_entries
+from molecule_assets.stages.read.jobs import jobs_among
 from molecule_assets.stages.read.parse import ParsedFile, parse_files
 from molecule_assets.stages.read.unreadable import require_readable
 from molecule_assets.store.atomic import Draft
@@ -70,11 +71,20 @@ def join_batches(build: Build, files: dict[Source, ParsedFile]) -> Completed:
     parsed = {source: result.summary for source, result in parse_files(build, others).items()} | unjoined
     consulted = dict(sorted({file.name: file for file in parsed.values()}.items()))
 
-    own = sorted(file.name for file in unjoined.values())
-    task = JoinBatches(
-        consulted, own, named, chunks.CHUNK_BYTES, next(iter(unjoined)).selects, Hint(listing.key.rpartition(".")[2])
-    )
-    joined = {file.name: file for file in build.runner.make_one(task).summary}
+    own, selects = {file.name for file in unjoined.values()}, next(iter(unjoined)).selects
+    tasks = [
+        JoinBatches(
+            {name: consulted[name] for name in job},
+            [name for name in job if name in own],
+            {name: named[name] for name in job if name in named},
+            chunks.CHUNK_BYTES,
+            selects,
+            Hint(listing.key.rpartition(".")[2]),
+        )
+        for job in jobs_among(build, consulted, named)
+        if not own.isdisjoint(job)
+    ]
+    joined = {file.name: file for result in build.runner.make(tasks) for file in result.summary}
     # All that is left of a request file is its drops, so only the files that kept their rows are judged again.
     results = {
         source: joined[source.name] for source, file in unjoined.items() if joined[source.name].rows >= file.rows
@@ -156,20 +166,20 @@ class _Pairing:
                     if not sample and (not isinstance(record.answer, Drop) or record.answer.reason not in NEVER_RAN):
                         if self._answers[name].setdefault(id_, hash(record.answer)) != hash(record.answer):
                             self._repeated[name] = record.custom_id
+        self._candidates = {name: self._could_have_asked(name) for name in self.results}
 
     def requests_of(self, results: str) -> list[str]:
         """The request files that these results could belong to."""
-        if results in self._named:
-            return [self._named[results]]
-        ids, folder = self.results[results], Path(results).parent
-        return [
-            name
-            for name, requests in self._requests.items()
-            if Path(name).parent == folder and not ids.isdisjoint(requests)
-        ]
+        return self._candidates[results]
 
     def answered_in(self, requests: str) -> set[Id]:
         return set().union(*(ids for name, ids in self.results.items() if requests in self.requests_of(name)))
+
+    def _could_have_asked(self, results: str) -> list[str]:
+        if results in self._named:
+            return [self._named[results]]
+        beside = (name for name in self._requests if dirname(name) == dirname(results))
+        return [name for name in beside if not self._requests[name].keys().isdisjoint(self.results[results])]
 
     def prompts_for(self, results: str) -> dict[Id, BatchRequest]:
         candidates = self.requests_of(results)
@@ -205,7 +215,7 @@ class _Pairing:
         own = self._answers.get(results, {})
         for other, answers in self._answers.items():
             is_rival = other != results and not set(candidates).isdisjoint(self.requests_of(other))
-            if is_rival and (clashes := [id_ for id_, answer in answers.items() if own.get(id_, answer) != answer]):
+            if is_rival and (clashes := [id_ for id_ in own.keys() & answers.keys() if own[id_] != answers[id_]]):
                 raise self._ambiguous(
                     results, f"{other} also answers the custom_id {min(clashes)[1]}, so one may be another job's"
                 )

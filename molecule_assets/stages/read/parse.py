@@ -3,7 +3,9 @@
 import io
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property, partial
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,7 +13,7 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from molecule_assets.engine.inputs import Input, Stored, UserFile
+from molecule_assets.engine.inputs import Hint, Input, Stored, UserFile
 from molecule_assets.engine.tasks import FanOut, Result, Task, make_here
 from molecule_assets.errors import raise_together
 from molecule_assets.plugins.plugin import Plugin, read_plugin
@@ -20,12 +22,13 @@ from molecule_assets.sources.corpora import CORPORA
 from molecule_assets.sources.corpora.manifests import Reading
 from molecule_assets.sources.discover import Source
 from molecule_assets.sources.formats import read_values
+from molecule_assets.sources.formats.columnar import parts_of_parquet, read_parquet
 from molecule_assets.sources.formats.json_lines import read_json_lines
 from molecule_assets.sources.layout import Layout, detect_layout, suffix_of
 from molecule_assets.sources.limits import UnreadableFile
-from molecule_assets.sources.spans import find_spans
+from molecule_assets.sources.spans import find_spans, spans_of
 from molecule_assets.sources.splits import Use
-from molecule_assets.sources.streams import detect_compression
+from molecule_assets.sources.streams import as_utf8, detect_compression, open_bytes
 from molecule_assets.sources.unread import KeyAudit
 from molecule_assets.stages import chunks
 from molecule_assets.stages.build import Build
@@ -38,6 +41,8 @@ from molecule_assets.store.objects import Store
 from molecule_assets.store.snapshots import Snapshot, Snapshots, still_holds
 
 ATTEMPTS = 3
+CHUNKS_IN_A_PART = 4  # of a Parquet file
+MOST_LANES = 4  # workers on one compressed stream. Beyond that, unpacking it sets the pace
 KEEPS_CHANGING = "it keeps being rewritten while it is read. Build again when that ends; appending is fine."
 
 
@@ -78,6 +83,10 @@ class GrowingFile(Input, frozen=True):
 
     def identity(self) -> object:
         return self.snapshot.digest
+
+    @property
+    def size(self) -> int:
+        return self.snapshot.digest.bytes
 
     def has_held(self) -> bool:
         try:
@@ -121,6 +130,7 @@ class ParseSpan(Task[ParsedSpan], frozen=True):
 
 
 class ParsedPart(NamedTuple):
+    place: int  # among its file's parts
     chunks: list[Chunk]
     audit: KeyAudit
     made: int  # how many of the chunks were not in the store
@@ -156,41 +166,79 @@ def values_of(
     return CORPORA[corpus.layout].read(Reading(path, size, settings, companions, corpus.facts))
 
 
-class ParseFile(FanOut[ParsedFile, ParsedPart], frozen=True):
-    """Plain JSON lines are cut into spans that are parsed side by side. Any other file streams through one worker."""
+class ParseFile(FanOut[ParsedFile, list[ParsedPart]], frozen=True):
+    """JSON lines and Parquet are cut into parts that are parsed side by side. Other files stream through one worker."""
 
-    step, version, activity = "file", 5, "Reading"
+    step, version, activity = "file", 6, "Reading"
     file: GrowingFile
     suffix: str
     reader: RowReader
     chunk_bytes: int
     corpus: InCorpus | None = None
+    workers: Hint[int] = Hint(1)  # its share of them
 
     @cached_property
     def layout(self) -> Layout:
-        return layout_of(self.file.path, self.file.snapshot.digest.bytes, self.reader.settings, self.corpus)
+        return layout_of(self.file.path, self.file.size, self.reader.settings, self.corpus)
 
-    def split(self, store: Store) -> list[Callable[[], ParsedPart]]:
-        path, size = self.file.path, self.file.snapshot.digest.bytes
-        try:
-            spans = find_spans(path, size, self.chunk_bytes) if self.layout.is_plain_json_lines else None
-        except OSError as error:
-            raise _cannot_read(error) from None
-        if spans:
-            return [partial(_parse_span, store, path, self.reader, start, end) for start, end in spans]
-        return [partial(_parse_stream, store, self, self.layout)]
+    def split(self, store: Store) -> list[Callable[[], list[ParsedPart]]]:
+        path = self.file.path
+        with _explaining(OSError):
+            layout = self.layout
+            if layout.is_plain_json_lines and (spans := find_spans(path, self.file.size, self.chunk_bytes)):
+                return [partial(self._parse_span, store, start, end) for start, end in spans]
+            if layout.format == "jsonl" and not self.corpus:
+                lanes = self.workers.value if layout.is_quick_to_unpack and self.file.size > self.chunk_bytes else 1
+                return [partial(self._parse_lane, store, layout, lane, lanes) for lane in range(lanes)]
+            if layout == Layout("parquet") and not self.corpus:
+                if parts := parts_of_parquet(path, CHUNKS_IN_A_PART * self.chunk_bytes):
+                    return [partial(self._parse_rows, store, rows) for rows in parts]
+        return [partial(self._parse_whole, store, layout)]
 
-    def gather(self, store: Store, parts: Sequence[ParsedPart]) -> ParsedFile:
+    def gather(self, store: Store, parts: Sequence[list[ParsedPart]]) -> ParsedFile:
         placed, audit, line = [], KeyAudit(), 0
-        for part in parts:
+        for part in sorted(chain.from_iterable(parts), key=lambda part: part.place):
             audit.add(part.audit, line)
             for chunk in part.chunks:
                 placed.append(replace(chunk, first_line=line))
                 line += chunk.lines
         return ParsedFile(self.key, self.file.snapshot.digest.xxh128, self.layout, placed, audit)
 
-    def count_made(self, parts: Sequence[ParsedPart]) -> int:
-        return sum(part.made for part in parts)
+    def count_made(self, parts: Sequence[list[ParsedPart]]) -> int:
+        return sum(part.made for part in chain.from_iterable(parts))
+
+    def _parse_span(self, store: Store, start: int, end: int) -> list[ParsedPart]:
+        with _explaining(OSError), self.file.path.open("rb") as file:
+            file.seek(start)
+            data = file.read(end - start)
+        return [self._part_of_span(store, start, data)]
+
+    def _parse_lane(self, store: Store, layout: Layout, lane: int, lanes: int) -> list[ParsedPart]:
+        """Each worker unpacks the whole stream and parses its share of the spans, so no text passes between them."""
+        with _explaining(FileNotFoundError), open_bytes(self.file.path, self.file.size, layout.compression) as stream:
+            if (layout.encoding, layout.line_end) != ("utf-8", "\n"):
+                stream = as_utf8(stream, str(layout.encoding), layout.line_end)
+            spans = islice(enumerate(spans_of(stream, self.chunk_bytes)), lane, None, lanes)
+            return [self._part_of_span(store, place, data) for place, data in spans]
+
+    def _parse_rows(self, store: Store, rows: range) -> list[ParsedPart]:
+        with _explaining(FileNotFoundError), self.file.path.open("rb") as file:
+            part = self._part_of_values(store, rows.start, read_parquet(file, self.reader.settings, rows))
+        part.chunks[-1] = replace(part.chunks[-1], lines=len(rows))
+        return [part]
+
+    def _parse_whole(self, store: Store, layout: Layout) -> list[ParsedPart]:
+        with _explaining(FileNotFoundError):
+            values = values_of(self.file.path, self.file.size, layout, self.reader.settings, self.corpus)
+            return [self._part_of_values(store, 0, values)]
+
+    def _part_of_span(self, store: Store, place: int, data: bytes) -> ParsedPart:
+        result = make_here(store, ParseSpan(Span(data), self.reader))
+        return ParsedPart(place, [result.summary.chunk], result.summary.audit, made=int(not result.reused))
+
+    def _part_of_values(self, store: Store, place: int, values: Iterator[tuple[int, object]]) -> ParsedPart:
+        results = list(write_chunks(store, self.reader.entries(values, audit := KeyAudit()), self.chunk_bytes))
+        return ParsedPart(place, [one.summary for one in results], audit, sum(not one.reused for one in results))
 
 
 def prepare_plugin(build: Build, source: Source) -> Plugin | None:
@@ -210,14 +258,14 @@ def parse_files(build: Build, sources: Sequence[Source]) -> dict[Source, Result[
     problems: dict[Source, object] = {}
     pending = list(dict.fromkeys(sources))
     for _ in range(ATTEMPTS):
-        tasks = {}
+        tasks, total = {}, max(1, build.snapshots.take_large([source.path for source in pending]))
         for source in pending:
             try:
                 file = GrowingFile(source.path, build.snapshots.take(source.path))
                 reader = RowReader.of(source, prepare_plugin(build, source))
-                tasks[source] = ParseFile(
-                    file, suffix_of(source.path), reader, chunks.CHUNK_BYTES, InCorpus.of(source, build.snapshots)
-                )
+                corpus = InCorpus.of(source, build.snapshots)
+                workers = Hint(min(max(1, round(build.runner.width * file.size / total)), MOST_LANES))
+                tasks[source] = ParseFile(file, suffix_of(source.path), reader, chunks.CHUNK_BYTES, corpus, workers)
             except OSError as error:
                 problems[source] = _cannot_read(error)
         outcomes = build.runner.attempt(list(tasks.values()), expected=(UnreadableFile,))
@@ -245,25 +293,12 @@ def parse_files(build: Build, sources: Sequence[Source]) -> dict[Source, Result[
     return parsed
 
 
-def _parse_span(store: Store, path: Path, reader: RowReader, start: int, end: int) -> ParsedPart:
+@contextmanager
+def _explaining(kind: type[OSError]) -> Iterator[None]:
     try:
-        with path.open("rb") as file:
-            file.seek(start)
-            data = file.read(end - start)
-    except OSError as error:
+        yield
+    except kind as error:
         raise _cannot_read(error) from None
-    result = make_here(store, ParseSpan(Span(data), reader))
-    return ParsedPart([result.summary.chunk], result.summary.audit, made=int(not result.reused))
-
-
-def _parse_stream(store: Store, task: ParseFile, layout: Layout) -> ParsedPart:
-    audit, file, reader = KeyAudit(), task.file, task.reader
-    try:
-        values = values_of(file.path, file.snapshot.digest.bytes, layout, reader.settings, task.corpus)
-        results = list(write_chunks(store, reader.entries(values, audit), task.chunk_bytes))
-    except FileNotFoundError as error:
-        raise _cannot_read(error) from None
-    return ParsedPart([result.summary for result in results], audit, sum(not result.reused for result in results))
 
 
 def _cannot_read(error: OSError) -> UnreadableFile:

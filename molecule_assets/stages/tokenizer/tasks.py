@@ -64,7 +64,7 @@ class AdoptTokenizer(Task[TokenizerEntry], frozen=True):
 
 
 class TrainTokenizer(Task[TokenizerEntry], frozen=True):
-    step, version, activity = "train tokenizer", 5, "Training the tokenizer"
+    step, version, activity = "train tokenizer", 6, "Training the tokenizer"
     settings: TokenizerSettings
     merges: list[tuple[Stored, float]]  # with their domains' weights
     like: list[UserFile]
