@@ -236,6 +236,7 @@ class ClusterSettings(Section, frozen=True):
 
 
 class ReleaseSettings(Section, frozen=True):
+    layout: Literal["flat", "segments"] = "flat"
     push_to: Name | None = None
 
 

@@ -17,9 +17,9 @@ from molecule_assets.errors import place_in_words
 from molecule_assets.records import text_of
 from molecule_assets.release.quality import NearThreshold, QualitySurvey, Signal, survey_name
 from molecule_assets.stages.build import Build
-from molecule_assets.stages.chunks import RecordType, load_records, load_table
+from molecule_assets.stages.chunks import RecordType, load_records
 from molecule_assets.stages.contents import Contents
-from molecule_assets.stages.decide import ChunkToMerge
+from molecule_assets.stages.domain_table import ChunkToMerge
 from molecule_assets.stages.filter import RECORD_TYPE, filter_chunk
 from molecule_assets.store.atomic import Draft
 from molecule_assets.store.objects import Store
@@ -58,14 +58,14 @@ class SurveyQuality(Task[Stored], frozen=True):
     def run(self, store: Store, draft: Draft) -> Stored:
         tallies = [_Tally(name, threshold) for name, threshold in self.thresholds.items()]
         for number, one in enumerate(self.chunks):
-            table = load_table(store, one.chunk)
+            table = one.table(store)
             found = filter_chunk(store, one.chunk, table, one.teachers, one.steps, lambda row: "")
             hidden = {row for row, drop in found.drops.items() if drop.reason != "quality"} | found.dropped_twice
             may_be_shown = np.zeros(len(table), bool)
             may_be_shown[np.unique(table["hash"][:, 0], return_index=True)[1]] = True  # of copies, only the first
             may_be_shown[list(hidden)] = False
             for tally in tallies:
-                tally.add(number, one.file, table, found.columns, may_be_shown)
+                tally.add(number, one, table, found.columns, may_be_shown)
         candidates = [candidate for tally in tallies for candidate in tally.candidates]
         excerpts = make_here(store, KeepExcerpts(self._excerpts(store, candidates)))
         draft.write(SURVEY_FILE, msgspec.json.encode(QualitySurvey([one.signal for one in tallies], excerpts.key)))
@@ -91,7 +91,9 @@ class _Tally:
         self._counts = np.zeros((2, len(self._edges) - 1), int)  # of those that pass, and those that fail
         self._nearest: dict[tuple[str, bool], list[_Candidate]] = defaultdict(list)
 
-    def add(self, chunk: int, file: str, table: np.ndarray, columns: Columns, may_be_shown: np.ndarray) -> None:
+    def add(
+        self, number: int, chunk: ChunkToMerge, table: np.ndarray, columns: Columns, may_be_shown: np.ndarray
+    ) -> None:
         values, is_judged = np.asarray(columns[self._name]), judged_by(self._threshold, columns)
         failures = list(failures_of(self._threshold, values))
         passes_all = ~np.any([np.zeros(len(values), bool), *(fails for _, _, fails in failures)], axis=0)
@@ -103,8 +105,8 @@ class _Tally:
                 rows, nearest = np.flatnonzero(is_on_side & is_judged & may_be_shown), self._nearest[side, passes]
                 for row in rows[np.argsort(distances[rows], kind="stable")[:EXAMPLES]].tolist():
                     line, sample = int(table["line"][row]), int(table["sample"][row])
-                    example = NearThreshold(file, line, sample, float(values[row]), passes)
-                    nearest.append(_Candidate(float(distances[row]), chunk, row, example))
+                    example = NearThreshold(chunk.file_of(row), line, sample, float(values[row]), passes)
+                    nearest.append(_Candidate(float(distances[row]), number, row, example))
                 nearest[:] = sorted(nearest, key=lambda one: one.distance)[:EXAMPLES]
 
     @property

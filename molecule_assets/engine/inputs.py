@@ -56,9 +56,6 @@ class Stored(Input, frozen=True):
 
     key: str
 
-    def is_present(self, store: Store) -> bool:
-        return store.has(self.key)
-
 
 class StoredFile(Input, frozen=True):
     """One file of a stored object, known by its content: equal files in other objects give the same key.

@@ -76,11 +76,11 @@ class Runner:
         return outcomes
 
     def _reusable(self, task: Task[S]) -> S | None:
-        """The stored summary, if every object that it names is there too."""
+        """The stored summary, if every object that it names is whole too. A stray write to a release reaches them."""
         summary = task.find(self._store)
         for named in inputs_in(summary):
             if isinstance(named, Stored) and named.key != task.key and named.key not in self._present:
-                if not named.is_present(self._store):
+                if not self._store.is_untouched(named.key):
                     return None
                 self._present.add(named.key)
         return summary
@@ -92,7 +92,7 @@ class Runner:
         summaries = [call() for call in calls] if tasks[0].is_quick else self.call(tasks[0].activity, calls)
         outcomes: dict[str, Any] = {}
         for task, summary in zip(tasks, summaries, strict=True):
-            made = len({subtask.key for subtask in task.subtasks if not below[subtask.key].reused})
+            made = len({one.key for one in task.subtasks if one.is_a_part and not below[one.key].reused})
             outcomes[task.key] = summary if isinstance(summary, Exception) else Result(task.key, summary, False, made)
         return outcomes
 

@@ -31,6 +31,7 @@ class Task(Versioned, Generic[S], frozen=True):
 
     activity: ClassVar[str]  # what the progress line says, which is in no key
     is_quick: ClassVar[bool] = False  # too little work to start a worker for
+    is_a_part: ClassVar[bool] = True  # whether it counts in the `parts_made` of a task that needs it
 
     def run(self, store: Store, draft: Draft) -> S:
         """Write any files into `draft`, and return their summary. The same fields must give the same bytes."""

@@ -4,7 +4,7 @@ from collections import Counter
 
 import msgspec
 
-from molecule_assets.release.manifest import SPLITS, DomainEntry, ledger_name, shard_stem
+from molecule_assets.release.manifest import SPLITS, DomainEntry, ledger_name
 from molecule_assets.release.reader import Release
 from molecule_assets.settings import DEFAULT_WEIGHTS
 
@@ -53,13 +53,11 @@ def _tokens(entry: DomainEntry) -> int:
     return sum(ledger.tokens + ledger.val_tokens for ledger in (entry, entry.ledger("speech")))
 
 
-def _files_of(release: Release, domain: str) -> dict[str, str]:
+def _files_of(release: Release, domain: str) -> list[str]:
     kinds, files = release.contents.shards, release.contents.files
-    names = [
-        f"{shard_stem(domain, split, kind)}.{end}" for kind in kinds for split in SPLITS for end in ("bin", "mask")
-    ]
-    names += [ledger_name(domain, kind) for kind in kinds]
-    return {name: files[name].xxh128 for name in names if name in files}
+    shards = [release.shard(kind, domain, split) for kind in kinds for split in SPLITS]
+    ledgers = [files[name].xxh128 for kind in kinds if (name := ledger_name(domain, kind)) in files]
+    return [digest for shard in shards for digest in release.digest_of(shard)] + ledgers
 
 
 def _changed_inputs(before: dict[str, str], after: dict[str, str]) -> dict[str, str]:

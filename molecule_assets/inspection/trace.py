@@ -62,7 +62,7 @@ def describe(record: Record) -> str:
 
 def origin_of(release: Release, kind: str, domain: str, split: Split, row: int) -> Origin:
     shard = release.shard(kind, domain, split)
-    where, span = shard.index[row], shard.span(row)
+    where, span = shard.entry(row), shard.span(row)
     chunk, place = release.chunks(domain, kind)[where["chunk"]], int(where["row"])
     record, columns = release.records(chunk)[place], release.columns(chunk)
     text = describe(record)

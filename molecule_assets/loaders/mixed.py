@@ -1,7 +1,8 @@
 """Fixed-length windows over a release's bins, mixed by domain weight."""
 
+from bisect import bisect_right
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -10,6 +11,7 @@ from molecule_assets.loaders.stream_loader import StreamDataset, StreamLoader
 from molecule_assets.loaders.tensors import Tensors, positions_in_documents, window_row
 from molecule_assets.mixing.weights import Weights
 from molecule_assets.mixing.windows import window_stream
+from molecule_assets.release.joined import JoinedArray
 from molecule_assets.release.manifest import Split
 from molecule_assets.release.reader import ReleaseLike, open_release
 
@@ -64,14 +66,31 @@ class MixedTokenDataset(StreamDataset):
 
     def _windows(self, start: int, count: int) -> torch.Tensor:
         """Joining memoryviews is much cheaper than slicing and concatenating arrays."""
-        bins, stride = [shard.tokens.data for shard in self._shards], self._seq_len
-        width = stride + self._shift_labels
-        places = zip(*self._stream.take(start, count), strict=True)
-        joined = b"".join([bins[domain][(at := window * stride) : at + width] for domain, window in places])
-        return torch.from_numpy(np.ndarray((count, width), self._shards[0].tokens.dtype, joined).astype(np.int64))
+        width, dtype = self._seq_len + self._shift_labels, self._shards[0].tokens.dtype
+        bins, stride, places = [shard.tokens for shard in self._shards], self._seq_len, self._stream.take(start, count)
+        if isinstance(bins[0], JoinedArray):
+            joined = _from_segments(cast(list[JoinedArray], bins), *places, stride, width)
+        else:
+            views = [tokens.data for tokens in bins]
+            joined = b"".join([views[d][(at := n * stride) : at + width] for d, n in zip(*places, strict=True)])
+        return torch.from_numpy(np.ndarray((count, width), dtype, joined).astype(np.int64))
 
     def _rows(self, start: int, count: int) -> Tensors:
         rows = window_row(self._windows(start, count), self._shift_labels)
         if self._position_ids:
             rows["position_ids"] = positions_in_documents(rows["input_ids"], self._release.eos_id)
         return rows
+
+
+def _from_segments(bins: list[JoinedArray], domains: list[int], windows: list[int], stride: int, width: int) -> bytes:
+    """Each window is taken to lie in one segment. The few that come out short are then read in full."""
+    starts, views = [one.starts for one in bins], [one.views for one in bins]
+    pieces = [
+        views[d][n := bisect_right(own := starts[d], at := window * stride) - 1][(at := at - own[n]) : at + width]
+        for d, window in zip(domains, windows, strict=True)
+    ]
+    if len(joined := b"".join(pieces)) == len(pieces) * width * bins[0].itemsize:
+        return joined
+    for row in (row for row, piece in enumerate(pieces) if len(piece) < width):
+        pieces[row] = bins[domains[row]][(start := windows[row] * stride) : start + width]
+    return b"".join(pieces)

@@ -4,7 +4,7 @@ from collections import Counter
 from typing import Any, Literal
 
 import msgspec
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from molecule_assets.store.digests import FileDigest
 
@@ -18,7 +18,7 @@ PROMPT, CHOSEN, REJECTED = range(3)
 TOKENIZER_FOLDER = "tokenizer"
 CODEC_FOLDER = "speech_codec"
 INPUTS_FILE, VERSIONS_FILE = "inputs.json", "versions.json"
-RECORDS_FOLDER = "records"
+RECORDS_FOLDER, SEGMENTS_FOLDER = "records", "segments"
 NO_RECORDS_FILE = "NO_RECORDS"  # in a copy that was pulled without them
 
 
@@ -49,6 +49,14 @@ class SourceEntry(msgspec.Struct, frozen=True, omit_defaults=True):
     read: int
     chunks: list[str]  # digests, which name the files under records/
     columns: list[str | None] = []  # for each chunk, the digest of its columns, if any chunk has some
+
+
+class SegmentEntry(msgspec.Struct, frozen=True, gc=False):
+    digest: str  # which names its file
+    tokens: int
+    documents: int
+    chunk: int  # these two are added to the `chunk` and the `line` of its index's rows
+    first_line: int
 
 
 class ReadWarning(msgspec.Struct, frozen=True):
@@ -89,13 +97,25 @@ class ShardEntry(msgspec.Struct, frozen=True, kw_only=True):
         """The tokens and the documents in a split."""
         return (self.tokens, self.documents) if split == "train" else (self.val_tokens, self.val_documents)
 
+    def __add__(self, other: "ShardEntry") -> "ShardEntry":
+        """Of two runs of records."""
+        pairs = zip(self.__struct_fields__, astuple(self), astuple(other), strict=True)
+        return replace(self, **{name: _added(a, b) if isinstance(a, dict) else a + b for name, a, b in pairs})
+
+    def with_drops(self, dropped: Counter[str]) -> "ShardEntry":
+        return self + ShardEntry(read=dropped.total(), dropped=dropped)
+
     def then(self, later: "ShardEntry") -> "ShardEntry":
         """One ledger for this step and the `later` one that read what this kept and wrote the tokens.
 
         What was kept and what was written stay counted apart, so that a check can compare them.
         """
-        dropped = dict(sorted((Counter(self.dropped) + Counter(later.dropped)).items()))
+        dropped = _added(self.dropped, later.dropped)
         return replace(later, read=self.read, kept=self.kept - sum(later.dropped.values()), dropped=dropped)
+
+
+def _added(one: dict[str, int], other: dict[str, int]) -> dict[str, int]:
+    return dict(sorted((Counter(one) + Counter(other)).items()))
 
 
 class TokenizerReport(msgspec.Struct, frozen=True):
@@ -219,6 +239,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     warnings: list[ReadWarning] = []
     domains: dict[str, DomainEntry]
     files: dict[str, FileDigest]
+    segments: dict[str, list[SegmentEntry]] | msgspec.UnsetType = msgspec.UNSET  # by stem, unless the layout is flat
 
     @property
     def example_kinds(self) -> list[str]:
@@ -254,6 +275,10 @@ def ledger_name(domain: str, kind: str) -> str:
 
 def records_name(digest: str) -> str:
     return f"{RECORDS_FOLDER}/{digest}.msgpack"
+
+
+def segment_name(digest: str) -> str:
+    return f"{SEGMENTS_FOLDER}/{digest}"
 
 
 def columns_name(digest: str) -> str:

@@ -25,6 +25,7 @@ from molecule_assets.release.manifest import (
     SPLITS,
     TOKENIZER_FOLDER,
     DomainEntry,
+    SegmentEntry,
     ShardFormat,
     SourceEntry,
     Split,
@@ -32,8 +33,10 @@ from molecule_assets.release.manifest import (
     decode_manifest,
     ledger_name,
     records_name,
+    segment_name,
     shard_stem,
 )
+from molecule_assets.release.segments import SegmentedShard
 from molecule_assets.release.shard import REPAIR, Shard
 from molecule_assets.store.digests import digest_bytes
 from molecule_assets.store.objects import Store, require_known_format
@@ -75,6 +78,7 @@ class Release:
         speech = self.contents.speech
         self.embedding_size = speech.vocabulary.embedding_size if speech else self.vocab_size
         self.tokenizer_path = path / TOKENIZER_FOLDER
+        self._segmented: dict[str, Shard] = {}
 
     @cached_property
     def manifest(self) -> dict[str, Any]:
@@ -82,7 +86,7 @@ class Release:
         return msgspec.json.decode(self._data, type=dict[str, Any])
 
     def tokens(self, domain: str, split: Split = "train") -> np.ndarray:
-        """A domain's bin, memory-mapped and read-only."""
+        """A domain's bin, memory-mapped and read-only. With segments it is a JoinedArray."""
         return self.documents(domain, split).tokens
 
     def documents(self, domain: str, split: Split = "train") -> Shard:
@@ -95,15 +99,22 @@ class Release:
             raise MoleculeError(f'There is no split "{split}". Choose from: train, val.')
         dtype = self.format_of(kind).dtype or self.dtype
         counts = self.domain(domain).ledger(kind).counts(split)
-        return Shard(self.path / shard_stem(domain, split, kind), dtype, *counts)
+        if (stem := shard_stem(domain, split, kind)) not in (self.contents.segments or ()):
+            return Shard(self.path / stem, dtype, *counts)
+        if stem not in self._segmented:
+            entries, columns = tuple(self._segments_of(stem)), tuple(self.format_of(kind).columns)
+            paths = tuple(self.path / segment_name(entry.digest) for entry in entries)
+            self._segmented[stem] = SegmentedShard(self.path / stem, dtype, *counts, entries, paths, columns)
+        return self._segmented[stem]
 
     def inputs(self) -> dict[str, str]:
         """The digest of every file that the release was built from, by name."""
         return msgspec.json.decode((self.path / INPUTS_FILE).read_bytes(), type=dict[str, str])
 
     def digest_of(self, shard: Shard) -> list[str]:
-        names = (str(shard.file(suffix).relative_to(self.path)) for suffix in ("bin", "mask", "part"))
-        return [self.contents.files[name].xxh128 for name in names if name in self.contents.files]
+        stem, files = str(shard.stem.relative_to(self.path)), self.contents.files
+        names = (f"{stem}.{suffix}" for suffix in ("bin", "mask", "part"))
+        return [files[name].xxh128 for name in names if name in files] + [one.digest for one in self._segments_of(stem)]
 
     @property
     def filler_id(self) -> int:
@@ -161,6 +172,9 @@ class Release:
         return (
             "This copy was pulled with --no-records. Pull it again without that." if self.is_left_out(name) else REPAIR
         )
+
+    def _segments_of(self, stem: str) -> list[SegmentEntry]:
+        return (self.contents.segments or {}).get(stem, [])
 
     def _checked(self, name: str, digest: str, unpack: Callable[[bytes], Any]) -> Any:
         try:

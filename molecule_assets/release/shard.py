@@ -1,7 +1,7 @@
 """One split of one domain: a flat file of tokens, and an index of the documents in it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
 
@@ -18,21 +18,17 @@ DTYPES: dict[str, np.dtype] = {
     "int64": np.dtype("<i8"),
 }
 IGNORE = -100  # the label that losses skip, for a token whose mask is 0
-BLOCK_TOKENS = 1 << 20
+BLOCK_BYTES = 4 << 20
 REPAIR = "Run: molecule-assets build --repair. If this release is a copy, copy it again."
 
 
-def map_file(path: Path, dtype: np.dtype, count: int) -> np.ndarray:
-    """A read-only view of a file that must hold exactly `count` items."""
-    if not count:  # a release without speech has no speech files at all
-        return np.empty(0, dtype)
+def require_size(path: Path, wanted: int) -> None:
     try:
         size = path.stat().st_size
     except FileNotFoundError:
         raise MoleculeError(f"{path}: is missing. {REPAIR}") from None
-    if size != count * dtype.itemsize:
-        raise MoleculeError(f"{path}: has {size:,} bytes, not {count * dtype.itemsize:,}. {REPAIR}")
-    return np.asarray(np.memmap(path, dtype, "r"))
+    if size != wanted:
+        raise MoleculeError(f"{path}: has {size:,} bytes, not {wanted:,}. {REPAIR}")
 
 
 @dataclass(frozen=True)
@@ -46,21 +42,21 @@ class Shard:
 
     @cached_property
     def tokens(self) -> np.ndarray:
-        return map_file(self.file("bin"), DTYPES[self.dtype], self.token_count)
+        return self._map("bin", DTYPES[self.dtype], self.token_count)
 
     @cached_property
     def index(self) -> np.ndarray:
-        return map_file(self.file("index"), INDEX, self.document_count)
+        return self._map("index", INDEX, self.document_count)
 
     @cached_property
     def mask(self) -> np.ndarray:
         """Which tokens carry labels. Only shards of examples have one."""
-        return map_file(self.file("mask"), np.dtype(bool), self.token_count)
+        return self._map("mask", np.dtype(bool), self.token_count)
 
     def column(self, name: str) -> np.ndarray:
         """Any file beside the bin that has one byte for each token."""
         if name not in self._columns:
-            self._columns[name] = map_file(self.file(name), np.dtype(np.uint8), self.token_count)
+            self._columns[name] = self._map(name, np.dtype(np.uint8), self.token_count)
         return self._columns[name]
 
     @cached_property
@@ -72,12 +68,19 @@ class Shard:
         _ = self.tokens
         return self
 
+    def pieces(self) -> Iterator["Shard"]:
+        """Its segments, each as a shard. A flat one is its own."""
+        yield self
+
     def blocks(self) -> Iterator[np.ndarray]:
-        """The tokens, read and not mapped: mapped pages would all count as this process's memory."""
-        if len(self.tokens):
-            with self.file("bin").open("rb") as file:
-                while len(block := np.fromfile(file, self.tokens.dtype, BLOCK_TOKENS)):
-                    yield block
+        return self._read_in_blocks("bin", self.tokens)
+
+    def index_blocks(self) -> Iterator[np.ndarray]:
+        return self._read_in_blocks("index", self.index)
+
+    def entry(self, document: int) -> np.void:
+        """Its row of the index."""
+        return self.index[document]
 
     def file(self, suffix: str) -> Path:
         return Path(f"{self.stem}.{suffix}")
@@ -86,8 +89,16 @@ class Shard:
         document = range(len(self))[document]
         return slice(int(self.index["end"][document - 1]) if document else 0, int(self.index["end"][document]))
 
+    def ends(self) -> np.ndarray:
+        ends, at = np.empty(len(self), np.int64), 0
+        for block in self.index_blocks():
+            ends[at : (at := at + len(block))] = block["end"]
+        return ends
+
     def lengths(self) -> np.ndarray:
-        return np.diff(self.index["end"].astype(np.int64), prepend=0)
+        lengths = self.ends()
+        lengths[1:] -= lengths[:-1].copy()
+        return lengths
 
     def __len__(self) -> int:
         return self.document_count
@@ -95,5 +106,19 @@ class Shard:
     def __getitem__(self, document: int) -> np.ndarray:
         return self.tokens[self.span(document)]
 
-    def __reduce__(self) -> tuple[type["Shard"], tuple[Path, str, int, int]]:
-        return Shard, (self.stem, self.dtype, self.token_count, self.document_count)
+    def __reduce__(self) -> tuple[type["Shard"], tuple[object, ...]]:
+        return type(self), tuple(getattr(self, field.name) for field in fields(self))
+
+    def _map(self, suffix: str, dtype: np.dtype, count: int) -> np.ndarray:
+        """A read-only view of a file that must hold exactly `count` items."""
+        if not count:  # a release without speech has no speech files at all
+            return np.empty(0, dtype)
+        require_size(self.file(suffix), count * dtype.itemsize)
+        return np.asarray(np.memmap(self.file(suffix), dtype, "r"))
+
+    def _read_in_blocks(self, suffix: str, mapped: np.ndarray) -> Iterator[np.ndarray]:
+        """Mapped pages would all count as this process's memory."""
+        if len(mapped):
+            with self.file(suffix).open("rb") as file:
+                while len(block := np.fromfile(file, mapped.dtype, BLOCK_BYTES // mapped.itemsize)):
+                    yield block

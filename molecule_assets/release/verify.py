@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from itertools import product
 
 import numpy as np
 
 from molecule_assets.errors import MoleculeError
 from molecule_assets.release.ledger import DroppedRecord
-from molecule_assets.release.manifest import MASK, PAIR_PARTS, PART, SPLITS, ShardEntry
+from molecule_assets.release.manifest import BIN, MASK, PAIR_PARTS, PART, SPLITS, ShardEntry
 from molecule_assets.release.reader import Release
 from molecule_assets.release.shard import Shard
 from molecule_assets.store.digests import damage
@@ -34,17 +35,27 @@ def verify_release(release: Release) -> list[str]:
         return problems
     for domain, entry in release.contents.domains.items():
         problems += ledger_problems(domain, entry, release.dropped(domain))
-        for split in SPLITS:
-            shard = release.documents(domain, split)
+        for shard in _pieces(release, BIN, domain):
             problems += list(size_problems(shard)) or id_problems(shard, release.vocab_size, release.eos_id)
         for kind in release.contents.example_kinds:
-            has_mask = MASK in release.contents.shards[kind].columns
+            columns = release.contents.shards[kind].columns
             problems += ledger_problems(f"{kind}/{domain}", entry.ledger(kind), release.dropped(domain, kind))
-            for split in SPLITS:
-                problems += example_problems(release.shard(kind, domain, split), release.embedding_size, has_mask)
-                if PART in release.contents.shards[kind].columns:
-                    problems += pair_problems(release.shard(kind, domain, split))
+            for shard in _pieces(release, kind, domain):
+                problems += example_problems(shard, release.embedding_size, MASK in columns)
+                problems += pair_problems(shard) if PART in columns else ()
+        for kind, split in product(release.contents.shards, SPLITS):
+            problems += _count_problems(release.shard(kind, domain, split))
     return problems
+
+
+def _pieces(release: Release, kind: str, domain: str) -> Iterator[Shard]:
+    return (piece for split in SPLITS for piece in release.shard(kind, domain, split).pieces())
+
+
+def _count_problems(shard: Shard) -> Iterator[str]:
+    pieces = list(shard.pieces())
+    if (sum(piece.token_count for piece in pieces), sum(map(len, pieces))) != (shard.token_count, len(shard)):
+        yield f"the segments of {shard.stem.name} do not add up to the tokens and documents in its ledger"
 
 
 def ledger_problems(name: str, entry: ShardEntry, dropped: Iterable[DroppedRecord]) -> Iterator[str]:
@@ -63,7 +74,7 @@ def size_problems(shard: Shard) -> Iterator[str]:
 
 
 def id_problems(shard: Shard, vocab_size: int, eos_id: int | None) -> Iterator[str]:
-    name, ends, start = shard.file("bin").name, shard.index["end"].astype(np.int64), 0
+    name, ends, start = shard.file("bin").name, shard.ends(), 0
     for block in shard.blocks():
         if block.view(f"<u{block.itemsize}").max() >= vocab_size:  # a negative id is a huge unsigned one
             yield f"{name} has an id outside the vocabulary of {vocab_size:,}"
@@ -79,7 +90,7 @@ def example_problems(shard: Shard, vocab_size: int, has_mask: bool) -> Iterator[
     yield from (sizes := list(size_problems(shard)))
     if not sizes and len(shard):
         yield from id_problems(shard, vocab_size, None)
-        starts = shard.index["end"].astype(np.int64) - shard.lengths()
+        starts = shard.ends() - shard.lengths()
         if has_mask and not np.logical_or.reduceat(shard.mask, starts).all():
             yield f"{shard.file('mask').name} has an example with no label"
 
@@ -89,7 +100,7 @@ def pair_problems(shard: Shard) -> Iterator[str]:
         return
     parts = shard.column(PART)
     starts = np.flatnonzero(np.diff(parts, prepend=np.uint8(255)))  # of each run of one part
-    pair_starts = shard.index["end"].astype(np.int64) - shard.lengths()
+    pair_starts = shard.ends() - shard.lengths()
     in_order = np.array_equal(parts[starts], np.tile(np.arange(len(PAIR_PARTS)), len(shard)))
     if not in_order or not np.array_equal(starts[:: len(PAIR_PARTS)], pair_starts):
         yield f"{shard.file(PART).name} does not divide each pair into a prompt and two answers"

@@ -179,6 +179,7 @@ def _checked(data: bytes) -> Manifest:
     ]
     digests = [one.xxh128 for one in manifest.files.values()]
     digests += [one for source in sources for one in (*source.chunks, *source.columns) if one]
+    digests += [one.digest for own in (manifest.segments or {}).values() for one in own]
     words = [*manifest.domains, *manifest.shards, *(name for one in manifest.shards.values() for name in one.columns)]
     unsafe = [name for name in manifest.files if not is_plain(name) or "\\" in name or name == MANIFEST_FILE]
     unsafe += [one for one in digests if not is_hex(one, 32)] + [w for w in words if not re.fullmatch(r"\w[\w-]*", w)]

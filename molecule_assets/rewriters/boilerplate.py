@@ -15,6 +15,7 @@ from molecule_assets.engine.tasks import Task
 from molecule_assets.stages.build import Build
 from molecule_assets.stages.chunks import Chunk, Entry, RecordType, load_records
 from molecule_assets.stages.read.corpus import Corpus
+from molecule_assets.stages.repeats import is_among
 from molecule_assets.stages.rewrite.task import Rewrite, Rewriter, Rewriting
 from molecule_assets.stages.stage import PREVIEW_CHARACTERS
 from molecule_assets.store.atomic import Draft
@@ -69,7 +70,7 @@ class FindBoilerplate(Task[Boilerplate], frozen=True):
         slices, texts, start = {}, dict[int, str](), 0
         with draft.open(LINES_FILE) as file:
             for chunk in self.chunks:
-                own = np.unique((lines := chunk.load(store)["hash"])[_is_in(lines, hashes)])
+                own = np.unique((lines := chunk.load(store)["hash"])[is_among(lines, hashes)])
                 if len(own) and chunk.records.digest not in slices:
                     is_common = counts[np.searchsorted(hashes, own)] >= self.common_documents
                     file.write(data := np.rec.fromarrays([own, is_common], FOUND).tobytes())
@@ -85,7 +86,7 @@ class FindBoilerplate(Task[Boilerplate], frozen=True):
         for number in range(passes):
             parts = (chosen(chunk.load(store)) for chunk in self.chunks)
             lines = np.concatenate([part[part["hash"] % passes == number] for part in parts])
-            lines = lines[_is_in(lines["hash"], self._often(lines["hash"])[0])]  # few, so the next sort is quick
+            lines = lines[is_among(lines["hash"], self._often(lines["hash"])[0])]  # few, so the next sort is quick
             _, once_for_each_document = np.unique(lines["hash"] ^ lines["document"], return_index=True)
             found.append(self._often(lines["hash"][once_for_each_document]))
         hashes, counts = map(np.concatenate, zip(*found, strict=True))
@@ -139,17 +140,11 @@ def plan(build: Build, domain: str, corpora: list[Corpus]) -> Rewriting | None:
 
 def _of_documents_with_own_text(lines: np.ndarray, suspects: np.ndarray) -> np.ndarray:
     """The suspect ones among a chunk's lines, which stand document by document."""
-    is_suspect = _is_in(lines["hash"], suspects)
+    is_suspect = is_among(lines["hash"], suspects)
     documents = np.cumsum(lines["document"] != np.roll(lines["document"], 1))
     whole, own = np.bincount(documents, lines["bytes"]), np.bincount(documents, lines["bytes"] * ~is_suspect)
     has_own_text = own >= np.minimum(OWN_SHARE * whole, OWN_BYTES)
     return lines[is_suspect & has_own_text[documents]]
-
-
-def _is_in(hashes: np.ndarray, ordered: np.ndarray) -> np.ndarray:
-    if not len(ordered):
-        return np.zeros(len(hashes), bool)
-    return ordered[np.searchsorted(ordered, hashes) % len(ordered)] == hashes
 
 
 def _texts_of(store: Store, records: StoredFile, hashes: set[int]) -> dict[int, str]:

@@ -7,11 +7,12 @@ import numpy as np
 
 from molecule_assets.records import Conversation, Drop, Record
 from molecule_assets.release.manifest import CHOSEN, MASK, PART, PREFERENCE, PROMPT, REJECTED, ShardFormat
+from molecule_assets.release.shard import Shard
 from molecule_assets.release.verify import pair_problems
 from molecule_assets.shards import sft
 from molecule_assets.shards.sft_encoder import SftEncoder
 from molecule_assets.stages.build import Build
-from molecule_assets.stages.checks import EXAMPLES_ARE_SOUND, Check, Subject
+from molecule_assets.stages.checks import EXAMPLES_ARE_SOUND, Limits, TokenCheck
 from molecule_assets.stages.chunks import RecordType
 from molecule_assets.stages.encode import Encode, Encoded, ExampleEncoder
 from molecule_assets.stages.pairs import has_pairs
@@ -59,9 +60,8 @@ class PairEncoder(ExampleEncoder, frozen=True):
         return Encoded(np.concatenate(ids), lengths, drops, {MASK: np.concatenate(masks), PART: np.concatenate(parts)})
 
 
-def _pair_problems(store: Store, subject: Subject) -> Iterator[str]:
-    for shard in subject.open(store):
-        yield from pair_problems(shard)
+def _pair_problems(shard: Shard, limits: Limits) -> Iterator[str]:
+    return pair_problems(shard)
 
 
 class PreferenceShards(ShardKind):
@@ -77,9 +77,9 @@ class PreferenceShards(ShardKind):
         return PairEncoder(sft.KIND.encoder(build))
 
     @property
-    def checks(self) -> Sequence[Check]:
+    def checks(self) -> Sequence[TokenCheck]:
         description = "Each pair is a prompt, then a chosen and a rejected answer that both have labels."
-        return [EXAMPLES_ARE_SOUND, Check("pairs_are_sound", description, blocking=True, problems=_pair_problems)]
+        return [EXAMPLES_ARE_SOUND, TokenCheck("pairs_are_sound", description, blocking=True, problems=_pair_problems)]
 
 
 KIND = PreferenceShards(

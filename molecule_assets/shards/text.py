@@ -13,7 +13,7 @@ from molecule_assets.release.manifest import BIN, ShardEntry, ledger_name
 from molecule_assets.shards.text_checks import TEXT_CHECKS
 from molecule_assets.stages.assemble import Shards
 from molecule_assets.stages.build import Build
-from molecule_assets.stages.checks import Check
+from molecule_assets.stages.checks import Check, TokenCheck
 from molecule_assets.stages.chunks import RecordType
 from molecule_assets.stages.encode import Encode, Encoded, ExampleEncoder
 from molecule_assets.stages.merge import drop_examples
@@ -77,10 +77,8 @@ class TextShards(ShardKind):
         }
 
     @property
-    def checks(self) -> Sequence[Check]:
+    def checks(self) -> Sequence[Check | TokenCheck]:
         return TEXT_CHECKS
 
 
-KIND = TextShards(
-    name="domain_bin", description="One flat file of token ids for each split, with an index of its documents."
-)
+KIND = TextShards(name="domain_bin", description="The token ids of each split, with an index of its documents.")

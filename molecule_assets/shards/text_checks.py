@@ -6,9 +6,11 @@ import numpy as np
 
 from molecule_assets.records import GOLD_ONLY, text_of
 from molecule_assets.release.ledger import read_drops
+from molecule_assets.release.shard import Shard
 from molecule_assets.release.verify import id_problems, ledger_problems, size_problems
-from molecule_assets.stages.checks import Check, Subject
+from molecule_assets.stages.checks import Check, Limits, Subject, TokenCheck
 from molecule_assets.stages.chunks import load_records
+from molecule_assets.stages.repeats import is_among
 from molecule_assets.stages.verdicts import LEDGER_FILE, Merge
 from molecule_assets.store.objects import Store
 from molecule_assets.tokenizing.encoder import Encoder, load_encoder
@@ -24,24 +26,23 @@ def _ledger(store: Store, subject: Subject) -> Iterator[str]:
     return ledger_problems("the ledger", subject.ledger, read_drops(store.path(subject.merge.key) / LEDGER_FILE))
 
 
-def _ids(store: Store, subject: Subject) -> Iterator[str]:
-    for shard in subject.open(store):
-        yield from id_problems(shard, subject.id_limit, subject.eos_id)
+def _ids(shard: Shard, limits: Limits) -> Iterator[str]:
+    return id_problems(shard, limits.id_limit, limits.eos_id)
 
 
-def _sizes(store: Store, subject: Subject) -> Iterator[str]:
-    for shard in subject.open(store):
-        yield from size_problems(shard)
+def _sizes(shard: Shard, limits: Limits) -> Iterator[str]:
+    return size_problems(shard)
 
 
 def _decodes(store: Store, subject: Subject) -> Iterator[str]:
     """A lossy tokenizer cannot give the text back, so there the ids must be those of `tokenizers`."""
-    chunks = store.summary(subject.merge.key, Merge).chunks
+    merged = store.summary(subject.merge.key, Merge).chunks
+    chunks = [(name, chunk) for file, chunk in merged for name in chunk.files or [file]]
     for shard in subject.open(store):
         spread_evenly = np.linspace(0, len(shard) - 1, min(len(shard), SAMPLE_DOCUMENTS), dtype=int)
         for document in np.unique(spread_evenly).tolist():
             encoder = load_encoder(store.path(subject.tokenizer.holder), fast=False)
-            where = shard.index[document]
+            where = shard.entry(document)
             file, chunk = chunks[where["chunk"]]
             text, ids = text_of(load_records(store, chunk.records)[where["row"]]), shard[document][:-1]
             if (ids < 0).any() or not _is_text_of(encoder, ids, text):
@@ -59,8 +60,11 @@ def _is_text_of(encoder: Encoder, ids: np.ndarray, text: str) -> bool:
 
 
 def _splits(store: Store, subject: Subject) -> Iterator[str]:
-    train, val = (shard.index["hash"] for shard in subject.open(store))
-    suspects = train[np.isin(train[:, 0], val[:, 0])]  # by the first half of the hash, which is quick
+    train, held_out = subject.open(store)
+    val = held_out.index["hash"]
+    ids, suspects = np.sort(val[:, 0]), list[np.ndarray]()
+    for hashes in (block["hash"] for block in train.index_blocks()) if len(val) else ():
+        suspects += list(hashes[is_among(hashes[:, 0], ids)])  # by the first half of the hash, which is quick
     if len(suspects) and (both := set(map(bytes, suspects)) & set(map(bytes, val))):
         yield f"{len(both):,} records are in both the training and the validation split"
 
@@ -103,8 +107,10 @@ def _should(name: str, description: str, problems: Callable[[Store, Subject], It
 
 TEXT_CHECKS = (
     _must("ledger_balances", "Read equals kept plus dropped, and every drop is listed.", _ledger),
-    _must("ids_in_vocabulary", "Every id is in the vocabulary, and EOS stands only where a document ends.", _ids),
-    _must("sizes_match_index", "Each bin is exactly as long as its index says.", _sizes),
+    TokenCheck(
+        "ids_in_vocabulary", "Every id is in the vocabulary, and EOS stands only where a document ends.", True, _ids
+    ),
+    TokenCheck("sizes_match_index", "Each bin is exactly as long as its index says.", True, _sizes),
     _must("sample_decodes", "A sample of documents decodes to its source text.", _decodes),
     _must("splits_are_disjoint", "No record is in both splits of a domain.", _splits),
     _should("has_data", "The domain has training data.", _has_data),

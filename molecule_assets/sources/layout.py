@@ -3,6 +3,7 @@
 import io
 import json
 import re
+from os.path import splitext
 from pathlib import Path
 
 import msgspec
@@ -69,8 +70,10 @@ def describe_format(*parts: str | None) -> str:
     return ", ".join(filter(None, parts))
 
 
-def suffix_of(path: Path) -> str:
-    return (Path(path.stem) if path.suffix.lower() in COMPRESSED_SUFFIXES else path).suffix.lower()
+def suffix_of(path: Path | str) -> str:
+    """In lower case, and without that of any compression."""
+    stem, suffix = splitext(str(path).lower())
+    return (splitext(stem)[1] if suffix in COMPRESSED_SUFFIXES else suffix).removesuffix(".")
 
 
 def detect_layout(path: Path, size: int, settings: SourceSettings) -> Layout:

@@ -11,8 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from isal import igzip
-from isal.igzip_lib import IsalError
+from isal import igzip, isal_zlib
 
 from molecule_assets.sources.limits import MAX_RECORD_BYTES, UnreadableFile, require_skippable
 
@@ -70,7 +69,7 @@ def _decompress(stream: IO[bytes], compression: str) -> Iterator[bytes]:
     try:
         with COMPRESSIONS[compression][1](stream) as file:
             yield from iter(lambda: file.read(BLOCK_BYTES), b"")
-    except (EOFError, OSError, IsalError, lzma.LZMAError, zstd.ZstdError) as error:
+    except (EOFError, OSError, isal_zlib.error, lzma.LZMAError, zstd.ZstdError) as error:
         raise UnreadableFile(
             f"this {compression} archive is cut short or damaged ({error}). Copy or download it again."
         ) from None

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import msgspec
 import numpy as np
@@ -14,8 +14,10 @@ from molecule_assets.release.ledger import DroppedRecord, encode_drops
 from molecule_assets.release.manifest import TeacherEntry
 from molecule_assets.settings import SelectSettings
 from molecule_assets.stages.chunks import Flag, RecordType, load_records
-from molecule_assets.stages.decide import ChunkToMerge, Decision
+from molecule_assets.stages.decide import Decision
+from molecule_assets.stages.domain_table import ChunkToMerge
 from molecule_assets.stages.pairing import find_pairs
+from molecule_assets.stages.repeats import FindRepeats, SortIds
 from molecule_assets.stages.select import EXPECTED, RESULT, RIGHT, TOO_SLOW, VERIFY, WRONG, first_for_prompt
 from molecule_assets.stages.verdicts import (
     CHECK_TIMEOUT,
@@ -43,20 +45,23 @@ INSTEAD = {
 
 
 class MergeDomain(Task[Merge], frozen=True):
-    step, version, activity = "merge", 6, "Merging"
+    step, version, activity = "merge", 7, "Merging"
     chunks: list[ChunkToMerge]
     select: SelectSettings | None
     near_threshold: float | None
     val_fraction: float
+    sorted_ids: list[SortIds]  # named here too, so that gc keeps them
+    repeats: list[FindRepeats]
 
     def run(self, store: Store, draft: Draft) -> Merge:
-        decision = Decision(store, self.chunks, self.select, self.near_threshold, self.val_fraction)
+        repeated_ids = np.concatenate([task.load(store) for task in self.repeats]) if self.repeats else None
+        decision = Decision(store, self.chunks, self.select, self.near_threshold, self.val_fraction, repeated_ids)
         table, verdicts, is_kept = decision.table, decision.verdicts, decision.is_kept
         draft.write(VERDICTS_FILE, verdicts)
-        reasons: Counter[str] = Counter()
+        reasons, place_of = Counter[str](), decision.places_of(decision.instead[decision.instead >= 0])
         with draft.open(LEDGER_FILE) as ledger:
             for number in range(len(self.chunks)):
-                drops = list(_drops(store, decision, number))
+                drops = list(_drops(store, decision, number, place_of))
                 reasons.update(drop.reason for drop in drops)
                 ledger.write(encode_drops(drops))
         if len(pairs := find_pairs(decision)):
@@ -74,25 +79,28 @@ class MergeDomain(Task[Merge], frozen=True):
             dropped=dict(sorted(reasons.items())),
             filtered=len(decision.filtered),
             val_records=int(np.count_nonzero(verdicts == Verdict.VAL)),
-            train_bytes=int(table["bytes"][verdicts == Verdict.TRAIN].sum()),
+            train_bytes=sum(
+                int(own["bytes"][verdicts[span] == Verdict.TRAIN].sum()) for _, span, own in table.by_chunk()
+            ),
             val_fraction=self.val_fraction,
             declares_val=bool(decision.is_val.any()),
             teachers=_teachers(decision, is_kept),
             pairs=len(pairs),
             unanswered=len(unanswered) if self.select else None,
             gold_conflicts=len(conflicts),
-            first_gold_conflict=list(map(decision.place_of, conflicts[:1].ravel().tolist())),
+            first_gold_conflict=list(map(decision.places_of(first := conflicts[:1].ravel()), first.tolist())),
         )
 
 
-def _drops(store: Store, decision: Decision, number: int) -> Iterator[DroppedRecord]:
+def _drops(store: Store, decision: Decision, number: int, place_of: Callable[[int], str]) -> Iterator[DroppedRecord]:
     """One chunk's lines of the ledger."""
     one, start = decision.chunks[number], decision.starts[number]
     causes = decision.causes[start : start + one.chunk.rows]
-    rows = np.flatnonzero(causes != Cause.NONE)
+    if not len(rows := np.flatnonzero(causes != Cause.NONE)):
+        return
     records = load_records(store, one.chunk.records) if one.chunk.dropped else None
     checked = _verifier_s_columns(store, one) if (causes == Cause.WRONG).any() else {}
-    places = decision.table[start + rows]
+    places = (table := decision.table.of_chunk(number))[rows]
     for row, cause, line, sample in zip(
         rows.tolist(), causes[rows].tolist(), places["line"].tolist(), places["sample"].tolist(), strict=True
     ):
@@ -105,22 +113,22 @@ def _drops(store: Store, decision: Decision, number: int) -> Iterator[DroppedRec
         elif cause == Cause.OVER_LIMIT:
             drop = Drop("over_limit", f"its source's limit is {one.limit[1] if one.limit else 0:,}")
         elif cause == Cause.WRONG:
-            drop = _wrong_answer(decision, checked, row, start + row)
+            drop = _wrong_answer(decision, checked, row, table[row])
         elif cause == Cause.TIMED_OUT:
             drop = Drop(CHECK_TIMEOUT, "select.verify did not finish within its limits")
         else:
             reason, words = INSTEAD[Cause(cause)]
-            drop = Drop(reason, f"{words} {decision.place_of(decision.instead[start + row])}")
-        yield DroppedRecord(one.file, line, drop.reason, drop.detail, sample)
+            drop = Drop(reason, f"{words} {place_of(int(decision.instead[start + row]))}")
+        yield DroppedRecord(one.file_of(row), line, drop.reason, drop.detail, sample)
 
 
 def _verifier_s_columns(store: Store, chunk: ChunkToMerge) -> Columns:
     return next(task for task, _ in chunk.steps if task and task.annotator.step == VERIFY).load(store).columns
 
 
-def _wrong_answer(decision: Decision, checked: Columns, row: int, record: int) -> Drop:
+def _wrong_answer(decision: Decision, checked: Columns, row: int, place: np.void) -> Drop:
     """It ends with the answer's id, since a pair may train on it and `trace` prints none for a dropped record."""
-    result, place = checked[RESULT][row], decision.table[record]
+    result = checked[RESULT][row]
     detail = "it gives no result" if result is None else f"its result is {str(result)[:SHOWN_CHARACTERS]}"
     if gold := checked[EXPECTED][row]:
         detail += f", and the gold is {gold}"
@@ -132,12 +140,12 @@ def _wrong_answer(decision: Decision, checked: Columns, row: int, record: int) -
 def _teachers(decision: Decision, is_kept: np.ndarray) -> dict[str, TeacherEntry]:
     """An answer is correct or wrong whether or not a filter, a limit or dedup then drops it."""
     totals: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(6))
-    for one, start in zip(decision.chunks, decision.starts, strict=False):
-        span = slice(start, start + one.chunk.rows)
-        table, verdicts = decision.table[span], decision.answers.verdicts[span]
+    for number, (one, start) in enumerate(zip(decision.chunks, decision.starts, strict=False)):
+        verdicts = decision.answers.verdicts[span := slice(start, start + one.chunk.rows)]
         is_answer = decision.is_answer[span] & (verdicts != TOO_SLOW)
         if not (one.is_teacher_data or one.teacher or (decision.select and is_answer.any())):
             continue
+        table = decision.table.of_chunk(number)
         is_failure = (table["type"] == RecordType.DROP) & (table["flags"] & Flag.SET_ASIDE == 0)
         is_failure |= verdicts == TOO_SLOW
         measures = (is_answer, is_failure, verdicts == RIGHT, verdicts == WRONG, is_kept[span] & is_answer)
@@ -171,12 +179,13 @@ def _unanswered(decision: Decision) -> np.ndarray:
 
 def _as_requests(store: Store, decision: Decision, records: np.ndarray) -> Iterator[bytes]:
     bounds = np.searchsorted(records, decision.starts)
-    for one, start, first, last in zip(decision.chunks, decision.starts, bounds, bounds[1:], strict=False):
-        if first < last:
-            loaded = load_records(store, one.chunk.records)
-            own = records[first:last].tolist()
-            rows = [_as_request(loaded[record - start], one.file, decision.table[record]) for record in own]
-            yield msgspec.json.Encoder().encode_lines(rows)
+    for number in np.flatnonzero(np.diff(bounds)).tolist():
+        one, table = decision.chunks[number], decision.table.of_chunk(number)
+        loaded = load_records(store, one.chunk.records)
+        rows = (records[bounds[number] : bounds[number + 1]] - decision.starts[number]).tolist()
+        yield msgspec.json.Encoder().encode_lines(
+            _as_request(loaded[row], one.file_of(row), table[row]) for row in rows
+        )
 
 
 def _as_request(record: Record, file: str, place: np.void) -> dict[str, object]:

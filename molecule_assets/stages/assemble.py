@@ -1,23 +1,28 @@
 """Assemble: a domain's kept records, in order, as one shard for each split."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 
 import msgspec
 import numpy as np
 
-from molecule_assets.engine.inputs import StoredFile
+from molecule_assets.engine.inputs import Stored, StoredFile
 from molecule_assets.engine.tasks import Task
 from molecule_assets.errors import MoleculeError
 from molecule_assets.release.ledger import DroppedRecord, encode_drops
-from molecule_assets.release.manifest import SPLITS, ShardEntry, Split
+from molecule_assets.release.manifest import SPLITS, SegmentEntry, ShardEntry, Split
+from molecule_assets.release.segments import SegmentedShard
 from molecule_assets.release.shard import DTYPES, INDEX, Shard
 from molecule_assets.stages.chunks import Chunk, load_row_columns, load_table
 from molecule_assets.stages.encode import EncodeChunk, Encoded
 from molecule_assets.stages.verdicts import KEPT, LEDGER_FILE
-from molecule_assets.store.atomic import Draft
+from molecule_assets.store.atomic import Draft, DraftFile
 from molecule_assets.store.objects import Store
+
+
+class StoredSegment(Stored, frozen=True):
+    entry: SegmentEntry
 
 
 class Shards(msgspec.Struct, frozen=True):
@@ -26,10 +31,12 @@ class Shards(msgspec.Struct, frozen=True):
     entry: ShardEntry
     dtype: str
     is_slow: bool  # whether `tokenizers` had to stand in for fastokens
+    columns: tuple[str, ...] = ()
+    segments: dict[str, list[StoredSegment]] | None = None  # by split, unless the layout is flat
 
 
 class ChunkToWrite(msgspec.Struct, frozen=True):
-    number: int  # among all of the merge's chunks
+    number: int  # as the index counts: a chunk that files share has one number for each of them
     first_record: int
     file: str
     chunk: Chunk
@@ -37,90 +44,89 @@ class ChunkToWrite(msgspec.Struct, frozen=True):
 
 
 class WriteShards(Task[Shards], frozen=True):
-    step, version, activity = "shards", 3, "Writing shards"
+    step, version, activity = "shards", 4, "Writing shards"
     verdicts: StoredFile
     chunks: list[ChunkToWrite]
     dtype: str
     columns: dict[str, str]
 
     def run(self, store: Store, draft: Draft) -> Shards:
-        verdicts = np.frombuffer(self.verdicts.read(store), np.uint8)
-        with ShardWriter(draft, self.dtype, self.columns) as writer:
+        verdicts, writer, dropped = self.verdicts.read(store), ShardWriter(self.dtype), Counter[str]()
+        names = [LEDGER_FILE, *(f"{split}.{end}" for split in SPLITS for end in ("bin", "index", *self.columns))]
+        with ExitStack() as stack:
+            files = {name: stack.enter_context(draft.open(name)) for name in names}
             for one in self.chunks:
                 own = verdicts[one.first_record : one.first_record + one.chunk.rows]
-                table, is_kept = load_table(store, one.chunk), np.isin(own, KEPT)
-                _require_encoded(store, one, table, is_kept)
-                encoded, columns = one.encoded.load(store), load_row_columns(store, one.chunk)
-                writer.add(one.number, table, own, encoded)
-                writer.add_drops(
-                    [
-                        DroppedRecord(one.file, int(table["line"][row]), drop.reason, drop.detail, columns.sample(row))
-                        for row, drop in sorted(encoded.drops.items())
-                        if is_kept[row]
-                    ]
-                )
-        return Shards(writer.entry(), self.dtype, is_slow=any(not one.encoded.fast for one in self.chunks))
+                dropped += write_drops(store, files[LEDGER_FILE], one, lambda: own)  # noqa: B023
+                table, encoded = load_table(store, one.chunk), one.encoded.load(store)
+                for split, arrays in writer.add(one.number, one.chunk, table, np.frombuffer(own, np.uint8), encoded):
+                    for suffix, values in arrays.items():
+                        files[f"{split}.{suffix}"].write(values)
+        is_slow = any(not one.encoded.fast for one in self.chunks)
+        return Shards(writer.entry.with_drops(dropped), self.dtype, is_slow, tuple(self.columns))
 
 
 def open_shard(store: Store, key: str, split: Split) -> Shard:
     shards = store.summary(key, Shards)
-    return Shard(store.path(key) / split, shards.dtype, *shards.entry.counts(split))
+    stem, counts = store.path(key) / split, shards.entry.counts(split)
+    if shards.segments is None:
+        return Shard(stem, shards.dtype, *counts)
+    entries = tuple(one.entry for one in shards.segments[split])
+    paths = tuple(store.path(one.key) / split for one in shards.segments[split])
+    return SegmentedShard(stem, shards.dtype, *counts, entries, paths, shards.columns)
 
 
-def _require_encoded(store: Store, one: ChunkToWrite, table: np.ndarray, is_kept: np.ndarray) -> None:
-    for error, rows in one.encoded.summary(store).failures.items():
-        if kept := [row for row in rows if is_kept[row]]:
-            raise MoleculeError(f"{one.file}:{table['line'][kept[0]]}: {error}")
+def write_drops(store: Store, ledger: DraftFile, one: ChunkToWrite, verdicts: Callable[[], bytes]) -> Counter[str]:
+    """List a chunk's kept records that gave no example, and count them by reason. Raises if encoding failed on one."""
+    encoded = one.encoded.summary(store)
+    if not (encoded.drops or encoded.failures):
+        return Counter()
+    lines, own = load_table(store, one.chunk)["line"].tolist(), verdicts()
+    for error, rows in encoded.failures.items():
+        if kept := [row for row in rows if own[row] in KEPT]:
+            raise MoleculeError(f"{one.chunk.file_of(kept[0], one.file)}:{lines[kept[0]]}: {error}")
+    columns = load_row_columns(store, one.chunk)
+    drops = [
+        DroppedRecord(one.chunk.file_of(row, one.file), lines[row], drop.reason, drop.detail, columns.sample(row))
+        for row, drop in sorted(encoded.drops.items())
+        if own[row] in KEPT
+    ]
+    ledger.write(encode_drops(drops))
+    return Counter(drop.reason for drop in drops)
 
 
-class ShardWriter(ExitStack):
-    """Writes tokens, their columns, indexes and drops together, so that they cannot disagree."""
+class ShardWriter:
+    """Gives tokens, their columns, their index and their counts together, so that they cannot disagree."""
 
-    def __init__(self, draft: Draft, dtype: str, columns: Mapping[str, str]) -> None:
-        super().__init__()
-        names = [LEDGER_FILE, *(f"{split}.{suffix}" for split in SPLITS for suffix in ("bin", "index", *columns))]
-        self._files = {name: self.enter_context(draft.open(name)) for name in names}
-        self._dtype = DTYPES[dtype]
-        self._tokens: Counter[str] = Counter()
-        self._documents: Counter[str] = Counter()
-        self._dropped: Counter[str] = Counter()
-        self._changes: Counter[str] = Counter()
-        self._records = 0
+    def __init__(self, dtype: str) -> None:
+        self._dtype, self.entry = DTYPES[dtype], ShardEntry()
 
-    def add(self, chunk_number: int, table: np.ndarray, verdicts: np.ndarray, encoded: Encoded) -> None:
+    def add(
+        self, number: int, chunk: Chunk, table: np.ndarray, verdicts: np.ndarray, encoded: Encoded
+    ) -> Iterator[tuple[Split, dict[str, np.ndarray]]]:
+        """For each split, what to add to each of its files."""
         records, lengths = encoded.examples()
         for split, verdict in zip(SPLITS, KEPT, strict=True):
             chosen = (verdicts == verdict) & (encoded.lengths > 0)
             rows = records[chosen[records]]
             index = np.zeros(len(rows), INDEX)
-            index["end"] = self._tokens[split] + np.cumsum(lengths[chosen[records]])
+            index["end"] = self.entry.counts(split)[0] + np.cumsum(lengths[chosen[records]])
             index["hash"], index["line"] = table["hash"][rows], table["line"][rows]
-            index["chunk"], index["row"] = chunk_number, rows
-            self._records += int(np.count_nonzero(chosen))
-            self._changes.update(name for row, names in encoded.changes.items() if chosen[row] for name in names)
-            self._files[f"{split}.index"].write(index)
-            self._files[f"{split}.bin"].write(_select(encoded.ids, encoded.lengths, chosen, self._dtype))
-            for name, values in encoded.columns.items():
-                self._files[f"{split}.{name}"].write(_select(values, encoded.lengths, chosen, values.dtype))
-            self._tokens[split] += int(encoded.lengths[chosen].sum())
-            self._documents[split] += len(index)
-
-    def add_drops(self, drops: list[DroppedRecord]) -> None:
-        self._dropped.update(drop.reason for drop in drops)
-        self._files[LEDGER_FILE].write(encode_drops(drops))
-
-    def entry(self) -> ShardEntry:
-        return ShardEntry(
-            read=self._records + self._dropped.total(),
-            kept=self._records,
-            dropped=dict(sorted(self._dropped.items())),
-            documents=self._documents["train"],
-            val_documents=self._documents["val"],
-            tokens=self._tokens["train"],
-            val_tokens=self._tokens["val"],
-            extra_examples=self._documents.total() - self._records,
-            changes=dict(sorted(self._changes.items())),
-        )
+            index["chunk"], index["row"] = number + chunk.file_numbers()[rows], rows
+            arrays = {"index": index, "bin": _select(encoded.ids, encoded.lengths, chosen, self._dtype)}
+            arrays |= {name: _select(own, encoded.lengths, chosen, own.dtype) for name, own in encoded.columns.items()}
+            kept, is_train = int(np.count_nonzero(chosen)), split == "train"
+            self.entry += ShardEntry(
+                read=kept,
+                kept=kept,
+                documents=len(rows) * is_train,
+                val_documents=len(rows) * (not is_train),
+                tokens=len(arrays["bin"]) * is_train,
+                val_tokens=len(arrays["bin"]) * (not is_train),
+                extra_examples=len(rows) - kept,
+                changes=Counter(name for row, names in encoded.changes.items() if chosen[row] for name in names),
+            )
+            yield split, arrays
 
 
 def _select(values: np.ndarray, lengths: np.ndarray, chosen: np.ndarray, dtype: np.dtype) -> np.ndarray:

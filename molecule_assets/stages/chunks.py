@@ -1,5 +1,6 @@
 """A chunk: a few MiB of parsed records, their columns, and a table of what merging needs to know about each."""
 
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from enum import IntEnum
@@ -21,7 +22,7 @@ from molecule_assets.records import (
     unpack_records,
 )
 from molecule_assets.store.atomic import Draft
-from molecule_assets.store.digests import digest_bytes
+from molecule_assets.store.digests import digest_bytes, key_of
 from molecule_assets.store.objects import Store
 
 CHUNK_BYTES = 4 << 20
@@ -99,12 +100,18 @@ class Chunk(Stored, frozen=True):
     has_gold: bool
     lines: int = 0  # how many lines a span covers
     first_line: int = 0  # what to add to its line numbers, which count from the span's start
+    files: tuple[str, ...] = ()  # where small files share it: their names, and the row after each one's last
+    ends: tuple[int, ...] = ()
 
     def identity(self) -> object:
-        return self.key, self.first_line
+        return self.key, self.first_line, key_of(self.files, self.ends) if self.files else None
 
-    def is_present(self, store: Store) -> bool:
-        return store.is_untouched(self.key)  # a release links to its files, so a stray write there reaches them
+    def file_of(self, row: int, own_file: str) -> str:
+        return self.files[bisect_right(self.ends, row)] if self.files else own_file
+
+    def file_numbers(self) -> np.ndarray:
+        """For each row, its file's place among those that share the chunk."""
+        return np.searchsorted(self.ends, np.arange(self.rows), "right")
 
     @property
     def rows(self) -> int:

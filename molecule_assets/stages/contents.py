@@ -14,6 +14,7 @@ from molecule_assets.release.manifest import (
     DomainEntry,
     Manifest,
     ReadWarning,
+    SegmentEntry,
     SftEntry,
     ShardEntry,
     ShardFormat,
@@ -38,6 +39,7 @@ class Contents:
     def __init__(self, store: Store, recipe: Recipe, formats: dict[str, ShardFormat]) -> None:
         self.recipe = recipe  # only the settings that shape the release
         self.digests: dict[str, FileDigest] = {}
+        self.segments: dict[str, list[SegmentEntry]] = {}
         self.inputs: dict[str, str] = {}
         self.versions: dict[str, str | None] = {}
         self.warnings: list[ReadWarning] = []
@@ -110,6 +112,7 @@ class Contents:
             ],
             domains={domain: self._domain(domain) for domain in self.recipe.domains},
             files=dict(sorted(self.digests.items())),
+            segments=self.segments or msgspec.UNSET,
         )
 
     def place(self, draft: Draft, names: list[str]) -> None:

@@ -9,7 +9,7 @@ MINHASH = "minhash"  # the column of signatures
 
 
 def find_copies(
-    table: np.ndarray,
+    hashes: np.ndarray,
     alive: np.ndarray,
     order: np.ndarray | None,
     signatures: np.ndarray | None,
@@ -17,12 +17,12 @@ def find_copies(
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each record, the one that it repeats or -1, and the Cause. Only `alive` records take part.
 
-    The first in `order`, or else in the table, wins.
+    The first in `order`, or else as they stand, wins.
     """
     if order is None:
-        return _in_order(table["hash"], alive, signatures, threshold)
+        return _in_order(hashes, alive, signatures, threshold)
     ordered_signatures = None if signatures is None else signatures[order]
-    found, found_causes = _in_order(table["hash"][order], alive[order], ordered_signatures, threshold)
+    found, found_causes = _in_order(hashes[order], alive[order], ordered_signatures, threshold)
     original, causes = np.empty_like(found), np.empty_like(found_causes)
     original[order], causes[order] = np.where(found < 0, -1, order[found]), found_causes
     return original, causes

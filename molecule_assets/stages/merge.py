@@ -19,10 +19,11 @@ from molecule_assets.stages.blocked_ids import name_unused_ids
 from molecule_assets.stages.build import Build
 from molecule_assets.stages.chunks import COLUMNS_FILE, RECORDS_FILE
 from molecule_assets.stages.contents import Contents
-from molecule_assets.stages.decide import ChunkToMerge
 from molecule_assets.stages.dedup import MINHASH
+from molecule_assets.stages.domain_table import ChunkToMerge
 from molecule_assets.stages.filter import AnnotatorFailed, ReleaseChunk
 from molecule_assets.stages.read.corpus import Corpus, ReadStage
+from molecule_assets.stages.repeats import plan_repeats
 from molecule_assets.stages.rewrite.corpora import RewritePlan, RewrittenCorpora, rewrite_corpora
 from molecule_assets.stages.stage import PREVIEW_CHARACTERS, Metadata, Stage, counts_in_words, drop_metadata
 from molecule_assets.stages.verdicts import CHECK_TIMEOUT, LEDGER_FILE, Merge, Verdict, kept_records, merged_chunks
@@ -58,7 +59,9 @@ class MergeStage(Stage[Merge]):
         has_signatures = any(one.annotator and one.annotator.step == MINHASH for one in annotations)
         threshold = build.recipe.dedup.threshold if has_signatures else None
         select = build.recipe.select_of(domain) if self.selects else None
-        return MergeDomain(chunks, select, threshold, build.recipe.val_fraction)
+        return MergeDomain(
+            chunks, select, threshold, build.recipe.val_fraction, *plan_repeats([one.chunk for one in chunks])
+        )
 
     def make(self, build: Build, domains: Sequence[str]) -> list[Result[Merge]]:
         tasks = [self.plan(build, domain) for domain in domains]
@@ -135,18 +138,11 @@ class MergeStage(Stage[Merge]):
             for file in corpus.files:
                 digests = list(islice(released, len(file.chunks)))
                 columns = [columns for _, columns in digests]
-                source = SourceEntry(
-                    file.name,
-                    corpus.kind,
-                    file.layout.format,
-                    file.layout.compression,
-                    file.layout.encoding,
-                    file.shapes,
-                    file.rows,
-                    chunks=[records for records, _ in digests],
-                    columns=columns if any(columns) else [],
-                )
-                contents.add_source(domain, self.ledger, source)
+                chunks, columns = [records for records, _ in digests], columns if any(columns) else []
+                for name, _, how, rows in file.members():
+                    layout = how.layout.format, how.layout.compression, how.layout.encoding
+                    source = SourceEntry(name, corpus.kind, *layout, how.shapes, rows, chunks, columns)
+                    contents.add_source(domain, self.ledger, source)
 
     def _annotations(self, build: Build, domain: str) -> list[Annotation]:
         return [annotation for plan in self.annotators for annotation in plan(build, domain)]
@@ -175,7 +171,7 @@ def _release_chunks(
     for number, merged in enumerate(merged_chunks(build.store, Stored(merge.key)) if is_changed else []):
         rows = np.flatnonzero(merged.verdicts == Verdict.FILTERED).tolist()
         if rows:
-            contents.filtered_files.add(merged.file)
+            contents.filtered_files.update(merged.chunk.files or [merged.file])
         if rows or annotations:
             tasks[number] = ReleaseChunk(
                 merged.chunk, rows, [task for one in annotations if (task := one.task_for(merged.chunk))]

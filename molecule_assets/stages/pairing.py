@@ -13,7 +13,7 @@ def find_pairs(decision: Decision) -> np.ndarray:
     """In the order of their chosen records. A record that holds its own rejected answer is paired with itself."""
     table, causes = decision.table, decision.causes
     wants_more = bool(decision.select and decision.select.pairs)
-    if not wants_more and not (table["flags"] & (Flag.HAS_REJECTED | Flag.MARKED_BAD)).any():
+    if not wants_more and not (decision.flags & (Flag.HAS_REJECTED | Flag.MARKED_BAD)).any():
         return np.empty(0, PAIR)
     kept = ranked(table, np.flatnonzero(decision.alive & decision.is_answer), decision.ranks)
     # A copy's chosen answer is in the bins already, but its rejected one may be new.
@@ -40,7 +40,7 @@ def find_pairs(decision: Decision) -> np.ndarray:
 
 def _rivals(decision: Decision, kept: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """Those of `rows` whose prompt has a kept answer, and that are no copy of one."""
-    hashes = decision.table["hash"][:, 0]
+    hashes = decision.table["id"]
     return rows[(first_for_prompt(decision.table, kept, rows) >= 0) & ~np.isin(hashes[rows], hashes[kept])]
 
 

@@ -52,12 +52,14 @@ class WritePairs(Task[Merge], frozen=True):
     def run(self, store: Store, draft: Draft) -> Merge:
         sources = store.summary(self.merge.key, Merge).chunks
         pairs = np.frombuffer(store.read(self.merge.key, PAIRS_FILE), PAIR)
-        written, verdicts, seen = [], [], set()
+        written, verdicts, seen, loaded = [], [], set(), None
         listed, ledger, blocked = set(self.blocked), [], []
         with tempfile.TemporaryFile(dir=draft.path) as scratch:
             spans = _set_out(store, sources, np.unique(pairs[["rejected", "is_given"]]), scratch)
             for file, chunk, start, own in _by_chunk(sources, pairs, pairs["chosen"]):
-                entries, writer = list(load_entries(store, [chunk])), ChunkWriter(of_pairs=True)
+                if chunk is not loaded:
+                    entries, loaded = list(load_entries(store, [chunk])), chunk
+                writer = ChunkWriter(of_pairs=True)
                 for chosen, rejected, is_given, verdict in own.tolist():
                     packed = os.pread(scratch.fileno(), *spans[rejected, is_given])
                     answer, place = msgspec.msgpack.decode(packed, type=Rejected)
@@ -120,12 +122,13 @@ def has_pairs(build: Build, domain: str) -> bool:
 def _by_chunk(
     chunks: list[tuple[str, Chunk]], items: np.ndarray, records: np.ndarray
 ) -> Iterator[tuple[str, Chunk, int, np.ndarray]]:
-    """Each chunk that has some of `items`, with its first record's number. `records` are the items', in order."""
+    """Each chunk and file with some of `items`, and the chunk's first record's number. `records` are the items'."""
     start = 0
-    for file, chunk in chunks:
-        first, last = np.searchsorted(records, [start, start + chunk.rows])
-        if first < last:
-            yield file, chunk, start, items[first:last]
+    for own_file, chunk in chunks:
+        bounds = np.searchsorted(records, start + np.array([0, *(chunk.ends or [chunk.rows])])).tolist()
+        for file, first, last in zip(chunk.files or [own_file], bounds, bounds[1:], strict=False):
+            if first < last:
+                yield file, chunk, start, items[first:last]
         start += chunk.rows
 
 
@@ -133,9 +136,10 @@ def _set_out(
     store: Store, chunks: list[tuple[str, Chunk]], rejected: np.ndarray, scratch: IO[bytes]
 ) -> dict[tuple[int, bool], tuple[int, int]]:
     """Each rejected answer's size and offset in `scratch`, by a PAIR's `rejected` and `is_given`."""
-    spans = {}
+    spans, loaded = {}, None
     for file, chunk, start, own in _by_chunk(chunks, rejected, rejected["rejected"]):
-        records, table = load_records(store, chunk.records), load_table(store, chunk)
+        if chunk is not loaded:
+            records, table, loaded = load_records(store, chunk.records), load_table(store, chunk), chunk
         for number, is_given in own.tolist():
             record, where = records[number - start], table[number - start]
             assert isinstance(record, Conversation)

@@ -11,6 +11,7 @@ from xxhash import xxh3_64_intdigest
 
 from molecule_assets.columns import Column, Columns, Value, as_float
 from molecule_assets.mixing.permute import scramble
+from molecule_assets.stages.domain_table import DomainTable, LazyColumn
 
 VERIFY = "verify"  # the verifier's step
 CORRECT, RESULT, EXPECTED = "verify.correct", "verify.result", "verify.expected"  # the verifier's columns
@@ -48,7 +49,7 @@ class Answers:
                 self._votes[row] = vote = xxh3_64_intdigest(result.encode()) | 1
                 self._results[vote] = result
 
-    def count_votes(self, prompts: np.ndarray, voters: np.ndarray) -> None:
+    def count_votes(self, prompts: LazyColumn, voters: np.ndarray) -> None:
         """Where there is no gold, the result that two or more answers give, and more than give any other, is right."""
         rows = np.flatnonzero(voters & (self.verdicts == UNCHECKED)) if len(self._votes) else np.empty(0, np.int64)
         cast = rows[self._votes[rows] != 0]
@@ -67,7 +68,7 @@ class Answers:
         self.verdicts[decided] = np.where(agrees, RIGHT, WRONG)
         self.majorities = dict(zip(prompt.tolist(), map(self._results.__getitem__, vote.tolist()), strict=True))
 
-    def gold_conflicts(self, prompts: np.ndarray) -> np.ndarray:
+    def gold_conflicts(self, prompts: LazyColumn) -> np.ndarray:
         """For each prompt that has two different golds, a record with each."""
         rows = np.flatnonzero(self._golds)
         rows = rows[np.lexsort((self._golds[rows], prompts[rows]))]
@@ -105,13 +106,13 @@ class Answers:
                 self._texts[number].setdefault(value, []).append(row)
 
 
-def ranked(table: np.ndarray, rows: np.ndarray, keys: Sequence[np.ndarray]) -> np.ndarray:
+def ranked(table: DomainTable, rows: np.ndarray, keys: Sequence[np.ndarray]) -> np.ndarray:
     """`rows` by prompt, and each prompt's from the best. A tie is broken by hash, so no file's order has a say."""
-    ties = scramble(table["hash"][rows, 0])
+    ties = scramble(table["id"][rows])
     return rows[np.lexsort((ties, *(key[rows] for key in reversed(keys)), table["prompt"][rows]))]
 
 
-def not_chosen(table: np.ndarray, in_rank: np.ndarray, keep: int) -> tuple[np.ndarray, np.ndarray]:
+def not_chosen(table: DomainTable, in_rank: np.ndarray, keep: int) -> tuple[np.ndarray, np.ndarray]:
     """The rows that come after the first `keep` of their prompt, and for each that prompt's best."""
     first = is_first(table["prompt"][in_rank])
     best = np.flatnonzero(first)[np.cumsum(first) - 1]
@@ -119,15 +120,15 @@ def not_chosen(table: np.ndarray, in_rank: np.ndarray, keep: int) -> tuple[np.nd
     return in_rank[is_surplus], in_rank[best[is_surplus]]
 
 
-def over_limit(table: np.ndarray, rows: np.ndarray, limit: int) -> np.ndarray:
+def over_limit(table: DomainTable, rows: np.ndarray, limit: int) -> np.ndarray:
     """All but the prompts of lowest hash that have up to `limit` distinct records, so that growth displaces few.
 
     Teachers that were asked the same prompts keep the same ones. A prompt's answers are never parted, since the right
     one might go, so the first prompt stays even if it alone is over the limit.
     """
-    rows = rows[np.lexsort((table["hash"][rows, 0], scramble(table["prompt"][rows])))]
+    rows = rows[np.lexsort((table["id"][rows], scramble(table["prompt"][rows])))]
     prompts = np.cumsum(is_first(table["prompt"][rows]))
-    over = prompts[np.cumsum(is_first(table["hash"][rows, 0])) > limit]
+    over = prompts[np.cumsum(is_first(table["id"][rows])) > limit]
     return rows[prompts >= max(2, over[0])] if len(over) else rows[:0]
 
 
@@ -138,15 +139,15 @@ def is_first(ordered: np.ndarray) -> np.ndarray:
     return first
 
 
-def first_for_prompt(table: np.ndarray, candidates: np.ndarray, rows: np.ndarray) -> np.ndarray:
+def first_for_prompt(table: DomainTable, candidates: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """For each of `rows`, the first of `candidates` that has its prompt, or -1."""
     return first_with_same(table["prompt"], candidates, rows)
 
 
-def first_with_same(values: np.ndarray, candidates: np.ndarray, rows: np.ndarray) -> np.ndarray:
+def first_with_same(values: LazyColumn, candidates: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """For each of `rows`, the first of `candidates` that has its value, or -1."""
     distinct, firsts = np.unique(values[candidates], return_index=True)
     if not len(distinct):
         return np.full(len(rows), -1)
-    places = np.minimum(np.searchsorted(distinct, values[rows]), len(distinct) - 1)
-    return np.where(distinct[places] == values[rows], candidates[firsts[places]], -1)
+    places = np.minimum(np.searchsorted(distinct, own := values[rows]), len(distinct) - 1)
+    return np.where(distinct[places] == own, candidates[firsts[places]], -1)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import ClassVar
 
 import numpy as np
@@ -9,20 +10,32 @@ import numpy as np
 from molecule_assets.engine.inputs import Stored, StoredFile
 from molecule_assets.engine.tasks import Result
 from molecule_assets.errors import MoleculeError
-from molecule_assets.release.manifest import SPLITS, ShardEntry, ShardFormat, ledger_name, shard_stem
+from molecule_assets.release.manifest import (
+    MASK,
+    SPLITS,
+    ShardEntry,
+    ShardFormat,
+    ledger_name,
+    segment_name,
+    shard_stem,
+)
+from molecule_assets.release.shard import DTYPES
 from molecule_assets.stages.assemble import ChunkToWrite, Shards, WriteShards, open_shard
 from molecule_assets.stages.build import Build
-from molecule_assets.stages.checks import EXAMPLES_ARE_SOUND, Check, CheckShards, Subject
+from molecule_assets.stages.checks import EXAMPLES_ARE_SOUND, Check, Limits, Subject, TokenCheck, plan_checks
 from molecule_assets.stages.chunks import RecordType
 from molecule_assets.stages.contents import Contents
 from molecule_assets.stages.encode import EncodeChunk, ExampleEncoder
 from molecule_assets.stages.merge import drop_examples, notice_drops
+from molecule_assets.stages.segments import ListSegments
 from molecule_assets.stages.stage import Findings, Metadata, Stage, drop_metadata
 from molecule_assets.stages.tokenizer.prepare import current_tokenizer, tokenizer_file
 from molecule_assets.stages.verdicts import VERDICTS_FILE, Merge
+from molecule_assets.terminal import size
 from molecule_assets.tokenizing.encoder import FastEncoderUnfit
 
 IDS_SHOWN = 24
+LARGE_BYTES = 1 << 30
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,13 +59,13 @@ class ShardKind(Stage[Shards]):
         return current_tokenizer(build).vocab_size
 
     @property
-    def checks(self) -> Sequence[Check]:
+    def checks(self) -> Sequence[Check | TokenCheck]:
         return [EXAMPLES_ARE_SOUND]
 
-    def plan(self, build: Build, domain: str) -> WriteShards:
+    def plan(self, build: Build, domain: str) -> WriteShards | ListSegments:
         """With the fast encoder, unless these very shards had to be made without it."""
-        fast = self._plan(build, domain, fast=True)
-        if not build.store.has(fast.key) and build.store.has((slow := self._plan(build, domain, fast=False)).key):
+        fast = self._in_layout(build, domain, fast=True)
+        if not build.store.has(fast.key) and build.store.has((slow := self._in_layout(build, domain, fast=False)).key):
             return slow
         return fast
 
@@ -63,11 +76,16 @@ class ShardKind(Stage[Shards]):
             return build.runner.make(tasks)
         except FastEncoderUnfit as unfit:
             build.notice(f"Encoded with the slower tokenizers library: {unfit}.")
-            slow = [self._plan(build, domain, fast=False) for domain in domains]
+            slow = [self._in_layout(build, domain, fast=False) for domain in domains]
             return build.runner.make([a if build.store.has(a.key) else b for a, b in zip(tasks, slow, strict=True)])
 
     def announce(self, build: Build, domain: str, summary: Shards) -> None:
         notice_drops(build, domain, self.kind, summary.entry.dropped)
+        if summary.segments is None and (count := summary.entry.tokens * DTYPES[summary.dtype].itemsize) > LARGE_BYTES:
+            build.notice(
+                f"{domain}: every change to it writes {size(count)} of tokens again. To write only what changes, set "
+                'layout = "segments" under [release].'
+            )
 
     def ledger(self, build: Build, domain: str, shards: Shards) -> ShardEntry:
         return shards.entry
@@ -86,14 +104,33 @@ class ShardKind(Stage[Shards]):
         }
 
     def check(self, build: Build, domains: Sequence[str]) -> dict[str, Findings]:
-        tasks = [CheckShards(list(self.checks), self._subject(build, domain)) for domain in domains]
-        return {domain: found.summary for domain, found in zip(domains, build.runner.make(tasks), strict=True)}
+        shards = {domain: build.latest(self, domain).summary for domain in domains}
+        plans = {domain: plan_checks(self.checks, self._subject(build, domain), shards[domain]) for domain in domains}
+        results = iter(build.runner.make([task for tasks in plans.values() for task in tasks]))
+        findings: dict[str, Findings] = {}
+        for domain, tasks in plans.items():
+            found = [result.summary for result in islice(results, len(tasks))]
+            findings[domain] = {
+                check.name: list(dict.fromkeys(problem for own in found for problem in own.get(check.name, ())))
+                for check in self.checks
+            }
+        return findings
 
     def contribute(self, build: Build, domain: str, result: Result[Shards], contents: Contents) -> None:
         contents.add_ledger(domain, self.kind, result.summary.entry, result.key)
         for split in SPLITS:
-            for suffix in ("bin", "index", *self.format.columns):
-                contents.link(f"{shard_stem(domain, split, self.kind)}.{suffix}", result.key, f"{split}.{suffix}")
+            stem = shard_stem(domain, split, self.kind)
+            if result.summary.segments is None:
+                for suffix in ("bin", "index", *self.format.columns):
+                    contents.link(f"{stem}.{suffix}", result.key, f"{split}.{suffix}")
+            else:
+                contents.segments[stem] = [one.entry for one in result.summary.segments[split]]
+                for one in result.summary.segments[split]:
+                    contents.link(segment_name(one.entry.digest), one.key, split)
+
+    def _in_layout(self, build: Build, domain: str, *, fast: bool) -> WriteShards | ListSegments:
+        flat = self._plan(build, domain, fast=fast)
+        return flat if build.recipe.release.layout == "flat" else ListSegments.in_place_of(flat, build.store)
 
     def _plan(self, build: Build, domain: str, *, fast: bool) -> WriteShards:
         limit, dtype = self.id_limit(build), self.format.dtype or build.recipe.dtype
@@ -104,12 +141,12 @@ class ShardKind(Stage[Shards]):
             )
         merge, encoder = build.result(self.merge, Merge, domain), self.encoder(build)
         accepts, cached_as = tuple(map(int, self.accepts)), "uint16" if limit <= 1 << 16 else "uint32"
-        chunks, first_record = [], 0
-        for number, (file, chunk) in enumerate(merge.summary.chunks):
+        chunks, first_record, number = [], 0, 0
+        for file, chunk in merge.summary.chunks:
             if chunk.count(*self.accepts):
                 encoded = EncodeChunk(encoder, accepts, chunk.records, cached_as, self.format.columns, fast)
                 chunks.append(ChunkToWrite(number, first_record, file, chunk, encoded))
-            first_record += chunk.rows
+            first_record, number = first_record + chunk.rows, number + (len(chunk.files) or 1)
         return WriteShards(StoredFile.of(build.store, merge.key, VERDICTS_FILE), chunks, dtype, self.format.columns)
 
     def _subject(self, build: Build, domain: str) -> Subject:
@@ -120,8 +157,7 @@ class ShardKind(Stage[Shards]):
             files=build.store.files(shards.key),
             ledger=self.ledger(build, domain, shards.summary),
             tokenizer=tokenizer_file(build),
-            eos_id=current_tokenizer(build).eos_id,
-            id_limit=self.id_limit(build),
+            limits=Limits(self.id_limit(build), current_tokenizer(build).eos_id, MASK in self.format.columns),
         )
 
 

@@ -1,6 +1,7 @@
 """Every write goes through here: fill a temporary folder, fsync, rename.
 
-Whatever stands under its final name is therefore whole, after a kill, a power cut or a full disk.
+Whatever stands under its final name is therefore whole, after a kill, a power cut or a full disk. A cached object
+needs fewer syncs, since it can tell by itself that it is not: see `Store.commit`.
 """
 
 import errno
@@ -55,12 +56,13 @@ class Draft:
         self._folders = {path}
 
     @contextmanager
-    def open(self, name: str) -> Iterator[DraftFile]:
+    def open(self, name: str, *, is_synced: bool = True) -> Iterator[DraftFile]:
         descriptor = os.open(self._place(name), os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
         try:
             file = DraftFile(descriptor)
             yield file
-            os.fsync(descriptor)
+            if is_synced:
+                os.fsync(descriptor)
             self.files[name] = file.digest
         finally:
             os.close(descriptor)

@@ -1,6 +1,7 @@
 """Immutable objects, named by what they were made from. Looking one up never changes the store."""
 
 import errno
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
@@ -101,13 +102,19 @@ class Store:
         return drafting(self.scratch)
 
     def commit(self, draft: Draft, key: str, summary: object, needs: Iterable[str] = (), step: str = "") -> None:
-        """Give a draft its name. An object that already has the name stays, unless it is damaged."""
+        """Give a draft its name. An object that already has the name stays, unless it is damaged.
+
+        Only its files' data is synced. If a power cut takes a name, or the description with its own digest, then the
+        object counts as absent and is made again.
+        """
         info = ObjectInfo(dict(draft.files), sorted(needs), msgspec.Raw(msgspec.json.encode(summary)), step)
         body = msgspec.json.encode(info)
-        draft.write(INFO_FILE, body + b"\n" + digest_bytes(body).encode())
+        with draft.open(INFO_FILE, is_synced=False) as file:
+            file.write(body + b"\n" + digest_bytes(body).encode())
+        self.path(key).parent.mkdir(exist_ok=True)
         while True:
             try:
-                return draft.commit(self.path(key))
+                return os.rename(draft.path, self.path(key))
             except OSError as error:
                 if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
                     raise

@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from molecule_assets.engine.inputs import Versioned
+from molecule_assets.stages import repeats
 from molecule_assets.stages.tokenizer import tasks
 from molecule_assets.store.digests import key_of
 from molecule_assets.store.objects import Store
@@ -73,6 +74,8 @@ def build_everything(root):
     site.write("data/raw/math/b.csv", "question,answer\n一加一？,二\n")
     site.write("data/raw/math/c.txt", "\n".join(sentences(99, 1)))
     site.write("data/raw/math/d.json", json.dumps([{"text": text} for text in sentences(3, 2)], indent=1))
+    for number, text in enumerate(sentences(70, 3)):
+        site.write(f"data/raw/math/small/{number}.md", text)
     planted = [MAKERS[kind](random.Random(n)) for n in range(3) for kind in MAKERS]
     site.write(
         "data/raw/math/e.jsonl",
@@ -88,7 +91,8 @@ def build_everything(root):
     site.recipe(RECIPE + "[tokenizer]\nvocab_size = 400")
     published = shutil.copytree(site.build().tokenizer_path, root / "published")
     hub_id = f"an/id-{key_of((published / 'tokenizer.json').read_text())}"  # as on the hub, one id has one content
-    site.recipe(RECIPE + f'template = "tokenizer"\n[tokenizer]\npath = "{hub_id}"')
+    site.recipe(RECIPE + f'template = "tokenizer"\n[tokenizer]\npath = "{hub_id}"\n[release]\nlayout = "segments"')
+    most, repeats.RECORDS_IN_A_TASK = repeats.RECORDS_IN_A_TASK, 200
     download, tasks.download = (
         tasks.download,
         lambda *arguments: Download({path.name: path for path in sorted(published.iterdir())}, "0" * 40),
@@ -96,7 +100,7 @@ def build_everything(root):
     try:
         site.build()
     finally:
-        tasks.download = download
+        tasks.download, repeats.RECORDS_IN_A_TASK = download, most
     return Store.of(root)
 
 

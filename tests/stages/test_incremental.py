@@ -91,7 +91,9 @@ def test_after_random_edits_an_incremental_build_equals_a_clean_one(pair, tmp_pa
             rng.choice([text, {"text": text, "id": step}, {"prompt": text, "response": text[::-1]}, text + "!"])
             for text in rng.sample(pool, 60)
         ]
-        fresh += [f"The menu {step % 3}\n{text}\n{n % 2}@example.com" for n, text in enumerate(rng.sample(pool, 6))]
+        fresh += [
+            f"Home | News | Contact us\n{text}\n{n % 2}@example.com" for n, text in enumerate(rng.sample(pool, 6))
+        ]
         for text in rng.sample(pool[:40], 8):
             answered = {"prompt": text, "response": f"Try {step}. Answer: {rng.randint(1, 2)}"}
             fresh.append(answered | rng.choice([{"gold": "1"}, {}, {"label": False}]))
@@ -117,6 +119,7 @@ def test_after_random_edits_an_incremental_build_equals_a_clean_one(pair, tmp_pa
             + (EVERY_OPTION if seed % 2 else "")
             + (CLEANING if seed == 3 else "")
             + (SELECTION if seed else "")
+            + ('[release]\nlayout = "segments"\n' if seed == 2 else "")
         )
         if step % 2 == 0:
             spoken = [
@@ -149,7 +152,7 @@ def test_an_edit_that_keeps_size_and_time_is_noticed(site, monkeypatch):
 
 
 def edit_after_each_span(monkeypatch, edit):
-    original, calls = parse._parse_span, []
+    original, calls = parse.ParseFile._parse_span, []
 
     def parse_then_edit(*arguments):
         result = original(*arguments)
@@ -157,7 +160,7 @@ def edit_after_each_span(monkeypatch, edit):
         edit(len(calls))
         return result
 
-    monkeypatch.setattr(parse, "_parse_span", parse_then_edit)
+    monkeypatch.setattr(parse.ParseFile, "_parse_span", parse_then_edit)
 
 
 @pytest.mark.parametrize("count", [150, 300, 450])

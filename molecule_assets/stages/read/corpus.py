@@ -15,7 +15,8 @@ from molecule_assets.stages.build import Build
 from molecule_assets.stages.chunks import load_records
 from molecule_assets.stages.contents import Contents
 from molecule_assets.stages.read.join import Completed, join_batches
-from molecule_assets.stages.read.parse import ParsedFile, parse_files, prepare_plugin
+from molecule_assets.stages.read.packs import parse_in_packs
+from molecule_assets.stages.read.parse import ParsedFile, prepare_plugin
 from molecule_assets.stages.read.unreadable import require_readable
 from molecule_assets.stages.read.warnings import read_notes, read_warnings, require_no_warnings
 from molecule_assets.stages.stage import (
@@ -49,7 +50,7 @@ class Corpus(msgspec.Struct, frozen=True):
 
 
 class ListCorpus(Task[Corpus], frozen=True):
-    step, version, activity, is_quick = "corpus", 6, "Reading", True
+    step, version, activity, is_quick = "corpus", 7, "Reading", True
     corpus: Corpus
     made_from: list[ParsedFile]  # as first parsed, so that gc keeps those too
 
@@ -65,13 +66,11 @@ class ReadStage(Stage[Corpus]):
 
     def make(self, build: Build, domains: Sequence[str]) -> list[Result[Corpus]]:
         require_data(build.project, build.sources)
-        sources = {domain: build.sources.of(domain, self.kind) for domain in domains}
-        parsed = parse_files(build, [source for own in sources.values() for source in own])
-        results = []
-        for domain, own in sources.items():
-            files = {source: parsed[source].summary for source in own}
+        results, lists = [], [build.sources.of(domain, self.kind) for domain in domains]
+        for domain, parsed in zip(domains, parse_in_packs(build, lists), strict=True):
+            files = {source: result.summary for source, result in parsed.items()}
             result = build.runner.make_one(self.finish(build, domain, files))
-            results.append(replace(result, parts_made=sum(parsed[source].parts_made for source in own)))
+            results.append(replace(result, parts_made=sum(one.parts_made for one in parsed.values())))
         return results
 
     def finish(self, build: Build, domain: str, parsed: dict[Source, ParsedFile]) -> ListCorpus:
@@ -116,21 +115,22 @@ class ReadStage(Stage[Corpus]):
 
     def describe(self, build: Build, domain: str, result: Result[Corpus]) -> Metadata:
         files = result.summary.files
+        members = [member for file in files for member in file.members()]
         first_chunk = next((chunk for file in files[:FILES_SHOWN] for chunk in file.chunks), None)
         texts = map(text_of, load_records(build.store, first_chunk.records) if first_chunk else [])
         table = [
             {
                 "file": build.masked(file.name),
-                "format": file.layout.describe(),
-                "shapes": counts_in_words(file.shapes),
+                "format": file.how.layout.describe(),
+                "shapes": counts_in_words(file.how.shapes),
                 "records": file.rows,
             }
-            for file in files[:FILES_SHOWN]
+            for file in members[:FILES_SHOWN]
         ]
         return {
             "records": sum(file.rows for file in files),
             **drop_metadata(sum((file.dropped for file in files), Counter())),
-            "file_count": len(files),
+            "file_count": len(members),
             "files": table,
             "chunks_parsed": result.parts_made,
             "preview": build.masked(next(filter(None, texts), "")[:MASKED_CHARACTERS])[:PREVIEW_CHARACTERS],

@@ -47,7 +47,7 @@ class Completed:
 
 def join_batches(build: Build, files: dict[Source, ParsedFile]) -> Completed:
     """A request and its result become one record, at the result's line. A request left over is a drop."""
-    inputs = {file.name: file.digest for file in files.values()}
+    inputs = {one.name: one.digest for file in files.values() for one in file.members()}
     unjoined = {
         source: file for source, file in files.items() if any(c.count(RecordType.UNJOINED) for c in file.chunks)
     }

@@ -46,17 +46,40 @@ MOST_LANES = 4  # workers on one compressed stream. Beyond that, unpacking it se
 KEEPS_CHANGING = "it keeps being rewritten while it is read. Build again when that ends; appending is fine."
 
 
+class HowRead(msgspec.Struct, frozen=True):
+    layout: Layout
+    shapes: dict[str, int]
+
+
+class Member(NamedTuple):
+    name: str
+    digest: str
+    how: HowRead
+    rows: int
+
+
 class ParsedFile(Stored, frozen=True):
+    """One file, or a pack of small ones that share a chunk and go by the first one's name."""
+
     digest: str
     layout: Layout
     chunks: list[Chunk]
     audit: KeyAudit
+    packed: tuple[tuple[str, int], ...] = ()  # for each file of a pack, its digest and which of `ways` is its own
+    ways: tuple[HowRead, ...] = ()
     # These are not stored, since files with equal content share one object.
     name: str = ""
     use: Use | None = None
     teacher: str | None = None
     origin: str = ""  # the path of its source in the recipe
     limit: tuple[str, int] | None = None  # that path, and the source's limit
+
+    def members(self) -> list[Member]:
+        if not self.packed:
+            return [Member(self.name, self.digest, HowRead(self.layout, self.shapes), self.rows)]
+        names, ends = self.chunks[0].files, self.chunks[0].ends
+        own = zip(names, self.packed, [0, *ends], ends, strict=False)
+        return [Member(name, digest, self.ways[number], end - start) for name, (digest, number), start, end in own]
 
     @property
     def rows(self) -> int:
@@ -249,6 +272,12 @@ def _read_plugin(build: Build, reference: str) -> Plugin:
     return read_plugin(build.project.root, reference)
 
 
+def named(file: ParsedFile, source: Source) -> ParsedFile:
+    settings = source.settings
+    limit = (settings.path, settings.limit) if settings.limit else None
+    return replace(file, name=source.name, use=source.use, teacher=settings.name, origin=settings.path, limit=limit)
+
+
 def parse_files(build: Build, sources: Sequence[Source]) -> dict[Source, Result[ParsedFile]]:
     """Parse each source, or find it parsed. The files that cannot be read are all named in one error.
 
@@ -272,17 +301,7 @@ def parse_files(build: Build, sources: Sequence[Source]) -> dict[Source, Result[
         pending = []
         for (source, task), outcome in zip(tasks.items(), outcomes, strict=True):
             if isinstance(outcome, Result):
-                settings = source.settings
-                limit = (settings.path, settings.limit) if settings.limit else None
-                named = replace(
-                    outcome.summary,
-                    name=source.name,
-                    use=source.use,
-                    teacher=settings.name,
-                    origin=settings.path,
-                    limit=limit,
-                )
-                parsed[source] = Result(outcome.key, named, outcome.reused, outcome.parts_made)
+                parsed[source] = Result(outcome.key, named(outcome.summary, source), outcome.reused, outcome.parts_made)
             elif isinstance(outcome, Rewritten) or not task.file.has_held():
                 pending.append(source)
             else:

@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -115,10 +114,11 @@ def named_keys(audit: KeyAudit, source: Source) -> list[str]:
 
 def read_notes(files: Sequence[ParsedFile], listing: Listing) -> Iterator[str]:
     """What was decided from the files themselves. None of these is a doubt."""
-    times_read = Counter(file.name for file in files)  # one transcript may serve several splits
+    members = [(file.use, member) for file in files for member in file.members()]
+    times_read = Counter(one.name for _, one in members)  # one transcript may serve several splits
 
     def used_as(use: str) -> list[str]:
-        return [f"Part of {one.name}" if times_read[one.name] > 1 else one.name for one in files if one.use == use]
+        return [f"Part of {one.name}" if times_read[one.name] > 1 else one.name for own, one in members if own == use]
 
     def is_test(name: str) -> bool:
         return split_of_manifest(name) == "test" if listing.key.endswith(".speech") else is_named_as_test(name)
@@ -126,7 +126,7 @@ def read_notes(files: Sequence[ParsedFile], listing: Listing) -> Iterator[str]:
     notes = {
         "is a test split, and is not trained on": used_as("test"),
         'is named like a test split, and is trained on. Exclude it, or confirm with use = "train"': [
-            file.name for file in files if file.use is None and is_test(file.name)
+            one.name for use, one in members if use is None and is_test(one.name)
         ],
         "is the validation split": used_as("val"),
         "describes a data set, and is not read as data": [
@@ -137,7 +137,7 @@ def read_notes(files: Sequence[ParsedFile], listing: Listing) -> Iterator[str]:
         ],
         "is no web page, and is not read": [name for name, why in listing.passed_over.items() if why == "no page"],
         "gives its answers as numbers, which are read as the options' places, counting from 0": [
-            file.name for file in files if NUMBERED_ANSWER in file.shapes
+            one.name for _, one in members if NUMBERED_ANSWER in one.how.shapes
         ],
     }
     for note, names in notes.items():
@@ -165,11 +165,12 @@ def read_notes(files: Sequence[ParsedFile], listing: Listing) -> Iterator[str]:
 def _hint_at_pages(files: Sequence[ParsedFile], listing: Listing) -> Iterator[str]:
     """Setting `format = "document"` says that their source code is what is wanted."""
     entries = {entry.path: entry for entry in listing.entries if not entry.format}
-    pages = [file for file in files if file.origin in entries and suffix_of(Path(file.name)) in PAGE_SUFFIXES]
+    listed = ((one.name, file.origin) for file in files if file.origin in entries for one in file.members())
+    pages = [(name, origin) for name, origin in listed if suffix_of(name) in PAGE_SUFFIXES]
     if 2 * len(pages) > sum(file.rows for file in files):
         yield (
-            f"{listing.key} is mostly web pages, such as {pages[0].name}, which are read as source code. For their "
-            f'main text, list {{ path = "{pages[0].origin}", format = "html" }} there; to keep the code, "document".'
+            f"{listing.key} is mostly web pages, such as {pages[0][0]}, which are read as source code. For their "
+            f'main text, list {{ path = "{pages[0][1]}", format = "html" }} there; to keep the code, "document".'
         )
 
 

@@ -42,7 +42,9 @@ def rewrite_corpora(build: Build, domain: str, keys: tuple[str, ...], plans: Seq
             return chunk
         changes.update(result.changes)
         records += result.records
-        return replace(result.chunk, first_line=chunk.first_line, shapes=chunk.shapes)
+        return replace(
+            result.chunk, first_line=chunk.first_line, shapes=chunk.shapes, files=chunk.files, ends=chunk.ends
+        )
 
     corpora = [
         replace(corpus, files=[replace(file, chunks=list(map(rewritten, file.chunks))) for file in corpus.files])

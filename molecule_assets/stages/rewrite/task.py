@@ -63,7 +63,7 @@ class RewriteChunk(Task[Rewritten], frozen=True):
         with ExitStack() as loaded:
             rewrites = [loaded.enter_context(rewriter.load(store)) for rewriter in self.rewriters]
             for row, before in enumerate(entries):
-                after, own = self._rewrite(before, rewrites)
+                after, own = self._rewrite(row, before, rewrites)
                 if own:
                     entries[row], records = _marked(before, after, own, int(table["hash"][row, 0])), records + 1
                     changes += own
@@ -75,14 +75,15 @@ class RewriteChunk(Task[Rewritten], frozen=True):
         chunk = writer.pack(as_read=table).write(draft, self.key)
         return Rewritten(chunk, records, dict(changes))
 
-    def _rewrite(self, entry: Entry, rewrites: list[Rewrite]) -> tuple[Entry, Counter[str]]:
+    def _rewrite(self, row: int, entry: Entry, rewrites: list[Rewrite]) -> tuple[Entry, Counter[str]]:
         changes = Counter[str]()
         try:
             for rewrite in rewrites:
                 entry = rewrite(entry, changes)
         except CannotRewrite as error:
             file, first_line = self.place.value
-            raise MoleculeError(f"{place_in_words(file, first_line + entry.line, entry.sample)}: {error}") from None
+            place = place_in_words(self.chunk.file_of(row, file), first_line + entry.line, entry.sample)
+            raise MoleculeError(f"{place}: {error}") from None
         return entry, +changes if changes else changes
 
 

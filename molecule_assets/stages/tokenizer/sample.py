@@ -7,9 +7,10 @@ import numpy as np
 from molecule_assets.engine.inputs import Stored
 from molecule_assets.records import text_of
 from molecule_assets.stages.chunks import load_records, load_table
-from molecule_assets.stages.verdicts import Merge, Verdict, merged_chunks
+from molecule_assets.stages.verdicts import Merge, MergedChunk, Verdict, merged_chunks
 from molecule_assets.store.objects import Store
 
+BUCKET_BITS, BUCKET_SHIFT = 16, np.uint64(48)
 LONGEST_SHARE = 0.05  # of the budget, for one record: a single book must not be the whole sample
 
 
@@ -38,19 +39,23 @@ def sample_texts(store: Store, merges: Sequence[tuple[Stored, float]], budget: i
 def _sample_domain(store: Store, merge: Stored, share: int, longest: int) -> Iterator[str]:
     """Training records, each cut to `longest` bytes, until `share` bytes have been taken."""
     chunks = merged_chunks(store, merge)
-    hashes, sizes = [], []
+
+    def training_rows(merged: MergedChunk) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        table, rows = load_table(store, merged.chunk), np.flatnonzero(merged.verdicts == Verdict.TRAIN)
+        return rows, table["hash"][rows, 0], np.minimum(table["bytes"][rows].astype(np.int64), longest)
+
+    # The last hash to be taken is found by its highest bits first, so that no array is as long as the domain.
+    totals = np.zeros(1 << BUCKET_BITS)
+    for _, hashes, sizes in map(training_rows, chunks):
+        np.add.at(totals, hashes >> BUCKET_SHIFT, sizes.astype(float))
+    bucket, last = int(np.searchsorted(np.cumsum(totals), share)), np.uint64(2**64 - 1)
+    if bucket < len(totals):
+        within = [(h[own := h >> BUCKET_SHIFT == bucket], s[own]) for _, h, s in map(training_rows, chunks)]
+        hashes, sizes = map(np.concatenate, zip(*within, strict=True))
+        order = np.argsort(hashes)
+        last = hashes[order[np.searchsorted(totals[:bucket].sum() + np.cumsum(sizes[order]), share)]]
     for merged in chunks:
-        table = load_table(store, merged.chunk)
-        hashes.append(table["hash"][:, 0].copy())
-        cut_sizes = np.minimum(table["bytes"].astype(np.int64), longest)
-        sizes.append(np.where(merged.verdicts == Verdict.TRAIN, cut_sizes, 0))
-    order, size = np.argsort(np.concatenate(hashes)), np.concatenate(sizes)
-    taken_before = np.cumsum(size[order]) - size[order]
-    chosen = np.zeros(len(order), bool)
-    chosen[order] = (taken_before < share) & (size[order] > 0)
-    start = 0
-    for merged in chunks:
-        if len(rows := np.flatnonzero(chosen[start : start + merged.chunk.rows])):
+        rows, hashes, _ = training_rows(merged)
+        if len(rows := rows[hashes <= last]):
             records = load_records(store, merged.chunk.records)
             yield from (text_of(records[row]).encode()[:longest].decode(errors="ignore") for row in rows)
-        start += merged.chunk.rows

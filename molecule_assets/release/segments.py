@@ -1,0 +1,139 @@
+"""A shard that is a list of segments, read as if it were flat.
+
+A segment is one file: its documents' index, their tokens, and then each column, one byte for each token. Its index
+counts from its own start, so it stays the same when others are added or removed round it.
+"""
+
+import ctypes
+import mmap
+import os
+import weakref
+from bisect import bisect_right
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+from pathlib import Path
+from typing import cast
+
+import numpy as np
+
+from molecule_assets.release.joined import JoinedArray, Mapped
+from molecule_assets.release.manifest import SegmentEntry
+from molecule_assets.release.shard import DTYPES, INDEX, Shard, require_size
+
+_libc = ctypes.CDLL(None, use_errno=True)
+_libc.mmap.restype = ctypes.c_ssize_t
+_libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_long]
+_libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
+
+
+@dataclass(frozen=True)
+class Segment(Shard):
+    """One segment as a shard of its own. `stem` is that of the shard that it is part of."""
+
+    path: Path
+    columns: tuple[str, ...]
+
+    def checked(self) -> "Segment":
+        require_size(self.path, self._start_of(len(self.columns)))
+        return self
+
+    def blocks(self) -> Iterator[np.ndarray]:
+        yield self.tokens
+
+    def index_blocks(self) -> Iterator[np.ndarray]:
+        yield self.index
+
+    def _map(self, suffix: str, dtype: np.dtype, count: int) -> np.ndarray:
+        starts = {"index": 0, "bin": self.document_count * INDEX.itemsize}
+        start = starts[suffix] if suffix in starts else self._start_of(self.columns.index(suffix))
+        return np.frombuffer(self._bytes, dtype, count, start)
+
+    def _start_of(self, column: int) -> int:
+        return self.document_count * INDEX.itemsize + self.token_count * (DTYPES[self.dtype].itemsize + column)
+
+    @cached_property
+    def _bytes(self) -> memoryview:
+        """Python's own mmap would hold a file handle for each segment."""
+        size = self.checked()._start_of(len(self.columns))
+        with self.path.open("rb") as file:
+            address = _libc.mmap(None, size, mmap.PROT_READ, mmap.MAP_SHARED, file.fileno(), 0)
+        if address == -1:
+            raise OSError(code := ctypes.get_errno(), os.strerror(code), str(self.path))
+        mapped = (ctypes.c_char * size).from_address(address)
+        weakref.finalize(mapped, _libc.munmap, address, size).atexit = False
+        return memoryview(mapped).toreadonly()
+
+
+@dataclass(frozen=True)
+class SegmentedShard(Shard):
+    entries: tuple[SegmentEntry, ...]
+    paths: tuple[Path, ...]
+    columns: tuple[str, ...]
+
+    @cached_property
+    def token_starts(self) -> list[int]:
+        return list(accumulate((entry.tokens for entry in self.entries), initial=0))
+
+    @cached_property
+    def index(self) -> np.ndarray:
+        index = np.concatenate([np.empty(0, INDEX), *self.index_blocks()])
+        index.flags.writeable = False
+        return index
+
+    def segment(self, number: int) -> Segment:
+        entry = self.entries[number]
+        return Segment(self.stem, self.dtype, entry.tokens, entry.documents, self.paths[number], self.columns)
+
+    def pieces(self) -> Iterator[Shard]:
+        return map(self.segment, range(len(self.entries)))
+
+    def checked(self) -> "SegmentedShard":
+        for piece in self.pieces():
+            piece.checked()
+        return self
+
+    def blocks(self) -> Iterator[np.ndarray]:
+        return (piece.tokens for piece in self.pieces())
+
+    def index_blocks(self) -> Iterator[np.ndarray]:
+        return (self._placed(number, self.segment(number).index) for number in range(len(self.entries)))
+
+    def entry(self, document: int) -> np.void:
+        number, row = self._find(document)
+        return cast(np.void, self._placed(number, self._indexes[number][row : row + 1])[0])
+
+    def span(self, document: int) -> slice:
+        number, row = self._find(document)
+        ends, start = self._ends[number], self.token_starts[number]
+        return slice(start + int(ends[row - 1]) if row else start, start + int(ends[row]))
+
+    def _map(self, suffix: str, dtype: np.dtype, count: int) -> np.ndarray:
+        parts = Mapped(lambda number: self.segment(number)._map(suffix, dtype, self.entries[number].tokens))
+        return cast(np.ndarray, JoinedArray(parts, self.token_starts, dtype))
+
+    def _find(self, document: int) -> tuple[int, int]:
+        document = range(self.document_count)[document]
+        number = bisect_right(self._document_starts, document) - 1
+        return number, document - self._document_starts[number]
+
+    def _placed(self, number: int, rows: np.ndarray) -> np.ndarray:
+        """Rows of a segment's index, as the flat one has them."""
+        rows = rows.copy()
+        rows["end"] += self.token_starts[number]
+        rows["line"] += self.entries[number].first_line
+        rows["chunk"] += self.entries[number].chunk
+        return rows
+
+    @cached_property
+    def _document_starts(self) -> list[int]:
+        return list(accumulate((entry.documents for entry in self.entries), initial=0))
+
+    @cached_property
+    def _indexes(self) -> Mapped:
+        return Mapped(lambda number: self.segment(number).index)
+
+    @cached_property
+    def _ends(self) -> Mapped:
+        return Mapped(lambda number: self._indexes[number]["end"])
