@@ -4,13 +4,14 @@ import json
 import random
 import shutil
 import sys
+import time
 from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from measure import COMMAND, WORK, disk_bytes, fixed_settings, measure, reference_corpus, show
+from measure import COMMAND, SETTLE_SECONDS, WORK, disk_bytes, fixed_settings, measure, reference_corpus, show
 
 TRAINS = "val_fraction = 0\n"
 Writer = Callable[[Path, bool], str | None]  # fills a project, awkwardly or not, and returns its settings if it has any
@@ -118,6 +119,7 @@ def main() -> None:
             (root / "raw").mkdir(parents=True)
             settings = write(root, is_awkward) or fixed_settings()
             (root / "molecule.toml").write_text(f'{settings}\n[domains.a]\nraw = "raw/**/*.*"\n')
+            time.sleep(SETTLE_SECONDS)
             costs.append(measure(COMMAND, "build", root))
             stores.append(disk_bytes(root / "build"))
         ratios = f"{costs[1].cpu / costs[0].cpu:.1f} times the CPU, {stores[1] / stores[0]:.1f} times the store"

@@ -1,6 +1,7 @@
-"""A whole build against its peers, with one tokenizer: build_speed.py [reference] [tenfold] [scaling] [--no-peers]."""
+"""Whole builds, with one tokenizer: build_speed.py [reference] [tenfold] [records] [formats] [--no-peers]."""
 
 import filecmp
+import gzip
 import json
 import random
 import shutil
@@ -10,10 +11,13 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 from measure import (
     COMMAND,
     HERE,
     PARTS,
+    SETTLE_SECONDS,
     WORK,
     Cost,
     disk_bytes,
@@ -30,7 +34,6 @@ from measure import (
 
 DATATROVE = ["datatrove[io]==0.10.1", "tokenizers>=0.23,<0.24", "regex", "spacy", "xxhash<4"]
 RUNS, ROUNDS = 3, 5
-SETTLE_SECONDS = 2.1  # a file younger than this is hashed twice, in case it is still being written
 
 
 def datatrove_python() -> Path:
@@ -97,72 +100,86 @@ def reference() -> None:
     )
 
 
+def appends(corpus: Path, layout: str) -> None:
+    """A teacher file of 10 MB stands before the largest domain's raw text. Idle builds and appends take turns."""
+    root, lines = project(parts_of(corpus), fixed_settings(f'[release]\nlayout = "{layout}"')), short_lines()
+    (teacher := root / "data/teacher_en.jsonl").parent.mkdir()
+    write_talks(teacher, 40_000, lines)
+    show(f"a whole build, {layout}", measure(COMMAND, "build", root))
+    idle, appended, written = [], [], []
+    for number in range(ROUNDS):
+        idle.append(measure(COMMAND, "build", root))
+        with teacher.open("a") as file:
+            file.write(json.dumps({"prompt": f"One more, {number}?", "response": "Yes."}) + "\n")
+        time.sleep(SETTLE_SECONDS)
+        start = time.time_ns()
+        appended.append(measure(COMMAND, "build", root))
+        written.append(disk_bytes(root / "build", since=start))
+    show("  no change", median(idle))
+    ratio = median(appended).wall / median(idle).wall
+    show("  one line appended", median(appended), f"{ratio:.2f} times as long, {max(written) / 1e6:.0f} MB written")
+
+
 def tenfold() -> None:
     print("Ten times the reference corpus.")
     corpus = tenfold_corpus()
-    full = compare(corpus, [("datatrove", "2", "1000")])
-    show("no change", median([measure(COMMAND, "build", WORK / "project") for _ in range(RUNS)]))
-    largest = corpus / "en.jsonl"
-    size, appends = largest.stat().st_size, []
-    with largest.open("ab", buffering=0) as file:
-        try:
-            for number in range(RUNS):
-                file.write(b'{"text": "appended line %d"}\n' % number)
-                time.sleep(SETTLE_SECONDS)
-                appends.append(measure(COMMAND, "build", WORK / "project"))
-        finally:
-            file.truncate(size)
-    show(
-        "one line appended to the largest file",
-        median(appends),
-        f"{median(appends).wall / full.wall:.0%} of a full build",
-    )
+    compare(corpus, [("datatrove", "2", "1000")])
+    for layout in ("flat", "segments"):
+        appends(corpus, layout)
     (tiny := WORK / "tiny.txt").write_text("one line")
     measure(COMMAND, "build", root := project(dict.fromkeys(PARTS, tiny), fixed_settings()))
     show("Dagster's fixed cost: no change, on one line", median([measure(COMMAND, "build", root) for _ in range(RUNS)]))
 
 
-def scaling() -> None:
-    print("Short conversations, small files, and streamed formats.")
-    rng, inputs = random.Random(0), WORK / "inputs"
+def short_lines() -> list[str]:
     lines = [line for row in (reference_corpus() / "zh.jsonl").open() for line in json.loads(row)["text"].split("\n")]
-    lines = [line[:60] for line in lines if len(line) > 10]
-    shutil.rmtree(inputs, ignore_errors=True)
-    inputs.mkdir()
-    for count in (100_000, 1_000_000):
-        with (inputs / "talk.jsonl").open("w") as file:
-            for n in range(count):
-                turns = [
-                    {"role": "user", "content": f"{n} {rng.choice(lines)}"},
-                    {"role": "assistant", "content": rng.choice(lines)},
-                ]
-                file.write(json.dumps({"messages": turns}, ensure_ascii=False) + "\n")
-        cost = full_build({"talk": inputs / "talk.jsonl"}, 1)
-        show(
-            f"{count:,} conversations",
-            cost,
-            f"{cost.wall / count * 1e6:.1f} µs and {cost.megabytes * 1e6 / count:.0f} B each",
-        )
-    for count in (1000, 10_000):
-        (inputs / "files").mkdir(exist_ok=True)
+    return [line[:60] for line in lines if len(line) > 10]
+
+
+def write_talks(path: Path, count: int, lines: list[str]) -> None:
+    rng = random.Random(0)
+    with path.open("w") as file:
         for n in range(count):
-            (inputs / "files" / f"{n}.md").write_text("\n".join(rng.choices(lines, k=10)))
-        cost = full_build({"files": inputs / "files"}, 1)
-        show(f"{count:,} files", cost, f"{cost.wall / count * 1e3:.2f} ms each")
-    for name, corpus in (("reference", reference_corpus()), ("tenfold", tenfold_corpus())):
-        sources = " ".join(map(str, parts_of(corpus).values()))
-        subprocess.run(f"cat {sources} | gzip -1 > {inputs}/all.jsonl.gz", shell=True, check=True)
-        subprocess.run(
-            f"(echo [; sed 's/$/,/' {sources}; echo '{{\"text\": \"end\"}}]') > {inputs}/all.json",
-            shell=True,
-            check=True,
-        )
-        for file in ("all.jsonl.gz", "all.json"):
-            show(f"{name} as one {file}", full_build({"all": inputs / file}, 1))
+            said = {"user": f"{n} {rng.choice(lines)}", "assistant": rng.choice(lines)}
+            turns = [{"role": role, "content": content} for role, content in said.items()]
+            file.write(json.dumps({"messages": turns}, ensure_ascii=False) + "\n")
+
+
+def records() -> None:
+    print("Many short records in one domain. One document in a hundred is a copy, and another is held out.")
+    path, lines = WORK / "short.jsonl", short_lines()
+    for count in (100_000, 1_000_000):
+        write_talks(path, count, lines)
+        cost = full_build({"talk": path}, 1)
+        show(f"{count:,} conversations", cost, f"{cost.wall / count * 1e6:.1f} µs each")
+    lines = [json.dumps(line[:24], ensure_ascii=False)[1:] for line in lines]
+    for count in (2_000_000, 20_000_000):
+        with path.open("w") as file:
+            numbers = (n if n % 100 else n // 7 for n in range(count))
+            file.writelines(f'{{"text": "{n} {lines[n % len(lines)]}}}\n' for n in numbers)
+        settings = fixed_settings().replace("val_fraction = 0", "val_fraction = 0.01")
+        cost = measure(COMMAND, "build", project({"text": path}, settings))
+        show(f"{count:,} documents", cost, f"{cost.wall / count * 1e6:.1f} µs each")
+    path.unlink()
+
+
+def formats() -> None:
+    print("The reference corpus as one file, in each format. They take turns.")
+    (inputs := WORK / "inputs").mkdir(exist_ok=True)
+    data = b"".join(path.read_bytes() for path in parts_of(reference_corpus()).values())
+    (inputs / "a.jsonl").write_bytes(data)
+    (inputs / "a.jsonl.gz").write_bytes(gzip.compress(data, 6))
+    (inputs / "a.json").write_bytes(b"[" + b",\n".join(data.splitlines()) + b"]")
+    pq.write_table(pa.table({"text": [json.loads(line)["text"] for line in data.splitlines()]}), inputs / "a.parquet")
+    names = ("a.jsonl", "a.jsonl.gz", "a.parquet", "a.json")
+    rounds = [[full_build({"all": inputs / name}, 1) for name in names] for _ in range(RUNS)]
+    costs = [median(list(own)) for own in zip(*rounds, strict=True)]
+    for name, cost in zip(names, costs, strict=True):
+        show(name, cost, f"{cost.wall / costs[0].wall:.2f} times as long as plain JSONL")
     shutil.rmtree(inputs)
 
 
 if __name__ == "__main__":
-    for section in (reference, tenfold, scaling):
+    for section in (reference, tenfold, records, formats):
         if section.__name__ in sys.argv or not set(sys.argv[1:]) - {"--no-peers"}:
             section()

@@ -1,4 +1,4 @@
-"""Batches of 32 by 1,024 int64 ids from the reference corpus's bins, three ways, in one run."""
+"""Batches of 32 by 1,024 int64 ids from the reference corpus's bins, several ways, in one run."""
 
 import random
 import time
@@ -19,7 +19,10 @@ def main() -> None:
     release = open_release(root)
     bins = [np.memmap(release.path / f"{domain}.bin", release.dtype, "r") for domain in release.domains]
     weights, mix = list(release.weights.values()), MixedTokenDataset(release, LENGTH)
-    batches = iter(mix.loader(BATCH))
+    settings = fixed_settings('[release]\nlayout = "segments"')
+    measure(COMMAND, "build", other := project(parts_of(reference_corpus()), settings, "segments"))
+    segmented = MixedTokenDataset(other, LENGTH)
+    batches, batches_of_segments = iter(mix.loader(BATCH)), iter(segmented.loader(BATCH))
     largest = np.asarray(max(bins, key=len))
     windows = largest[: len(largest) // LENGTH * LENGTH].reshape(-1, LENGTH)
     picks = np.random.default_rng(0).integers(len(windows), size=(STEPS * ROUNDS, BATCH))
@@ -39,6 +42,8 @@ def main() -> None:
         ),
         "mix.batch": lambda step: mix.batch(step, BATCH),
         "mix.loader, which adds labels": lambda step: next(batches),
+        "mix.batch, from segments": lambda step: segmented.batch(step, BATCH),
+        "mix.loader, from segments": lambda step: next(batches_of_segments),
     }
     rates = {name: [] for name in ways}
     for first in range(0, STEPS * ROUNDS, STEPS):

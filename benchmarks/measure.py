@@ -15,6 +15,7 @@ import psutil
 
 HERE = Path(__file__).resolve().parent
 WORK = Path(os.environ.get("BENCH_WORK", HERE / "work")).resolve()
+SETTLE_SECONDS = 2.1  # a file younger than this is hashed again, in case it is still being written
 PARTS = ("zh", "en", "code", "math")
 COMMAND = Path(sys.executable).with_name("molecule-assets")
 
@@ -108,6 +109,6 @@ def fixed_settings(more: str = "") -> str:
     return f'dtype = "uint16"\nval_fraction = 0\n[tokenizer]\npath = {json.dumps(str(shared_tokenizer()))}\n{more}'
 
 
-def disk_bytes(folder: Path) -> int:
+def disk_bytes(folder: Path, since: int = 0) -> int:
     stats = [path.lstat() for path in folder.rglob("*") if path.is_file()]
-    return sum({stat.st_ino: stat.st_size for stat in stats}.values())
+    return sum({stat.st_ino: stat.st_size for stat in stats if stat.st_mtime_ns >= since}.values())

@@ -39,11 +39,11 @@ class Project:
         to = self.recipe.release.push_to
         return to if not to or is_url(to) else str(self.locate(to))
 
-    def name_of(self, path: Path) -> str:
+    def name_of(self, path: Path | str) -> str:
         return name_in(self.root, path)
 
 
-def name_in(root: Path, path: Path) -> str:
+def name_in(root: Path, path: Path | str) -> str:
     """How ledgers and messages name a file: by its URL, or relative to the project where possible."""
     relative = str(path).removeprefix(f"{root}/")
     return url_of(relative) or relative

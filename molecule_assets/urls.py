@@ -1,5 +1,6 @@
 """A remote file's name is its URL, without anything that may be a secret. Its copy lies at a path made from that."""
 
+import os
 import re
 from pathlib import Path
 
@@ -58,7 +59,7 @@ def root_of(name: str) -> str:
 
 def locate(root: Path, name: str) -> Path:
     """The file that a name stands for, in the project at `root`."""
-    return copy_of(root, name) if is_url(name) else root / Path(name).expanduser()
+    return copy_of(root, name) if is_url(name) else root / os.path.expanduser(name)
 
 
 def copy_of(root: Path, name: str) -> Path:
@@ -67,5 +68,7 @@ def copy_of(root: Path, name: str) -> Path:
 
 def url_of(relative: str) -> str | None:
     """For a path within a project."""
+    if not relative.startswith(f"{MIRROR_FOLDER}/"):
+        return None
     scheme, _, rest = relative.removeprefix(f"{MIRROR_FOLDER}/").partition("/")
-    return f"{scheme}://{rest}" if relative.startswith(f"{MIRROR_FOLDER}/") and scheme in SCHEMES else None
+    return f"{scheme}://{rest}" if scheme in SCHEMES else None

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 import msgspec
+from msgspec.structs import astuple, replace
 
 from molecule_assets.errors import MoleculeError, did_you_mean
 from molecule_assets.recipe import RECIPE_FILE, Project
@@ -47,8 +48,7 @@ class Listing:
     passed_over: dict[str, Reason] = field(default_factory=dict)  # by name
 
 
-@dataclass(frozen=True)
-class Source:
+class Source(msgspec.Struct, frozen=True):
     name: str
     path: Path
     settings: SourceSettings
@@ -60,7 +60,14 @@ class Source:
     wanted: tuple[str, ...] = ()  # the keys that its domain filters or sorts by
     filtered_by: tuple[str, ...] = ()  # those of them that `where` names
     verifies: bool = False  # whether its domain checks answers itself
-    listing: Listing = field(default_factory=Listing, compare=False)
+    listing: Listing = msgspec.field(default_factory=Listing)
+
+    def __eq__(self, other: object) -> bool:
+        """Whichever key of the recipe lists it."""
+        return isinstance(other, Source) and astuple(self)[:-1] == astuple(other)[:-1]
+
+    def __hash__(self) -> int:
+        return hash(self.name)
 
     @property
     def companions(self) -> tuple[Path, ...]:
@@ -135,7 +142,8 @@ def _data_sources(project: Project, declared: Paths, defaults: list[str], key: s
         if paths[0] != project.locate(settings.path) and settings.format in (None, "html"):
             passed_over |= files_beside_pages(paths) if settings.format else files_to_pass_over(paths)
     listing = _listing(project, key, entries_of(declared, defaults), sources, passed_over)
-    return [replace(source, listing=listing) for source in sources if source.path not in passed_over], listing
+    kept = [source for source in sources if source.path not in passed_over] if passed_over else sources
+    return [replace(source, listing=listing) for source in kept], listing
 
 
 def _speech_sources(project: Project, declared: Paths, defaults: list[str], key: str) -> tuple[list[Source], Listing]:
@@ -182,7 +190,9 @@ def _with_their_splits(project: Project, sources: list[Source]) -> list[Source]:
     else:
         uses = uses_by_name([source.path for source in sources], declared)
     return [
-        replace(source, use=use) if (use := source.settings.use or source.use or uses.get(source.path)) else source
+        replace(source, use=use)
+        if (use := source.settings.use or source.use or (uses and uses.get(source.path)))
+        else source
         for source in sources
     ]
 
@@ -200,7 +210,7 @@ def watched_files(project: Project, *, with_speech: bool) -> list[Source]:
 def as_benchmark(source: Source) -> Source:
     """Grouped into long documents, a text file's questions would each be too small a part of one to be found."""
     is_grouped = source.settings.split == "group" and ".txt" in map(str.lower, source.path.suffixes)
-    settings = msgspec.structs.replace(source.settings, split="line") if is_grouped else source.settings
+    settings = replace(source.settings, split="line") if is_grouped else source.settings
     return replace(source, settings=settings, is_benchmark=True)
 
 
@@ -225,21 +235,20 @@ def find_sources(project: Project, declared: Paths, defaults: list[str], key: st
     A URL gives the copies from its last fetch, and none before the first.
     """
     found: dict[str, Source] = {}
-    entries = entries_of(declared, defaults)
+    entries, store = entries_of(declared, defaults), str(project.root / STORE_FOLDER)
     fetched = mirror_of(project).index.listed if any(is_url(entry.path) for entry in entries) else {}
     for settings in entries:
         if is_url(settings.path):
-            paths = list(map(project.locate, fetched.get(settings.path, ())))
+            paths = [str(project.locate(name)) for name in fetched.get(settings.path, ())]
         elif not (paths := matches(project, settings.path)) and declared is not None:
             raise MoleculeError(
                 f'{RECIPE_FILE}: {key}: "{settings.path}" matches no file. '
                 f"Correct it or remove it; paths start from {project.root}."
             )
-        for match in paths:
-            for path in files_in(match, project.root / STORE_FOLDER):
-                name = _checked_name(project, path)
-                if not is_excluded(name, settings):
-                    found.setdefault(name, Source(name, path, settings))
+        for path in (path for match in paths for path in files_in(match, store)):
+            name = _checked_name(project, path)
+            if name not in found and not (settings.exclude and is_excluded(name, settings)):
+                found[name] = Source(name, Path(path), settings)
     return [found[name] for name in sorted(found)]
 
 
@@ -248,7 +257,7 @@ def stray_files(project: Project, used: set[str]) -> list[str]:
     declared = [getattr(domain, kind) for domain in project.recipe.domains.values() for kind in KINDS]
     declared.append(project.recipe.benchmarks)
     tables = [entry for paths in declared if paths for entry in paths if isinstance(entry, SourceSettings)]
-    names = map(project.name_of, files_in(project.root / "data")) if (project.root / "data").is_dir() else ()
+    names = map(project.name_of, files_in(f"{project.root}/data")) if (project.root / "data").is_dir() else ()
     return [
         name.encode(errors="replace").decode()
         for name in sorted(names)
@@ -271,7 +280,7 @@ def stray_warning(project: Project, name: str) -> str:
     return f"{name} belongs to no domain and was not read. {advice} Or list it in {RECIPE_FILE}."
 
 
-def _checked_name(project: Project, path: Path) -> str:
+def _checked_name(project: Project, path: str) -> str:
     name = project.name_of(path)
     if (shown := name.encode(errors="replace").decode()) != name:
         raise MoleculeError(f"{shown}: this file's name is not UTF-8, so a ledger cannot hold it. Rename it.")

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Collection
 from functools import lru_cache
+from os.path import splitext
 from pathlib import Path
 from typing import Literal
 
@@ -48,11 +49,11 @@ def files_to_pass_over(paths: Collection[Path]) -> dict[Path, Reason]:
         name = path.name.lower()
         if name.endswith(UNFINISHED_ENDINGS):
             found[path] = "unfinished"
-        elif path.suffix.lower() in NOT_TEXT:
+        elif (suffix := splitext(name)[1]) in NOT_TEXT:
             found[path] = "not text"
         elif name == "dataset_dict.json":
             found[path] = "about a data set"
-        elif (name in DATASET_FILES or path.suffix == ".arrow") and (rows := saved_rows(path.parent)) is not None:
+        elif (name in DATASET_FILES or suffix == ".arrow") and (rows := saved_rows(path.parent)) is not None:
             if path.name not in rows:
                 found[path] = "about a data set"
         elif ABOUT_A_DATASET.fullmatch(name) and (not holds_records(path) or name.endswith(".json")):

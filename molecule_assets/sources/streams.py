@@ -61,6 +61,9 @@ def detect_compression(path: Path) -> str | None:
 @contextmanager
 def open_bytes(path: Path, size: int, compression: str | None) -> Iterator[IO[bytes]]:
     with path.open("rb", buffering=0) as file:
+        if size <= BLOCK_BYTES and not compression:  # a buffer would cost a small file more than reading it does
+            yield io.BytesIO(file.read(size))
+            return
         stream = _stream(iter(lambda: file.read(min(BLOCK_BYTES, size - file.tell())), b""))
         yield _stream(_decompress(stream, compression)) if compression else stream
 
@@ -92,7 +95,7 @@ def as_utf8(stream: IO[bytes], encoding: str, line_end: str) -> IO[bytes]:
             yield block.replace(b"\r\n", b"\n").replace(line_end.encode(), b"\n") if b"\r" in block else block
         yield held.replace(line_end.encode(), b"\n")
 
-    return _stream(normalised())
+    return io.BytesIO(b"".join(normalised())) if isinstance(stream, io.BytesIO) else _stream(normalised())
 
 
 def bounded_lines(stream: IO[bytes]) -> Iterator[bytes | None]:

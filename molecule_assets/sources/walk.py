@@ -1,69 +1,70 @@
-"""Find the files that a path or a glob stands for, following links but never round in a circle."""
+"""Find the files that a path or a glob stands for, following links but never round in a circle.
+
+Paths are strings here, since with `Path` a folder of 20,000 files would take a second.
+"""
 
 import glob
 import os
 from collections.abc import Iterator
-from pathlib import Path
+from os.path import basename, isdir, join
 
 from molecule_assets.recipe import Project
 from molecule_assets.sources.passed_over import is_hidden_file, is_hidden_folder
 from molecule_assets.store.objects import STORE_FOLDER
 
 
-def matches(project: Project, pattern: str) -> list[Path]:
-    """A hidden file or folder counts only where the pattern spells it out."""
+def matches(project: Project, pattern: str) -> list[str]:
+    """Files and folders. A hidden one counts only where the pattern spells it out."""
     if os.path.lexists(literal := project.locate(pattern)):
-        return [literal]
-    store, spelled_out, paths = project.root / STORE_FOLDER, set(literal.parts), []
-    for name in dict.fromkeys(_glob(project.root, Path(), os.path.expanduser(pattern))):
-        path = project.root / name
-        is_below_hidden = any(is_hidden_folder(part) for part in name.parts[:-1] if part not in spelled_out)
-        if not (is_below_hidden or path.is_relative_to(store) or (path.name not in spelled_out and _is_hidden(path))):
+        return [str(literal)]
+    root, spelled_out, paths = str(project.root), set(literal.parts), []
+    for name in dict.fromkeys(_glob(root, "", os.path.expanduser(pattern))):
+        *folders, last = parts = [part for part in name.split("/") if part not in ("", ".")] or [""]
+        path = join("/" if name.startswith("/") else root, "/".join(parts)).removesuffix("/")
+        is_hidden = any(is_hidden_folder(folder) for folder in folders if folder not in spelled_out)
+        is_hidden |= bool(last) and last not in spelled_out and _is_hidden(path)
+        if not is_hidden and not f"{path}/".startswith(f"{root}/{STORE_FOLDER}/"):
             paths.append(path)
     return paths
 
 
-def files_in(path: Path, *left_out: Path) -> Iterator[Path]:
+def files_in(path: str, *left_out: str) -> Iterator[str]:
     """The files at or below `path` that are not hidden, nor in one of the folders `left_out`."""
-    if not path.is_dir():
+    if not isdir(path):
         yield path
         return
     for folder, names in _walk(path, set(), *left_out):
-        yield from (folder / name for name in names if not is_hidden_file(name))
+        yield from (join(folder, name) for name in names if not is_hidden_file(name))
 
 
-def _glob(root: Path, start: Path, pattern: str) -> Iterator[Path]:
-    """As `glob` does it from `root / start`, whose own `**` follows two links that loop for ever."""
+def _glob(root: str, start: str, pattern: str) -> Iterator[str]:
+    """As `glob` does it from `start` in `root`, whose own `**` follows two links that loop for ever."""
     head, stars, tail = f"/{pattern}/".partition("/**/")
     if not stars:
-        yield from (start / name for name in glob.glob(pattern, root_dir=root / start))
+        yield from (join(start, name) for name in glob.glob(pattern, root_dir=join(root, start)))
         return
     for top in _glob(root, start, f"{head[1:]}/") if head else [start]:
         if not tail.strip("/"):
             yield top
             continue
-        for folder, _ in _walk(root / top, set(), root / STORE_FOLDER):
-            yield from _glob(root, top / folder.relative_to(root / top), tail.removesuffix("/"))
+        for folder, _ in _walk(whole := join(root, top).rstrip("/"), set(), join(root, STORE_FOLDER)):
+            yield from _glob(root, join(top, folder[len(whole) + 1 :]), tail.removesuffix("/"))
 
 
-def _walk(folder: Path, linked: set[Path], *above: Path) -> Iterator[tuple[Path, list[str]]]:
+def _walk(folder: str, linked: set[str], *above: str) -> Iterator[tuple[str, list[str]]]:
     """Each folder that is not hidden, with its files' names. Of many links to one folder, only the first is taken."""
-    real, is_link = folder.resolve(), folder.is_symlink()
+    real, is_link = os.path.realpath(folder), os.path.islink(folder)
     if real in above or (is_link and real in linked):
         return
     linked.update([real] * is_link)
-    with os.scandir(folder) as scanned:
-        is_folder = dict(sorted((entry.name, _is_folder(entry)) for entry in scanned))
+    with os.scandir(folder) as entries:
+        is_folder = dict(sorted((one.name, isdir(one) if one.is_symlink() else one.is_dir()) for one in entries))
     yield folder, [name for name in is_folder if not is_folder[name]]
     for name in is_folder:
         if is_folder[name] and not is_hidden_folder(name):
-            yield from _walk(folder / name, linked, real, *above)
+            yield from _walk(join(folder, name), linked, real, *above)
 
 
-def _is_folder(entry: os.DirEntry[str]) -> bool:
-    return os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()
-
-
-def _is_hidden(path: Path) -> bool:
+def _is_hidden(path: str) -> bool:
     """A folder may well be called `wiki.orig`."""
-    return is_hidden_folder(path.name) or (is_hidden_file(path.name) and not path.is_dir())
+    return is_hidden_file(name := basename(path)) and (is_hidden_folder(name) or not isdir(path))

@@ -33,8 +33,9 @@ def find_changes(project: Project, snapshots: Snapshots) -> Changes:
     require_data(project, sources)
     released, released_recipe, has_codec = _last_read(project)
     watched = watched_files(project, with_speech=has_codec)
-    names = sorted({*released, *(source.name for source in sources.every() + sources.benchmarks + watched)})
-    now = {name: snapshots.digest_or_stamp(project.locate(name)) for name in names}
+    paths = {source.name: source.path for source in sources.every() + sources.benchmarks + watched}
+    names = sorted({*released, *paths})
+    now = {name: snapshots.digest_or_stamp(paths.get(name) or project.locate(name)) for name in names}
     changed = [name for name in names if now[name] != released.get(name)]
     recipe = recipe_digest(project.recipe)
     if recipe != released_recipe:

@@ -1,6 +1,7 @@
 """What goes into a release. Each stage adds its files and figures, and the manifest is made from them."""
 
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 from pathlib import Path
 
 import msgspec
@@ -91,9 +92,9 @@ class Contents:
                 self.link(ledger_name(domain, kind), holders[0], LEDGER_FILE)
             else:
                 self.write(ledger_name(domain, kind), b"".join(self._store.read(key, LEDGER_FILE) for key in holders))
-        self.write(INPUTS_FILE, msgspec.json.format(msgspec.json.encode(self.inputs, order="sorted")))
+        self.write(INPUTS_FILE, _as_json(self.inputs))
         if self.versions:
-            self.write(VERSIONS_FILE, msgspec.json.format(msgspec.json.encode(self.versions, order="sorted")))
+            self.write(VERSIONS_FILE, _as_json(self.versions))
         return Manifest(
             format_version=FORMAT_VERSION,
             dtype=self.recipe.dtype,
@@ -137,3 +138,8 @@ class Contents:
             unanswered=self._merges[domain].unanswered,
             examples={kind: self._ledgers.get((domain, kind), ShardEntry()) for kind in self._formats if kind != BIN},
         )
+
+
+def _as_json(by_name: Mapping[str, str | None]) -> bytes:
+    """msgspec's own sort is quadratic on names that are in order already."""
+    return msgspec.json.format(msgspec.json.encode(dict(sorted(by_name.items()))))

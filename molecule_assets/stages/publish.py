@@ -81,7 +81,9 @@ class ReleaseStage(Stage[Manifest]):
                 raise_together([f"{release.path}: {problem}. Check the disk." for problem in verify_release(release)])
         build.has_moved_current = _note_succession(build, name)
         make_current(build.store, name)
-        for path in map(build.project.locate, contents.inputs):  # the sensor knows a file only by its snapshot
+        paths = {source.name: source.path for source in build.sources.every()}
+        for file in contents.inputs:  # the sensor knows a file only by its snapshot
+            path = paths.get(file) or build.project.locate(file)
             if not (build.snapshots.taken(path) or build.snapshots.has_seen(path)):
                 build.snapshots.take_if_readable(path)
         self._tidy(build, name)

@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 from molecule_assets.errors import MoleculeError
-from molecule_assets.store.atomic import remove_folder, replace_file, replace_symlink
+from molecule_assets.store.atomic import remove_folder, replace_file, replace_symlink, sync
 from molecule_assets.store.digests import digest_bytes
 from molecule_assets.store.objects import Store, is_hex, named_in_hex
 
@@ -56,6 +56,7 @@ def make_current(store: Store, release: str) -> None:
         if current is None:
             raise MoleculeError(f"{link}: is a folder, where the link to the current release belongs. Move it away.")
         remove_folder(store.scratch, link)
+    sync(store.root / "releases")  # whoever put it there may have been killed before doing so
     history = publication_times(store)
     history.pop(release, None)
     replace_file(store.scratch, store.root / "history.json", msgspec.json.encode(history | {release: time.time()}))

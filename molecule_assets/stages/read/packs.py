@@ -3,7 +3,6 @@
 A file about which there is anything to say, such as a drop or a warning, is read alone, so that it is named.
 """
 
-import dataclasses
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, groupby
@@ -117,7 +116,7 @@ def parse_in_packs(build: Build, lists: Sequence[Sequence[Source]]) -> list[dict
 
 def _plan(build: Build, group: list[Source]) -> ParsePack:
     files = {one.name: GrowingFile(one.path, taken) for one in group if (taken := build.snapshots.taken(one.path))}
-    return ParsePack(files, RowReader.of(group[0], None), Hint(dataclasses.replace(group[0], listing=Listing())))
+    return ParsePack(files, RowReader.of(group[0], None), Hint(replace(group[0], listing=Listing())))
 
 
 def _groups(build: Build, sources: Sequence[Source]) -> Iterator[list[Source]]:
