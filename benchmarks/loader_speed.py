@@ -11,7 +11,7 @@ from measure import COMMAND, fixed_settings, measure, parts_of, project, referen
 from molecule_assets import open_release
 from molecule_assets.loaders import MixedTokenDataset
 
-BATCH, LENGTH, STEPS, ROUNDS = 32, 1024, 4000, 7
+BATCH, LENGTH, STEPS, ROUNDS = 32, 1024, 1024, 41
 
 
 def main() -> None:

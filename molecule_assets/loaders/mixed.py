@@ -1,17 +1,16 @@
 """Fixed-length windows over a release's bins, mixed by domain weight."""
 
-from bisect import bisect_right
 from collections.abc import Mapping
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import torch
 
+from molecule_assets.loaders.gather import WindowGatherer
 from molecule_assets.loaders.stream_loader import StreamDataset, StreamLoader
 from molecule_assets.loaders.tensors import Tensors, positions_in_documents, window_row
 from molecule_assets.mixing.weights import Weights
 from molecule_assets.mixing.windows import window_stream
-from molecule_assets.release.joined import JoinedArray
 from molecule_assets.release.manifest import Split
 from molecule_assets.release.reader import ReleaseLike, open_release
 
@@ -41,9 +40,10 @@ class MixedTokenDataset(StreamDataset):
     ) -> None:
         self._release = open_release(release)
         stream = window_stream(self._release, seq_len, weights, seed, phases, split, shift_labels)
-        self._shards = [self._release.documents(domain, split).checked() for domain in stream.domains]
+        shards = [self._release.documents(domain, split).checked() for domain in stream.domains]
         self._seq_len, self._position_ids, self._shift_labels = int(seq_len), position_ids, bool(shift_labels)
-        digests = [self._release.digest_of(shard) for shard in self._shards]
+        self._gather = WindowGatherer(stream, shards, self._seq_len, self._seq_len + self._shift_labels)
+        digests = [self._release.digest_of(shard) for shard in shards]
         super().__init__(stream, num_samples, digests, (self._seq_len, self._shift_labels))
 
     def __getitem__(self, position: int) -> Tensors:
@@ -65,32 +65,10 @@ class MixedTokenDataset(StreamDataset):
         return StreamLoader(self, self._rows, batch_size, rank, world_size, num_workers=num_workers, **options)
 
     def _windows(self, start: int, count: int) -> torch.Tensor:
-        """Joining memoryviews is much cheaper than slicing and concatenating arrays."""
-        width, dtype = self._seq_len + self._shift_labels, self._shards[0].tokens.dtype
-        bins, stride, places = [shard.tokens for shard in self._shards], self._seq_len, self._stream.take(start, count)
-        if isinstance(bins[0], JoinedArray):
-            joined = _from_segments(cast(list[JoinedArray], bins), *places, stride, width)
-        else:
-            views = [tokens.data for tokens in bins]
-            joined = b"".join([views[d][(at := n * stride) : at + width] for d, n in zip(*places, strict=True)])
-        return torch.from_numpy(np.ndarray((count, width), dtype, joined).astype(np.int64))
+        return torch.from_numpy(self._gather(start, count).astype(np.int64))
 
     def _rows(self, start: int, count: int) -> Tensors:
         rows = window_row(self._windows(start, count), self._shift_labels)
         if self._position_ids:
             rows["position_ids"] = positions_in_documents(rows["input_ids"], self._release.eos_id)
         return rows
-
-
-def _from_segments(bins: list[JoinedArray], domains: list[int], windows: list[int], stride: int, width: int) -> bytes:
-    """Each window is taken to lie in one segment. The few that come out short are then read in full."""
-    starts, views = [one.starts for one in bins], [one.views for one in bins]
-    pieces = [
-        views[d][n := bisect_right(own := starts[d], at := window * stride) - 1][(at := at - own[n]) : at + width]
-        for d, window in zip(domains, windows, strict=True)
-    ]
-    if len(joined := b"".join(pieces)) == len(pieces) * width * bins[0].itemsize:
-        return joined
-    for row in (row for row, piece in enumerate(pieces) if len(piece) < width):
-        pieces[row] = bins[domains[row]][(start := windows[row] * stride) : start + width]
-    return b"".join(pieces)

@@ -8,7 +8,8 @@ So every block holds the exact ratios, and a domain's items each come once befor
 """
 
 from bisect import bisect_right
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from copy import copy
 from dataclasses import dataclass
 from numbers import Integral
 
@@ -22,6 +23,7 @@ PAGE_POSITIONS = 1 << 14  # worked out at once, since numpy's cost per call woul
 PAGES_KEPT = 8
 
 Page = tuple[list[int], list[int]]  # domain numbers, and items
+PageMap = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 
 def whole_number(name: str, value: object, least: int = 1) -> int:
@@ -73,6 +75,7 @@ class Stream:
         self._starts = list(self.blocks)
         self._spans = [phase.block * phase.page_blocks for phase in self._phases]
         self._pages: dict[tuple[int, int], Page] = {}
+        self._map: PageMap | None = None
 
     @property
     def natural_length(self) -> int:
@@ -95,6 +98,12 @@ class Stream:
             start = end - count + len(items)
         return domains, items
 
+    def mapped(self, function: PageMap) -> "Stream":
+        """A stream whose `take` gives what `function` makes of the domain numbers and items."""
+        other = copy(self)
+        other._pages, other._map = {}, function
+        return other
+
     def drawn_before(self, position: int) -> np.ndarray:
         """How many draws each domain has had when `position` is reached."""
         phase = next(phase for phase in reversed(self._phases) if phase.start <= position)
@@ -116,6 +125,8 @@ class Stream:
             count = int(phase.counts[place])
             draws = int(phase.drawn[place]) + first_block * count + np.arange(phase.page_blocks * count)
             items[slots == place] = shuffled(draws, size, seed_for("items", self.seed, domain))
+        if self._map:
+            slots, items = self._map(slots, items)
         if len(self._pages) >= PAGES_KEPT:
             del self._pages[next(iter(self._pages))]
         page = self._pages[phase_number, number] = (slots.tolist(), items.tolist())

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-MOST_MAPPED = 4096  # Linux allows a process 65,530 mappings, for all its shards
+MOST_MAPPED = 8192  # Linux allows a process 65,530 mappings, for all its shards
 
 
 class Mapped(dict[int, Any]):
@@ -34,7 +34,6 @@ class JoinedArray(NDArrayOperatorsMixin):
         self.parts, self.starts, self.dtype = parts, starts, dtype
         self.size, self.shape, self.itemsize = starts[-1], (starts[-1],), dtype.itemsize
         self.nbytes = self.size * self.itemsize
-        self.views = Mapped(lambda number: parts[number].data)  # which are quicker to slice
 
     def __len__(self) -> int:
         return self.size

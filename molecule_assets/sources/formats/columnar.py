@@ -16,7 +16,7 @@ from molecule_assets.sources.limits import BAD_ENCODING, MAX_RECORD_BYTES, TOO_L
 if TYPE_CHECKING:
     import pyarrow
 
-MOST_ROWS, BATCH_BYTES, SMALL_COLUMN_BYTES = 1024, 32 << 20, 16 << 10
+MOST_ROWS, BATCH_BYTES, SMALL_COLUMN_BYTES = 1024, 8 << 20, 16 << 10
 ALL_ROWS = range(1 << 62)
 MOST_PARTS_OF_A_GROUP = 4  # since each must decode the rows before its own
 PARQUET_OPTIONS = {"buffer_size": 1 << 20, "pre_buffer": False, "page_checksum_verification": True}
