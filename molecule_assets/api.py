@@ -7,8 +7,9 @@ from molecule_assets.engine.workers import LocalWorkers
 from molecule_assets.errors import MoleculeError, describe_os_error
 from molecule_assets.recipe import load_project
 from molecule_assets.release.reader import Release, open_release
-from molecule_assets.sources.discover import discover, require_data
+from molecule_assets.sources.discover import discover
 from molecule_assets.sources.entries import remote_entries
+from molecule_assets.sources.strays import require_data
 from molecule_assets.store.objects import Store
 from molecule_assets.store.snapshots import Snapshots
 from molecule_assets.terminal import Progress

@@ -10,9 +10,10 @@ from typing import TypeVar
 import msgspec
 from msgspec.inspect import DictType, LiteralType, StructType, Type, type_info
 
-from molecule_assets.cleaning_settings import RewriteSettings
 from molecule_assets.errors import MoleculeError, did_you_mean
-from molecule_assets.settings import AnnotateSettings, DomainSettings, FilterSettings, Recipe, Section, SelectSettings
+from molecule_assets.settings import AnnotateSettings, DomainSettings, FilterSettings, Recipe, SelectSettings
+from molecule_assets.settings.cleaning import RewriteSettings
+from molecule_assets.settings.sections import Section
 from molecule_assets.urls import WEB, is_url, locate, parts_of, problem_with, public_name, url_of
 
 RECIPE_FILE = "molecule.toml"

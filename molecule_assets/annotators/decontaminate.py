@@ -17,7 +17,8 @@ from molecule_assets.stages.annotate import Annotation, Annotations, Annotator, 
 from molecule_assets.stages.build import Build
 from molecule_assets.stages.chunks import load_entries
 from molecule_assets.stages.read.corpus import announce_reading, plugin_inputs, without_quotes
-from molecule_assets.stages.read.parse import ParsedFile, parse_files
+from molecule_assets.stages.read.parse import parse_files
+from molecule_assets.stages.read.parsed_file import ParsedFile
 from molecule_assets.stages.read.unreadable import require_readable
 from molecule_assets.stages.read.warnings import read_warnings, require_no_warnings
 from molecule_assets.store.atomic import Draft

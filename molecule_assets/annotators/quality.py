@@ -7,9 +7,9 @@ import numpy as np
 
 from molecule_assets.annotators.quality_survey import add_survey, failures_of, judged_by
 from molecule_assets.cleaning.quality import signals_of
-from molecule_assets.cleaning_settings import Threshold, thresholds_of
 from molecule_assets.columns import Columns
 from molecule_assets.records import Drop, text_of
+from molecule_assets.settings.cleaning import Threshold, thresholds_of
 from molecule_assets.stages.annotate import Annotation, Annotations, Annotator, Rule, TextRecord, text_batches
 from molecule_assets.stages.build import Build
 from molecule_assets.store.objects import Store

@@ -9,13 +9,13 @@ import numpy as np
 
 from molecule_assets.cleaning.language import SURE
 from molecule_assets.cleaning.quality import COUNTS, MOSTLY_CHINESE, STOP_WORD_LANGUAGES
-from molecule_assets.cleaning_settings import Threshold
 from molecule_assets.columns import Columns
 from molecule_assets.engine.inputs import Stored
 from molecule_assets.engine.tasks import Task, make_here
 from molecule_assets.errors import place_in_words
 from molecule_assets.records import text_of
 from molecule_assets.release.quality import NearThreshold, QualitySurvey, Signal, survey_name
+from molecule_assets.settings.cleaning import Threshold
 from molecule_assets.stages.build import Build
 from molecule_assets.stages.chunks import RecordType, load_records
 from molecule_assets.stages.contents import Contents

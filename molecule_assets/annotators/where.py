@@ -5,18 +5,18 @@ from functools import partial
 
 import numpy as np
 
-from molecule_assets.cleaning_settings import LANGUAGE_COLUMNS, WEB
 from molecule_assets.columns import Columns, Value, as_float
 from molecule_assets.errors import MoleculeError, did_you_mean
 from molecule_assets.records import Drop
 from molecule_assets.settings import Condition
+from molecule_assets.settings.cleaning import LANGUAGE_COLUMNS, WEB
 from molecule_assets.sources.discover import TEXT_KINDS
 from molecule_assets.sources.recipe_lines import toml_value
 from molecule_assets.sources.shapes.outcome import truth_of
 from molecule_assets.stages.annotate import Annotation, Rule
 from molecule_assets.stages.build import Build
 from molecule_assets.stages.read.corpus import Corpus, text_corpora
-from molecule_assets.stages.read.parse import ParsedFile
+from molecule_assets.stages.read.parsed_file import ParsedFile
 
 
 class Where(Rule, frozen=True):

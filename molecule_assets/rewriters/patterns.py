@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from molecule_assets.cleaning_settings import Replacement
 from molecule_assets.errors import MoleculeError
 from molecule_assets.rewriters.texts import with_texts_changed
+from molecule_assets.settings.cleaning import Replacement
 from molecule_assets.sources.limits import MAX_RECORD_BYTES
 from molecule_assets.stages.build import Build
 from molecule_assets.stages.chunks import Entry

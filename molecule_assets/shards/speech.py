@@ -12,9 +12,9 @@ from molecule_assets.engine.tasks import Result, Task
 from molecule_assets.errors import MoleculeError
 from molecule_assets.records import Drop, Record, Utterance
 from molecule_assets.release.manifest import MASK, ShardFormat, SpeechEntry, SpeechVocabulary
+from molecule_assets.settings.speech import Offsets
 from molecule_assets.sources.shapes.values import Unusable
 from molecule_assets.speech.layouts import LAYOUTS, lay_out, plan_vocabulary, streams_of
-from molecule_assets.speech_settings import Offsets
 from molecule_assets.stages.assemble import Shards, WriteShards
 from molecule_assets.stages.build import BUILD_EVERYTHING, Build
 from molecule_assets.stages.chunks import RecordType

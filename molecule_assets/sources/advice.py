@@ -14,7 +14,7 @@ from string import ascii_uppercase
 import msgspec
 
 from molecule_assets.records import GOLD_ONLY, UNREADABLE, Drop
-from molecule_assets.settings import SourceSettings
+from molecule_assets.settings.sources import SourceSettings
 from molecule_assets.sources.discover import Source
 from molecule_assets.sources.formats import read_values
 from molecule_assets.sources.formats.json_tree import OutsideRecords

@@ -1,21 +1,20 @@
 """Which files belong to which domain."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 import msgspec
 from msgspec.structs import astuple, replace
 
-from molecule_assets.errors import MoleculeError, did_you_mean
+from molecule_assets.errors import MoleculeError
 from molecule_assets.recipe import RECIPE_FILE, Project
-from molecule_assets.settings import Paths, Recipe, SourceSettings
+from molecule_assets.settings import Recipe
+from molecule_assets.settings.sources import Paths, SourceSettings
 from molecule_assets.sources.corpora import CORPORA, find_manifests
 from molecule_assets.sources.corpora.manifests import Found
-from molecule_assets.sources.entries import entries_of, is_excluded, mirror_of, remote_entries
+from molecule_assets.sources.entries import entries_of, is_excluded, mirror_of
 from molecule_assets.sources.passed_over import (
     Reason,
     files_beside_pages,
@@ -189,12 +188,8 @@ def _with_their_splits(project: Project, sources: list[Source]) -> list[Source]:
         uses = {source.path: by_name[source.name] for source in sources if source.name in by_name}
     else:
         uses = uses_by_name([source.path for source in sources], declared)
-    return [
-        replace(source, use=use)
-        if (use := source.settings.use or source.use or (uses and uses.get(source.path)))
-        else source
-        for source in sources
-    ]
+    given = (one.settings.use or one.use or (uses.get(one.path) if uses else None) for one in sources)
+    return [replace(source, use=use) if use else source for source, use in zip(sources, given, strict=True)]
 
 
 def watched_files(project: Project, *, with_speech: bool) -> list[Source]:
@@ -212,21 +207,6 @@ def as_benchmark(source: Source) -> Source:
     is_grouped = source.settings.split == "group" and ".txt" in map(str.lower, source.path.suffixes)
     settings = replace(source.settings, split="line") if is_grouped else source.settings
     return replace(source, settings=settings, is_benchmark=True)
-
-
-def require_data(project: Project, sources: Sources) -> None:
-    if not (sources.every() or remote_entries(project.recipe)):
-        raise MoleculeError(
-            "\n".join(
-                [
-                    f"{project.root}: has no data. "
-                    "Put files under data/raw/<domain>/ or in data/teacher_<domain>.jsonl, "
-                    f"where <domain> is one of: {', '.join(project.domains)}.",
-                    *(stray_warning(project, name) for name in stray_files(project, set())[:5]),
-                    "To try it on the starter corpus, run: molecule-assets init --sample",
-                ]
-            )
-        )
 
 
 def find_sources(project: Project, declared: Paths, defaults: list[str], key: str) -> list[Source]:
@@ -250,34 +230,6 @@ def find_sources(project: Project, declared: Paths, defaults: list[str], key: st
             if name not in found and not (settings.exclude and is_excluded(name, settings)):
                 found[name] = Source(name, Path(path), settings)
     return [found[name] for name in sorted(found)]
-
-
-def stray_files(project: Project, used: set[str]) -> list[str]:
-    """Files under `data/` that no domain reads or excludes. `data/README.md` is for people."""
-    declared = [getattr(domain, kind) for domain in project.recipe.domains.values() for kind in KINDS]
-    declared.append(project.recipe.benchmarks)
-    tables = [entry for paths in declared if paths for entry in paths if isinstance(entry, SourceSettings)]
-    names = map(project.name_of, files_in(f"{project.root}/data")) if (project.root / "data").is_dir() else ()
-    return [
-        name.encode(errors="replace").decode()
-        for name in sorted(names)
-        if name not in used and name != "data/README.md" and not any(is_excluded(name, table) for table in tables)
-    ]
-
-
-def stray_warning(project: Project, name: str) -> str:
-    places = [
-        f"data/{place}" for d in project.domains for place in (f"teacher_{d}.jsonl", f"raw/{d}/", f"speech_{d}.jsonl")
-    ]
-    if name.startswith(tuple(places)):
-        return f"{name} was not read, because {RECIPE_FILE} gives that domain other paths. List it there too."
-    guess = did_you_mean("/".join(name.split("/")[:3]), places)
-    if (named := re.match(r"data/(?:teacher_|speech_|raw/)([\w-]+)[./]", name)) and not get_close_matches(
-        named[1], project.domains
-    ):
-        return f"{name} was not read, because {RECIPE_FILE} has no domain {named[1]}. Add [domains.{named[1]}] there."
-    advice = guess if guess.endswith("?") else "Move it under data/raw/<domain>/."
-    return f"{name} belongs to no domain and was not read. {advice} Or list it in {RECIPE_FILE}."
 
 
 def _checked_name(project: Project, path: str) -> str:

@@ -8,7 +8,8 @@ from molecule_assets.recipe import Project
 from molecule_assets.remote import Services
 from molecule_assets.remote.listing import Wanted, gives
 from molecule_assets.remote.mirror import Mirror
-from molecule_assets.settings import Paths, Recipe, SourceSettings
+from molecule_assets.settings import Recipe
+from molecule_assets.settings.sources import Paths, SourceSettings
 from molecule_assets.sources.passed_over import is_hidden_file, is_hidden_folder
 from molecule_assets.store.digests import key_of
 from molecule_assets.urls import is_url, root_of

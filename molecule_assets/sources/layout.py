@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from molecule_assets.settings import Format, SourceSettings
+from molecule_assets.settings.sources import Format, SourceSettings
 from molecule_assets.sources.encodings import detect_encoding
 from molecule_assets.sources.limits import UnreadableFile
 from molecule_assets.sources.streams import COMPRESSED_SUFFIXES, as_utf8, detect_compression, open_bytes

@@ -5,7 +5,7 @@ from itertools import islice
 from pathlib import Path
 
 from molecule_assets.records import BatchRequest, BatchResult
-from molecule_assets.settings import SourceSettings
+from molecule_assets.settings.sources import SourceSettings
 from molecule_assets.sources.formats import read_values
 from molecule_assets.sources.layout import detect_layout
 from molecule_assets.sources.limits import UnreadableFile

@@ -2,7 +2,8 @@
 
 import json
 
-from molecule_assets.settings import SourceSettings, stated
+from molecule_assets.settings.sections import stated
+from molecule_assets.settings.sources import SourceSettings
 from molecule_assets.sources.discover import Source
 
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from molecule_assets.settings import Fields
+from molecule_assets.settings.sources import Fields
 from molecule_assets.sources.shapes.answers import SAMPLE_LISTS
 from molecule_assets.sources.shapes.fields import stated_answers
 from molecule_assets.sources.shapes.pairs import SAMPLES_KEYS

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, field
 
 from molecule_assets.records import Clip, Drop, Record, Utterance
-from molecule_assets.settings import SourceSettings
+from molecule_assets.settings.sources import SourceSettings
 from molecule_assets.sources.labels import is_seconds
 from molecule_assets.sources.shapes.values import Row, Unusable, as_row, as_text, clean_key, is_blank, look_up
 from molecule_assets.speech.layouts import LAYOUTS, TEXT, streams_of

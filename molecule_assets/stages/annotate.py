@@ -18,7 +18,7 @@ from molecule_assets.records import Conversation, Document, Drop, Record, drop_o
 from molecule_assets.release.manifest import ReadWarning
 from molecule_assets.stages.chunks import Chunk, load_records
 from molecule_assets.stages.isolate import in_words, isolating_failures
-from molecule_assets.stages.read.parse import ParsedFile
+from molecule_assets.stages.read.parsed_file import ParsedFile
 from molecule_assets.store.atomic import Draft
 from molecule_assets.store.objects import Store
 

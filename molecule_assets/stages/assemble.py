@@ -1,7 +1,7 @@
 """Assemble: a domain's kept records, in order, as one shard for each split."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack
 
 import msgspec
@@ -57,7 +57,7 @@ class WriteShards(Task[Shards], frozen=True):
             files = {name: stack.enter_context(draft.open(name)) for name in names}
             for one in self.chunks:
                 own = verdicts[one.first_record : one.first_record + one.chunk.rows]
-                dropped += write_drops(store, files[LEDGER_FILE], one, lambda: own)  # noqa: B023
+                dropped += write_drops(store, files[LEDGER_FILE], one, own)
                 table, encoded = load_table(store, one.chunk), one.encoded.load(store)
                 for split, arrays in writer.add(one.number, one.chunk, table, np.frombuffer(own, np.uint8), encoded):
                     for suffix, values in arrays.items():
@@ -76,20 +76,20 @@ def open_shard(store: Store, key: str, split: Split) -> Shard:
     return SegmentedShard(stem, shards.dtype, *counts, entries, paths, shards.columns)
 
 
-def write_drops(store: Store, ledger: DraftFile, one: ChunkToWrite, verdicts: Callable[[], bytes]) -> Counter[str]:
+def write_drops(store: Store, ledger: DraftFile, one: ChunkToWrite, verdicts: bytes) -> Counter[str]:
     """List a chunk's kept records that gave no example, and count them by reason. Raises if encoding failed on one."""
     encoded = one.encoded.summary(store)
     if not (encoded.drops or encoded.failures):
         return Counter()
-    lines, own = load_table(store, one.chunk)["line"].tolist(), verdicts()
+    lines = load_table(store, one.chunk)["line"].tolist()
     for error, rows in encoded.failures.items():
-        if kept := [row for row in rows if own[row] in KEPT]:
+        if kept := [row for row in rows if verdicts[row] in KEPT]:
             raise MoleculeError(f"{one.chunk.file_of(kept[0], one.file)}:{lines[kept[0]]}: {error}")
     columns = load_row_columns(store, one.chunk)
     drops = [
         DroppedRecord(one.chunk.file_of(row, one.file), lines[row], drop.reason, drop.detail, columns.sample(row))
         for row, drop in sorted(encoded.drops.items())
-        if own[row] in KEPT
+        if verdicts[row] in KEPT
     ]
     ledger.write(encode_drops(drops))
     return Counter(drop.reason for drop in drops)

@@ -10,7 +10,8 @@ from molecule_assets.errors import MoleculeError
 from molecule_assets.recipe import RECIPE_FILE, Project
 from molecule_assets.release.reader import open_release
 from molecule_assets.settings import Recipe
-from molecule_assets.sources.discover import discover, require_data, watched_files
+from molecule_assets.sources.discover import discover, watched_files
+from molecule_assets.sources.strays import require_data
 from molecule_assets.store.digests import key_of
 from molecule_assets.store.objects import Store
 from molecule_assets.store.refs import recent_builds

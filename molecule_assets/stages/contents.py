@@ -25,7 +25,8 @@ from molecule_assets.release.manifest import (
     TokenizerReport,
     ledger_name,
 )
-from molecule_assets.settings import Recipe, stated
+from molecule_assets.settings import Recipe
+from molecule_assets.settings.sections import stated
 from molecule_assets.stages.verdicts import LEDGER_FILE, UNANSWERED_FILE, Merge
 from molecule_assets.store.atomic import Draft
 from molecule_assets.store.digests import FileDigest, digest_bytes, key_of

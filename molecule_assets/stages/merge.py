@@ -12,7 +12,7 @@ from molecule_assets.errors import MoleculeError, counted, place_in_words
 from molecule_assets.records import text_of
 from molecule_assets.release.ledger import first_drops
 from molecule_assets.release.manifest import BIN, SourceEntry, columns_name, ledger_name, records_name
-from molecule_assets.settings import stated
+from molecule_assets.settings.sections import stated
 from molecule_assets.stages.account import MergeDomain
 from molecule_assets.stages.annotate import Annotation
 from molecule_assets.stages.blocked_ids import name_unused_ids

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from molecule_assets.settings import BUILT_IN_COLUMNS
+from molecule_assets.settings.sources import BUILT_IN_COLUMNS
 from molecule_assets.stages.chunks import Flag
 from molecule_assets.stages.decide import Decision
 from molecule_assets.stages.select import first_for_prompt, ranked

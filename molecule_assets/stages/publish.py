@@ -16,10 +16,10 @@ from molecule_assets.release.manifest import Manifest, encode_manifest
 from molecule_assets.release.reader import Release, open_release
 from molecule_assets.release.verify import verify_release
 from molecule_assets.remote.transfer import push
-from molecule_assets.sources.discover import stray_files, stray_warning
 from molecule_assets.sources.entries import remote_entries
 from molecule_assets.sources.passed_over import AUDIO_SUFFIXES
 from molecule_assets.sources.splits import split_of_manifest
+from molecule_assets.sources.strays import stray_files, stray_warning
 from molecule_assets.stages.build import BUILD_EVERYTHING, Build, ref_name, requested
 from molecule_assets.stages.changes import files_left_behind, recipe_digest
 from molecule_assets.stages.contents import Contents

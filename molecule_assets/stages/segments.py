@@ -66,7 +66,7 @@ class ListSegments(Task[Shards], frozen=True):
         listed: dict[str, list[StoredSegment]] = {split: [] for split in SPLITS}
         with draft.open(LEDGER_FILE) as ledger:
             for one, task in zip(self.chunks, self.segments, strict=True):
-                dropped += write_drops(store, ledger, one, lambda: task.verdicts.read(store))  # noqa: B023
+                dropped += write_drops(store, ledger, one, task.verdicts.read(store))
                 total += (entry := task.summary(store))
                 files = store.files(task.key)
                 for split in (split for split in SPLITS if split in files):

@@ -164,7 +164,7 @@ def test_a_crawl_reads_back_with_its_urls(site, name):
 
 @pytest.mark.parametrize("compressed", [False, True])
 def test_a_crawl_that_is_cut_anywhere_within_a_record_is_an_error(tmp_path, compressed):
-    from molecule_assets.settings import SourceSettings
+    from molecule_assets.settings.sources import SourceSettings
     from molecule_assets.sources.formats import read_values
     from molecule_assets.sources.layout import detect_layout
     from molecule_assets.sources.limits import UnreadableFile

@@ -2,7 +2,7 @@
 
 import pytest
 
-from molecule_assets.settings import Fields
+from molecule_assets.settings.sources import Fields
 from molecule_assets.sources.shapes import to_records
 from tests.sources.test_shapes import outline
 

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from molecule_assets import MoleculeError
-from molecule_assets.settings import Fields
+from molecule_assets.settings.sources import Fields
 from molecule_assets.sources import streams
 from molecule_assets.sources.formats import json_tree
 from molecule_assets.sources.shapes import to_benchmark_records, to_records

@@ -5,7 +5,7 @@ import pytest
 
 from molecule_assets import MoleculeError
 from molecule_assets.records import Conversation, Drop, drop_of
-from molecule_assets.settings import Fields
+from molecule_assets.settings.sources import Fields
 from molecule_assets.sources.shapes import to_records
 from tests.support import SHAPES
 

@@ -12,7 +12,7 @@ import pytest
 from molecule_assets import MoleculeError
 from molecule_assets.defs.instance import open_instance
 from molecule_assets.records import drop_of
-from molecule_assets.settings import SourceSettings
+from molecule_assets.settings.sources import SourceSettings
 from molecule_assets.sources.discover import Source
 from molecule_assets.sources.shapes import to_records
 from molecule_assets.sources.unread import KeyAudit, pieces_of

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from molecule_assets.records import Drop
-from molecule_assets.settings import SourceSettings
+from molecule_assets.settings.sources import SourceSettings
 from molecule_assets.sources.formats import read_values
 from molecule_assets.sources.layout import detect_layout
 from molecule_assets.sources.limits import BAD_ENCODING, TOO_LARGE

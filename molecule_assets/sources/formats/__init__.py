@@ -4,7 +4,7 @@ from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
 from typing import IO
 
-from molecule_assets.settings import SourceSettings
+from molecule_assets.settings.sources import SourceSettings
 from molecule_assets.sources.formats.columnar import read_arrow, read_parquet
 from molecule_assets.sources.formats.delimited import read_csv, read_tsv
 from molecule_assets.sources.formats.json_lines import read_json_lines

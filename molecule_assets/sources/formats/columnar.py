@@ -10,7 +10,7 @@ from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 
-from molecule_assets.settings import SourceSettings
+from molecule_assets.settings.sources import SourceSettings
 from molecule_assets.sources.limits import BAD_ENCODING, MAX_RECORD_BYTES, TOO_LARGE, UnreadableFile
 
 if TYPE_CHECKING:

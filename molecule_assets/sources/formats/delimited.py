@@ -8,7 +8,7 @@ from itertools import chain, islice
 from typing import IO
 
 from molecule_assets.records import Drop
-from molecule_assets.settings import SourceSettings
+from molecule_assets.settings.sources import SourceSettings
 from molecule_assets.sources.formats.tables import HEADER_WITHIN_LINES, column_names, is_known_header, row_of
 from molecule_assets.sources.limits import MAX_RECORD_BYTES, TOO_LARGE, UnreadableFile
 from molecule_assets.sources.shapes.values import clean_key

@@ -8,7 +8,7 @@ from typing import IO
 import msgspec
 
 from molecule_assets.records import Drop
-from molecule_assets.settings import SourceSettings
+from molecule_assets.settings.sources import SourceSettings
 from molecule_assets.sources.limits import BAD_ENCODING, MAX_DEPTH, TOO_DEEP, TOO_LARGE
 from molecule_assets.sources.streams import bounded_lines
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import IO
 
 from molecule_assets.records import Drop
-from molecule_assets.settings import SourceSettings
+from molecule_assets.settings.sources import SourceSettings
 from molecule_assets.sources.formats.json_lines import parse_json
 from molecule_assets.sources.limits import MAX_RECORD_BYTES, TOO_LARGE, UnreadableFile, require_skippable
 from molecule_assets.sources.streams import BLOCK_BYTES

@@ -6,7 +6,7 @@ from typing import IO
 
 import msgspec
 
-from molecule_assets.settings import SourceSettings
+from molecule_assets.settings.sources import SourceSettings
 from molecule_assets.sources.limits import MAX_RECORD_BYTES, TOO_LARGE, UnreadableFile
 
 

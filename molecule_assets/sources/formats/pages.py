@@ -8,7 +8,7 @@ from typing import IO, Any
 
 from molecule_assets.errors import needs_extra
 from molecule_assets.records import Drop
-from molecule_assets.settings import SourceSettings
+from molecule_assets.settings.sources import SourceSettings
 from molecule_assets.sources.encodings import BYTE_ORDER_MARKS, detect_encoding
 from molecule_assets.sources.html import main_text
 from molecule_assets.sources.limits import MAX_RECORD_BYTES, TOO_LARGE, UnreadableFile

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import IO
 
 from molecule_assets.records import Drop
-from molecule_assets.settings import SourceSettings
+from molecule_assets.settings.sources import SourceSettings
 from molecule_assets.sources.formats.tables import HEADER_WITHIN_LINES, column_names, is_known_header, row_of
 from molecule_assets.sources.limits import UnreadableFile
 

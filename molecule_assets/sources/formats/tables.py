@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from molecule_assets.settings import SourceSettings
+from molecule_assets.settings.sources import SourceSettings
 from molecule_assets.sources.limits import UnreadableFile
 from molecule_assets.sources.shapes import names_a_shape
 from molecule_assets.sources.shapes.values import clean_key, from_cell, is_message

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import IO
 
 from molecule_assets.records import Drop
-from molecule_assets.settings import SourceSettings
+from molecule_assets.settings.sources import SourceSettings
 from molecule_assets.sources.limits import BAD_ENCODING, MAX_RECORD_BYTES, TOO_LARGE
 from molecule_assets.sources.streams import bounded_lines
 

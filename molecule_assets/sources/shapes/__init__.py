@@ -8,7 +8,7 @@ from functools import lru_cache
 from msgspec.structs import replace
 
 from molecule_assets.records import BatchResult, Conversation, Drop, Record, drop_of
-from molecule_assets.settings import Fields
+from molecule_assets.settings.sources import Fields
 from molecule_assets.sources.shapes import batch, chat, pairs
 from molecule_assets.sources.shapes.answers import is_response
 from molecule_assets.sources.shapes.benchmark import as_benchmark_row, benchmark_item

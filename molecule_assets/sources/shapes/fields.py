@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from molecule_assets.errors import counted
 from molecule_assets.records import GOLD_ONLY, Drop, Record, gold_text
-from molecule_assets.settings import Fields
+from molecule_assets.settings.sources import Fields
 from molecule_assets.sources.shapes.answers import SAMPLE_TEXTS, Answer, answers_from, attempt, judged
 from molecule_assets.sources.shapes.messages import require_text_only
 from molecule_assets.sources.shapes.outcome import require_finished, require_good_stop, verdict_against

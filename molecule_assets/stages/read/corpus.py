@@ -10,13 +10,15 @@ from molecule_assets.engine.inputs import identity_of
 from molecule_assets.engine.tasks import Result, Task
 from molecule_assets.records import text_of
 from molecule_assets.release.manifest import ReadWarning
-from molecule_assets.sources.discover import TEXT_KINDS, Listing, Source, SourceKind, require_data, selection_needs
+from molecule_assets.sources.discover import TEXT_KINDS, Listing, Source, SourceKind, selection_needs
+from molecule_assets.sources.strays import require_data
 from molecule_assets.stages.build import Build
 from molecule_assets.stages.chunks import load_records
 from molecule_assets.stages.contents import Contents
 from molecule_assets.stages.read.join import Completed, join_batches
 from molecule_assets.stages.read.packs import parse_in_packs
-from molecule_assets.stages.read.parse import ParsedFile, prepare_plugin
+from molecule_assets.stages.read.parse import prepare_plugin
+from molecule_assets.stages.read.parsed_file import ParsedFile
 from molecule_assets.stages.read.unreadable import require_readable
 from molecule_assets.stages.read.warnings import read_notes, read_warnings, require_no_warnings
 from molecule_assets.stages.stage import (

@@ -10,7 +10,7 @@ from molecule_assets.engine.tasks import Task
 from molecule_assets.records import BatchRequest, BatchResult, pack_records
 from molecule_assets.stages.build import Build
 from molecule_assets.stages.chunks import load_entries
-from molecule_assets.stages.read.parse import ParsedFile
+from molecule_assets.stages.read.parsed_file import ParsedFile
 from molecule_assets.store.atomic import Draft
 from molecule_assets.store.objects import Store
 

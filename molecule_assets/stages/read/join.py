@@ -16,7 +16,7 @@ from molecule_assets.engine.inputs import Hint
 from molecule_assets.engine.tasks import Task
 from molecule_assets.errors import MoleculeError
 from molecule_assets.records import BatchRequest, BatchResult, Conversation, Drop
-from molecule_assets.settings import SourceSettings
+from molecule_assets.settings.sources import SourceSettings
 from molecule_assets.sources.discover import Source
 from molecule_assets.sources.neighbours import batch_files_in
 from molecule_assets.sources.shapes import settled
@@ -26,7 +26,8 @@ from molecule_assets.stages.build import Build
 from molecule_assets.stages.chunk_writer import write_chunks
 from molecule_assets.stages.chunks import Entry, RecordType, load_entries
 from molecule_assets.stages.read.jobs import jobs_among
-from molecule_assets.stages.read.parse import ParsedFile, parse_files
+from molecule_assets.stages.read.parse import parse_files
+from molecule_assets.stages.read.parsed_file import ParsedFile
 from molecule_assets.stages.read.unreadable import require_readable
 from molecule_assets.store.atomic import Draft
 from molecule_assets.store.objects import Store

@@ -23,7 +23,8 @@ from molecule_assets.stages import chunks
 from molecule_assets.stages.build import Build
 from molecule_assets.stages.chunk_writer import ChunkWriter
 from molecule_assets.stages.chunks import Entry, RecordType, StoreChunk, type_of
-from molecule_assets.stages.read.parse import GrowingFile, HowRead, ParsedFile, named, parse_files
+from molecule_assets.stages.read.parse import GrowingFile, parse_files
+from molecule_assets.stages.read.parsed_file import HowRead, ParsedFile, named
 from molecule_assets.stages.read.rows import RowReader
 from molecule_assets.stages.read.warnings import warnings_of
 from molecule_assets.store.atomic import Draft

@@ -1,7 +1,6 @@
 """Parse source files into chunks, reading only what has changed."""
 
 import io
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial
@@ -13,11 +12,11 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from molecule_assets.engine.inputs import Hint, Input, Stored, UserFile
+from molecule_assets.engine.inputs import Hint, Input, UserFile
 from molecule_assets.engine.tasks import FanOut, Result, Task, make_here
 from molecule_assets.errors import raise_together
 from molecule_assets.plugins.plugin import Plugin, read_plugin
-from molecule_assets.settings import SourceSettings
+from molecule_assets.settings.sources import SourceSettings
 from molecule_assets.sources.corpora import CORPORA
 from molecule_assets.sources.corpora.manifests import Reading
 from molecule_assets.sources.discover import Source
@@ -27,13 +26,13 @@ from molecule_assets.sources.formats.json_lines import read_json_lines
 from molecule_assets.sources.layout import Layout, detect_layout, suffix_of
 from molecule_assets.sources.limits import UnreadableFile
 from molecule_assets.sources.spans import find_spans, spans_of
-from molecule_assets.sources.splits import Use
 from molecule_assets.sources.streams import as_utf8, detect_compression, open_bytes
 from molecule_assets.sources.unread import KeyAudit
 from molecule_assets.stages import chunks
 from molecule_assets.stages.build import Build
 from molecule_assets.stages.chunk_writer import ChunkWriter, write_chunks
 from molecule_assets.stages.chunks import Chunk
+from molecule_assets.stages.read.parsed_file import ParsedFile, named
 from molecule_assets.stages.read.rows import RowReader
 from molecule_assets.store.atomic import Draft
 from molecule_assets.store.digests import digest_bytes
@@ -44,54 +43,6 @@ ATTEMPTS = 3
 CHUNKS_IN_A_PART = 4  # of a Parquet file
 MOST_LANES = 4  # workers on one compressed stream. Beyond that, unpacking it sets the pace
 KEEPS_CHANGING = "it keeps being rewritten while it is read. Build again when that ends; appending is fine."
-
-
-class HowRead(msgspec.Struct, frozen=True):
-    layout: Layout
-    shapes: dict[str, int]
-
-
-class Member(NamedTuple):
-    name: str
-    digest: str
-    how: HowRead
-    rows: int
-
-
-class ParsedFile(Stored, frozen=True):
-    """One file, or a pack of small ones that share a chunk and go by the first one's name."""
-
-    digest: str
-    layout: Layout
-    chunks: list[Chunk]
-    audit: KeyAudit
-    packed: tuple[tuple[str, int], ...] = ()  # for each file of a pack, its digest and which of `ways` is its own
-    ways: tuple[HowRead, ...] = ()
-    # These are not stored, since files with equal content share one object.
-    name: str = ""
-    use: Use | None = None
-    teacher: str | None = None
-    origin: str = ""  # the path of its source in the recipe
-    limit: tuple[str, int] | None = None  # that path, and the source's limit
-
-    def members(self) -> list[Member]:
-        if not self.packed:
-            return [Member(self.name, self.digest, HowRead(self.layout, self.shapes), self.rows)]
-        names, ends = self.chunks[0].files, self.chunks[0].ends
-        own = zip(names, self.packed, [0, *ends], ends, strict=False)
-        return [Member(name, digest, self.ways[number], end - start) for name, (digest, number), start, end in own]
-
-    @property
-    def rows(self) -> int:
-        return sum(chunk.rows for chunk in self.chunks)
-
-    @property
-    def shapes(self) -> dict[str, int]:
-        return dict(sum((Counter(chunk.shapes) for chunk in self.chunks), Counter()))
-
-    @property
-    def dropped(self) -> Counter[str]:
-        return sum((Counter(chunk.dropped) for chunk in self.chunks), Counter())
 
 
 class Rewritten(UnreadableFile):
@@ -270,12 +221,6 @@ def prepare_plugin(build: Build, source: Source) -> Plugin | None:
 
 def _read_plugin(build: Build, reference: str) -> Plugin:
     return read_plugin(build.project.root, reference)
-
-
-def named(file: ParsedFile, source: Source) -> ParsedFile:
-    settings = source.settings
-    limit = (settings.path, settings.limit) if settings.limit else None
-    return replace(file, name=source.name, use=source.use, teacher=settings.name, origin=settings.path, limit=limit)
 
 
 def parse_files(build: Build, sources: Sequence[Source]) -> dict[Source, Result[ParsedFile]]:

@@ -19,7 +19,7 @@ from molecule_assets.remote import Services
 from molecule_assets.remote.download import download
 from molecule_assets.remote.mirror import PINNED
 from molecule_assets.remote.patience import patiently
-from molecule_assets.settings import SourceSettings
+from molecule_assets.settings.sources import SourceSettings
 from molecule_assets.sources.discover import Listing, Source, discover
 from molecule_assets.sources.entries import entry_for, mirror_of
 from molecule_assets.sources.formats import read_values

@@ -12,7 +12,7 @@ from molecule_assets.engine.inputs import Versioned
 from molecule_assets.plugins.loading import USER_ERRORS, running
 from molecule_assets.plugins.plugin import Plugin, plugin_failure
 from molecule_assets.records import PREPARE_FAILED, Drop, Record, Utterance
-from molecule_assets.settings import Fields, SourceSettings
+from molecule_assets.settings.sources import Fields, SourceSettings
 from molecule_assets.sources.corpora.lhotse import rows_of_cut
 from molecule_assets.sources.discover import Source
 from molecule_assets.sources.formats.json_tree import OutsideRecords

@@ -8,7 +8,7 @@ from molecule_assets.settings import ReadSettings
 from molecule_assets.sources.advice import advise
 from molecule_assets.sources.discover import Source
 from molecule_assets.sources.recipe_lines import recipe_line, toml_pairs
-from molecule_assets.stages.read.parse import ParsedFile
+from molecule_assets.stages.read.parsed_file import ParsedFile
 
 MAX_UNREADABLE, MAX_UNREADABLE_FRACTION = 10, 0.05
 LEAST_OF_A_MAJORITY = 3

@@ -8,7 +8,8 @@ from msgspec.structs import replace
 from molecule_assets.errors import counted, raise_together
 from molecule_assets.records import GOLD_ONLY
 from molecule_assets.release.manifest import ReadWarning
-from molecule_assets.settings import SPEECH_PARTS, ReadSettings
+from molecule_assets.settings import ReadSettings
+from molecule_assets.settings.sources import SPEECH_PARTS
 from molecule_assets.sources.discover import Listing, Source
 from molecule_assets.sources.layout import PAGE_SUFFIXES, suffix_of
 from molecule_assets.sources.recipe_lines import recipe_line
@@ -18,7 +19,7 @@ from molecule_assets.sources.shapes.prompts import OPTION_KEYS, PASSAGE_KEYS, PR
 from molecule_assets.sources.shapes.values import clean_key
 from molecule_assets.sources.splits import is_named_as_test, split_of_manifest
 from molecule_assets.sources.unread import OTHER_KEYS, KeyAudit, last_name
-from molecule_assets.stages.read.parse import ParsedFile
+from molecule_assets.stages.read.parsed_file import ParsedFile
 
 REAL_SHARE = 0.05  # of a file's text
 # Whole sentences are worth naming at a smaller share, as a passage is beside pages of reasoning.

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from molecule_assets.cleaning_settings import REWRITTEN
 from molecule_assets.engine.inputs import Hint, Versioned
 from molecule_assets.engine.tasks import Task
 from molecule_assets.errors import MoleculeError, place_in_words
 from molecule_assets.records import Conversation, Drop, Record, Turn
+from molecule_assets.settings.cleaning import REWRITTEN
 from molecule_assets.stages.chunk_writer import ChunkWriter
 from molecule_assets.stages.chunks import Chunk, Entry, load_entries, load_table
 from molecule_assets.stages.filter import AS_READ, ID_AS_READ

@@ -11,9 +11,9 @@ from molecule_assets.engine.tasks import Result, execute
 from molecule_assets.engine.workers import Seated
 from molecule_assets.errors import MoleculeError
 from molecule_assets.release.manifest import CODEC_FOLDER, CodecEntry, Manifest
+from molecule_assets.settings.speech import SpeechSettings
 from molecule_assets.speech.audio import RESAMPLER
 from molecule_assets.speech.codecs import CODEBOOK_PARTS, CODECS, CodecPlan, CodecSource, checkpoints_of, codec_kind
-from molecule_assets.speech_settings import SpeechSettings
 from molecule_assets.stages.build import Build
 from molecule_assets.stages.contents import Contents
 from molecule_assets.stages.kept import KeptStage, has_outgrown

@@ -26,7 +26,7 @@ from molecule_assets.stages.chunk_writer import ChunkWriter
 from molecule_assets.stages.chunks import Chunk, load_entries, load_records
 from molecule_assets.stages.read.corpus import ReadStage
 from molecule_assets.stages.read.join import Completed
-from molecule_assets.stages.read.parse import ParsedFile
+from molecule_assets.stages.read.parsed_file import ParsedFile
 from molecule_assets.stages.speech.remote_audio import FOLDERS_ABOVE, remote_names
 from molecule_assets.store.atomic import Draft
 from molecule_assets.store.digests import digest_bytes, key_of

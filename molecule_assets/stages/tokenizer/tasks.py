@@ -6,7 +6,8 @@ from msgspec.structs import replace
 from molecule_assets.engine.inputs import Input, Stored, UserFile
 from molecule_assets.engine.tasks import Task
 from molecule_assets.release.manifest import TokenizerEntry
-from molecule_assets.settings import SftSettings, TokenizerSettings, stated
+from molecule_assets.settings import SftSettings, TokenizerSettings
+from molecule_assets.settings.sections import stated
 from molecule_assets.stages.tokenizer.sample import sample_texts
 from molecule_assets.stages.verdicts import Merge
 from molecule_assets.store.atomic import Draft

@@ -7,7 +7,7 @@ from typing import Annotated, Literal, NamedTuple, get_args
 from msgspec import Meta, field
 
 from molecule_assets.errors import did_you_mean
-from molecule_assets.sections import PLUGIN, Name, Section
+from molecule_assets.settings.sections import PLUGIN, Name, Section
 
 PiiKind = Literal["email", "phone", "id_number", "bank_card", "ip_address", "api_key"]
 TextRole = Literal["document", "system", "user", "assistant", "tool"]

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from msgspec import Meta, field
 
-from molecule_assets.sections import PLUGIN, Count, Name, Positive, Section
+from molecule_assets.settings.sections import PLUGIN, Count, Name, Positive, Section
 
 
 class Offsets(Section, frozen=True):
