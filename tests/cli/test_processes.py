@@ -22,6 +22,7 @@ def is_running(process):
 
 
 @pytest.mark.parametrize("event", ["ctrl-c", "worker killed", "build killed"])
+@pytest.mark.slow
 def test_a_stopped_build_leaves_no_process_no_lock_and_its_finished_chunks(site, event):
     site.recipe(ONE_DOMAIN + "[tokenizer]\nsample_bytes = 20000")
     texts = sentences(100)

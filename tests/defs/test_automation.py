@@ -113,6 +113,7 @@ def test_a_file_that_is_broken_and_put_back_ends_in_a_green_graph(pair, ticker):
         ('[[domains.code.raw]]\npath = "nowhere/*.txt"', '"nowhere/*.txt" matches no file'),
     ],
 )
+@pytest.mark.slow
 def test_a_mistake_in_the_recipe_fails_one_run_with_its_message_until_it_is_mended(pair, ticker, mistake, words):
     assert ticker.run(ticker.tick()).success
     recipe = (pair.root / "molecule.toml").read_text()
@@ -164,6 +165,7 @@ def test_the_nightly_tick_rehashes_rebuilds_and_verifies(pair, cli):
     cli("verify", pair.root)
 
 
+@pytest.mark.slow
 def test_partitions_that_stay_red_after_one_domain_is_built_get_a_run(pair, ticker):
     assert ticker.run(ticker.tick()).success
     original = (pair.root / TEACHER).read_bytes()

@@ -77,6 +77,7 @@ def test_a_file_a_prefix_or_a_glob(site, s3, entry, expected):
     assert "".join(site.texts()) == expected and s3.proxy.count("get") == len(expected)
 
 
+@pytest.mark.slow
 def test_changes_reach_a_release_through_the_sensor_at_its_own_rate(site, s3):
     for name in "ab":
         s3.put(f"d/{name}.txt", name)

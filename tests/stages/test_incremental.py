@@ -75,7 +75,7 @@ def test_one_worker_and_two_give_the_same_bytes(pair, tmp_path):
     assert "It quotes [EOS] and <|im_end|>." in other.texts() + other.texts(suffix=".val.bin")
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", [*(pytest.param(seed, marks=pytest.mark.slow) for seed in (0, 1)), 2, 3])
 def test_after_random_edits_an_incremental_build_equals_a_clean_one(pair, tmp_path, small_chunks, seed):
     shutil.copytree(pair.build().tokenizer_path, pair.root / "fixed")
     rng, pool = random.Random(seed), sentences(300, seed)
