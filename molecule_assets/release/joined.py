@@ -68,6 +68,9 @@ class JoinedArray(NDArrayOperatorsMixin):
             raise AttributeError(name)
         return getattr(self[:], name)
 
+    def __bytes__(self) -> bytes:
+        return self._between(0, self.size).tobytes()
+
     def __reduce__(self) -> Any:
         return np.asarray, (self[:],)
 

@@ -5,6 +5,8 @@ Paths are strings here, since with `Path` a folder of 20,000 files would take a 
 
 import glob
 import os
+import re
+from collections import Counter
 from collections.abc import Iterator
 from os.path import basename, isdir, join
 
@@ -12,13 +14,15 @@ from molecule_assets.recipe import Project
 from molecule_assets.sources.passed_over import is_hidden_file, is_hidden_folder
 from molecule_assets.store.objects import STORE_FOLDER
 
+MOST_LINKS = 8  # that are followed to one folder. Folders that link to one another would give paths without number
+
 
 def matches(project: Project, pattern: str) -> list[str]:
     """Files and folders. A hidden one counts only where the pattern spells it out."""
     if os.path.lexists(literal := project.locate(pattern)):
         return [str(literal)]
     root, spelled_out, paths = str(project.root), set(literal.parts), []
-    for name in dict.fromkeys(_glob(root, "", os.path.expanduser(pattern))):
+    for name in dict.fromkeys(_glob(root, "", re.sub("//+", "/", os.path.expanduser(pattern)))):
         *folders, last = parts = [part for part in name.split("/") if part not in ("", ".")] or [""]
         path = join("/" if name.startswith("/") else root, "/".join(parts)).removesuffix("/")
         is_hidden = any(is_hidden_folder(folder) for folder in folders if folder not in spelled_out)
@@ -33,7 +37,7 @@ def files_in(path: str, *left_out: str) -> Iterator[str]:
     if not isdir(path):
         yield path
         return
-    for folder, names in _walk(path, set(), *left_out):
+    for folder, names in _walk(path, Counter(), *left_out):
         yield from (join(folder, name) for name in names if not is_hidden_file(name))
 
 
@@ -47,16 +51,16 @@ def _glob(root: str, start: str, pattern: str) -> Iterator[str]:
         if not tail.strip("/"):
             yield top
             continue
-        for folder, _ in _walk(whole := join(root, top).rstrip("/"), set(), join(root, STORE_FOLDER)):
+        for folder, _ in _walk(whole := join(root, top).rstrip("/"), Counter(), join(root, STORE_FOLDER)):
             yield from _glob(root, join(top, folder[len(whole) + 1 :]), tail.removesuffix("/"))
 
 
-def _walk(folder: str, linked: set[str], *above: str) -> Iterator[tuple[str, list[str]]]:
-    """Each folder that is not hidden, with its files' names. Of many links to one folder, only the first is taken."""
+def _walk(folder: str, linked: Counter[str], *above: str) -> Iterator[tuple[str, list[str]]]:
+    """Each folder that is not hidden, with its files' names."""
     real, is_link = os.path.realpath(folder), os.path.islink(folder)
-    if real in above or (is_link and real in linked):
+    if real in above or (is_link and linked[real] >= MOST_LINKS):
         return
-    linked.update([real] * is_link)
+    linked[real] += is_link
     with os.scandir(folder) as entries:
         is_folder = dict(sorted((one.name, isdir(one) if one.is_symlink() else one.is_dir()) for one in entries))
     yield folder, [name for name in is_folder if not is_folder[name]]

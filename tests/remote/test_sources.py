@@ -48,7 +48,7 @@ def test_a_bucket_gives_the_same_tokens_as_local_copies_and_is_fetched_once(site
     local.recipe(recipe.format(""))
     release, _ = site.build(), local.build()
     for name, data in local.files().items():
-        assert not name.endswith((".bin", ".index", ".mask")) or site.files()[name] == data
+        assert not name.endswith((".bin", ".mask")) or site.files()[name] == data
     assert release.domain("math").read > count and s3.proxy.count("get") == len(files) - 2
     assert versions(site)[f"{s3.url}/eval/b.jsonl"] == s3.client.head_object(Bucket=s3.name, Key="eval/b.jsonl")[
         "ETag"

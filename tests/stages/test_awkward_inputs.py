@@ -57,10 +57,14 @@ def test_each_batch_job_is_joined_alone_and_only_when_it_changes(site, monkeypat
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("is_nested", [False, True])
-def test_a_large_value_that_many_parquet_rows_share_is_not_held_for_each(site, is_nested):
+@pytest.mark.parametrize("within", ["nothing", "a struct", "a list"])
+def test_a_large_value_that_many_parquet_rows_share_is_not_held_for_each(site, within):
     blob = pa.DictionaryArray.from_arrays([0] * 100 + [1] * 156, ["", "x" * 6_000_000])
-    blob = pa.StructArray.from_arrays([blob], ["page"]) if is_nested else blob
+    if within == "a struct":
+        blob = pa.StructArray.from_arrays([blob], ["page"])
+    if within == "a list":
+        items = pa.DictionaryArray.from_arrays([0] * 256 * 500, ["y" * 8000])
+        blob = pa.ListArray.from_arrays(range(0, len(items) + 1, 500), items)
     pq.write_table(pa.table({"text": sentences(256), "raw": blob}), site.write("a.parquet", b""), store_schema=False)
     site.recipe(f'{ONE_DOMAIN}raw = "a.parquet"')
     cap = lambda: resource.setrlimit(resource.RLIMIT_DATA, (1200 << 20,) * 2)  # noqa: E731
@@ -97,13 +101,22 @@ def test_only_the_start_of_a_long_document_is_decoded_to_check_it(site, monkeypa
     assert site.build().domain("math").tokens > 100_000 > max(decoded)
 
 
-@pytest.mark.parametrize("pattern", ["raw", "raw/**/*.txt", "**/*.txt", "raw/**/s*/**/*.txt"])
+@pytest.mark.parametrize("pattern", ["raw", "raw/**/*.txt", "**/*.txt", "raw//**//s*/**/*.txt"])
 def test_links_that_loop_give_each_file_once(site, pattern):
     site.write("raw/sub/a.txt", "one")
     for name, target in {"raw/x": ".", "raw/y": ".", "raw/sub/up": "..", "raw/sub/z": "."}.items():
         (site.root / name).symlink_to(target)
     site.recipe(f'{ONE_DOMAIN}raw = "{pattern}"')
     assert site.build().domain("math").read == 1
+
+
+def test_excluding_one_link_leaves_another_to_the_same_folder(site):
+    site.write("elsewhere/a.txt", "one")
+    site.write("raw/b.txt", "two")
+    for name in ("latest", "v2"):
+        (site.root / "raw" / name).symlink_to("../elsewhere")
+    site.recipe(f'{ONE_DOMAIN}raw = [{{ path = "raw", exclude = ["latest"] }}]')
+    assert [source.file for _, source in site.build().sources()] == ["raw/b.txt", "raw/v2/a.txt"]
 
 
 def test_rows_that_each_leave_a_quote_open_are_read_a_bounded_number_of_times(site, monkeypatch):

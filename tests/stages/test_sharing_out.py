@@ -63,7 +63,9 @@ def write_small_files(site):
             site.write(f"data/teacher_math/{n:03}.jsonl", rng.choices(rows, [9, 1, 1, 9])[0])
         else:
             site.write(f"data/teacher_math/{n:03}.md", rng.choice([text, texts[0], "", "短", f"{n} a@example.com"]))
-    site.write("data/teacher_math/150.jsonl", [{"text": "kept", "lost": "Nobody reads this long sentence."}])
+    for n in range(150, 170):
+        site.write(f"data/teacher_math/{n}a/{n}.json", [{"text": f"kept {n}", "lost": "Nobody reads this sentence."}])
+        site.write(f"data/teacher_math/z{n}.json", [{"text": f"also {n}", "lost": "Nobody reads this sentence."}])
 
 
 def all_that_is_said(site):
@@ -106,6 +108,9 @@ def test_one_more_small_file_reads_only_its_own_pack_and_a_bad_one_is_named(site
     site.write("data/raw/math/150a.md", "new")
     site.build()
     assert site.steps["domain_bin"]["math"].parts_made <= 2 and site.texts() == [*texts[:151], "new", *texts[151:]]
+    for n in range(0, 300, 50):
+        site.write(f"data/raw/math/{n:03}.md", f"{n} " * 150_000)
+    assert len({chunk.records for chunk in site.build(retrain=True).chunks("math")}) < 30
     site.write("data/raw/math/200.pdf", "%PDF")
     with pytest.raises(MoleculeError, match=r"200\.pdf: \.pdf files are not read"):
         site.build()

@@ -31,6 +31,8 @@ def build_failing_at(site, victim, how):
 
     def failing(name, real):
         def call(*arguments):
+            if how != "kill" and name == "rename" and Path(arguments[1]).parent.name == "drafts":
+                return real(*arguments)  # a removal, which has another way on a full disk
             number = next(counter)
             if number == victim and name == "write":
                 real(arguments[0], arguments[1][: len(arguments[1]) // 2])

@@ -72,23 +72,31 @@ def _row_bytes(file: IO[bytes], metadata: Any, group: int, ignored: set[str]) ->
 
     A dictionary holds a value once, however many rows have it, so the file's own sizes say nothing of those.
     """
-    import pyarrow as pa
-    from pyarrow import compute, parquet
 
     own = metadata.row_group(group)
     columns = [one for one in map(own.column, range(own.num_columns)) if _top_name(one) not in ignored]
     size = sum(one.total_uncompressed_size for one in columns) // max(1, own.num_rows)
-    large = [one for one in columns if one.has_dictionary_page and one.total_uncompressed_size > SMALL_COLUMN_BYTES]
-    if paths := [one.path_in_schema for one in large if one.physical_type == "BYTE_ARRAY"]:
-        probe = parquet.ParquetFile(file, metadata=metadata, read_dictionary=paths, **PARQUET_OPTIONS)
-        first = next(probe.iter_batches(1, [group], paths, use_threads=False), None)
-        arrays = first.columns if first else []
-        while arrays:
-            if isinstance(array := arrays.pop(), pa.DictionaryArray):
-                size += compute.max(compute.binary_length(array.dictionary)).as_py() or 0
-            else:
-                arrays += array.flatten() if isinstance(array, pa.StructArray) else _items_of(array)
+    for column in (one for one in columns if one.has_dictionary_page and one.physical_type == "BYTE_ARRAY"):
+        is_small = column.total_uncompressed_size <= SMALL_COLUMN_BYTES
+        largest = column.total_uncompressed_size if is_small else _largest_value(file, metadata, group, column)
+        size += largest * column.num_values // max(1, own.num_rows)  # a list has many in each row
     return int(size)
+
+
+def _largest_value(file: IO[bytes], metadata: Any, group: int, column: Any) -> int:
+    """In a column's dictionary, which comes whole with the first row."""
+    import pyarrow as pa
+    from pyarrow import compute, parquet
+
+    paths = [column.path_in_schema]
+    probe = parquet.ParquetFile(file, metadata=metadata, read_dictionary=paths, **PARQUET_OPTIONS)
+    first = next(probe.iter_batches(1, [group], paths, use_threads=False), None)
+    arrays = first.columns if first else []
+    while arrays:
+        if isinstance(array := arrays.pop(), pa.DictionaryArray):
+            return int(compute.max(compute.binary_length(array.dictionary)).as_py() or 0)
+        arrays += array.flatten() if isinstance(array, pa.StructArray) else _items_of(array)
+    return 0
 
 
 def _top_name(column: Any) -> str:

@@ -142,7 +142,7 @@ def _rows(
 
     One of those that leaves a quote open too would fail in the same place, so it is not followed there again.
     """
-    source, doomed_until = iter(lines), 0
+    source, doomed_until, doom = iter(lines), 0, ""
     again: deque[Line] = deque()
     taken: list[Line] = []
 
@@ -152,7 +152,7 @@ def _rows(
             size = (size if taken else 0) + len(line[1] or "")
             taken.append(line)
             if len(taken) > 1 and line[0] <= doomed_until:
-                raise csv.Error("it is never closed")
+                raise csv.Error(doom)
             if line[1] is None or size > MAX_RECORD_BYTES:
                 raise OverflowError
             yield line[1]
@@ -170,7 +170,7 @@ def _rows(
             return
         except (csv.Error, OverflowError) as error:
             number, text = taken[0]
-            doomed_until = max(doomed_until, taken[-1][0])
+            doomed_until, doom = max(doomed_until, taken[-1][0]), str(error) or "its cell has no end"
             again.extendleft(reversed(list(islice(taken, 1, None))))
             taken.clear()
             plain = (text or "").removesuffix("\n").split(separator)

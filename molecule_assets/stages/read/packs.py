@@ -1,6 +1,6 @@
 """Read many small files into shared chunks, since a chunk of its own costs each file milliseconds at every stage.
 
-A file about which there is anything to say, such as a drop or a warning, is read alone, so that it is named.
+A file that is compressed, or that has a drop or needs a note of its own, is read alone.
 """
 
 from collections import Counter
@@ -30,7 +30,7 @@ from molecule_assets.stages.read.warnings import warnings_of
 from molecule_assets.store.atomic import Draft
 from molecule_assets.store.objects import Store
 
-LEAST_FILES = 64  # in a row, for packing to be worth while
+LEAST_FILES = 64  # small ones in a list, for packing to be worth while
 MEAN_FILES, MOST_FILES = 1000, 4000  # in a pack
 SMALL_SHARE = 16  # of a chunk
 PACKED_TYPES = (RecordType.DOCUMENT, RecordType.CONVERSATION)
@@ -42,20 +42,25 @@ class _Read(NamedTuple):
     layout: Layout
     entries: list[Entry]
     audit: KeyAudit
+    warnings: list[tuple[str, str]]  # their causes and keys
+
+    @property
+    def traits(self) -> object:
+        """The files of a chunk must share these, since `where` and warnings go by the first one's audit."""
+        return self.audit.columns, self.audit.found_fields, self.warnings
 
 
 class ParsePack(Task[list[ParsedFile]], frozen=True):
     """Each result is one chunk, of files that stand in a row. The files that none has are to be read alone."""
 
-    step, version, activity = "pack", 1, "Reading"
+    step, version, activity = "pack", 2, "Reading"
     files: dict[str, GrowingFile]
     reader: RowReader
     source: Hint[Source]  # any of them, for its settings
 
     def run(self, store: Store, draft: Draft) -> list[ParsedFile]:
         read = (self._read(name, file) for name, file in self.files.items())
-        # `where` applies to the files that have its column, so those in a chunk must have the same ones.
-        runs = (list(run) for alike, run in groupby(read, lambda one: one and [one.audit.columns]) if alike)
+        runs = (list(run) for traits, run in groupby(read, lambda one: one.traits if one else None) if traits)
         return [self._pack(store, [one for one in run if one]) for run in runs]
 
     def _read(self, name: str, file: GrowingFile) -> _Read | None:
@@ -67,25 +72,25 @@ class ParsePack(Task[list[ParsedFile]], frozen=True):
             entries = list(self.reader.entries(read_values(file.path, file.size, layout, settings), audit))
         except (UnreadableFile, OSError):
             return None
-        has_remarks = audit.unpaired or audit.past_the_options or any(warnings_of(self.source.value, audit))
+        has_remarks = audit.unpaired or audit.past_the_options
         if has_remarks or not all(type_of(entry.record) in PACKED_TYPES and _is_unicode(entry) for entry in entries):
             return None
-        return _Read(name, file.snapshot.digest.xxh128, layout, entries, audit)
+        warnings = sorted((one.cause, one.key) for one in warnings_of(self.source.value, audit))
+        return _Read(name, file.snapshot.digest.xxh128, layout, entries, audit, warnings)
 
     def _pack(self, store: Store, run: list[_Read]) -> ParsedFile:
-        writer, audit, members = ChunkWriter(), KeyAudit(), []
+        writer, members = ChunkWriter(), []
         ways: dict[tuple[Layout, tuple[tuple[str, int], ...]], int] = {}
         for one in run:
             for entry in one.entries:
                 writer.add(*entry)
-            audit.add(one.audit)
             shapes = Counter(entry.shape for entry in one.entries if entry.shape)
             members.append((one.digest, ways.setdefault((one.layout, tuple(shapes.items())), len(ways))))
         chunk = make_here(store, StoreChunk(writer.pack())).summary
         names, ends = tuple(one.name for one in run), tuple(accumulate(len(one.entries) for one in run))
         how = tuple(HowRead(layout, dict(shapes)) for layout, shapes in ways)
         chunk = replace(chunk, files=names, ends=ends)
-        return ParsedFile(self.key, "", run[0].layout, [chunk], audit, tuple(members), how)
+        return ParsedFile(self.key, "", run[0].layout, [chunk], run[0].audit, tuple(members), how)
 
 
 def _is_unicode(entry: Entry) -> bool:
@@ -99,20 +104,22 @@ def parse_in_packs(build: Build, lists: Sequence[Sequence[Source]]) -> list[dict
     """As `parse_files` does for each list, in its order, but that a pack stands under its first file alone."""
     plans = [[(group, _plan(build, group)) for group in _groups(build, sources)] for sources in lists]
     outcomes = iter(build.runner.attempt([task for own in plans for _, task in own], expected=(UnreadableFile,)))
-    packs: list[dict[str, Result[ParsedFile] | None]] = [{} for _ in lists]  # None for a pack's later files
-    for own, packed in zip(plans, packs, strict=True):
-        for (group, _), outcome in zip(own, outcomes, strict=False):
-            for file in outcome.summary if isinstance(outcome, Result) else ():
-                assert isinstance(outcome, Result)
-                first, *later = file.chunks[0].files
-                summary = replace(named(file, group[0]), name=first)
-                packed |= dict.fromkeys(later) | {first: Result(file.key, summary, outcome.reused, not outcome.reused)}
-    pairs = list(zip(lists, packs, strict=True))
-    alone = parse_files(build, [one for sources, packed in pairs for one in sources if one.name not in packed])
+    packs = [dict(pack for group, _ in own for pack in _packs_in(next(outcomes), group[0])) for own in plans]
+    packed = [{name for pack in own.values() for name in pack.summary.chunks[0].files} for own in packs]
+    single = [[one for one in sources if one.name not in names] for sources, names in zip(lists, packed, strict=True)]
+    alone = parse_files(build, [source for own in single for source in own])
     return [
-        {one: result for one in sources if (result := packed[one.name] if one.name in packed else alone[one])}
-        for sources, packed in pairs
+        {one: own.get(one.name) or alone[one] for one in sources if one.name in own or one.name not in names}
+        for sources, own, names in zip(lists, packs, packed, strict=True)
     ]
+
+
+def _packs_in(outcome: Result[list[ParsedFile]] | Exception, like: Source) -> Iterator[tuple[str, Result[ParsedFile]]]:
+    """By their first files' names. If a file changed meanwhile there are none, and each is then read alone."""
+    if isinstance(outcome, Result):
+        for pack in outcome.summary:
+            pack = replace(named(pack, like), name=pack.chunks[0].files[0])
+            yield pack.name, Result(pack.key, pack, outcome.reused, parts_made=int(not outcome.reused))
 
 
 def _plan(build: Build, group: list[Source]) -> ParsePack:
@@ -125,8 +132,10 @@ def _groups(build: Build, sources: Sequence[Source]) -> Iterator[list[Source]]:
     if len(sources) < LEAST_FILES:
         return
     sizes = {one.name: _size_if_packable(build, one) for one in sources}
+    if sum(size is not None for size in sizes.values()) < LEAST_FILES:
+        return
     for alike, own in groupby(sources, lambda one: sizes[one.name] is not None and (one.settings, one.use)):
-        if alike and len(run := list(own)) >= LEAST_FILES:
+        if alike and len(run := list(own)) > 1:
             group = []
             for source in run:
                 group.append(source)

@@ -198,7 +198,8 @@ class ParseFile(FanOut[ParsedFile, list[ParsedPart]], frozen=True):
     def _parse_rows(self, store: Store, rows: range) -> list[ParsedPart]:
         with _explaining(FileNotFoundError), self.file.path.open("rb") as file:
             part = self._part_of_values(store, rows.start, read_parquet(file, self.reader.settings, rows))
-        part.chunks[-1] = replace(part.chunks[-1], lines=len(rows))
+        if part.chunks:  # with every column ignored there are no rows
+            part.chunks[-1] = replace(part.chunks[-1], lines=len(rows))
         return [part]
 
     def _parse_whole(self, store: Store, layout: Layout) -> list[ParsedPart]:
