@@ -55,7 +55,7 @@ def parts_of_parquet(path: Path, part_bytes: int) -> list[range]:
     cuts, waiting = [0], 0
     for start, end, size in groups:
         if (waiting := waiting + size) >= part_bytes or end == groups[-1][1]:
-            parts, waiting = min(size // part_bytes + 1, MOST_PARTS_OF_A_GROUP), 0
+            parts, waiting = min(size // part_bytes + 1, (end - start) // MOST_ROWS + 1, MOST_PARTS_OF_A_GROUP), 0
             cuts += [start + (end - start) * part // parts for part in range(1, parts + 1)]
     return [range(start, end) for start, end in pairwise(cuts) if start < end]
 
