@@ -77,7 +77,7 @@ class Warnings:
 
 def main(root: Path, workers: int) -> None:
     seconds, results, local = {}, {}, LocalWorkers(workers or None)
-    local.start("molecule_assets.graph")  # as the build command does
+    local.start("molecule_assets.warm_up:warm_up", str(root))  # as the build command does
     with open_build(root, STAGES, local, Warnings(), Request(id="benchmark")) as opened:
         for stage in STAGES:
             start = time.perf_counter()

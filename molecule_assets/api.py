@@ -11,7 +11,7 @@ from molecule_assets.sources.discover import discover
 from molecule_assets.sources.entries import remote_entries
 from molecule_assets.sources.strays import require_data
 from molecule_assets.store.objects import Store
-from molecule_assets.store.snapshots import Snapshots
+from molecule_assets.store.snapshots import Snapshots, hash_ahead
 from molecule_assets.terminal import Progress
 
 
@@ -39,8 +39,10 @@ def build(
         with Progress() as progress, closing(LocalWorkers(workers)) as local:
             is_local = not scheduler and bool(workers or not loaded.recipe.cluster.scheduler)
             snapshots = Snapshots(store)
-            if is_local and sources and not all(snapshots.has_seen(source.path) for source in sources.every()):
-                local.start("molecule_assets.graph")  # there is work, so let them load while Dagster does
+            changed = [one.path for one in sources.every() if not snapshots.has_seen(one.path)] if sources else []
+            if is_local and changed:  # there is work, so start on it while Dagster loads
+                local.start("molecule_assets.warm_up:warm_up", str(loaded.root))
+            hash_ahead(changed)
             from molecule_assets.defs.run import materialize_everything  # importing Dagster takes a second
 
             options = {"retrain": bool(retrain_tokenizer), "refit": bool(refit_codec)}

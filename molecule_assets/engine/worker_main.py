@@ -2,9 +2,9 @@
 
 import ctypes
 import gc
-import importlib
 import os
 import pickle
+import pkgutil
 import signal
 import sys
 import threading
@@ -13,18 +13,21 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 
 from molecule_assets.errors import MoleculeError
+from molecule_assets.store.behind import BEHIND
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 
 def serve() -> None:
-    connection, lifeline, module = int(sys.argv[1]), int(sys.argv[2]), sys.argv[3]
+    connection, lifeline, warm_up, argument = int(sys.argv[1]), int(sys.argv[2]), *sys.argv[3:5]
     del sys.argv[1:]
     os.set_inheritable(connection, False)  # a program that the user's code starts must not hide this worker's death
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, args=[lifeline], daemon=True).start()
     _tune_memory()
-    importlib.import_module(module)
+    BEHIND.start()
+    if warm_up:
+        pkgutil.resolve_name(warm_up)(argument)
     with Connection(connection) as parent, suppress(EOFError, ConnectionError):
         while True:
             parent.send_bytes(_answer(parent.recv_bytes()))

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from molecule_assets.errors import MoleculeError
+from molecule_assets.store.behind import settle
 
 Call = Callable[[], Any]
 # Each worker is one core's worth of work. Thread pools inside it would only compete.
@@ -25,7 +26,7 @@ ONE_THREAD = {
     "OMP_NUM_THREADS": "1",
 }
 NEVER_BLOCKS_BYTES = 4096  # a socket holds this much while its reader is busy
-START_WORKER = "import sys; sys.path[:] = sys.argv[4:]; from molecule_assets.engine.worker_main import serve; serve()"
+START_WORKER = "import sys; sys.path[:] = sys.argv[5:]; from molecule_assets.engine.worker_main import serve; serve()"
 
 
 class WorkerKilled(MoleculeError):
@@ -47,7 +48,10 @@ class Workers(Protocol):
     count: int  # how many calls can run at once, as far as is known
 
     def run(self, calls: Sequence[Call]) -> Iterator[tuple[int, Any]]:
-        """Yield each call's number and result, as they finish. An exception in a call is raised here."""
+        """Yield each call's number and result, as they finish. An exception in a call is raised here.
+
+        What the calls committed is in the store once this has ended, and maybe no sooner.
+        """
 
     def close(self) -> None: ...
 
@@ -63,10 +67,10 @@ class LocalWorkers:
         self._processes: dict[Connection, subprocess.Popen[bytes]] = {}
         self._lifelines: list[Connection] = []
 
-    def start(self, module: str) -> None:
-        """Start every worker now and have it import `module`, while this process is busy with something else."""
+    def start(self, warm_up: str, argument: str) -> None:
+        """Start every worker now, and have it call the function `warm_up` while this process is busy otherwise."""
         while len(self._processes) < self.count:
-            self._start_worker(module)
+            self._start_worker(warm_up, argument)
 
     def run(self, calls: Sequence[Call]) -> Iterator[tuple[int, Any]]:
         seated = {number: call for number, call in enumerate(calls) if isinstance(call, Seated)}
@@ -78,15 +82,20 @@ class LocalWorkers:
             while len(self._processes) < min(self.count, wanted):
                 self._start_worker()
             given = {worker: deque() for worker in self._processes}
+            unsettled: set[Any] = set()
             while seated or waiting or any(given.values()):
                 self._seat(seated, given)
                 self._hand_out(waiting, given)
                 for worker in wait([worker for worker in given if given[worker]]):
                     assert isinstance(worker, Connection)
-                    error, results = _exchange(worker.recv)
-                    if error:
-                        raise error
+                    results = _results_from(worker)
+                    unsettled.add(worker)
                     yield from enumerate(results, given[worker].popleft())
+            for worker in unsettled:
+                given[worker].append(len(calls))
+                _exchange(worker.send_bytes, pickle.dumps([settle]))
+                _results_from(worker)
+                given[worker].pop()
         finally:
             if any(given.values()):  # their answers would be taken for those of the next calls
                 self.close()
@@ -120,10 +129,10 @@ class LocalWorkers:
             connection.close()
         self._processes, self._lifelines = {}, []
 
-    def _start_worker(self, module: str = "molecule_assets") -> None:
+    def _start_worker(self, warm_up: str = "", argument: str = "") -> None:
         (ours, theirs), (their_lifeline, our_lifeline) = Pipe(), Pipe(duplex=False)
         descriptors = [theirs.fileno(), their_lifeline.fileno()]
-        command = [sys.executable, "-c", START_WORKER, *map(str, [*descriptors, module, *sys.path])]
+        command = [sys.executable, "-c", START_WORKER, *map(str, [*descriptors, warm_up, argument, *sys.path])]
         # The worker inherits the mask: Ctrl-C is for this process alone to handle.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
         try:
@@ -134,6 +143,13 @@ class LocalWorkers:
                 self._lifelines.append(our_lifeline)
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+def _results_from(worker: Connection) -> list[Any]:
+    error, results = _exchange(worker.recv)
+    if error:
+        raise error
+    return list(results)
 
 
 def _exchange(send_or_receive: Callable[..., Any], *message: object) -> Any:

@@ -18,7 +18,7 @@ from molecule_assets.release.reader import Release, open_release
 from molecule_assets.remote.download import Meter, require_room
 from molecule_assets.remote.patience import require_wanted, side_by_side
 from molecule_assets.remote.shelf import POINTER_FILE, Shelf
-from molecule_assets.store.atomic import drafting, move, sync
+from molecule_assets.store.atomic import drafting, sync
 from molecule_assets.store.digests import BLOCK_BYTES, FileDigest, damage, digest_file
 from molecule_assets.store.lock import writer_lock
 from molecule_assets.store.objects import Store, is_hex, require_known_format
@@ -113,7 +113,7 @@ def _complete(store: Store, target: Path, arrived: Mapping[str, Path], added: Ma
             draft.commit(target)
             return
         for name in [*arrived, *added]:
-            move(draft.path / name, target / name)
+            draft.commit_file(name, target / name)
         os.utime(target / MANIFEST_FILE)  # so that the next pull need not hash them
 
 

@@ -35,7 +35,7 @@ from molecule_assets.stages.stage import (
     counts_in_words,
     partition_name,
 )
-from molecule_assets.store.atomic import move, replace_file
+from molecule_assets.store.atomic import replace_file
 from molecule_assets.store.digests import damage, key_of
 from molecule_assets.store.gc import collect_garbage
 from molecule_assets.store.refs import FinishedBuild, drop_ref, ref_names, remember_build
@@ -220,7 +220,7 @@ def _write(build: Build, folder: Path, contents: Contents) -> bool:
         damaged = list(damage(folder, contents.digests, sealed_by=MANIFEST_FILE if can_trust_times else None))
         contents.place(draft, damaged)
         for name in damaged:
-            move(draft.path / name, folder / name)
+            draft.commit_file(name, folder / name)
             build.notice(f"Repaired {build.project.name_of(folder / name)}.")
         return not damaged
 

@@ -18,6 +18,7 @@ import xxhash
 from molecule_assets.errors import DISK_FULL
 from molecule_assets.store.digests import BLOCK_BYTES, FileDigest
 
+WRITE_BACK_BYTES = 16 << 20
 Data = bytes | bytearray | np.ndarray
 
 
@@ -29,7 +30,7 @@ class DraftFile:
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
         self._hasher = xxhash.xxh3_128()
-        self._size = 0
+        self._size = self._written_back = 0
 
     def write(self, data: Data) -> None:
         view = (
@@ -41,6 +42,10 @@ class DraftFile:
         self._size += len(view)
         while view:
             view = view[os.write(self._descriptor, view) :]
+        if self._size - self._written_back >= WRITE_BACK_BYTES and hasattr(os, "posix_fadvise"):
+            # Linux starts writing these pages and does not wait, so a large file's sync finds little left to do.
+            os.posix_fadvise(self._descriptor, self._written_back, 0, os.POSIX_FADV_DONTNEED)
+            self._written_back = self._size
 
     @property
     def digest(self) -> FileDigest:
@@ -53,16 +58,15 @@ class Draft:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.files: dict[str, FileDigest] = {}
+        self.is_handed_over = False  # to whoever commits it later, and who must then remove it if that fails
         self._folders = {path}
 
     @contextmanager
-    def open(self, name: str, *, is_synced: bool = True) -> Iterator[DraftFile]:
+    def open(self, name: str) -> Iterator[DraftFile]:
         descriptor = os.open(self._place(name), os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
         try:
             file = DraftFile(descriptor)
             yield file
-            if is_synced:
-                os.fsync(descriptor)
             self.files[name] = file.digest
         finally:
             os.close(descriptor)
@@ -85,7 +89,16 @@ class Draft:
                 raise
             self.copy(name, source)
 
+    def sync_files(self) -> None:
+        for name in self.files:
+            sync(self.path / name)
+
+    def commit_file(self, name: str, target: Path) -> None:
+        sync(self.path / name)
+        move(self.path / name, target)
+
     def commit(self, target: Path) -> None:
+        self.sync_files()
         for folder in self._folders:
             sync(folder)
         move(self.path, target)
@@ -103,16 +116,18 @@ def drafting(scratch: Path, prefix: str = "") -> Iterator[Draft]:
     """A draft inside `scratch`, which must be on its target's file system. Uncommitted, it is removed."""
     path = scratch / f"{prefix}{uuid.uuid4().hex}"
     path.mkdir(parents=True)
+    draft = Draft(path)
     try:
-        yield Draft(path)
+        yield draft
     finally:
-        shutil.rmtree(path, ignore_errors=True)
+        if not draft.is_handed_over:
+            shutil.rmtree(path, ignore_errors=True)
 
 
 def replace_file(scratch: Path, target: Path, data: bytes) -> None:
     with drafting(scratch) as draft:
         draft.write("file", data)
-        move(draft.path / "file", target)
+        draft.commit_file("file", target)
 
 
 def replace_symlink(scratch: Path, link: Path, destination: str) -> None:

@@ -2,9 +2,11 @@
 
 import errno
 import os
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -12,6 +14,7 @@ import msgspec
 
 from molecule_assets.errors import MoleculeError
 from molecule_assets.store.atomic import Draft, drafting, remove_folder, replace_file
+from molecule_assets.store.behind import BEHIND
 from molecule_assets.store.digests import FileDigest, damage, digest_bytes
 
 STORE_FOLDER = "build"
@@ -90,6 +93,7 @@ class Store:
         return self.root / "drafts"
 
     def path(self, key: str) -> Path:
+        BEHIND.wait_for(key)
         return self.root / "objects" / key
 
     def has(self, key: str) -> bool:
@@ -108,19 +112,8 @@ class Store:
         object counts as absent and is made again.
         """
         info = ObjectInfo(dict(draft.files), sorted(needs), msgspec.Raw(msgspec.json.encode(summary)), step)
-        body = msgspec.json.encode(info)
-        with draft.open(INFO_FILE, is_synced=False) as file:
-            file.write(body + b"\n" + digest_bytes(body).encode())
-        self.path(key).parent.mkdir(exist_ok=True)
-        while True:
-            try:
-                return os.rename(draft.path, self.path(key))
-            except OSError as error:
-                if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
-                    raise
-            if self.is_untouched(key):  # another worker made the same object
-                return None
-            self.discard(key)
+        BEHIND.finish(key, partial(self._finish, draft, key, msgspec.json.encode(info)))
+        draft.is_handed_over = True
 
     def info(self, key: str) -> ObjectInfo | None:
         """None if the object is absent, or what it says of itself is not as written."""
@@ -163,6 +156,18 @@ class Store:
             with suppress(FileNotFoundError):
                 remove_folder(self.scratch, self.path(key))
 
+    def _finish(self, draft: Draft, key: str, body: bytes) -> None:
+        try:
+            draft.sync_files()
+            draft.write(INFO_FILE, body + b"\n" + digest_bytes(body).encode())
+            self.path(key).parent.mkdir(exist_ok=True)
+            while not _rename_if_free(draft.path, self.path(key)):
+                if self.is_untouched(key):  # another worker made the same object
+                    break
+                self.discard(key)
+        finally:
+            shutil.rmtree(draft.path, ignore_errors=True)
+
     def _untouched_info(self, key: str) -> ObjectInfo | None:
         info = self.info(key)
         is_damaged = info and info.files and damage(self.path(key), info.files, sealed_by=INFO_FILE)
@@ -172,3 +177,13 @@ class Store:
         if info := self.info(key):
             return info
         raise DamagedObject(self.path(key))
+
+
+def _rename_if_free(folder: Path, target: Path) -> bool:
+    try:
+        os.rename(folder, target)
+    except OSError as error:
+        if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
+            raise
+        return False
+    return True

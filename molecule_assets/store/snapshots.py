@@ -1,12 +1,13 @@
 """Digests of source files, remembered so that an unchanged file is not read again."""
 
-import os
 import stat
 import time
+from collections import deque
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
+from threading import Thread
 
 import msgspec
 
@@ -51,6 +52,31 @@ def still_holds(path: Path, snapshot: Snapshot) -> bool:
     return unchanged_or_longer and digest_file(path, snapshot.digest.bytes) == snapshot.digest
 
 
+_AHEAD: dict[tuple[Path, Stamp], "Future[FileDigest | None]"] = {}
+
+
+def hash_ahead(paths: Iterable[Path]) -> None:
+    """Start hashing the large ones side by side, for `take` to find. Ctrl-C does not wait for them."""
+    due = []
+    for path in paths:
+        with suppress(OSError, MoleculeError):
+            if (stamp := stamp_of(path))[0] > LARGE_BYTES and is_settled(stamp) and (path, stamp) not in _AHEAD:
+                due.append((path, stamp))
+    waiting = deque((path, stamp[0], _AHEAD.setdefault((path, stamp), Future())) for path, stamp in dict.fromkeys(due))
+    for _ in range(min(len(waiting), HASHING_THREADS)):
+        Thread(target=_hash_each, args=[waiting], daemon=True).start()
+
+
+def _hash_each(waiting: "deque[tuple[Path, int, Future[FileDigest | None]]]") -> None:
+    with suppress(IndexError):
+        while True:
+            path, size, digest = waiting.popleft()
+            try:
+                digest.set_result(digest_file(path, size))
+            except OSError:
+                digest.set_result(None)  # `take` tries again, and raises
+
+
 class Snapshots:
     def __init__(self, store: Store, *, rehash: bool = False) -> None:
         self._store = store
@@ -67,20 +93,13 @@ class Snapshots:
         known = next((one for one in earlier if one and one.stamp == stamp and one.settled), None)
         if known is None:
             settled = is_settled(stamp)  # before hashing, which may take long
-            known = Snapshot(stamp, digest_file(path, stamp[0]), settled)
+            ahead = _AHEAD.pop((path, stamp), None)
+            known = Snapshot(stamp, (ahead and ahead.result()) or digest_file(path, stamp[0]), settled)
         self._taken[str(path)] = known
         return known
 
-    def take_large(self, paths: Iterable[Path]) -> int:
-        """Hash those that are large side by side, so that `take` finds them done. Returns the size of them all."""
-        sizes = {}
-        for path in paths:
-            with suppress(OSError):
-                sizes[path] = os.path.getsize(path)
-        if len(large := [path for path, size in sizes.items() if size > LARGE_BYTES]) > 1:
-            with ThreadPoolExecutor(HASHING_THREADS) as threads:
-                list(threads.map(self.take_if_readable, large))
-        return sum(sizes.values())
+    def hash_changed(self, paths: Iterable[Path]) -> None:
+        hash_ahead(path for path in paths if not self.has_seen(path) and not self.taken(path))
 
     def taken(self, path: Path) -> Snapshot | None:
         """The file as this build read it, if it did."""

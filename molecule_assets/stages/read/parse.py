@@ -233,16 +233,19 @@ def parse_files(build: Build, sources: Sequence[Source]) -> dict[Source, Result[
     problems: dict[Source, object] = {}
     pending = list(dict.fromkeys(sources))
     for _ in range(ATTEMPTS):
-        tasks, total = {}, max(1, build.snapshots.take_large([source.path for source in pending]))
+        files, tasks = {}, {}
+        build.snapshots.hash_changed(source.path for source in pending)
         for source in pending:
             try:
                 file = GrowingFile(source.path, build.snapshots.take(source.path))
-                reader = RowReader.of(source, prepare_plugin(build, source))
-                corpus = InCorpus.of(source, build.snapshots)
-                workers = Hint(min(max(1, round(build.runner.width * file.size / total)), MOST_LANES))
-                tasks[source] = ParseFile(file, suffix_of(source.path), reader, chunks.CHUNK_BYTES, corpus, workers)
+                files[source] = file, InCorpus.of(source, build.snapshots)
             except OSError as error:
                 problems[source] = _cannot_read(error)
+        total = max(1, sum(file.size for file, _ in files.values()))
+        for source, (file, corpus) in files.items():
+            reader = RowReader.of(source, prepare_plugin(build, source))
+            workers = Hint(min(max(1, round(build.runner.width * file.size / total)), MOST_LANES))
+            tasks[source] = ParseFile(file, suffix_of(source.path), reader, chunks.CHUNK_BYTES, corpus, workers)
         outcomes = build.runner.attempt(list(tasks.values()), expected=(UnreadableFile,))
         pending = []
         for (source, task), outcome in zip(tasks.items(), outcomes, strict=True):

@@ -1,0 +1,18 @@
+"""What a worker does before its first task, while the process that started it loads Dagster."""
+
+from contextlib import suppress
+from pathlib import Path
+
+import molecule_assets.graph  # noqa: F401 - every task's module
+from molecule_assets.errors import MoleculeError
+from molecule_assets.store.objects import Store
+from molecule_assets.store.refs import read_ref
+from molecule_assets.tokenizing.encoder import FastEncoderUnfit, load_encoder
+
+
+def warm_up(project: str) -> None:
+    """Load the last build's tokenizer, which nearly every change needs. The build itself reports any problem."""
+    with suppress(MoleculeError, OSError, FastEncoderUnfit):
+        store = Store.of(Path(project))
+        if (ref := read_ref(store, "tokenizer")) and store.is_intact(ref.key):
+            load_encoder(store.path(ref.key), fast=True)

@@ -1,0 +1,71 @@
+"""Real worker processes, whose commits finish behind their backs."""
+
+import errno
+import os
+import time
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from molecule_assets.engine.runner import Runner
+from molecule_assets.engine.workers import LocalWorkers
+from molecule_assets.store import snapshots
+from molecule_assets.store.digests import digest_file
+from molecule_assets.store.objects import Store
+from molecule_assets.store.refs import read_ref
+from molecule_assets.warm_up import warm_up
+from tests.engine.test_tasks import Sentence, Word
+from tests.support import Notices, sentences
+
+
+def slow_disk(_):
+    os.fsync = lambda descriptor: time.sleep(0.2)
+
+
+def full_disk(_):
+    def fsync(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    os.fsync = fsync
+
+
+def make(store, disk, tasks):
+    with closing(LocalWorkers(2)) as workers:
+        workers.start(f"{__name__}:{disk.__name__}", "")
+        return Runner(store, workers, Notices()).make(tasks)
+
+
+def test_what_workers_made_is_in_the_store_before_anyone_needs_it(tmp_path):
+    store, sentence = Store(tmp_path), Sentence([Word(str(n)) for n in range(30)])
+    assert make(store, slow_disk, [sentence])[0].summary == " ".join(map(str, range(30)))
+    assert all(store.is_intact(task.key) for task in [sentence, *sentence.words]) and not os.listdir(store.scratch)
+
+
+def test_a_sync_that_fails_after_its_task_returned_stops_the_build(tmp_path):
+    with pytest.raises(OSError, match="No space"):
+        make(store := Store(tmp_path), full_disk, [Word("one")])
+    assert not list(store.all_keys()) and not os.listdir(store.scratch)
+
+
+def test_warming_up_leaves_a_damaged_tokenizer_for_the_build_to_mend(site):
+    warm_up(str(site.root))
+    site.write("data/raw/math/a.jsonl", sentences(20))
+    site.build()
+    store = Store.of(site.root)
+    (store.path(read_ref(store, "tokenizer").key) / "tokenizer.json").write_text("{")
+    warm_up(str(site.root))
+
+
+def test_a_file_that_changed_after_it_was_hashed_ahead_is_hashed_again(tmp_path, monkeypatch):
+    monkeypatch.setattr(snapshots, "LARGE_BYTES", 0)
+    monkeypatch.setattr(snapshots, "is_settled", lambda stamp: True)
+    hashed = []
+    monkeypatch.setattr(snapshots, "digest_file", lambda path, size: hashed.append(path) or digest_file(path, size))
+    for path in (paths := [Path(tmp_path, "same"), Path(tmp_path, "changed")]):
+        path.write_text("before")
+    snapshots.hash_ahead(paths)
+    paths[1].write_text("and after")
+    taken = snapshots.Snapshots(Store(tmp_path / "build"))
+    assert [taken.take(path).digest for path in paths] == list(map(digest_file, paths))
+    assert hashed.count(paths[0]) == 1
