@@ -49,7 +49,7 @@ def pack_columns(columns: Columns) -> bytes:
     return msgspec.msgpack.encode({name: _packable(column) for name, column in columns.items()})
 
 
-def unpack_columns(data: bytes) -> dict[str, Column]:
+def unpack_columns(data: bytes | memoryview) -> dict[str, Column]:
     packed = msgspec.msgpack.decode(data, type=dict[str, _Array | list[Value]])
     return {
         name: np.frombuffer(column.data, column.dtype).reshape(column.shape) if isinstance(column, _Array) else column

@@ -7,7 +7,7 @@ import numpy as np
 from molecule_assets.matching.minhash import BINS, compared_text, signatures
 from molecule_assets.stages.annotate import Annotation, Annotations, Annotator, TextRecord, text_batches
 from molecule_assets.stages.build import Build
-from molecule_assets.stages.dedup import MINHASH
+from molecule_assets.stages.decide.lookup import MINHASH
 from molecule_assets.store.objects import Store
 
 

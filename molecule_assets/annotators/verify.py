@@ -23,10 +23,10 @@ from molecule_assets.stages.annotate import AnnotateChunk, Annotation, Annotatio
 from molecule_assets.stages.build import Build
 from molecule_assets.stages.chunk_writer import prompt_hash
 from molecule_assets.stages.chunks import Chunk, load_row_columns
+from molecule_assets.stages.decide.judge import CORRECT, EXPECTED, GOLD_HASH, RESULT, TIMED_OUT, VERIFY
 from molecule_assets.stages.gold import borrowed_gold, load_borrowed
 from molecule_assets.stages.merge import merged_corpora
 from molecule_assets.stages.plugins import plugin_of
-from molecule_assets.stages.select import CORRECT, EXPECTED, GOLD_HASH, RESULT, TIMED_OUT, VERIFY
 from molecule_assets.store.digests import digest_bytes
 from molecule_assets.store.objects import Store
 

@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Any, Protocol, TypeVar
 
 from molecule_assets.engine.inputs import Stored, inputs_in
-from molecule_assets.engine.tasks import FanOut, Result, Task, execute
+from molecule_assets.engine.tasks import FanOut, InWaves, Result, Task, execute
 from molecule_assets.engine.workers import Workers
 from molecule_assets.store.objects import Store
 
@@ -88,10 +88,17 @@ class Runner:
     def _execute(self, tasks: list[Task[Any]], expected: Expected) -> dict[str, Any]:
         below = self._make([subtask for task in tasks for subtask in task.subtasks], ())
         tasks = sorted(tasks, key=lambda task: -len(task.inputs))  # the largest first, so that none starts last
-        calls = [partial(_outcome, expected, execute, self._store, task) for task in tasks]
-        summaries = [call() for call in calls] if tasks[0].is_quick else self.call(tasks[0].activity, calls)
+        run, summaries = partial(_outcome, expected, execute, self._store), {}
+        for task in tasks:
+            if isinstance(task, InWaves) and task.is_large:
+                summaries[task.key] = run(task, partial(task.share_out, partial(self.call, task.activity)))
+            elif task.is_quick:
+                summaries[task.key] = run(task)
+        calls = {task.key: partial(run, task) for task in tasks if task.key not in summaries}
+        summaries.update(zip(calls, self.call(tasks[0].activity, list(calls.values())), strict=True))
         outcomes: dict[str, Any] = {}
-        for task, summary in zip(tasks, summaries, strict=True):
+        for task in tasks:
+            summary = summaries[task.key]
             made = len({one.key for one in task.subtasks if one.is_a_part and not below[one.key].reused})
             outcomes[task.key] = summary if isinstance(summary, Exception) else Result(task.key, summary, False, made)
         return outcomes

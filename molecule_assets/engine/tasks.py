@@ -7,12 +7,14 @@ from typing import Any, ClassVar, Generic, TypeVar, get_args
 
 from msgspec.structs import astuple
 
+from molecule_assets.engine.exchange import Exchange
 from molecule_assets.engine.inputs import Input, Stored, Versioned, inputs_in
 from molecule_assets.store.atomic import Draft
 from molecule_assets.store.objects import Store
 
 S = TypeVar("S")
 P = TypeVar("P")
+CallAll = Callable[[Sequence[Callable[[], Any]]], list[Any]]  # gives the calls' results, in order
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,28 @@ class FanOut(Task[S], Generic[S, P], frozen=True):
 
     def run(self, store: Store, draft: Draft) -> S:
         return self.gather(store, [call() for call in self.split(store)])
+
+
+class InWaves(Task[S], frozen=True):
+    """A task that makes one wave of calls after another, with an Exchange between them.
+
+    A small one runs whole on a worker, in memory. A large one runs in the build's own process, and its calls on the
+    workers, so that none of them holds it all.
+    """
+
+    @property
+    def is_large(self) -> bool:
+        raise NotImplementedError
+
+    def run_waves(self, store: Store, draft: Draft, exchange: Exchange, call_all: CallAll) -> S:
+        raise NotImplementedError
+
+    def run(self, store: Store, draft: Draft) -> S:
+        return self.run_waves(store, draft, Exchange(None), lambda calls: [call() for call in calls])
+
+    def share_out(self, call_all: CallAll, store: Store, draft: Draft) -> S:
+        with store.draft() as scratch:
+            return self.run_waves(store, draft, Exchange(scratch.path), call_all)
 
 
 def execute(store: Store, task: Task[S], work: Callable[[Store, Draft], S] | None = None) -> S:

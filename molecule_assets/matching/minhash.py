@@ -14,7 +14,6 @@ from molecule_assets.records import Conversation, Record, text_of
 SHINGLE_UNITS, LEAST_SHINGLES = 5, 8  # shorter texts are left to exact dedup: one word is much of their meaning
 BINS, EMPTY = 128, 0
 WANTED_RECALL = 0.98  # of pairs right at the threshold, by the bands
-MOST_ROUNDS, BLOCK_ROWS = 4, 1 << 14
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -54,27 +53,15 @@ def similarity(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
     return (used - np.count_nonzero(ours != theirs, axis=1)) / np.maximum(used, 1)
 
 
-def find_near_copies(signed: np.ndarray, alive: np.ndarray, threshold: float) -> dict[int, int]:
-    """For each near copy among the `alive` rows, the earlier row that it resembles.
-
-    A row is compared only with the first of each bucket it falls in, so a million copies of one text cost a
-    million comparisons. A row that resembled only a copy gets another round, so chains do not drift.
-    """
-    rows, copies = np.flatnonzero(alive & signed.any(axis=1)), dict[int, int]()
-    keys = _band_keys(signed, rows, threshold)
-    for _ in range(MOST_ROUNDS):
-        originals = _earliest_similar(signed, rows, keys, threshold)
-        matched = np.flatnonzero(originals < rows)
-        if not len(matched):
-            break
-        gone = np.zeros(len(rows), bool)
-        for place, row, original in zip(
-            matched.tolist(), rows[matched].tolist(), originals[matched].tolist(), strict=True
-        ):
-            if original not in copies:
-                copies[row], gone[place] = original, True
-        rows, keys = rows[~gone], keys[:, ~gone]
-    return copies
+def band_keys(signed: np.ndarray, threshold: float) -> np.ndarray:
+    """`[rows, bands]` of hashes. Bands are as wide as they can be while a pair at the threshold still shares one."""
+    width = max((w for w in range(1, 17) if 1 - (1 - threshold**w) ** (BINS // w) >= WANTED_RECALL), default=1)
+    bands, weights = BINS // width, scramble(np.arange(1, width + 1, dtype=np.uint64))
+    # A short text's empty bin borrows from the next filled one, and a band takes bins that lie far apart.
+    places = np.where(np.tile(signed, 2) != EMPTY, np.arange(2 * BINS, dtype=np.int16), np.int16(2 * BINS - 1))
+    following = np.minimum.accumulate(places[:, ::-1], axis=1)[:, : BINS - 1 : -1] % BINS
+    filled = np.take_along_axis(signed, following, axis=1)[:, : bands * width].reshape(-1, width, bands)
+    return scramble(np.einsum("rwb,w->rb", filled.astype(np.uint64), weights) + np.arange(bands, dtype=np.uint64))
 
 
 def _units(texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
@@ -92,31 +79,3 @@ def _units(texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
     return np.add.reduceat(scramble(values), starts) if len(starts) else values[:0], np.searchsorted(
         starts, text_starts
     )
-
-
-def _band_keys(signed: np.ndarray, rows: np.ndarray, threshold: float) -> np.ndarray:
-    """`[bands, rows]`. Bands are as wide as they can be while a pair at the threshold still shares one."""
-    width = max((w for w in range(1, 17) if 1 - (1 - threshold**w) ** (BINS // w) >= WANTED_RECALL), default=1)
-    bands, weights = BINS // width, scramble(np.arange(1, width + 1, dtype=np.uint64))
-    keys = np.empty((bands, len(rows)), np.uint32)
-    for at in range(0, len(rows), BLOCK_ROWS):
-        block = signed[rows[at : at + BLOCK_ROWS]]
-        # A short text's empty bin borrows from the next filled one, and a band takes bins that lie far apart.
-        places = np.where(np.tile(block, 2) != EMPTY, np.arange(2 * BINS, dtype=np.int16), np.int16(2 * BINS - 1))
-        following = np.minimum.accumulate(places[:, ::-1], axis=1)[:, : BINS - 1 : -1] % BINS
-        filled = np.take_along_axis(block, following, axis=1)[:, : bands * width].reshape(-1, width, bands)
-        keys[:, at : at + BLOCK_ROWS] = np.einsum("rwb,w->br", filled.astype(np.uint64), weights) >> np.uint64(32)
-    return keys
-
-
-def _earliest_similar(signed: np.ndarray, rows: np.ndarray, keys: np.ndarray, threshold: float) -> np.ndarray:
-    originals = rows.copy()
-    for band in keys:
-        _, firsts, buckets = np.unique(band, return_index=True, return_inverse=True)
-        candidates = rows[firsts[buckets]]
-        worth_a_look = np.flatnonzero(candidates < originals)
-        for at in range(0, len(worth_a_look), BLOCK_ROWS):
-            places = worth_a_look[at : at + BLOCK_ROWS]
-            places = places[similarity(signed[rows[places]], signed[candidates[places]]) >= threshold]
-            originals[places] = candidates[places]
-    return originals

@@ -12,6 +12,7 @@ from itertools import pairwise
 import numpy as np
 
 from molecule_assets.matching.characters import LETTER, WINDOW_BYTES, fold, window_hashes
+from molecule_assets.ordering import is_among
 from molecule_assets.records import Conversation, Record
 
 LEAKED_SHARE, LEAKED_WINDOWS = 0.6, 300  # of an item's windows; or this many, about 70 words, of a long one
@@ -99,13 +100,9 @@ class OverlapIndex:
         in_order = cache(lambda text: np.sort(windows[bounds[text] : bounds[text + 1]]))
         for text, item in zip(leaking[order].tolist(), items[order].tolist(), strict=True):
             wanted = self.stock_hashes[self.stock_bounds[item] : self.stock_bounds[item + 1]]
-            if text not in found and (not len(wanted) or _holds_all(in_order(text), wanted)):
+            if text not in found and (not len(wanted) or is_among(wanted, in_order(text)).all()):
                 found[text] = item
         return found
-
-
-def _holds_all(ordered: np.ndarray, wanted: np.ndarray) -> bool:
-    return bool((ordered.take(np.searchsorted(ordered, wanted), mode="clip") == wanted).all())
 
 
 def _in_hash_order(items: Sequence[str]) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -12,10 +12,10 @@ from molecule_assets.cleaning.lines import candidate_lines, is_removable, line_h
 from molecule_assets.cleaning.pii import masked
 from molecule_assets.engine.inputs import StoredFile, StoredSlice
 from molecule_assets.engine.tasks import Task
+from molecule_assets.ordering import is_among
 from molecule_assets.stages.build import Build
 from molecule_assets.stages.chunks import Chunk, Entry, RecordType, load_records
 from molecule_assets.stages.read.corpus import Corpus
-from molecule_assets.stages.repeats import is_among
 from molecule_assets.stages.rewrite.task import Rewrite, Rewriter, Rewriting
 from molecule_assets.stages.stage import PREVIEW_CHARACTERS
 from molecule_assets.store.atomic import Draft

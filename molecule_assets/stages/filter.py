@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from molecule_assets.columns import Column, RowColumns, pack_row_columns
+from molecule_assets.engine.exchange import Sheet
 from molecule_assets.engine.tasks import Task
 from molecule_assets.errors import MoleculeError
 from molecule_assets.records import Drop, pack_records
@@ -47,7 +48,7 @@ class Filtered:
 def filter_chunk(
     store: Store,
     chunk: Chunk,
-    table: np.ndarray,
+    table: np.ndarray | Sheet,
     teachers: Sequence[str],
     steps: Sequence[Step],
     place_of: Callable[[int], str],

@@ -13,17 +13,16 @@ from molecule_assets.records import text_of
 from molecule_assets.release.ledger import first_drops
 from molecule_assets.release.manifest import BIN, SourceEntry, columns_name, ledger_name, records_name
 from molecule_assets.settings.sections import stated
-from molecule_assets.stages.account import MergeDomain
 from molecule_assets.stages.annotate import Annotation
 from molecule_assets.stages.blocked_ids import name_unused_ids
 from molecule_assets.stages.build import Build
 from molecule_assets.stages.chunks import COLUMNS_FILE, RECORDS_FILE
 from molecule_assets.stages.contents import Contents
-from molecule_assets.stages.dedup import MINHASH
-from molecule_assets.stages.domain_table import ChunkToMerge
+from molecule_assets.stages.decide.lookup import MINHASH
+from molecule_assets.stages.decide.runs import ChunkToMerge
+from molecule_assets.stages.decide.task import MergeDomain
 from molecule_assets.stages.filter import AnnotatorFailed, ReleaseChunk
 from molecule_assets.stages.read.corpus import Corpus, ReadStage
-from molecule_assets.stages.repeats import plan_repeats
 from molecule_assets.stages.rewrite.corpora import RewritePlan, RewrittenCorpora, rewrite_corpora
 from molecule_assets.stages.stage import PREVIEW_CHARACTERS, Metadata, Stage, counts_in_words, drop_metadata
 from molecule_assets.stages.verdicts import CHECK_TIMEOUT, LEDGER_FILE, Merge, Verdict, kept_records, merged_chunks
@@ -59,9 +58,7 @@ class MergeStage(Stage[Merge]):
         has_signatures = any(one.annotator and one.annotator.step == MINHASH for one in annotations)
         threshold = build.recipe.dedup.threshold if has_signatures else None
         select = build.recipe.select_of(domain) if self.selects else None
-        return MergeDomain(
-            chunks, select, threshold, build.recipe.val_fraction, *plan_repeats([one.chunk for one in chunks])
-        )
+        return MergeDomain(chunks, select, threshold, build.recipe.val_fraction)
 
     def make(self, build: Build, domains: Sequence[str]) -> list[Result[Merge]]:
         tasks = [self.plan(build, domain) for domain in domains]

@@ -14,7 +14,6 @@ from pathlib import Path
 import numpy as np
 
 from molecule_assets.engine.inputs import Versioned
-from molecule_assets.stages import repeats
 from molecule_assets.stages.tokenizer import tasks
 from molecule_assets.store.digests import key_of
 from molecule_assets.store.objects import Store
@@ -92,7 +91,6 @@ def build_everything(root):
     published = shutil.copytree(site.build().tokenizer_path, root / "published")
     hub_id = f"an/id-{key_of((published / 'tokenizer.json').read_text())}"  # as on the hub, one id has one content
     site.recipe(RECIPE + f'template = "tokenizer"\n[tokenizer]\npath = "{hub_id}"\n[release]\nlayout = "segments"')
-    most, repeats.RECORDS_IN_A_TASK = repeats.RECORDS_IN_A_TASK, 200
     download, tasks.download = (
         tasks.download,
         lambda *arguments: Download({path.name: path for path in sorted(published.iterdir())}, "0" * 40),
@@ -100,7 +98,7 @@ def build_everything(root):
     try:
         site.build()
     finally:
-        tasks.download, repeats.RECORDS_IN_A_TASK = download, most
+        tasks.download = download
     return Store.of(root)
 
 

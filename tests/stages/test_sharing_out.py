@@ -4,17 +4,19 @@ import gzip
 import json
 import random
 import shutil
+from contextlib import closing
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from molecule_assets import MoleculeError
+from molecule_assets.engine.workers import LocalWorkers
 from molecule_assets.inspection.trace import trace_line
-from molecule_assets.stages import domain_table, repeats
+from molecule_assets.stages.decide import runs
 from molecule_assets.stages.read import packs
 from molecule_assets.store.objects import Store
-from tests.support import ONE_DOMAIN, ThisProcess, jsonl, sentences
+from tests.support import ThisProcess, jsonl, sentences
 
 
 def steps_in(site):
@@ -116,15 +118,68 @@ def test_one_more_small_file_reads_only_its_own_pack_and_a_bad_one_is_named(site
         site.build()
 
 
-def test_a_large_domain_s_copies_are_found_by_ranges_of_ids_with_the_same_result(site, small_chunks, monkeypatch):
-    rng, texts = random.Random(0), sentences(500)
-    site.write("data/teacher_math.jsonl", [{"prompt": rng.choice(texts[:99]), "response": n % 5} for n in range(600)])
-    site.write("data/raw/math/a.jsonl", rng.choices(texts, k=900))
-    site.recipe(ONE_DOMAIN.replace("= 0", "= 0.2") + '[select]\nkeep = 2\nverify = "majority"\npairs = true')
+def write_rivals(site, seed):
+    """Few prompts and answers, so that every rule finds records in other chunks to compare."""
+    rng, texts = random.Random(seed), sentences(60, words=30)
+
+    def answer():
+        return f"{rng.choice(texts[:6])}{rng.choice(['', '', ' so'])} Answer: {rng.randrange(3)}"
+
+    def row():
+        prompt = rng.choice(["", " "]) + rng.choice(sentences(150, seed)) + rng.choice(["", " a@b.org", " c@d.org"])
+        columns = {"score": rng.choice([1, 2, 3, "N/A"]), "tag": rng.choice("abc")}
+        plain = {"prompt": prompt, "response": answer()} | columns
+        others = [plain | {"gold": str(rng.randrange(2))}, plain | {"label": False}, plain | {"response": ""}]
+        pair = {"prompt": prompt, "chosen": answer(), "rejected": answer()}
+        return rng.choices([plain, *others, pair], [12, 2, 1, 1, 1])[0]
+
+    for name, count in {"a": 500, "b": 400, "train": 80, "val": 20}.items():
+        site.write(f"in/{name}.jsonl", [row() for _ in range(count)])
+    site.write("in/raw.jsonl", [rng.choice(texts) + rng.choice(["", "!", " and more", "?"]) for _ in range(400)])
+
+
+RIVALS = """
+val_fraction = 0.2
+[domains.math]
+raw = [{ path = "in/raw.jsonl", limit = 150 }]
+teacher = [
+    { path = "in/a.jsonl", columns = ["score", "tag"] },
+    { path = "in/b.jsonl", columns = ["score", "tag"], limit = 250 },
+    { path = "in/train.jsonl", use = "train" },
+    { path = "in/val.jsonl", use = "val" },
+]
+[tokenizer]
+vocab_size = 300
+"""
+RULES = [
+    "",
+    '[select]\nkeep = 2\nverify = "majority"\npairs = true\n[rewrite]\npii = true',
+    '[select]\nkeep = 1\nverify = "exact"\nby = ["-score"]\npairs = true\n[filter]\nwhere = { tag = { not = "c" } }',
+    '[select]\nkeep = 1\nby = ["-tag", "chars"]\npairs = true\n[dedup]\nnear = true\nthreshold = 0.6',
+]
+
+
+@pytest.mark.parametrize("rules", RULES)
+def test_a_domain_merged_by_parts_of_its_hashes_gives_the_same_release(site, small_chunks, monkeypatch, rules):
+    write_rivals(site, 0)
+    site.recipe(RIVALS + rules)
+    in_one, said = site.build().contents.files, list(site.notices)
+    shutil.rmtree(site.root / "build")
+    site.notices.clear()
+    monkeypatch.setattr(runs, "RECORDS_IN_A_RUN", 200)
+    sizes, collect = [], runs.collect
+    monkeypatch.setattr(runs, "collect", lambda *own: sizes.append(len((rows := collect(*own))["record"])) or rows)
+    release = site.build()
+    assert release.contents.files == in_one and site.notices == said
+    assert {"duplicate", "over_limit", "marked_bad"} <= set(release.domain("math").dropped)
+    assert 0 < max(sizes) < release.domain("math").read / 2 and not list((site.root / "build/drafts").iterdir())
+
+
+def test_the_parts_of_a_merge_travel_to_other_processes(site, small_chunks, monkeypatch):
+    write_rivals(site, 1)
+    site.recipe(RIVALS + RULES[1] + "\n[dedup]\nnear = true")
     in_one = site.build().contents.files
     shutil.rmtree(site.root / "build")
-    monkeypatch.setattr(domain_table, "MOST_HELD", 0)
-    monkeypatch.setattr(repeats, "RECORDS_IN_A_TASK", 300)
-    release = site.build()
-    assert release.contents.files == in_one and release.domain("math").dropped["duplicate"] > 400
-    assert steps_in(site).count("repeated ids") == 8 and steps_in(site).count("sort ids") > 2
+    monkeypatch.setattr(runs, "RECORDS_IN_A_RUN", 500)
+    with closing(LocalWorkers(2)) as workers:
+        assert site.build(workers).contents.files == in_one

@@ -11,10 +11,10 @@ from molecule_assets.engine.inputs import Stored
 from molecule_assets.engine.tasks import Task, make_here
 from molecule_assets.errors import counted
 from molecule_assets.records import Clip, Utterance
-from molecule_assets.stages.account import MergeDomain
 from molecule_assets.stages.build import Build
 from molecule_assets.stages.chunk_writer import ChunkWriter
 from molecule_assets.stages.chunks import Chunk, Entry, StoreChunk, load_entries
+from molecule_assets.stages.decide.task import MergeDomain
 from molecule_assets.stages.merge import MergeStage
 from molecule_assets.stages.read.corpus import Corpus
 from molecule_assets.stages.read.rows import VOICE_OF

@@ -1,0 +1,32 @@
+"""Questions that a sort answers, for arrays of hashes."""
+
+import numpy as np
+
+
+def is_first(*ordered: np.ndarray) -> np.ndarray:
+    """Whether each row starts a run of rows that are equal in all of these columns."""
+    first = np.zeros(len(ordered[0]), bool)
+    first[:1] = True
+    for column in ordered:
+        first[1:] |= column[1:] != column[:-1]
+    return first
+
+
+def start_of_run(first: np.ndarray) -> np.ndarray:
+    """For each row, the one that starts its run. `first` is from `is_first`."""
+    return np.flatnonzero(first)[np.cumsum(first) - 1]
+
+
+def is_among(values: np.ndarray, ordered: np.ndarray) -> np.ndarray:
+    if not len(ordered):
+        return np.zeros(len(values), bool)
+    return ordered.take(np.searchsorted(ordered, values), mode="clip") == values
+
+
+def first_with_same(values: np.ndarray, candidates: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """For each of `rows`, the first of `candidates` that has its value, or -1."""
+    distinct, firsts = np.unique(values[candidates], return_index=True)
+    if not len(distinct):
+        return np.full(len(rows), -1)
+    places = np.minimum(np.searchsorted(distinct, own := values[rows]), len(distinct) - 1)
+    return np.where(distinct[places] == own, candidates[firsts[places]], -1)

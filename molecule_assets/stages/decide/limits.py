@@ -1,0 +1,55 @@
+"""A source's `limit`: keep the prompts of lowest hash that have up to that many distinct records.
+
+So growth displaces few, and teachers that were asked the same prompts keep the same ones. A prompt's answers are never
+parted, since the right one might go, so the first prompt stays even if it alone is over the limit.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from molecule_assets.engine.exchange import Dealt, Sheet, collect
+from molecule_assets.mixing.permute import scramble
+from molecule_assets.ordering import is_first
+from molecule_assets.stages.decide.runs import Run, Runs, dropping, is_alive, picked
+from molecule_assets.stages.verdicts import Cause
+
+UNLIMITED = -1
+
+
+def apply_limits(runs: Runs, limits: dict[int, int]) -> None:
+    """`limits` is by the source's number. Each part is a range of hashes, and is told what the lower ones hold."""
+    dealt, below, rules = runs.deal(_limited, len(runs)), Counter[int](), []
+    for counts in runs.call_all([partial(_count, dealt, part) for part in range(len(runs))]):
+        rules.append(partial(_over_limit, limits, below.copy()))
+        below.update(counts)
+    runs.change_by_parts(dealt, rules)
+
+
+def _limited(run: Run) -> Sheet:
+    records = run.load()
+    records["source"] = run.spread([one.limit[0] if one.limit else UNLIMITED for one in run.chunks])
+    records["place"] = scramble(records["prompt"])
+    return picked(records, is_alive(records) & (records["source"] != UNLIMITED), "place", "id", "source")
+
+
+def _count(dealt: list[Dealt], part: int) -> dict[int, int]:
+    return {source: int(distinct[-1]) for source, _, distinct in _by_source(collect(dealt, part))}
+
+
+def _over_limit(limits: dict[int, int], below: Counter[int], records: Sheet) -> Sheet:
+    over = [np.empty(0, np.int64)]
+    for source, rows, distinct in _by_source(records):
+        prompts = np.cumsum(is_first(records["key"][rows]))
+        if len(beyond := prompts[below[source] + distinct > limits[source]]):
+            over.append(rows[prompts >= max(1 if below[source] else 2, beyond[0])])
+    return dropping(records, np.concatenate(over), Cause.OVER_LIMIT)
+
+
+def _by_source(records: Sheet) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    """Each source's rows in the order of their hashes, and how many distinct records there are up to each."""
+    order = np.lexsort((records["id"], records["key"], records["source"]))
+    for rows in np.split(order, np.flatnonzero(is_first(records["source"][order])))[1:]:
+        yield int(records["source"][rows[0]]), rows, np.cumsum(is_first(records["key"][rows], records["id"][rows]))

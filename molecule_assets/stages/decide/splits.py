@@ -1,0 +1,59 @@
+"""Which split each record is in, and the rules that keep a prompt in one split."""
+
+from functools import partial
+
+import numpy as np
+
+from molecule_assets.engine.exchange import Sheet
+from molecule_assets.ordering import first_with_same
+from molecule_assets.stages.decide.runs import Run, Runs, dropping, is_alive, is_conversation, picked
+from molecule_assets.stages.verdicts import Cause, Verdict
+
+BLANK_COLUMNS = {"side": np.array([Verdict.TRAIN], np.uint8)}  # its split, even if it is dropped: a pair may hold it
+
+
+def hold_out(runs: Runs) -> None:
+    """No other file may answer a prompt of a declared validation file, whatever became of the answer there.
+
+    Prompts are compared by their opening, as in the split by hash.
+    """
+    runs.regroup(_with_openings, _held_out)
+
+
+def split(runs: Runs, val_fraction: float, by: str, *, declares_training: bool) -> None:
+    """By the hash `by`, unless the record's file is declared as a split, or a training file has its opening."""
+    runs.change_each(partial(_in_validation, np.uint64(int(val_fraction * 2**64)), by))
+    if declares_training and val_fraction:
+        runs.regroup(_training_or_held_out, _back_to_training)
+
+
+def _with_openings(run: Run) -> Sheet:
+    records = run.load()
+    return picked(records, is_alive(records) | (records["is_val"] & is_conversation(records)), "opening", "is_val")
+
+
+def _held_out(records: Sheet) -> Sheet:
+    others = np.flatnonzero(~records["is_val"])
+    declared = first_with_same(records["key"], np.flatnonzero(records["is_val"]), others)
+    return dropping(records, others[declared >= 0], Cause.HELD_OUT_PROMPT, declared[declared >= 0])
+
+
+def _in_validation(limit: np.uint64, by: str, run: Run) -> Sheet:
+    records = run.load()
+    return _moved(records["record"][records["is_val"] | (records[by] < limit)], Verdict.VAL)
+
+
+def _training_or_held_out(run: Run) -> Sheet:
+    records = run.load()
+    records["is_train"] = run.spread([one.use == "train" for one in run.chunks])
+    is_wanted = records["is_train"] | ((records["side"] == Verdict.VAL) & ~records["is_val"])
+    return picked(records, is_wanted & (records["opening"] != 0), "opening", "is_train", "side")
+
+
+def _back_to_training(records: Sheet) -> Sheet:
+    rows = (records["side"] == Verdict.VAL) & np.isin(records["key"], records["key"][records["is_train"]])
+    return _moved(records["record"][rows], Verdict.TRAIN)
+
+
+def _moved(records: np.ndarray, side: Verdict) -> Sheet:
+    return {"record": records, "side": np.full(len(records), side, np.uint8)}
