@@ -11,9 +11,10 @@ from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from measure import COMMAND, SETTLE_SECONDS, WORK, disk_bytes, fixed_settings, measure, reference_corpus, show
+from measure import COMMAND, SETTLE_SECONDS, WORK, Cost, disk_bytes, fixed_settings, measure, reference_corpus, show
 
 TRAINS = "val_fraction = 0\n"
+ROUNDS = 3
 Writer = Callable[[Path, bool], str | None]  # fills a project, awkwardly or not, and returns its settings if it has any
 
 
@@ -111,19 +112,23 @@ WRITERS: list[Writer] = [
 ]
 
 
+def build(write: Writer, is_awkward: bool) -> tuple[Cost, int]:
+    """What it cost, and the size of the store."""
+    shutil.rmtree(root := WORK / "awkward", ignore_errors=True)
+    (root / "raw").mkdir(parents=True)
+    settings = write(root, is_awkward) or fixed_settings()
+    (root / "molecule.toml").write_text(f'{settings}\n[domains.a]\nraw = "raw/**/*.*"\n')
+    time.sleep(SETTLE_SECONDS)
+    return measure(COMMAND, "build", root), disk_bytes(root / "build")
+
+
 def main() -> None:
+    """The two take turns, and the round with the median ratio is shown."""
     for write in (one for one in WRITERS if one.__name__ in sys.argv or not sys.argv[1:]):
-        costs, stores = [], []
-        for is_awkward in (False, True):
-            shutil.rmtree(root := WORK / "awkward", ignore_errors=True)
-            (root / "raw").mkdir(parents=True)
-            settings = write(root, is_awkward) or fixed_settings()
-            (root / "molecule.toml").write_text(f'{settings}\n[domains.a]\nraw = "raw/**/*.*"\n')
-            time.sleep(SETTLE_SECONDS)
-            costs.append(measure(COMMAND, "build", root))
-            stores.append(disk_bytes(root / "build"))
-        ratios = f"{costs[1].cpu / costs[0].cpu:.1f} times the CPU, {stores[1] / stores[0]:.1f} times the store"
-        show(write.__name__.replace("_", " "), costs[1], ratios)
+        rounds = [(*build(write, False), *build(write, True)) for _ in range(ROUNDS)]
+        plain, plain_store, cost, store = sorted(rounds, key=lambda one: one[2].cpu / one[0].cpu)[ROUNDS // 2]
+        ratios = f"{cost.cpu / plain.cpu:.2f} times the CPU, {store / plain_store:.2f} times the store"
+        show(write.__name__.replace("_", " "), cost, ratios)
 
 
 if __name__ == "__main__":

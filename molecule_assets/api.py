@@ -14,6 +14,8 @@ from molecule_assets.store.objects import Store
 from molecule_assets.store.snapshots import Snapshots, hash_ahead
 from molecule_assets.terminal import Progress
 
+BYTES_FOR_A_WORKER = 1 << 18  # of new text. For less, starting another only slows Dagster's own start
+
 
 def build(
     project: str | os.PathLike[str] = ".",
@@ -41,7 +43,8 @@ def build(
             snapshots = Snapshots(store)
             changed = [one.path for one in sources.every() if not snapshots.has_seen(one.path)] if sources else []
             if is_local and changed:  # there is work, so start on it while Dagster loads
-                local.start("molecule_assets.warm_up:warm_up", str(loaded.root))
+                most = 1 + sum(map(snapshots.new_bytes, changed)) // BYTES_FOR_A_WORKER
+                local.start("molecule_assets.warm_up:warm_up", str(loaded.root), most)
             hash_ahead(changed)
             from molecule_assets.defs.run import materialize_everything  # importing Dagster takes a second
 

@@ -31,19 +31,20 @@ def observe(
     with suppress(MoleculeError, OSError), open_release(build.project.root) as release:
         released = release.inputs()
         before = {source.file for domain, source in release.sources() if domain in domains and source.kind == kind}
+    changed = [name for name, snapshot in read.items() if released.get(name) != snapshot.digest.xxh128]
+    gone = sorted(before - read.keys())
     changes = [
-        {"file": name, "change": "changed" if name in released else "new", "modified": _time(snapshot.stamp[1])}
-        for name, snapshot in read.items()
-        if released.get(name) != snapshot.digest.xxh128
+        {"file": name, "change": "changed" if name in released else "new", "modified": _time(read[name].stamp[1])}
+        for name in changed[:MOST_FILES_SHOWN]
     ]
-    changes += [{"file": name, "change": "gone", "modified": ""} for name in sorted(before - read.keys())]
+    changes += [{"file": name, "change": "gone", "modified": ""} for name in gone]
     if not changes and instance.fetch_observations(key, limit=1).records:
         return []
     shown: Metadata = {
         "domains": ", ".join(domains),
         "files": len(read),
         "bytes": sum(snapshot.digest.bytes for snapshot in read.values()),
-        "files_changed": len(changes),
+        "files_changed": len(changed) + len(gone),
         "changes": changes[:MOST_FILES_SHOWN],
     }
     return [event(key, metadata=as_dagster_values(shown)) for event in (dg.AssetObservation, dg.AssetMaterialization)]

@@ -21,6 +21,8 @@ PLAIN = frozenset({str, int, float, bool, type(None)})
 class Input(Struct, frozen=True):
     """A value that says for itself what stands for it in a key. By default that is all of its fields."""
 
+    may_hold_inputs: ClassVar[bool] = True  # if not, its fields need no searching
+
     def identity(self) -> object:
         return astuple(self)
 
@@ -31,6 +33,7 @@ class Input(Struct, frozen=True):
 class Hint(Input, Generic[V], frozen=True):
     """Where or how to do the work, such as a folder or a number of workers. It must not affect the result."""
 
+    may_hold_inputs = False  # none that count
     value: V
 
     def identity(self) -> None:
@@ -109,6 +112,7 @@ class StoredSlice(Input, frozen=True):
 class UserFile(Input, frozen=True):
     """A file outside the store, known by its name and content. It must hold still until the task has run."""
 
+    may_hold_inputs = False
     name: str
     path: Path
     snapshot: Snapshot | None  # None for a file that is missing
@@ -171,14 +175,14 @@ def identity_of(value: object) -> object:
     raise TypeError(f"{type(value).__name__} cannot be part of a key. Wrap it in an Input.")
 
 
-def inputs_in(value: object, *, stop_at: type = Hint) -> Iterator[Input]:
+def inputs_in(value: object, *, stop_at: type | tuple[()] = ()) -> Iterator[Input]:
     """Every Input in `value`, at any depth, but none from inside a Hint or a `stop_at`."""
     pending = [value]
     while pending:
         item = pending.pop()
         if isinstance(item, Input):
             yield item
-            if isinstance(item, Hint | stop_at):
+            if not item.may_hold_inputs or isinstance(item, stop_at):
                 continue
         if isinstance(item, Struct):
             item = astuple(item)

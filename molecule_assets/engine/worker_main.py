@@ -29,6 +29,7 @@ def serve() -> None:
     if warm_up:
         pkgutil.resolve_name(warm_up)(argument)
     with Connection(connection) as parent, suppress(EOFError, ConnectionError):
+        parent.send((None, []))  # ready
         while True:
             parent.send_bytes(_answer(parent.recv_bytes()))
 

@@ -10,6 +10,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from multiprocessing.connection import Connection, Pipe, wait
 from pathlib import Path
 from typing import Any, Protocol
@@ -56,6 +57,16 @@ class Workers(Protocol):
     def close(self) -> None: ...
 
 
+@dataclass
+class _Batch:
+    first: int  # the number of its first call
+    calls: Sequence[Call]
+
+    @cached_property
+    def message(self) -> bytes:
+        return pickle.dumps(self.calls)
+
+
 class LocalWorkers:
     """Worker processes, started on first use. They end when this process does, however it ends.
 
@@ -66,16 +77,17 @@ class LocalWorkers:
         self.count = count or usable_cores()
         self._processes: dict[Connection, subprocess.Popen[bytes]] = {}
         self._lifelines: list[Connection] = []
+        self._starting: set[Any] = set()  # they get no work until they say that they are ready
 
-    def start(self, warm_up: str, argument: str) -> None:
-        """Start every worker now, and have it call the function `warm_up` while this process is busy otherwise."""
-        while len(self._processes) < self.count:
+    def start(self, warm_up: str, argument: str, most: int | None = None) -> None:
+        """Start workers now, and have each call the function `warm_up` while this process is busy otherwise."""
+        while len(self._processes) < min(self.count, most or self.count):
             self._start_worker(warm_up, argument)
 
     def run(self, calls: Sequence[Call]) -> Iterator[tuple[int, Any]]:
         seated = {number: call for number, call in enumerate(calls) if isinstance(call, Seated)}
         spans = [slice(n, n + 1) for n in range(len(calls))] if seated else batches(len(calls), self.count)
-        waiting = deque((span.start, calls[span]) for span in spans if span.start not in seated)
+        waiting = deque(_Batch(span.start, calls[span]) for span in spans if span.start not in seated)
         wanted = max((call.seat + 1 for call in seated.values()), default=0) + len(waiting)
         given: dict[Any, deque[int]] = {}  # for each worker, the first number of each batch that it has yet to answer
         try:
@@ -86,38 +98,39 @@ class LocalWorkers:
             while seated or waiting or any(given.values()):
                 self._seat(seated, given)
                 self._hand_out(waiting, given)
-                for worker in wait([worker for worker in given if given[worker]]):
+                for worker in wait([worker for worker in given if given[worker] or worker in self._starting]):
                     assert isinstance(worker, Connection)
                     results = _results_from(worker)
-                    unsettled.add(worker)
-                    yield from enumerate(results, given[worker].popleft())
+                    self._starting.discard(worker)
+                    if given[worker]:
+                        unsettled.add(worker)
+                        yield from enumerate(results, given[worker].popleft())
             for worker in unsettled:
                 given[worker].append(len(calls))
-                _exchange(worker.send_bytes, pickle.dumps([settle]))
+                _talk(worker.send_bytes, pickle.dumps([settle]))
                 _results_from(worker)
                 given[worker].pop()
         finally:
-            if any(given.values()):  # their answers would be taken for those of the next calls
+            if seated or waiting or any(given.values()):  # late answers would be taken for those of the next calls
                 self.close()
 
     def _seat(self, seated: dict[int, Seated], given: dict[Any, deque[int]]) -> None:
         workers = list(given)
         for number, call in list(seated.items()):
-            if not given[worker := workers[call.seat % self.count]]:
+            if not given[worker := workers[call.seat % self.count]] and worker not in self._starting:
                 given[worker].append(number)
-                _exchange(worker.send_bytes, pickle.dumps([seated.pop(number)]))
+                _talk(worker.send_bytes, pickle.dumps([seated.pop(number)]))
 
-    def _hand_out(self, waiting: deque[tuple[int, Sequence[Call]]], given: dict[Any, deque[int]]) -> None:
+    def _hand_out(self, waiting: deque[_Batch], given: dict[Any, deque[int]]) -> None:
         """While plenty is left, a busy worker gets its next batch ahead, so that it never waits for this process."""
-        while waiting:
-            worker = min(given, key=lambda one: len(given[one]))
+        while waiting and (ready := [one for one in given if one not in self._starting]):
+            worker = min(ready, key=lambda one: len(given[one]))
             if len(given[worker]) > (len(waiting) > 2 * len(given)):
                 return
-            message = pickle.dumps(waiting[0][1])
-            if given[worker] and len(message) > NEVER_BLOCKS_BYTES:
+            if given[worker] and len(waiting[0].message) > NEVER_BLOCKS_BYTES:
                 return
-            given[worker].append(waiting.popleft()[0])
-            _exchange(worker.send_bytes, message)
+            given[worker].append(waiting[0].first)
+            _talk(worker.send_bytes, waiting.popleft().message)
 
     def close(self) -> None:
         """Kill rather than wait: whatever a worker has not committed is only a draft."""
@@ -127,7 +140,7 @@ class LocalWorkers:
             process.wait()
         for connection in [*self._processes, *self._lifelines]:
             connection.close()
-        self._processes, self._lifelines = {}, []
+        self._processes, self._lifelines, self._starting = {}, [], set()
 
     def _start_worker(self, warm_up: str = "", argument: str = "") -> None:
         (ours, theirs), (their_lifeline, our_lifeline) = Pipe(), Pipe(duplex=False)
@@ -141,18 +154,19 @@ class LocalWorkers:
                     command, stdin=subprocess.DEVNULL, pass_fds=descriptors, env=os.environ | ONE_THREAD
                 )
                 self._lifelines.append(our_lifeline)
+                self._starting.add(ours)
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
 def _results_from(worker: Connection) -> list[Any]:
-    error, results = _exchange(worker.recv)
+    error, results = _talk(worker.recv)
     if error:
         raise error
     return list(results)
 
 
-def _exchange(send_or_receive: Callable[..., Any], *message: object) -> Any:
+def _talk(send_or_receive: Callable[..., Any], *message: object) -> Any:
     try:
         return send_or_receive(*message)
     except (EOFError, OSError):

@@ -19,6 +19,7 @@ TOKENIZER_FOLDER = "tokenizer"
 CODEC_FOLDER = "speech_codec"
 INPUTS_FILE, VERSIONS_FILE = "inputs.json", "versions.json"
 RECORDS_FOLDER, SEGMENTS_FOLDER = "records", "segments"
+MOST_INDENTED_BYTES = 1 << 20  # nobody reads a larger manifest by eye, and indenting would double it
 NO_RECORDS_FILE = "NO_RECORDS"  # in a copy that was pulled without them
 
 
@@ -252,7 +253,8 @@ class _RawDomains(msgspec.Struct):
 
 def encode_manifest(manifest: Manifest) -> bytes:
     domains = {name: domain.as_written() for name, domain in manifest.domains.items()}
-    return msgspec.json.format(msgspec.json.encode(replace(manifest, domains=domains))) + b"\n"
+    data = msgspec.json.encode(replace(manifest, domains=domains))
+    return (msgspec.json.format(data) if len(data) <= MOST_INDENTED_BYTES else data) + b"\n"
 
 
 def decode_manifest(data: bytes) -> Manifest:

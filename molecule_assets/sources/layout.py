@@ -11,7 +11,7 @@ import msgspec
 from molecule_assets.settings.sources import Format, SourceSettings
 from molecule_assets.sources.encodings import detect_encoding
 from molecule_assets.sources.limits import UnreadableFile
-from molecule_assets.sources.streams import COMPRESSED_SUFFIXES, as_utf8, detect_compression, open_bytes
+from molecule_assets.sources.streams import COMPRESSED_SUFFIXES, as_utf8, read_head
 
 HEAD_BYTES = 1 << 20
 DOCUMENT_SUFFIXES = (
@@ -77,11 +77,13 @@ def suffix_of(path: Path | str) -> str:
 
 
 def detect_layout(path: Path, size: int, settings: SourceSettings) -> Layout:
-    suffix, compression = suffix_of(path), detect_compression(path)
+    return layout_of_head(path, *read_head(path, size, HEAD_BYTES), settings)
+
+
+def layout_of_head(path: Path, compression: str | None, head: bytes, settings: SourceSettings) -> Layout:
+    suffix = suffix_of(path)
     if suffix in ADVICE_FOR_SUFFIX and not settings.format:
         raise UnreadableFile(f"{suffix} files are not read. {ADVICE_FOR_SUFFIX[suffix]}; then {OR_EXCLUDE}")
-    with open_bytes(path, size, compression) as stream:
-        head = stream.read(HEAD_BYTES)
     if not head:
         return Layout("document", compression, "utf-8")
     if head.startswith(b"version https://git-lfs"):

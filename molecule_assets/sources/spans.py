@@ -13,10 +13,12 @@ from xxhash import xxh3_64_intdigest
 from molecule_assets.sources.limits import MAX_RECORD_BYTES, require_skippable
 from molecule_assets.sources.streams import BLOCK_BYTES
 
+END_PARTS = 8
 
-def find_spans(path: Path, size: int, span_bytes: int) -> list[tuple[int, int]] | None:
+
+def find_spans(path: Path, size: int, span_bytes: int, start: int = 0) -> list[tuple[int, int]] | None:
     """(start, end) offsets, or None if a line is too long for a span to be held in memory. It reads half the file."""
-    spans, start = [], 0
+    spans = []
     with path.open("rb", buffering=BLOCK_BYTES) as file:
         while (at := start + span_bytes // 2) < size:
             file.seek(at)
@@ -25,6 +27,12 @@ def find_spans(path: Path, size: int, span_bytes: int) -> list[tuple[int, int]] 
                 return None
             spans.append((start, start := min(size, at + sum(map(len, lines)))))
     return spans + [(start, size)] * (start < size or not spans)
+
+
+def with_fine_end(path: Path, spans: list[tuple[int, int]], span_bytes: int) -> list[tuple[int, int]]:
+    """For a file that grows: its last span in small ones, so that an append has little to read and encode again."""
+    start, size = spans[-1]
+    return spans[:-1] + (find_spans(path, size, span_bytes // END_PARTS, start) or spans[-1:])
 
 
 def spans_of(stream: IO[bytes], span_bytes: int) -> Iterator[bytes]:

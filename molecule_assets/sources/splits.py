@@ -15,7 +15,7 @@ USE_OF_WORD: dict[str, Use] = {
     **dict.fromkeys(("val", "valid", "validation", "dev", "eval", "验证集"), "val"),
     **dict.fromkeys(("test", "testing", "测试集"), "test"),
 }
-MAY_NAME_A_SPLIT = re.compile("|".join(USE_OF_WORD), re.IGNORECASE)  # a quick test, for folders of many files
+MAY_NAME_A_SPLIT = re.compile("|".join(USE_OF_WORD))  # a quick test, for folders of many files
 SHARD_NOISE = re.compile(r"v?\d+|[0-9a-f]{8,}|of|part|shard|set|data|split")
 FOLDERS_ABOVE = 4
 
@@ -28,7 +28,7 @@ def uses_by_name(paths: Collection[Path], declared: Collection[Path]) -> dict[Pa
     # By the folder that they stand in: each split's use, the other words of its name, and its file.
     named: dict[Path, list[tuple[Use, tuple[str, ...], Path]]] = defaultdict(list)
     for path in paths:
-        if MAY_NAME_A_SPLIT.search(str(path)) and _may_be_a_split(path):
+        if MAY_NAME_A_SPLIT.search(str(path).lower()) and _may_be_a_split(path):
             for place in (path, *path.parents[:FOLDERS_ABOVE]):
                 if split := _split_named(place.name if place != path else _stem(path)):
                     named[place.parent].append((*split, path))
@@ -67,7 +67,7 @@ def split_of_manifest(name: str) -> Use | None:
 
 
 def is_named_as_test(name: str) -> bool:
-    if not MAY_NAME_A_SPLIT.search(name):
+    if not MAY_NAME_A_SPLIT.search(name.lower()):
         return False
     path = Path(name)
     splits = map(_split_named, (_stem(path), *path.parent.parts[-1:])) if _may_be_a_split(path) else ()

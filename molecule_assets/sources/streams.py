@@ -20,13 +20,14 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-BLOCK_BYTES = 1 << 18
+BLOCK_BYTES, MAGIC_BYTES = 1 << 18, 10
 COMPRESSIONS: dict[str, tuple[bytes, Callable[..., Any]]] = {
     "gzip": (rb"\x1f\x8b", igzip.open),  # over twice as fast as zlib
     "zstd": (rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18", zstd.open),
     "bz2": (rb"BZh[1-9](1AY&SY|\x17rE8P)", bz2.open),
     "xz": (rb"\xfd7zXZ\x00", lzma.open),
 }
+_MAGIC = re.compile(b"|".join(b"(?P<%b>%b)" % (name.encode(), magic) for name, (magic, _) in COMPRESSIONS.items()))
 COMPRESSED_SUFFIXES = {".gz", ".gzip", ".zst", ".zstd", ".bz2", ".xz"}
 
 # Bytes that do not decode become a lone surrogate, which stays invalid in UTF-8: only their record is dropped.
@@ -54,8 +55,21 @@ def _stream(blocks: Iterator[bytes]) -> IO[bytes]:
 
 def detect_compression(path: Path) -> str | None:
     with path.open("rb") as file:
-        start = file.read(10)
-    return next((name for name, (magic, _) in COMPRESSIONS.items() if re.match(magic, start)), None)
+        return _compression_of(file.read(MAGIC_BYTES))
+
+
+def _compression_of(start: bytes) -> str | None:
+    return found.lastgroup if (found := _MAGIC.match(start)) else None
+
+
+def read_head(path: Path, size: int, most: int) -> tuple[str | None, bytes]:
+    """A file's compression, and its first `most` bytes once unpacked."""
+    with path.open("rb", buffering=0) as file:
+        head = file.read(min(size, most))
+    if compression := _compression_of(head):
+        with open_bytes(path, size, compression) as stream:
+            head = stream.read(most)
+    return compression, head
 
 
 @contextmanager

@@ -24,7 +24,7 @@ def matches(project: Project, pattern: str) -> list[str]:
     root, spelled_out, paths = str(project.root), set(literal.parts), []
     for name in dict.fromkeys(_glob(root, "", re.sub("//+", "/", os.path.expanduser(pattern)))):
         *folders, last = parts = [part for part in name.split("/") if part not in ("", ".")] or [""]
-        path = join("/" if name.startswith("/") else root, "/".join(parts)).removesuffix("/")
+        path = "/".join(["" if name.startswith("/") else root.removesuffix("/"), *parts]).removesuffix("/")
         is_hidden = any(is_hidden_folder(folder) for folder in folders if folder not in spelled_out)
         is_hidden |= bool(last) and last not in spelled_out and _is_hidden(path)
         if not is_hidden and not f"{path}/".startswith(f"{root}/{STORE_FOLDER}/"):
@@ -45,7 +45,8 @@ def _glob(root: str, start: str, pattern: str) -> Iterator[str]:
     """As `glob` does it from `start` in `root`, whose own `**` follows two links that loop for ever."""
     head, stars, tail = f"/{pattern}/".partition("/**/")
     if not stars:
-        yield from (join(start, name) for name in glob.glob(pattern, root_dir=join(root, start)))
+        names = glob.glob(pattern, root_dir=join(root, start))
+        yield from (join(start, name) for name in names) if start else names
         return
     for top in _glob(root, start, f"{head[1:]}/") if head else [start]:
         if not tail.strip("/"):

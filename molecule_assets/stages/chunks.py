@@ -89,6 +89,7 @@ class Entry(NamedTuple):
 
 
 class Chunk(Stored, frozen=True):
+    may_hold_inputs = False
     digest: str  # of the records alone, so their tokens are reused when only line numbers or columns change
     columns_digest: str | None
     types: list[int]  # how many records there are of each RecordType

@@ -121,6 +121,13 @@ class Snapshots:
             return str(path) in self._saved and self._saved[str(path)].stamp == stamp_of(path)
         return False
 
+    def new_bytes(self, path: Path) -> int:
+        """A guess at how much of a changed file is new: what it has grown by, or else all of it."""
+        with suppress(OSError):
+            size, before = path.stat().st_size, self._saved.get(str(path))
+            return size - before.stamp[0] if before and before.stamp[0] < size else size
+        return 0
+
     def take_if_readable(self, path: Path) -> Snapshot | None:
         try:
             return self.take(path)

@@ -4,6 +4,7 @@ import gzip
 import json
 import random
 import shutil
+import statistics
 from contextlib import closing
 
 import pyarrow as pa
@@ -13,6 +14,7 @@ import pytest
 from molecule_assets import MoleculeError
 from molecule_assets.engine.workers import LocalWorkers
 from molecule_assets.inspection.trace import trace_line
+from molecule_assets.stages import chunks
 from molecule_assets.stages.decide import runs
 from molecule_assets.stages.read import packs
 from molecule_assets.store.objects import Store
@@ -183,3 +185,26 @@ def test_the_parts_of_a_merge_travel_to_other_processes(site, small_chunks, monk
     monkeypatch.setattr(runs, "RECORDS_IN_A_RUN", 500)
     with closing(LocalWorkers(2)) as workers:
         assert site.build(workers).contents.files == in_one
+
+
+def test_small_compressed_files_share_chunks_but_for_those_that_unpack_to_much_or_are_cut(site):
+    texts = [*sentences(100), "a" * 5000]
+    for n, text in enumerate(texts):
+        site.write(f"data/raw/math/{n:03}.jsonl.gz", gzip.compress(jsonl([text]).encode()))
+    assert len({chunk.records for chunk in site.build().chunks("math")}) == 2 and site.texts() == texts
+    site.write("data/raw/math/050.jsonl.gz", gzip.compress(jsonl(texts).encode())[:-30])
+    with pytest.raises(MoleculeError, match=r"050\.jsonl\.gz: this gzip archive is cut short"):
+        site.build()
+
+
+def test_appending_to_a_teacher_file_encodes_far_less_than_a_chunk(site, monkeypatch):
+    monkeypatch.setattr(chunks, "CHUNK_BYTES", 1 << 16)
+    rows, encoded, known = [{"prompt": text, "response": text} for text in sentences(3000)], [], set()
+    for count in range(2000, 3000, 50):
+        site.write("data/teacher_math.jsonl", rows[:count])
+        now = {chunk.records for chunk in site.build().chunks("math")}
+        sizes = {path.stem: path.stat().st_size for path in (site.current / "records").iterdir()}
+        encoded.append(sum(sizes[digest] for digest in now - known))
+        known |= now
+        assert site.texts()[-1].startswith(rows[count - 1]["prompt"]) and len(site.texts()) == count
+    assert statistics.median(encoded) < chunks.CHUNK_BYTES / 3

@@ -38,10 +38,15 @@ FORMATS: dict[str, Reader] = {
 
 def read_values(path: Path, size: int, layout: Layout, settings: SourceSettings) -> Generator[tuple[int, object]]:
     """Stream the first `size` bytes of a file."""
-    read = FORMATS[layout.format]
     if layout.encoding is None and layout.compression is None and layout.format != "warc":
         with path.open("rb") as file:  # columnar formats seek
-            yield from read(file, settings)
+            yield from read_stream(file, layout, settings)
     else:
         with open_bytes(path, size, layout.compression) as stream:
-            yield from read(as_utf8(stream, layout.encoding, layout.line_end) if layout.encoding else stream, settings)
+            yield from read_stream(stream, layout, settings)
+
+
+def read_stream(stream: IO[bytes], layout: Layout, settings: SourceSettings) -> Iterator[tuple[int, object]]:
+    """`stream` is already unpacked."""
+    text = as_utf8(stream, layout.encoding, layout.line_end) if layout.encoding else stream
+    return FORMATS[layout.format](text, settings)

@@ -12,7 +12,7 @@ from molecule_assets.records import Drop, drop_of
 from molecule_assets.release.ledger import DroppedRecord, encode_drops
 from molecule_assets.release.manifest import TeacherEntry
 from molecule_assets.stages.chunks import Flag, RecordType, load_records
-from molecule_assets.stages.decide.judge import EXPECTED, RESULT, VERIFY, Check
+from molecule_assets.stages.decide.judge import EXPECTED, RESULT, VERIFY, Grade
 from molecule_assets.stages.decide.lookup import Lookup
 from molecule_assets.stages.decide.pairing import pairs_among
 from molecule_assets.stages.decide.runs import NOBODY, ChunkToMerge, Run, has, is_alive
@@ -125,11 +125,11 @@ def _wrong_answer(records: Sheet, checked: Columns, row: int) -> Drop:
 
 def _teacher_sums(one: ChunkToMerge, records: Sheet, selects: bool) -> Iterator[tuple[str, np.ndarray]]:
     """An answer is correct or wrong whether or not a filter, a limit or dedup then drops it."""
-    checks, names = records["check"], one.teachers
-    is_answer = records["is_answer"] & (checks != Check.TOO_SLOW)
+    grades, names = records["grade"], one.teachers
+    is_answer = records["is_answer"] & (grades != Grade.TOO_SLOW)
     if one.is_teacher_data or one.teacher or (selects and is_answer.any()):
-        is_failure = (records["type"] == RecordType.DROP) & ~has(records, Flag.SET_ASIDE) | (checks == Check.TOO_SLOW)
-        measures = (is_answer, is_failure, checks == Check.RIGHT, checks == Check.WRONG, is_alive(records) & is_answer)
+        is_failure = (records["type"] == RecordType.DROP) & ~has(records, Flag.SET_ASIDE) | (grades == Grade.TOO_SLOW)
+        measures = (is_answer, is_failure, grades == Grade.RIGHT, grades == Grade.WRONG, is_alive(records) & is_answer)
         sums = [
             np.bincount(records["teacher"], weights, len(names))
             for weights in (*measures, records["answer_chars"] * is_answer)

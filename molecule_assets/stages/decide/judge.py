@@ -22,7 +22,7 @@ TIMED_OUT = "verify.timed_out"
 NO_TEXT = -1
 
 
-class Check(IntEnum):
+class Grade(IntEnum):
     UNCHECKED = 0
     WRONG = 1
     RIGHT = 2
@@ -45,7 +45,7 @@ class _Judged:
 def blank_columns(select: SelectSettings | None) -> Sheet:
     columns = {
         "drop": np.array([None]),  # why a filter dropped it
-        "check": np.array([Check.UNCHECKED], np.uint8),
+        "grade": np.array([Grade.UNCHECKED], np.uint8),
         "rank": np.full((1, len(select.by) if select else 0), np.inf),  # for each column of `by`, lowest for the best
     }
     if select:
@@ -81,7 +81,7 @@ def _judge(select: SelectSettings | None, run: Run) -> _Judged:
             for row, drop in found.drops.items():
                 own["cause"][row], own["drop"][row] = Cause.FILTERED, drop
             if select and select.verify:
-                _note_checks(own, found.columns, votes=select.verify == "majority")
+                _note_grades(own, found.columns, votes=select.verify == "majority")
             for place, name in enumerate(by):
                 if (column := found.columns.get(name.removeprefix("-"))) is not None:
                     has_numbers[place] |= _note_ranks(own, place, _sign(name), column, texts[place])
@@ -91,11 +91,11 @@ def _judge(select: SelectSettings | None, run: Run) -> _Judged:
     return _Judged(changes, survey, list(map(list, texts)))
 
 
-def _note_checks(records: Sheet, columns: Columns, *, votes: bool) -> None:
+def _note_grades(records: Sheet, columns: Columns, *, votes: bool) -> None:
     if (correct := columns.get(CORRECT)) is None:
         return
-    records["check"][:] = [Check.UNCHECKED if one is None else Check.RIGHT if one else Check.WRONG for one in correct]
-    records["check"][np.array(columns[TIMED_OUT], bool)] = Check.TOO_SLOW
+    records["grade"][:] = [Grade.UNCHECKED if one is None else Grade.RIGHT if one else Grade.WRONG for one in correct]
+    records["grade"][np.array(columns[TIMED_OUT], bool)] = Grade.TOO_SLOW
     records["gold"][:] = [int(str(gold)[:8], 16) if gold else 0 for gold in columns[GOLD_HASH]]
     for row, result in enumerate(columns[RESULT] if votes else ()):
         if isinstance(result, str):

@@ -12,13 +12,13 @@ from molecule_assets.engine.exchange import Sheet
 from molecule_assets.mixing.permute import scramble
 from molecule_assets.ordering import first_with_same, is_first, start_of_run
 from molecule_assets.stages.chunks import Flag
-from molecule_assets.stages.decide.judge import Check
+from molecule_assets.stages.decide.judge import Grade
 from molecule_assets.stages.decide.runs import NOBODY, Run, Runs, dropping, has, is_alive, is_conversation, picked
 from molecule_assets.stages.verdicts import Cause
 
 LEAST_MAJORITY = 2
 NO_GOOD = (Cause.WRONG, Cause.TIMED_OUT, Cause.REJECTED_ELSEWHERE)
-RANKED_BY = ("id", "check", "rank", "flags")  # the columns that `best_first` reads
+RANKED_BY = ("id", "grade", "rank", "flags")  # the columns that `best_first` reads
 BLANK_COLUMNS = {
     "majority": np.array([None]),  # the result that most answers to its prompt give
     "is_unanswered": np.array([False]),  # true of one record for each prompt that has no good answer
@@ -50,7 +50,7 @@ def note_gold_conflicts(runs: Runs) -> None:
 
 def best_first(records: Sheet, rows: np.ndarray) -> np.ndarray:
     """A checked answer comes before an unchecked one, and of equals by `by`, one that its file calls chosen."""
-    keys = [records["check"] != Check.RIGHT, *records["rank"].T, ~has(records, Flag.HAS_REJECTED)]
+    keys = [records["grade"] != Grade.RIGHT, *records["rank"].T, ~has(records, Flag.HAS_REJECTED)]
     return ranked(records, rows, keys)
 
 
@@ -62,7 +62,7 @@ def ranked(records: Sheet, rows: np.ndarray, keys: Sequence[np.ndarray]) -> np.n
 
 def _voters(run: Run) -> Sheet:
     records = run.load()
-    rows = is_alive(records) & records["is_answer"] & (records["check"] == Check.UNCHECKED)
+    rows = is_alive(records) & records["is_answer"] & (records["grade"] == Grade.UNCHECKED)
     return picked(records, rows, "prompt", "vote", "result")
 
 
@@ -80,15 +80,15 @@ def _by_majority(records: Sheet) -> Sheet:
     rows = np.flatnonzero(winner >= 0)
     return {
         "record": records["record"][rows],
-        "check": np.where(votes[rows] == votes[winner[rows]], Check.RIGHT, Check.WRONG).astype(np.uint8),
+        "grade": np.where(votes[rows] == votes[winner[rows]], Grade.RIGHT, Grade.WRONG).astype(np.uint8),
         "majority": records["result"][winner[rows]],
     }
 
 
 def _wrong(run: Run) -> Sheet:
     records = run.load()
-    rows = is_alive(records) & np.isin(records["check"], (Check.WRONG, Check.TOO_SLOW))
-    causes = np.where(records["check"][rows] == Check.WRONG, Cause.WRONG, Cause.TIMED_OUT)
+    rows = is_alive(records) & np.isin(records["grade"], (Grade.WRONG, Grade.TOO_SLOW))
+    causes = np.where(records["grade"][rows] == Grade.WRONG, Cause.WRONG, Cause.TIMED_OUT)
     return {"record": records["record"][rows], "cause": causes.astype(np.uint8)}
 
 

@@ -1,8 +1,9 @@
 """Read many small files into shared chunks, since a chunk of its own costs each file milliseconds at every stage.
 
-A file that is compressed, or that has a drop or needs a note of its own, is read alone.
+A file that unpacks to much, or that has a drop or needs a note of its own, is read alone.
 """
 
+import io
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, groupby
@@ -15,9 +16,10 @@ from molecule_assets.engine.inputs import Hint
 from molecule_assets.engine.tasks import Result, Task, make_here
 from molecule_assets.records import pack_records
 from molecule_assets.sources.discover import Listing, Source
-from molecule_assets.sources.formats import read_values
-from molecule_assets.sources.layout import Layout, detect_layout
+from molecule_assets.sources.formats import read_stream
+from molecule_assets.sources.layout import HEAD_BYTES, Layout, layout_of_head
 from molecule_assets.sources.limits import UnreadableFile
+from molecule_assets.sources.streams import read_head
 from molecule_assets.sources.unread import KeyAudit
 from molecule_assets.stages import chunks
 from molecule_assets.stages.build import Build
@@ -33,6 +35,7 @@ from molecule_assets.store.objects import Store
 LEAST_FILES = 64  # small ones in a list, for packing to be worth while
 MEAN_FILES, MOST_FILES = 1000, 4000  # in a pack
 SMALL_SHARE = 16  # of a chunk
+MOST_UNPACKED = 16  # times its size, so that a pack of compressed files stays small too
 PACKED_TYPES = (RecordType.DOCUMENT, RecordType.CONVERSATION)
 
 
@@ -53,7 +56,7 @@ class _Read(NamedTuple):
 class ParsePack(Task[list[ParsedFile]], frozen=True):
     """Each result is one chunk, of files that stand in a row. The files that none has are to be read alone."""
 
-    step, version, activity = "pack", 2, "Reading"
+    step, version, activity = "pack", 3, "Reading"
     files: dict[str, GrowingFile]
     reader: RowReader
     source: Hint[Source]  # any of them, for its settings
@@ -66,10 +69,11 @@ class ParsePack(Task[list[ParsedFile]], frozen=True):
     def _read(self, name: str, file: GrowingFile) -> _Read | None:
         settings, audit = self.reader.settings, KeyAudit()
         try:
-            layout = detect_layout(file.path, file.size, settings)
-            if layout.compression or layout.format in ("parquet", "arrow", "spreadsheet"):  # it may unpack to much
+            compression, data = read_head(file.path, file.size, most := min(HEAD_BYTES, MOST_UNPACKED * file.size + 1))
+            layout = layout_of_head(file.path, compression, data, settings)
+            if len(data) == most or layout.format in ("parquet", "arrow", "spreadsheet"):  # it may unpack to much
                 return None
-            entries = list(self.reader.entries(read_values(file.path, file.size, layout, settings), audit))
+            entries = list(self.reader.entries(read_stream(io.BytesIO(data), layout, settings), audit))
         except (UnreadableFile, OSError):
             return None
         has_remarks = audit.unpaired or audit.past_the_options

@@ -25,7 +25,7 @@ from molecule_assets.sources.formats.columnar import parts_of_parquet, read_parq
 from molecule_assets.sources.formats.json_lines import read_json_lines
 from molecule_assets.sources.layout import Layout, detect_layout, suffix_of
 from molecule_assets.sources.limits import UnreadableFile
-from molecule_assets.sources.spans import find_spans, spans_of
+from molecule_assets.sources.spans import find_spans, spans_of, with_fine_end
 from molecule_assets.sources.streams import as_utf8, detect_compression, open_bytes
 from molecule_assets.sources.unread import KeyAudit
 from molecule_assets.stages import chunks
@@ -52,11 +52,12 @@ class Rewritten(UnreadableFile):
 class GrowingFile(Input, frozen=True):
     """A source file up to the size that it had when the build reached it, known by that content."""
 
+    may_hold_inputs = False
     path: Path
     snapshot: Snapshot
 
     def identity(self) -> object:
-        return self.snapshot.digest
+        return self.snapshot.digest.xxh128
 
     @property
     def size(self) -> int:
@@ -143,13 +144,14 @@ def values_of(
 class ParseFile(FanOut[ParsedFile, list[ParsedPart]], frozen=True):
     """JSON lines and Parquet are cut into parts that are parsed side by side. Other files stream through one worker."""
 
-    step, version, activity = "file", 6, "Reading"
+    step, version, activity = "file", 7, "Reading"
     file: GrowingFile
     suffix: str
     reader: RowReader
     chunk_bytes: int
     corpus: InCorpus | None = None
     workers: Hint[int] = Hint(1)  # its share of them
+    may_grow: bool = False  # as a teacher's output does
 
     @cached_property
     def layout(self) -> Layout:
@@ -160,6 +162,7 @@ class ParseFile(FanOut[ParsedFile, list[ParsedPart]], frozen=True):
         with _explaining(OSError):
             layout = self.layout
             if layout.is_plain_json_lines and (spans := find_spans(path, self.file.size, self.chunk_bytes)):
+                spans = with_fine_end(path, spans, self.chunk_bytes) if self.may_grow else spans
                 return [partial(self._parse_span, store, start, end) for start, end in spans]
             if layout.format == "jsonl" and not self.corpus:
                 lanes = self.workers.value if layout.is_quick_to_unpack and self.file.size > self.chunk_bytes else 1
@@ -245,7 +248,8 @@ def parse_files(build: Build, sources: Sequence[Source]) -> dict[Source, Result[
         for source, (file, corpus) in files.items():
             reader = RowReader.of(source, prepare_plugin(build, source))
             workers = Hint(min(max(1, round(build.runner.width * file.size / total)), MOST_LANES))
-            tasks[source] = ParseFile(file, suffix_of(source.path), reader, chunks.CHUNK_BYTES, corpus, workers)
+            suffix, may_grow = suffix_of(source.path), source.listing.key.endswith(".teacher")
+            tasks[source] = ParseFile(file, suffix, reader, chunks.CHUNK_BYTES, corpus, workers, may_grow)
         outcomes = build.runner.attempt(list(tasks.values()), expected=(UnreadableFile,))
         pending = []
         for (source, task), outcome in zip(tasks.items(), outcomes, strict=True):
