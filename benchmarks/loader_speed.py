@@ -58,6 +58,9 @@ def main() -> None:
             f"  {name:<46}{median(own):8,.0f} batches/s {median(own) / slow:5.1f} times the loop "
             f"{median(own) / bare:5.0%} of the gather"
         )
+    for flat in ("mix.batch", "mix.loader, which adds labels"):
+        name = f"{flat.partition(',')[0]}, from segments"
+        print(f"  {name}: {median(np.divide(rates[name], rates[flat])):.0%} of its speed on flat bins")
 
 
 if __name__ == "__main__":

@@ -23,6 +23,13 @@ def is_among(values: np.ndarray, ordered: np.ndarray) -> np.ndarray:
     return ordered.take(np.searchsorted(ordered, values), mode="clip") == values
 
 
+def all_matches(values: np.ndarray, ordered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each pair of equal ones, its place in `values` and its place in `ordered`."""
+    first, last = (np.searchsorted(ordered, values, side) for side in ("left", "right"))
+    sizes = last - first
+    return np.repeat(np.arange(len(values)), sizes), np.repeat(last - np.cumsum(sizes), sizes) + np.arange(sizes.sum())
+
+
 def first_with_same(values: np.ndarray, candidates: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """For each of `rows`, the first of `candidates` that has its value, or -1."""
     distinct, firsts = np.unique(values[candidates], return_index=True)

@@ -6,11 +6,12 @@ from itertools import islice
 from typing import Any, Protocol, TypeVar
 
 from molecule_assets.engine.inputs import Stored, inputs_in
-from molecule_assets.engine.tasks import FanOut, InWaves, Result, Task, execute
+from molecule_assets.engine.tasks import FanOut, InWaves, Result, Task, execute, summary_type
 from molecule_assets.engine.workers import Workers
 from molecule_assets.store.objects import Store
 
 S = TypeVar("S")
+MOST_LOOKED_UP_HERE, LOOKED_UP_IN_A_CALL = 4096, 256  # fewer take less time than starting a worker does
 Expected = tuple[type[Exception], ...]
 
 
@@ -65,25 +66,24 @@ class Runner:
     def _make(self, tasks: Sequence[Task[Any]], expected: Expected) -> dict[str, Any]:
         outcomes: dict[str, Any] = {}
         due: dict[type, list[Task[Any]]] = {}
-        for key, task in {task.key: task for task in tasks}.items():
-            if (summary := self._reusable(task)) is None:
+        distinct = list({task.key: task for task in tasks}.values())
+        for task, summary in zip(distinct, self._look_up(distinct), strict=True):
+            if summary is None:
                 due.setdefault(type(task), []).append(task)
             else:
-                outcomes[key] = Result(key, summary)
+                outcomes[task.key] = Result(task.key, summary)
         for alike in due.values():
             is_fan_out = isinstance(alike[0], FanOut)
             outcomes |= self._fan_out(alike, expected) if is_fan_out else self._execute(alike, expected)
         return outcomes
 
-    def _reusable(self, task: Task[S]) -> S | None:
-        """The stored summary, if every object that it names is whole too. A stray write to a release reaches them."""
-        summary = task.find(self._store)
-        for named in inputs_in(summary):
-            if isinstance(named, Stored) and named.key != task.key and named.key not in self._present:
-                if not self._store.is_untouched(named.key):
-                    return None
-                self._present.add(named.key)
-        return summary
+    def _look_up(self, tasks: list[Task[Any]]) -> list[Any]:
+        wanted = [(task.key, type(task)) for task in tasks]
+        if len(wanted) <= MOST_LOOKED_UP_HERE:
+            return _reusable(self._store, wanted, self._present)
+        batches = (wanted[at : at + LOOKED_UP_IN_A_CALL] for at in range(0, len(wanted), LOOKED_UP_IN_A_CALL))
+        found = self.call("Looking for earlier work", [partial(_reusable, self._store, one, set()) for one in batches])
+        return [summary for batch in found for summary in batch]
 
     def _execute(self, tasks: list[Task[Any]], expected: Expected) -> dict[str, Any]:
         below = self._make([subtask for task in tasks for subtask in task.subtasks], ())
@@ -121,6 +121,20 @@ class Runner:
                 raise part
         summary = execute(self._store, task, lambda store, draft: task.gather(store, parts))
         return Result(task.key, summary, False, task.count_made(parts))
+
+
+def _reusable(store: Store, wanted: Sequence[tuple[str, type]], present: set[str]) -> list[Any]:
+    """For each task's key and class, its stored summary or None. `present` has the objects known to be whole.
+
+    Every object that a summary names must be whole too, since a stray write to a release reaches them.
+    """
+    summaries = []
+    for key, kind in wanted:
+        summary = store.find(key, summary_type(kind))
+        named = {one.key for one in inputs_in(summary) if isinstance(one, Stored)} - {key}
+        present.update(filter(store.is_untouched, named - present))
+        summaries.append(summary if named <= present else None)
+    return summaries
 
 
 def _outcome(expected: Expected, function: Callable[..., S], *arguments: object) -> S | Exception:

@@ -12,7 +12,7 @@ from itertools import pairwise
 import numpy as np
 
 from molecule_assets.matching.characters import LETTER, WINDOW_BYTES, fold, window_hashes
-from molecule_assets.ordering import is_among
+from molecule_assets.ordering import all_matches, is_among
 from molecule_assets.records import Conversation, Record
 
 LEAKED_SHARE, LEAKED_WINDOWS = 0.6, 300  # of an item's windows; or this many, about 70 words, of a long one
@@ -88,10 +88,8 @@ class OverlapIndex:
         (windows, holders), (may_hold, shift) = _windows(texts), self._filter
         likely = may_hold.take((windows >> shift).view(np.int64))
         hashes, owners = _distinct(windows[likely], holders[likely])
-        first, last = (np.searchsorted(self.hashes, hashes, side) for side in ("left", "right"))
-        sizes = last - first
-        hits = np.repeat(first - np.cumsum(sizes) + sizes, sizes) + np.arange(sizes.sum())
-        pairs, counts = np.unique(np.repeat(owners, sizes) * len(self.needed) + self.items[hits], return_counts=True)
+        own, hits = all_matches(hashes, self.hashes)
+        pairs, counts = np.unique(owners[own] * len(self.needed) + self.items[hits], return_counts=True)
         leaking, items = np.divmod(pairs, max(1, len(self.needed)))
         stock_sizes = self.stock_bounds[items + 1] - self.stock_bounds[items]
         order = np.argsort(np.maximum(counts, stock_sizes), kind="stable")[::-1]

@@ -85,7 +85,7 @@ class Web:
 
     def _whole_url(self, name: str) -> str:
         """A query serves all that is below its URL, and a password serves its whole host."""
-        for public in (name, *(one for one in self._signed if name.startswith(f"{one}/"))):
+        for public in chain([name], (one for one in self._signed if name.startswith(f"{one}/"))):
             if public in self._signed:
                 before, mark, query = self._signed[public].partition("?")
                 return before.rstrip("/") + name.removeprefix(public) + mark + query

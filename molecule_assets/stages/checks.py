@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import msgspec
-from msgspec.structs import astuple
 
+from molecule_assets.engine.grouping import stable_groups
 from molecule_assets.engine.inputs import Stored, StoredFile
 from molecule_assets.engine.tasks import Task
 from molecule_assets.errors import MoleculeError
@@ -99,20 +99,17 @@ class CheckSegments(_Checking, frozen=True):
 
 
 def plan_checks(checks: Sequence[Check | TokenCheck], subject: Subject, shards: Shards) -> list[_Checking]:
-    """Each segment decides for itself whether a task ends with it, so that a new one changes only its own task."""
     if shards.segments is None:
         return [CheckShards(checks, subject)]
-    groups: list[list[tuple[StoredFile, int, int]]] = [[]]
-    for split, segments in shards.segments.items():
-        for key, entry in map(astuple, segments):
-            groups[-1].append((StoredFile(key, split, entry.digest), entry.tokens, entry.documents))
-            if not int(entry.digest, 16) % SEGMENTS_IN_A_TASK:
-                groups.append([])
+    segments = [
+        (StoredFile(one.key, split, one.entry.digest), one.entry.tokens, one.entry.documents)
+        for split, own in shards.segments.items()
+        for one in own
+    ]
+    groups = stable_groups(segments, lambda one: one[0].digest, lambda one: 1 / SEGMENTS_IN_A_TASK)
     of_tokens, of_whole = ([one for one in checks if isinstance(one, kind)] for kind in (TokenCheck, Check))
     tasks: list[_Checking] = [CheckShards(of_whole, subject)] if of_whole else []
-    return tasks + [
-        CheckSegments(of_tokens, own, shards.dtype, shards.columns, subject.limits) for own in groups if own
-    ]
+    return tasks + [CheckSegments(of_tokens, own, shards.dtype, shards.columns, subject.limits) for own in groups]
 
 
 def _example_problems(shard: Shard, limits: Limits) -> Iterator[str]:

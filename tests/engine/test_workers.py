@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from molecule_assets.engine import runner
 from molecule_assets.engine.runner import Runner
 from molecule_assets.engine.workers import LocalWorkers
 from molecule_assets.store import snapshots
@@ -69,3 +70,15 @@ def test_a_file_that_changed_after_it_was_hashed_ahead_is_hashed_again(tmp_path,
     taken = snapshots.Snapshots(Store(tmp_path / "build"))
     assert [taken.take(path).digest for path in paths] == list(map(digest_file, paths))
     assert hashed.count(paths[0]) == 1
+
+
+def test_thousands_of_tasks_are_looked_up_by_the_workers(tmp_path, monkeypatch):
+    store, words = Store(tmp_path), [Word(str(n)) for n in range(12)]
+    make(store, slow_disk, words[:8])
+    (store.path(words[3].key) / "word").write_text("damaged")
+    monkeypatch.setattr(runner, "MOST_LOOKED_UP_HERE", 10)
+    monkeypatch.setattr(runner, "LOOKED_UP_IN_A_CALL", 5)
+    monkeypatch.setattr(Store, "find", None)  # in this process alone
+    results = make(store, slow_disk, words)
+    assert [n for n, one in enumerate(results) if not one.reused] == [3, 8, 9, 10, 11]
+    assert [one.summary for one in results] == [1] * 10 + [2] * 2

@@ -7,6 +7,7 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from molecule_assets.engine.tasks import Task
+from molecule_assets.ordering import all_matches
 from molecule_assets.records import BatchRequest, BatchResult, pack_records
 from molecule_assets.stages.build import Build
 from molecule_assets.stages.chunks import load_entries
@@ -54,8 +55,6 @@ def jobs_among(build: Build, files: Mapping[str, ParsedFile], named: Mapping[str
         ids, askers = ids[order], np.repeat(np.arange(len(names)), list(map(len, asked)))[order]
         for name in (name for name in names if name not in named):
             answered = np.unique(np.frombuffer(build.store.read(keys[name].key, "results"), "<u8"))
-            first, last = (np.searchsorted(ids, answered, side) for side in ("left", "right"))
-            places = np.repeat(last - np.cumsum(last - first), last - first) + np.arange((last - first).sum())
-            for asker in np.unique(askers[places]).tolist():
+            for asker in np.unique(askers[all_matches(answered, ids)[1]]).tolist():
                 unite(name, names[asker])
     return sorted(map(sorted, {id(job): job for job in job_of.values()}.values()))

@@ -8,10 +8,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, groupby
 from typing import NamedTuple
-from zlib import crc32
 
 from msgspec.structs import replace
 
+from molecule_assets.engine.grouping import stable_groups
 from molecule_assets.engine.inputs import Hint
 from molecule_assets.engine.tasks import Result, Task, make_here
 from molecule_assets.records import pack_records
@@ -132,21 +132,18 @@ def _plan(build: Build, group: list[Source]) -> ParsePack:
 
 
 def _groups(build: Build, sources: Sequence[Source]) -> Iterator[list[Source]]:
-    """Each file decides for itself whether a group ends with it, so that adding one changes only its own group."""
     if len(sources) < LEAST_FILES:
         return
-    sizes = {one.name: _size_if_packable(build, one) for one in sources}
-    if sum(size is not None for size in sizes.values()) < LEAST_FILES:
+    sizes = {one.name: size for one in sources if (size := _size_if_packable(build, one)) is not None}
+    if len(sizes) < LEAST_FILES:
         return
-    for alike, own in groupby(sources, lambda one: sizes[one.name] is not None and (one.settings, one.use)):
+
+    def chance_of(source: Source) -> float:
+        return 1 / MEAN_FILES + 2 * sizes[source.name] / chunks.CHUNK_BYTES
+
+    for alike, own in groupby(sources, lambda one: one.name in sizes and (one.settings, one.use)):
         if alike and len(run := list(own)) > 1:
-            group = []
-            for source in run:
-                group.append(source)
-                chance = 1 / MEAN_FILES + 2 * (sizes[source.name] or 0) / chunks.CHUNK_BYTES
-                if crc32(source.name.encode()) < chance * 2**32 or len(group) == MOST_FILES or source is run[-1]:
-                    yield group
-                    group = []
+            yield from stable_groups(run, lambda one: one.name, chance_of, MOST_FILES)
 
 
 def _size_if_packable(build: Build, source: Source) -> int | None:

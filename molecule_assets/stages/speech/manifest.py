@@ -1,7 +1,6 @@
 """A speech manifest's rows, with their audio found, identified by its content, and fit to use."""
 
 import os
-import zlib
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -11,6 +10,7 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
+from molecule_assets.engine.grouping import stable_groups
 from molecule_assets.engine.inputs import UserFile
 from molecule_assets.engine.tasks import Task
 from molecule_assets.errors import MissingExtra
@@ -210,13 +210,7 @@ def _where_paths_start(folder: Path, root: Path, paths: Collection[str]) -> Path
 
 
 def _groups(files: dict[str, UserFile]) -> Iterator[list[UserFile]]:
-    """Each file decides for itself whether a group ends with it, so that adding one changes only its own group."""
-    group = []
-    for name, file in sorted(files.items()):
-        group.append(file)
-        chance = 1 / GROUP_FILES + (file.snapshot.digest.bytes if file.snapshot else 0) / GROUP_BYTES
-        if zlib.crc32(os.fsencode(name)) < chance * 2**32:
-            yield group
-            group = []
-    if group:
-        yield group
+    def chance_of(name: str) -> float:
+        return 1 / GROUP_FILES + (snapshot.digest.bytes if (snapshot := files[name].snapshot) else 0) / GROUP_BYTES
+
+    return ([files[name] for name in names] for names in stable_groups(sorted(files), str, chance_of))
