@@ -4,7 +4,7 @@ import numpy as np
 
 
 def is_first(*ordered: np.ndarray) -> np.ndarray:
-    """Whether each row starts a run of rows that are equal in all of these columns."""
+    """Whether each row differs from the one before it in any of these columns."""
     first = np.zeros(len(ordered[0]), bool)
     first[:1] = True
     for column in ordered:
@@ -12,8 +12,8 @@ def is_first(*ordered: np.ndarray) -> np.ndarray:
     return first
 
 
-def start_of_run(first: np.ndarray) -> np.ndarray:
-    """For each row, the one that starts its run. `first` is from `is_first`."""
+def first_of_equals(first: np.ndarray) -> np.ndarray:
+    """For each row, the first of the equal rows that it stands among. `first` is from `is_first`."""
     return np.flatnonzero(first)[np.cumsum(first) - 1]
 
 

@@ -85,6 +85,7 @@ class ThisProcess:
     """Workers that are the test's own process, so that it can patch them."""
 
     count = 3  # so that what can be shared out is
+    are_at_hand = True
 
     def run(self, calls):
         return enumerate(call() for call in calls)

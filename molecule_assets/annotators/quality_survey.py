@@ -19,7 +19,7 @@ from molecule_assets.settings.cleaning import Threshold
 from molecule_assets.stages.build import Build
 from molecule_assets.stages.chunks import RecordType, load_records
 from molecule_assets.stages.contents import Contents
-from molecule_assets.stages.decide.runs import ChunkToMerge
+from molecule_assets.stages.decide.stretches import ChunkToMerge
 from molecule_assets.stages.filter import RECORD_TYPE, filter_chunk
 from molecule_assets.store.atomic import Draft
 from molecule_assets.store.objects import Store

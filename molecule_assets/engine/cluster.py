@@ -31,6 +31,10 @@ class ClusterWorkers:
         self._address, self._store = address, store
         self._open = ExitStack()
 
+    @property
+    def are_at_hand(self) -> bool:
+        return "_connection" in vars(self)
+
     def run(self, calls: Sequence[Call]) -> Iterator[tuple[int, Any]]:
         client, task = self._connection
         finished: SimpleQueue[Any] = SimpleQueue()

@@ -1,14 +1,18 @@
-"""Hand rows from one wave of calls to the next: each call deals its rows into parts, and another collects a part."""
+"""A shuffle between two waves of calls: each call deals its rows into hash partitions, and another collects one."""
 
 import pickle
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 
+T = TypeVar("T")
+Shared = Callable[[], T]  # gives a value that many calls need, and is itself small
 Sheet = dict[str, np.ndarray]  # columns of one length
 Dealt = list[Sheet] | Path  # the parts, or the file that has their offsets and then each of them
 
@@ -26,8 +30,11 @@ class Exchange:
         return self._put([take(rows, order[start:end]) for start, end in pairwise(bounds)])
 
     def keep(self, rows: Sheet) -> Dealt:
-        """As part 0."""
+        """All in one part, for a later call to collect."""
         return self._put([rows])
+
+    def share(self, value: T) -> Shared[T]:
+        return partial(_shared, self.keep({"value": np.array([value], object)}))
 
     def _put(self, parts: list[Sheet]) -> Dealt:
         if self.folder is None:
@@ -65,6 +72,10 @@ def take(sheet: Sheet, rows: np.ndarray, names: Sequence[str] = ()) -> Sheet:
 
 def joined(sheets: Sequence[Sheet]) -> Sheet:
     return {name: np.concatenate([sheet[name] for sheet in sheets]) for name in sheets[0]}
+
+
+def _shared(kept: Dealt) -> Any:
+    return collect([kept])["value"][0]
 
 
 def _read(path: Path, part: int) -> Sheet:

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import islice
+from itertools import count, islice
 from typing import Any, Protocol, TypeVar
 
 from molecule_assets.engine.inputs import Stored, inputs_in
-from molecule_assets.engine.tasks import FanOut, InWaves, Result, Task, execute, summary_type
+from molecule_assets.engine.tasks import CallAll, FanOut, InWaves, Result, Task, execute, summary_type
 from molecule_assets.engine.workers import Workers
 from molecule_assets.store.objects import Store
 
@@ -79,7 +79,7 @@ class Runner:
 
     def _look_up(self, tasks: list[Task[Any]]) -> list[Any]:
         wanted = [(task.key, type(task)) for task in tasks]
-        if len(wanted) <= MOST_LOOKED_UP_HERE:
+        if len(wanted) <= MOST_LOOKED_UP_HERE or not self._workers.are_at_hand:
             return _reusable(self._store, wanted, self._present)
         batches = (wanted[at : at + LOOKED_UP_IN_A_CALL] for at in range(0, len(wanted), LOOKED_UP_IN_A_CALL))
         found = self.call("Looking for earlier work", [partial(_reusable, self._store, one, set()) for one in batches])
@@ -91,7 +91,7 @@ class Runner:
         run, summaries = partial(_outcome, expected, execute, self._store), {}
         for task in tasks:
             if isinstance(task, InWaves) and task.is_large:
-                summaries[task.key] = run(task, partial(task.share_out, partial(self.call, task.activity)))
+                summaries[task.key] = run(task, partial(task.share_out, self._in_passes(task.activity)))
             elif task.is_quick:
                 summaries[task.key] = run(task)
         calls = {task.key: partial(run, task) for task in tasks if task.key not in summaries}
@@ -102,6 +102,10 @@ class Runner:
             made = len({one.key for one in task.subtasks if one.is_a_part and not below[one.key].reused})
             outcomes[task.key] = summary if isinstance(summary, Exception) else Result(task.key, summary, False, made)
         return outcomes
+
+    def _in_passes(self, activity: str) -> CallAll:
+        passes = count(1)
+        return lambda calls: self.call(f"{activity}, pass {next(passes)}", calls)
 
     def _fan_out(self, tasks: list[Any], expected: Expected) -> dict[str, Any]:
         """The parts of all the tasks share the workers."""

@@ -48,6 +48,10 @@ class Seated:
 class Workers(Protocol):
     count: int  # how many calls can run at once, as far as is known
 
+    @property
+    def are_at_hand(self) -> bool:
+        """Whether they can be used for work that this process could do. A build with no other needs no cluster."""
+
     def run(self, calls: Sequence[Call]) -> Iterator[tuple[int, Any]]:
         """Yield each call's number and result, as they finish. An exception in a call is raised here.
 
@@ -72,6 +76,8 @@ class LocalWorkers:
 
     They are not multiprocessing's, which would each run the user's script again unless it has a `__main__` guard.
     """
+
+    are_at_hand = True
 
     def __init__(self, count: int | None = None) -> None:
         self.count = count or usable_cores()
@@ -125,7 +131,8 @@ class LocalWorkers:
         """While plenty is left, a busy worker gets its next batch ahead, so that it never waits for this process."""
         while waiting and (ready := [one for one in given if one not in self._starting]):
             worker = min(ready, key=lambda one: len(given[one]))
-            if len(given[worker]) > (len(waiting) > 2 * len(given)):
+            most_ahead = 1 if len(waiting) > 2 * len(given) else 0
+            if len(given[worker]) > most_ahead:
                 return
             if given[worker] and len(waiting[0].message) > NEVER_BLOCKS_BYTES:
                 return

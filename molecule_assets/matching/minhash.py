@@ -14,6 +14,7 @@ from molecule_assets.records import Conversation, Record, text_of
 SHINGLE_UNITS, LEAST_SHINGLES = 5, 8  # shorter texts are left to exact dedup: one word is much of their meaning
 BINS, EMPTY = 128, 0
 WANTED_RECALL = 0.98  # of pairs right at the threshold, by the bands
+CACHED_ROWS = 2048
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -57,11 +58,26 @@ def band_keys(signed: np.ndarray, threshold: float) -> np.ndarray:
     """`[rows, bands]` of hashes. Bands are as wide as they can be while a pair at the threshold still shares one."""
     width = max((w for w in range(1, 17) if 1 - (1 - threshold**w) ** (BINS // w) >= WANTED_RECALL), default=1)
     bands, weights = BINS // width, scramble(np.arange(1, width + 1, dtype=np.uint64))
-    # A short text's empty bin borrows from the next filled one, and a band takes bins that lie far apart.
-    places = np.where(np.tile(signed, 2) != EMPTY, np.arange(2 * BINS, dtype=np.int16), np.int16(2 * BINS - 1))
-    following = np.minimum.accumulate(places[:, ::-1], axis=1)[:, : BINS - 1 : -1] % BINS
-    filled = np.take_along_axis(signed, following, axis=1)[:, : bands * width].reshape(-1, width, bands)
+    filled = _densified(signed)[:, : bands * width].reshape(-1, width, bands)
     return scramble(np.einsum("rwb,w->rb", filled.astype(np.uint64), weights) + np.arange(bands, dtype=np.uint64))
+
+
+def _densified(signed: np.ndarray) -> np.ndarray:
+    """A short text's empty bins borrow from filled ones, each by its own order of preference.
+
+    Borrowing from a neighbour would let one new shingle change a long row of bins, and so every band.
+    """
+    draws = scramble(np.arange(BINS * BINS, dtype=np.uint64) + np.uint64(1)).reshape(BINS, BINS)
+    np.fill_diagonal(draws, 0)
+    lenders = np.argsort(draws, axis=0)  # [choice, bin], and a bin's first choice is itself
+    choices = np.argsort(lenders, axis=0).astype(np.uint8)  # [lender, bin]
+    never = np.where(signed == EMPTY, np.uint8(255), np.uint8(0))
+    best = np.full(signed.shape, BINS - 1, np.uint8)
+    for start in range(0, len(signed), CACHED_ROWS):
+        rows = slice(start, start + CACHED_ROWS)
+        for lender in range(BINS):
+            np.minimum(best[rows], choices[lender] | never[rows, lender, None], out=best[rows])
+    return np.take_along_axis(signed, lenders[best, np.arange(BINS)], axis=1)
 
 
 def _units(texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:

@@ -46,6 +46,11 @@ class Listing:
     has_default_domains: bool = False
     passed_over: dict[str, Reason] = field(default_factory=dict)  # by name
 
+    @property
+    def kind(self) -> str:
+        """A SourceKind, or `benchmarks`."""
+        return self.key.rpartition(".")[2]
+
 
 class Source(msgspec.Struct, frozen=True):
     name: str

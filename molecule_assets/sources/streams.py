@@ -8,6 +8,7 @@ import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -21,11 +22,33 @@ else:
     from backports import zstd
 
 BLOCK_BYTES, MAGIC_BYTES = 1 << 18, 10
-COMPRESSIONS: dict[str, tuple[bytes, Callable[..., Any]]] = {
-    "gzip": (rb"\x1f\x8b", igzip.open),  # over twice as fast as zlib
-    "zstd": (rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18", zstd.open),
-    "bz2": (rb"BZh[1-9](1AY&SY|\x17rE8P)", bz2.open),
-    "xz": (rb"\xfd7zXZ\x00", lzma.open),
+PADDING = b"\0\r\n\x1a "  # that may stand after a compressed stream
+
+
+def _unpack_with(open_file: Callable[..., Any], stream: IO[bytes]) -> Iterator[bytes]:
+    with open_file(stream) as file:
+        yield from iter(lambda: file.read(BLOCK_BYTES), b"")
+
+
+def _unpack_each(new_decompressor: Callable[[], Any], stream: IO[bytes]) -> Iterator[bytes]:
+    """A file may hold several streams. `bz2.open` and `lzma.open` would end in silence at a damaged or padded one."""
+    data = b""
+    while data or (data := stream.read(BLOCK_BYTES)):
+        if data := data.lstrip(PADDING):
+            decompressor = new_decompressor()
+            while not decompressor.eof:
+                if decompressor.needs_input and not (data := data or stream.read(BLOCK_BYTES)):
+                    raise EOFError("it ends before its end marker")
+                yield decompressor.decompress(data, BLOCK_BYTES)
+                data = b""
+            data = decompressor.unused_data
+
+
+COMPRESSIONS: dict[str, tuple[bytes, Callable[[IO[bytes]], Iterator[bytes]]]] = {
+    "gzip": (rb"\x1f\x8b", partial(_unpack_with, igzip.open)),  # over twice as fast as zlib
+    "zstd": (rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18", partial(_unpack_with, zstd.open)),
+    "bz2": (rb"BZh[1-9](1AY&SY|\x17rE8P)", partial(_unpack_each, bz2.BZ2Decompressor)),
+    "xz": (rb"\xfd7zXZ\x00", partial(_unpack_each, lzma.LZMADecompressor)),
 }
 _MAGIC = re.compile(b"|".join(b"(?P<%b>%b)" % (name.encode(), magic) for name, (magic, _) in COMPRESSIONS.items()))
 COMPRESSED_SUFFIXES = {".gz", ".gzip", ".zst", ".zstd", ".bz2", ".xz"}
@@ -84,8 +107,7 @@ def open_bytes(path: Path, size: int, compression: str | None) -> Iterator[IO[by
 
 def _decompress(stream: IO[bytes], compression: str) -> Iterator[bytes]:
     try:
-        with COMPRESSIONS[compression][1](stream) as file:
-            yield from iter(lambda: file.read(BLOCK_BYTES), b"")
+        yield from COMPRESSIONS[compression][1](stream)
     except (EOFError, OSError, isal_zlib.error, lzma.LZMAError, zstd.ZstdError) as error:
         raise UnreadableFile(
             f"this {compression} archive is cut short or damaged ({error}). Copy or download it again."

@@ -24,7 +24,7 @@ from molecule_assets.store.objects import Store
 
 if TYPE_CHECKING:
     from molecule_assets.stages.contents import Contents
-    from molecule_assets.stages.decide.runs import ChunkToMerge
+    from molecule_assets.stages.decide.stretches import ChunkToMerge
 
 COLUMNS_FILE, FAILURES_FILE = "columns.msgpack", "failures.msgpack"
 BATCH_CHARACTERS = 1 << 17  # the arrays for this much text stay in the processor's cache

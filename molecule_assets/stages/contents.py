@@ -29,8 +29,8 @@ from molecule_assets.settings import Recipe
 from molecule_assets.settings.sections import stated
 from molecule_assets.stages.verdicts import LEDGER_FILE, UNANSWERED_FILE, Merge
 from molecule_assets.store.atomic import Draft
-from molecule_assets.store.digests import FileDigest, digest_bytes, key_of
-from molecule_assets.store.objects import FORMAT_VERSION, Store
+from molecule_assets.store.digests import FileDigest, blocks_of, digest_blocks, digest_bytes, digest_file, key_of
+from molecule_assets.store.objects import FORMAT_VERSION, DamagedObject, Store
 
 
 class Contents:
@@ -52,7 +52,7 @@ class Contents:
         self.reports: dict[str, TokenizerReport] = {}
         self._store, self._formats = store, formats
         self._merges: dict[str, Merge] = {}
-        self._origins: dict[str, Path | bytes] = {}
+        self._origins: dict[str, Path | bytes | list[Path]] = {}  # linked, written or joined
         # All three are by domain, and by kind of shard or the name of its list of sources.
         self._ledgers: dict[tuple[str, str], ShardEntry] = {}
         self._ledger_holders: dict[tuple[str, str], list[str]] = defaultdict(list)
@@ -92,7 +92,7 @@ class Contents:
             if len(holders) == 1:
                 self.link(ledger_name(domain, kind), holders[0], LEDGER_FILE)
             else:
-                self.write(ledger_name(domain, kind), b"".join(self._store.read(key, LEDGER_FILE) for key in holders))
+                self._join(ledger_name(domain, kind), holders, LEDGER_FILE)
         self.write(INPUTS_FILE, _as_json(self.inputs))
         if self.versions:
             self.write(VERSIONS_FILE, _as_json(self.versions))
@@ -121,8 +121,18 @@ class Contents:
         for name in names:
             if isinstance(origin := self._origins[name], bytes):
                 draft.write(name, origin)
+            elif isinstance(origin, list):
+                draft.copy(name, *origin)
             else:
                 draft.link(name, origin)
+
+    def _join(self, name: str, keys: list[str], file: str) -> None:
+        """Never in memory, since a ledger may list most of a domain."""
+        paths = [self._store.path(key) / file for key in keys]
+        for key, path in zip(keys, paths, strict=True):
+            if digest_file(path) != self._store.files(key)[file]:
+                raise DamagedObject(path.parent)
+        self.digests[name], self._origins[name] = digest_blocks(blocks_of(*paths)), paths
 
     def _domain(self, domain: str) -> DomainEntry:
         return DomainEntry(

@@ -13,7 +13,7 @@ from molecule_assets.engine.tasks import CallAll, InWaves
 from molecule_assets.ordering import first_with_same
 from molecule_assets.stages.build import Build
 from molecule_assets.stages.chunks import Chunk, Flag, RecordType, load_golds, load_table
-from molecule_assets.stages.decide.runs import count_runs, cut_into_runs
+from molecule_assets.stages.decide.stretches import count_stretches, cut_into_stretches
 from molecule_assets.store.atomic import Draft
 from molecule_assets.store.objects import Store
 
@@ -28,16 +28,16 @@ class ShareGold(InWaves[dict[str, StoredSlice]], frozen=True):
 
     @property
     def is_large(self) -> bool:
-        return count_runs(sum(chunk.rows for chunk in self.chunks)) > 1
+        return count_stretches(sum(chunk.rows for chunk in self.chunks)) > 1
 
     def run_waves(self, store: Store, draft: Draft, exchange: Exchange, call_all: CallAll) -> dict[str, StoredSlice]:
-        runs = cut_into_runs(list(enumerate(self.chunks)), [chunk.rows for chunk in self.chunks])
-        firsts = np.array(list(accumulate(map(len, runs), initial=0)))
-        dealt = call_all([partial(_deal_prompts, store, exchange, len(runs), run) for run in runs])
-        lent = call_all([partial(_lend, exchange, firsts, dealt, part) for part in range(len(runs))])
+        stretches = cut_into_stretches(list(enumerate(self.chunks)), [chunk.rows for chunk in self.chunks])
+        firsts = np.array(list(accumulate(map(len, stretches), initial=0)))
+        dealt = call_all([partial(_deal_prompts, store, exchange, len(stretches), stretch) for stretch in stretches])
+        lent = call_all([partial(_lend, exchange, firsts, dealt, part) for part in range(len(stretches))])
         borrowed, start = {}, 0
         with draft.open(BORROWED_FILE) as file:
-            for part in range(len(runs)):
+            for part in range(len(stretches)):
                 golds = collect(lent, part)
                 order = np.lexsort((golds["prompt"], golds["chunk"]))
                 numbers, bounds = np.unique(golds["chunk"][order], return_index=True)
@@ -63,7 +63,7 @@ def _deal_prompts(store: Store, exchange: Exchange, parts: int, chunks: list[tup
 
 
 def _lend(exchange: Exchange, firsts: np.ndarray, dealt: list[Dealt], part: int) -> Dealt:
-    """`firsts` has the number of each run's first chunk."""
+    """`firsts` has the number of each stretch's first chunk."""
     rows = collect(dealt, part)
     has_gold = rows["gold"].astype(bool)
     lender = first_with_same(rows["prompt"], np.flatnonzero(has_gold), borrowers := np.flatnonzero(~has_gold))

@@ -19,7 +19,7 @@ from molecule_assets.stages.build import Build
 from molecule_assets.stages.chunks import COLUMNS_FILE, RECORDS_FILE
 from molecule_assets.stages.contents import Contents
 from molecule_assets.stages.decide.lookup import MINHASH
-from molecule_assets.stages.decide.runs import ChunkToMerge
+from molecule_assets.stages.decide.stretches import ChunkToMerge
 from molecule_assets.stages.decide.task import MergeDomain
 from molecule_assets.stages.filter import AnnotatorFailed, ReleaseChunk
 from molecule_assets.stages.read.corpus import Corpus, ReadStage

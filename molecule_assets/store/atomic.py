@@ -16,7 +16,7 @@ import numpy as np
 import xxhash
 
 from molecule_assets.errors import DISK_FULL
-from molecule_assets.store.digests import BLOCK_BYTES, FileDigest
+from molecule_assets.store.digests import FileDigest, blocks_of
 
 WRITE_BACK_BYTES = 16 << 20
 Data = bytes | bytearray | np.ndarray
@@ -75,9 +75,10 @@ class Draft:
         with self.open(name) as file:
             file.write(data)
 
-    def copy(self, name: str, source: Path) -> None:
-        with source.open("rb") as original, self.open(name) as file:
-            while block := original.read(BLOCK_BYTES):
+    def copy(self, name: str, *sources: Path) -> None:
+        """Several are joined."""
+        with self.open(name) as file:
+            for block in blocks_of(*sources):
                 file.write(block)
 
     def link(self, name: str, source: Path) -> None:
@@ -159,5 +160,8 @@ def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
+    except OSError as error:
+        error.filename = str(path)  # for the message
+        raise
     finally:
         os.close(descriptor)

@@ -1,5 +1,7 @@
 """128-bit digests of bytes, of files, and of what a step depends on."""
 
+import sys
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import msgspec
@@ -17,14 +19,27 @@ def digest_bytes(data: bytes | memoryview) -> str:
     return xxhash.xxh3_128_hexdigest(data)
 
 
+def blocks_of(*paths: Path, size: int | None = None) -> Iterator[bytes]:
+    """The files' bytes, one after another. With `size`, only that many of each."""
+    for path in paths:
+        with path.open("rb", buffering=0) as file:
+            left = sys.maxsize if size is None else size
+            while left and (block := file.read(min(BLOCK_BYTES, left))):
+                left -= len(block)
+                yield block
+
+
+def digest_blocks(blocks: Iterable[bytes]) -> FileDigest:
+    hasher, total = xxhash.xxh3_128(), 0
+    for block in blocks:
+        hasher.update(block)
+        total += len(block)
+    return FileDigest(total, hasher.hexdigest())
+
+
 def digest_file(path: Path, size: int | None = None) -> FileDigest:
     """The digest of a file, or of its first `size` bytes."""
-    hasher, total = xxhash.xxh3_128(), 0
-    with path.open("rb", buffering=0) as file:
-        while block := file.read(BLOCK_BYTES if size is None else min(BLOCK_BYTES, size - total)):
-            hasher.update(block)
-            total += len(block)
-    return FileDigest(total, hasher.hexdigest())
+    return digest_blocks(blocks_of(path, size=size))
 
 
 def key_of(*parts: object) -> str:

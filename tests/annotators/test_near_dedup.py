@@ -100,3 +100,12 @@ def test_an_append_signs_one_chunk(site, small_chunks):
     site.append(TEACHER, ["more"])
     site.build()
     assert len(set(site.root.glob("build/objects/*/columns.msgpack")) - before) == 1 < len(before)
+
+
+def test_short_texts_that_differ_in_one_character_are_found(site):
+    rng = random.Random(0)
+    texts = ["".join(chr(0x4E00 + rng.randrange(3000)) for _ in range(17)) for _ in range(500)]
+    site.write("data/raw/math/a.jsonl", [*texts, *(f"{text}了" for text in texts)])
+    site.recipe(NEAR)
+    site.build()
+    assert len(site.texts()) <= 505 and site.texts()[:500] == texts

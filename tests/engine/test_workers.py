@@ -2,6 +2,7 @@
 
 import errno
 import os
+import socket
 import time
 from contextlib import closing
 from pathlib import Path
@@ -9,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from molecule_assets.engine import runner
+from molecule_assets.engine.cluster import ClusterWorkers
 from molecule_assets.engine.runner import Runner
 from molecule_assets.engine.workers import LocalWorkers
 from molecule_assets.store import snapshots
@@ -82,3 +84,13 @@ def test_thousands_of_tasks_are_looked_up_by_the_workers(tmp_path, monkeypatch):
     results = make(store, slow_disk, words)
     assert [n for n, one in enumerate(results) if not one.reused] == [3, 8, 9, 10, 11]
     assert [one.summary for one in results] == [1] * 10 + [2] * 2
+
+
+def test_a_cluster_is_not_called_up_only_to_look_tasks_up(tmp_path, monkeypatch):
+    store, words = Store(tmp_path), [Word("one"), Word("two")]
+    make(store, slow_disk, words)
+    monkeypatch.setattr(runner, "MOST_LOOKED_UP_HERE", 1)
+    with socket.socket() as ours:
+        ours.bind(("127.0.0.1", 0))
+        with closing(ClusterWorkers(f"tcp://127.0.0.1:{ours.getsockname()[1]}", store)) as down:
+            assert all(result.reused for result in Runner(store, down, Notices()).make(words))

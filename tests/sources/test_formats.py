@@ -65,6 +65,8 @@ TWINS = {
     "a.json.zst": zstd.compress(json.dumps(ROWS).encode("utf-16")),
     "a.csv.bz2": bz2.compress(delimited().encode()),
     "a.jsonl.xz": lzma.compress(LINES.encode()),
+    "padded.jsonl.xz": lzma.compress(LINES[:40].encode()) + bytes(4) + lzma.compress(LINES[40:].encode()) + bytes(8),
+    "two.jsonl.bz2": bz2.compress(LINES[:40].encode()) + bz2.compress(LINES[40:].encode()) + b"\n",
     "excel.csv": delimited().encode("utf-8-sig"),
     "excel-zh.csv": delimited().encode("gbk"),
     "crlf-in-cells.csv": delimited(end="\n").replace("\n", "\r\n"),
@@ -193,6 +195,17 @@ def test_an_encoding_that_cannot_be_told_asks_for_the_setting(site, encoding):
     assert site.texts() == [FOREIGN[encoding]]
 
 
+def with_damaged_second_stream(compress, at):
+    whole = compress(LINES.encode())
+    return whole + whole[:at] + bytes([whole[at] ^ 0x55]) + whole[at + 1 :]
+
+
+COMPRESSORS = {
+    "gz": gzip.compress,
+    "zst": lambda data: zstd.compress(data, options={zstd.CompressionParameter.checksum_flag: 1}),
+    "bz2": bz2.compress,
+    "xz": lzma.compress,
+}
 REFUSED = {
     "sheet.xlsx": (b"PK\x03\x04", "Save the sheet as CSV"),
     "old.ipynb": ('{"worksheets": []}', "not a notebook of format 4"),
@@ -208,6 +221,11 @@ REFUSED = {
         for name in ("a.jsonl.gz", "a.json.zst", "a.csv.bz2", "a.jsonl.xz", "a.parquet", "file.arrow", "array.json")
     },
     "stream.arrow": (TWINS["stream.arrow"][:-8], "cut short"),
+    **{
+        f"second-stream-{at}.jsonl.{suffix}": (with_damaged_second_stream(pack, at), "damaged")
+        for suffix, pack in COMPRESSORS.items()
+        for at in (0, 30)
+    },
 }
 
 

@@ -15,10 +15,10 @@ from molecule_assets import MoleculeError
 from molecule_assets.engine.workers import LocalWorkers
 from molecule_assets.inspection.trace import trace_line
 from molecule_assets.stages import chunks
-from molecule_assets.stages.decide import runs
+from molecule_assets.stages.decide import stretches
 from molecule_assets.stages.read import packs
 from molecule_assets.store.objects import Store
-from tests.support import ThisProcess, jsonl, sentences
+from tests.support import ONE_DOMAIN, ThisProcess, jsonl, sentences
 
 
 def steps_in(site):
@@ -168,9 +168,9 @@ def test_a_domain_merged_by_parts_of_its_hashes_gives_the_same_release(site, sma
     in_one, said = site.build().contents.files, list(site.notices)
     shutil.rmtree(site.root / "build")
     site.notices.clear()
-    monkeypatch.setattr(runs, "RECORDS_IN_A_RUN", 200)
-    sizes, collect = [], runs.collect
-    monkeypatch.setattr(runs, "collect", lambda *own: sizes.append(len((rows := collect(*own))["record"])) or rows)
+    monkeypatch.setattr(stretches, "RECORDS_IN_A_STRETCH", 200)
+    sizes, collect = [], stretches.collect
+    monkeypatch.setattr(stretches, "collect", lambda *own: sizes.append(len((rows := collect(*own))["record"])) or rows)
     release = site.build()
     assert release.contents.files == in_one and site.notices == said
     assert {"duplicate", "over_limit", "marked_bad"} <= set(release.domain("math").dropped)
@@ -182,7 +182,7 @@ def test_the_parts_of_a_merge_travel_to_other_processes(site, small_chunks, monk
     site.recipe(RIVALS + RULES[1] + "\n[dedup]\nnear = true")
     in_one = site.build().contents.files
     shutil.rmtree(site.root / "build")
-    monkeypatch.setattr(runs, "RECORDS_IN_A_RUN", 500)
+    monkeypatch.setattr(stretches, "RECORDS_IN_A_STRETCH", 500)
     with closing(LocalWorkers(2)) as workers:
         assert site.build(workers).contents.files == in_one
 
@@ -208,3 +208,25 @@ def test_appending_to_a_teacher_file_encodes_far_less_than_a_chunk(site, monkeyp
         known |= now
         assert site.texts()[-1].startswith(rows[count - 1]["prompt"]) and len(site.texts()) == count
     assert statistics.median(encoded) < chunks.CHUNK_BYTES / 3
+
+
+def test_the_first_record_that_a_filter_fails_on_is_named_whichever_worker_ends_first(site, small_chunks, monkeypatch):
+    class Backwards(ThisProcess):
+        def run(self, calls):
+            return ((number, call()) for number, call in reversed(list(enumerate(calls))))
+
+    site.write("data/raw/math/a.jsonl", [f"text {n}" for n in range(1, 1000)])
+    site.write("rules.py", "def keep(text):\n    return 1 / (text not in ('text 100', 'text 900')) > 0\n")
+    site.recipe(ONE_DOMAIN + '[filter]\nfunction = "rules:keep"')
+    monkeypatch.setattr(stretches, "RECORDS_IN_A_STRETCH", 200)
+    with pytest.raises(MoleculeError, match=r"a\.jsonl:100: "):
+        site.build(Backwards())
+
+
+def test_answers_over_a_limit_do_not_make_a_prompt_answered(site):
+    prompts = sentences(10)
+    site.write("a.jsonl", [{"prompt": prompt, "response": "2", "gold": "1"} for prompt in prompts])
+    site.write("b.jsonl", [{"prompt": prompt, "response": "1"} for prompt in prompts])
+    sources = 'teacher = ["a.jsonl", { path = "b.jsonl", limit = 3 }]'
+    site.recipe(f'[domains.math]\n{sources}\n[tokenizer]\nvocab_size = 300\n[select]\nverify = "exact"')
+    assert site.build().domain("math").unanswered == 7

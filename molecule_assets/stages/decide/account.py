@@ -1,4 +1,4 @@
-"""The last wave: turn what was decided about a run into its verdicts, its lines of the ledger and its counts."""
+"""The last wave: turn what was decided about a stretch into its verdicts, its lines of the ledger and its counts."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -7,15 +7,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from molecule_assets.columns import Columns
-from molecule_assets.engine.exchange import Dealt, Sheet
+from molecule_assets.engine.exchange import Dealt, Shared, Sheet
 from molecule_assets.records import Drop, drop_of
 from molecule_assets.release.ledger import DroppedRecord, encode_drops
 from molecule_assets.release.manifest import TeacherEntry
 from molecule_assets.stages.chunks import Flag, RecordType, load_records
-from molecule_assets.stages.decide.judge import EXPECTED, RESULT, VERIFY, Grade
+from molecule_assets.stages.decide.columns import NOBODY, Grade, has, is_alive
+from molecule_assets.stages.decide.judge import EXPECTED, RESULT, VERIFY
 from molecule_assets.stages.decide.lookup import Lookup
 from molecule_assets.stages.decide.pairing import pairs_among
-from molecule_assets.stages.decide.runs import NOBODY, ChunkToMerge, Run, has, is_alive
+from molecule_assets.stages.decide.stretches import ChunkToMerge, Stretch
 from molecule_assets.stages.verdicts import CHECK_TIMEOUT, Cause, Verdict
 from molecule_assets.store.objects import Store
 
@@ -42,16 +43,16 @@ class Account:
     gold_conflicts: np.ndarray  # two records in each row
 
 
-def account_for(run: Run, lookup: Lookup, selects: bool) -> Account:
-    records = run.load()
+def account_for(stretch: Stretch, lookup: Shared[Lookup], selects: bool) -> Account:
+    records = stretch.load()
     verdicts = np.where(is_alive(records), records["side"], np.uint8(Verdict.DROPPED))
     verdicts[records["cause"] == Cause.FILTERED] = Verdict.FILTERED
-    place_of = lookup.places(records["instead"][records["instead"] != NOBODY])
+    place_of = lookup().places(records["instead"][records["instead"] != NOBODY])
     ledger, reasons = bytearray(), Counter[str]()
     teachers: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(6))
-    for one, span in run.spans():
+    for one, span in stretch.spans():
         own = {name: column[span] for name, column in records.items()}
-        drops = list(_drops(run.store, one, own, place_of))
+        drops = list(_drops(stretch.store, one, own, place_of))
         reasons.update(drop.reason for drop in drops)
         ledger += encode_drops(drops)
         for name, sums in _teacher_sums(one, own, selects):
@@ -59,7 +60,7 @@ def account_for(run: Run, lookup: Lookup, selects: bool) -> Account:
     in_conflict = records["other_gold"] != NOBODY
     return Account(
         verdicts,
-        run.exchange.keep({"bytes": np.frombuffer(ledger, np.uint8)}),
+        stretch.exchange.keep({"bytes": np.frombuffer(ledger, np.uint8)}),
         reasons,
         int(records["bytes"][verdicts == Verdict.TRAIN].sum()),
         dict(teachers),

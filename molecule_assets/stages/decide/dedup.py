@@ -3,21 +3,22 @@
 import numpy as np
 
 from molecule_assets.engine.exchange import Sheet, joined
-from molecule_assets.ordering import first_with_same, is_first, start_of_run
+from molecule_assets.ordering import first_of_equals, first_with_same, is_first
 from molecule_assets.stages.chunks import Flag
-from molecule_assets.stages.decide.runs import Run, Runs, dropping, has, is_alive, picked
+from molecule_assets.stages.decide.columns import has, is_alive
+from molecule_assets.stages.decide.stretches import Stretch, Stretches, dropping, picked
 from molecule_assets.stages.verdicts import Cause
 
-IS_ANSWER, REJECTS_IN_A_PAIR, MARKS_AS_BAD = range(3)  # what a row says about its key
+IS_ANSWER, REJECTS_IN_A_PAIR, MARKS_AS_BAD = range(3)  # what a row says about its group
 
 
-def drop_rejected(runs: Runs) -> None:
+def drop_rejected(stretches: Stretches) -> None:
     """An answer that one row rejects is not trained on, even where another row prefers it to something worse."""
-    runs.regroup(_answers_and_rejections, _rejected)
+    stretches.regroup(_answers_and_rejections, _rejected)
 
 
-def drop_copies(runs: Runs) -> None:
-    runs.regroup(_alive, _copies)
+def drop_copies(stretches: Stretches) -> None:
+    stretches.regroup(_alive, _copies)
 
 
 def precedence(records: Sheet) -> list[np.ndarray]:
@@ -25,8 +26,8 @@ def precedence(records: Sheet) -> list[np.ndarray]:
     return [records["record"], *records["rank"].T[::-1], ~records["is_val"]]
 
 
-def _answers_and_rejections(run: Run) -> Sheet:
-    records = run.load()
+def _answers_and_rejections(stretch: Stretch) -> Sheet:
+    records = stretch.load()
     alive = is_alive(records)
     in_pairs = alive & has(records, Flag.HAS_REJECTED) & (records["rejected"] != records["id"])
     roles = {
@@ -34,32 +35,32 @@ def _answers_and_rejections(run: Run) -> Sheet:
         REJECTS_IN_A_PAIR: picked(records, in_pairs, "rejected"),
         MARKS_AS_BAD: picked(records, has(records, Flag.MARKED_BAD), "id"),  # even one that a filter took out
     }
-    return joined([rows | {"role": np.full(len(rows["key"]), role, np.uint8)} for role, rows in roles.items()])
+    return joined([rows | {"role": np.full(len(rows["group"]), role, np.uint8)} for role, rows in roles.items()])
 
 
 def _rejected(records: Sheet) -> Sheet:
     answers, rejections = np.flatnonzero(records["role"] == IS_ANSWER), np.flatnonzero(records["role"] != IS_ANSWER)
     rejections = rejections[np.argsort(records["role"][rejections], kind="stable")]
-    rejection = first_with_same(records["key"], rejections, answers)
+    rejection = first_with_same(records["group"], rejections, answers)
     return dropping(records, answers[rejection >= 0], Cause.REJECTED_ELSEWHERE, rejection[rejection >= 0])
 
 
-def _alive(run: Run) -> Sheet:
-    records = run.load()
+def _alive(stretch: Stretch) -> Sheet:
+    records = stretch.load()
     records["rest_of_hash"] = records["hash"][:, 1]
     return picked(records, is_alive(records), "id", "rest_of_hash", "is_val", "rank")
 
 
 def _copies(records: Sheet) -> Sheet:
-    ids, rests = records["key"], records["rest_of_hash"]
-    rows = sharing_a_key(ids)
+    ids, rests = records["group"], records["rest_of_hash"]
+    rows = sharing_a_group(ids)
     rows = rows[np.lexsort([key[rows] for key in (*precedence(records), rests, ids)])]
     first = is_first(ids[rows], rests[rows])
-    return dropping(records, rows[~first], Cause.COPY, rows[start_of_run(first)[~first]])
+    return dropping(records, rows[~first], Cause.COPY, rows[first_of_equals(first)[~first]])
 
 
-def sharing_a_key(keys: np.ndarray) -> np.ndarray:
-    """The rows whose key another has too. Most have none, and one quick sort spares them the slow one."""
-    order = np.argsort(keys)
-    first = is_first(keys[order])
+def sharing_a_group(groups: np.ndarray) -> np.ndarray:
+    """The rows whose group has another. Most have none, and one quick sort spares them the slow one."""
+    order = np.argsort(groups)
+    first = is_first(groups[order])
     return order[~(first & np.roll(first, -1))]

@@ -12,7 +12,7 @@ from molecule_assets.errors import place_in_words
 from molecule_assets.matching.minhash import BINS
 from molecule_assets.stages.annotate import COLUMNS_FILE
 from molecule_assets.stages.chunks import TABLE, TABLE_FILE
-from molecule_assets.stages.decide.runs import ChunkToMerge
+from molecule_assets.stages.decide.stretches import ChunkToMerge
 from molecule_assets.store.objects import Store
 
 MINHASH = "minhash"  # the step that makes signatures, and their column

@@ -9,24 +9,19 @@ from molecule_assets.ordering import first_with_same
 from molecule_assets.settings import SelectSettings
 from molecule_assets.settings.sources import BUILT_IN_COLUMNS
 from molecule_assets.stages.chunks import Flag
+from molecule_assets.stages.decide.columns import NOBODY, has, is_alive, is_conversation
 from molecule_assets.stages.decide.judge import Survey
-from molecule_assets.stages.decide.runs import NOBODY, Run, Runs, has, is_alive, is_conversation, picked
 from molecule_assets.stages.decide.select import RANKED_BY, best_first, ranked
+from molecule_assets.stages.decide.stretches import Stretch, Stretches, picked
 from molecule_assets.stages.verdicts import PAIR, Cause, Verdict
 
-BLANK_COLUMNS = {
-    "is_kept_too": np.array([False]),  # whether a kept answer has its text
-    "chosen": np.array([NOBODY]),  # itself, if the rejected side is the one that it holds as `rejected`
-    "pair_side": np.zeros(1, np.uint8),
-}
 
-
-def pair_answers(runs: Runs, select: SelectSettings | None, survey: Survey) -> None:
+def pair_answers(stretches: Stretches, select: SelectSettings | None, survey: Survey) -> None:
     """Only a number says that an answer is worse: to lose on length, on hash or in the alphabet does not."""
     wants_more = bool(select and select.pairs)
     by_score = bool(select and select.by and select.by[0].removeprefix("-") not in BUILT_IN_COLUMNS)
-    runs.regroup(_by_text, _kept_too)
-    runs.regroup(_by_prompt, partial(_pairs, wants_more, by_score and survey.has_numbers[0]))
+    stretches.regroup(_by_text, _kept_too)
+    stretches.regroup(_by_prompt, partial(_pairs, wants_more, by_score and survey.has_numbers[0]))
 
 
 def pairs_among(records: Sheet) -> np.ndarray:
@@ -37,23 +32,23 @@ def pairs_among(records: Sheet) -> np.ndarray:
     return pairs
 
 
-def _by_text(run: Run) -> Sheet:
-    records = run.load()
+def _by_text(stretch: Stretch) -> Sheet:
+    records = stretch.load()
     return picked(records, is_conversation(records), "id", "cause")
 
 
 def _kept_too(records: Sheet) -> Sheet:
-    rows = ~is_alive(records) & np.isin(records["key"], records["key"][is_alive(records)])
-    return {"record": records["record"][rows], "is_kept_too": rows[rows]}
+    rows = np.flatnonzero(~is_alive(records) & np.isin(records["group"], records["group"][is_alive(records)]))
+    return {"record": records["record"][rows], "is_kept_too": np.ones(len(rows), bool)}
 
 
-def _by_prompt(run: Run) -> Sheet:
-    records = run.load()
+def _by_prompt(stretch: Stretch) -> Sheet:
+    records = stretch.load()
     return picked(records, is_conversation(records), "prompt", *RANKED_BY, "cause", "is_kept_too", "is_val", "side")
 
 
 def _pairs(wants_more: bool, by_score: bool, records: Sheet) -> Sheet:
-    prompts, causes, everyone = records["key"], records["cause"], np.arange(len(records["key"]))
+    prompts, causes, everyone = records["group"], records["cause"], np.arange(len(records["group"]))
     best = first_with_same(prompts, best_first(records, np.flatnonzero(is_alive(records))), everyone)
     # A copy's chosen answer is in the bins already, but its rejected one may be new.
     is_usable = np.isin(causes, (Cause.NONE, Cause.COPY, Cause.NOT_CHOSEN, Cause.REJECTED_ELSEWHERE))

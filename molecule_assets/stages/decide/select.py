@@ -10,42 +10,37 @@ import numpy as np
 
 from molecule_assets.engine.exchange import Sheet
 from molecule_assets.mixing.permute import scramble
-from molecule_assets.ordering import first_with_same, is_first, start_of_run
+from molecule_assets.ordering import first_of_equals, first_with_same, is_first
 from molecule_assets.stages.chunks import Flag
-from molecule_assets.stages.decide.judge import Grade
-from molecule_assets.stages.decide.runs import NOBODY, Run, Runs, dropping, has, is_alive, is_conversation, picked
+from molecule_assets.stages.decide.columns import Grade, has, is_alive, is_conversation
+from molecule_assets.stages.decide.stretches import Stretch, Stretches, dropping, picked
 from molecule_assets.stages.verdicts import Cause
 
 LEAST_MAJORITY = 2
 NO_GOOD = (Cause.WRONG, Cause.TIMED_OUT, Cause.REJECTED_ELSEWHERE)
 RANKED_BY = ("id", "grade", "rank", "flags")  # the columns that `best_first` reads
-BLANK_COLUMNS = {
-    "majority": np.array([None]),  # the result that most answers to its prompt give
-    "is_unanswered": np.array([False]),  # true of one record for each prompt that has no good answer
-    "other_gold": np.array([NOBODY]),  # for one record of a prompt that has two golds, a record with the other
-}
 
 
-def count_votes(runs: Runs) -> None:
+def count_votes(stretches: Stretches) -> None:
     """Where there is no gold, the result that two or more answers give, and more than give any other, is right."""
-    runs.regroup(_voters, _by_majority)
+    stretches.regroup(_voters, _by_majority)
 
 
-def drop_wrong(runs: Runs) -> None:
-    runs.change_each(_wrong)
+def drop_wrong(stretches: Stretches) -> None:
+    stretches.change_each(_wrong)
 
 
-def keep_best(runs: Runs, count: int) -> None:
-    runs.regroup(_rivals, partial(_not_chosen, count))
+def keep_best(stretches: Stretches, count: int) -> None:
+    stretches.regroup(_rivals, partial(_not_chosen, count))
 
 
-def note_unanswered(runs: Runs) -> None:
-    """The prompts that have only wrong, bad or failed answers. No filtered record stands for one."""
-    runs.regroup(_attempts, _unanswered)
+def note_unanswered(stretches: Stretches) -> None:
+    """The prompts that have only wrong, bad or failed answers. Filtered records and those over a limit are ignored."""
+    stretches.regroup(_attempts, _unanswered)
 
 
-def note_gold_conflicts(runs: Runs) -> None:
-    runs.regroup(_with_gold, _gold_conflicts)
+def note_gold_conflicts(stretches: Stretches) -> None:
+    stretches.regroup(_with_gold, _gold_conflicts)
 
 
 def best_first(records: Sheet, rows: np.ndarray) -> np.ndarray:
@@ -57,17 +52,17 @@ def best_first(records: Sheet, rows: np.ndarray) -> np.ndarray:
 def ranked(records: Sheet, rows: np.ndarray, keys: Sequence[np.ndarray]) -> np.ndarray:
     """`rows` by prompt, and each prompt's by these keys. A tie is broken by hash, and not by the order of files."""
     ties = scramble(records["id"][rows])
-    return rows[np.lexsort((ties, *(key[rows] for key in reversed(keys)), records["key"][rows]))]
+    return rows[np.lexsort((ties, *(key[rows] for key in reversed(keys)), records["group"][rows]))]
 
 
-def _voters(run: Run) -> Sheet:
-    records = run.load()
+def _voters(stretch: Stretch) -> Sheet:
+    records = stretch.load()
     rows = is_alive(records) & records["is_answer"] & (records["grade"] == Grade.UNCHECKED)
     return picked(records, rows, "prompt", "vote", "result")
 
 
 def _by_majority(records: Sheet) -> Sheet:
-    prompts, votes = records["key"], records["vote"]
+    prompts, votes = records["group"], records["vote"]
     cast = np.flatnonzero(votes)
     cast = cast[np.lexsort((votes[cast], prompts[cast]))]
     starts = np.flatnonzero(is_first(prompts[cast], votes[cast]))
@@ -85,46 +80,47 @@ def _by_majority(records: Sheet) -> Sheet:
     }
 
 
-def _wrong(run: Run) -> Sheet:
-    records = run.load()
+def _wrong(stretch: Stretch) -> Sheet:
+    records = stretch.load()
     rows = is_alive(records) & np.isin(records["grade"], (Grade.WRONG, Grade.TOO_SLOW))
     causes = np.where(records["grade"][rows] == Grade.WRONG, Cause.WRONG, Cause.TIMED_OUT)
     return {"record": records["record"][rows], "cause": causes.astype(np.uint8)}
 
 
-def _rivals(run: Run) -> Sheet:
-    records = run.load()
+def _rivals(stretch: Stretch) -> Sheet:
+    records = stretch.load()
     return picked(records, is_alive(records) & records["is_answer"], "prompt", *RANKED_BY)
 
 
 def _not_chosen(keep: int, records: Sheet) -> Sheet:
-    in_rank = best_first(records, np.arange(len(records["key"])))
-    best = start_of_run(is_first(records["key"][in_rank]))
+    in_rank = best_first(records, np.arange(len(records["group"])))
+    best = first_of_equals(is_first(records["group"][in_rank]))
     is_surplus = np.arange(len(in_rank)) - best >= keep
     return dropping(records, in_rank[is_surplus], Cause.NOT_CHOSEN, in_rank[best[is_surplus]])
 
 
-def _attempts(run: Run) -> Sheet:
-    records = run.load()
-    return picked(records, is_conversation(records) & (records["cause"] != Cause.FILTERED), "prompt", "cause", "flags")
+def _attempts(stretch: Stretch) -> Sheet:
+    records = stretch.load()
+    rows = is_conversation(records) & ~np.isin(records["cause"], (Cause.FILTERED, Cause.OVER_LIMIT))
+    return picked(records, rows, "prompt", "cause", "flags")
 
 
 def _unanswered(records: Sheet) -> Sheet:
     has_failed = np.isin(records["cause"], (*NO_GOOD, Cause.AS_READ))
-    failed = np.flatnonzero(has_failed & ~np.isin(records["key"], records["key"][~has_failed]))
+    failed = np.flatnonzero(has_failed & ~np.isin(records["group"], records["group"][~has_failed]))
     with_gold_first = failed[np.argsort(~has(records, Flag.HAS_GOLD)[failed], kind="stable")]
-    rows = with_gold_first[np.unique(records["key"][with_gold_first], return_index=True)[1]]
+    rows = with_gold_first[np.unique(records["group"][with_gold_first], return_index=True)[1]]
     return {"record": records["record"][rows], "is_unanswered": np.ones(len(rows), bool)}
 
 
-def _with_gold(run: Run) -> Sheet:
-    records = run.load()
+def _with_gold(stretch: Stretch) -> Sheet:
+    records = stretch.load()
     return picked(records, records["gold"] != 0, "prompt", "gold")
 
 
 def _gold_conflicts(records: Sheet) -> Sheet:
-    order = np.lexsort((records["gold"], records["key"]))
-    prompts = records["key"][order]
+    order = np.lexsort((records["gold"], records["group"]))
+    prompts = records["group"][order]
     seconds = np.flatnonzero(is_first(records["gold"][order]) & ~is_first(prompts))
     seconds = seconds[is_first(prompts[seconds])]
     return {"record": records["record"][order[seconds]], "other_gold": records["record"][order[seconds - 1]]}

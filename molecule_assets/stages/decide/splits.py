@@ -6,52 +6,51 @@ import numpy as np
 
 from molecule_assets.engine.exchange import Sheet
 from molecule_assets.ordering import first_with_same
-from molecule_assets.stages.decide.runs import Run, Runs, dropping, is_alive, is_conversation, picked
+from molecule_assets.stages.decide.columns import is_alive, is_conversation
+from molecule_assets.stages.decide.stretches import Stretch, Stretches, dropping, picked
 from molecule_assets.stages.verdicts import Cause, Verdict
 
-BLANK_COLUMNS = {"side": np.array([Verdict.TRAIN], np.uint8)}  # its split, even if it is dropped: a pair may hold it
 
-
-def hold_out(runs: Runs) -> None:
+def hold_out(stretches: Stretches) -> None:
     """No other file may answer a prompt of a declared validation file, whatever became of the answer there.
 
     Prompts are compared by their opening, as in the split by hash.
     """
-    runs.regroup(_with_openings, _held_out)
+    stretches.regroup(_with_openings, _held_out)
 
 
-def split(runs: Runs, val_fraction: float, by: str, *, declares_training: bool) -> None:
+def split(stretches: Stretches, val_fraction: float, by: str, *, declares_training: bool) -> None:
     """By the hash `by`, unless the record's file is declared as a split, or a training file has its opening."""
-    runs.change_each(partial(_in_validation, np.uint64(int(val_fraction * 2**64)), by))
+    stretches.change_each(partial(_in_validation, np.uint64(int(val_fraction * 2**64)), by))
     if declares_training and val_fraction:
-        runs.regroup(_training_or_held_out, _back_to_training)
+        stretches.regroup(_training_or_held_out, _back_to_training)
 
 
-def _with_openings(run: Run) -> Sheet:
-    records = run.load()
+def _with_openings(stretch: Stretch) -> Sheet:
+    records = stretch.load()
     return picked(records, is_alive(records) | (records["is_val"] & is_conversation(records)), "opening", "is_val")
 
 
 def _held_out(records: Sheet) -> Sheet:
     others = np.flatnonzero(~records["is_val"])
-    declared = first_with_same(records["key"], np.flatnonzero(records["is_val"]), others)
+    declared = first_with_same(records["group"], np.flatnonzero(records["is_val"]), others)
     return dropping(records, others[declared >= 0], Cause.HELD_OUT_PROMPT, declared[declared >= 0])
 
 
-def _in_validation(limit: np.uint64, by: str, run: Run) -> Sheet:
-    records = run.load()
+def _in_validation(limit: np.uint64, by: str, stretch: Stretch) -> Sheet:
+    records = stretch.load()
     return _moved(records["record"][records["is_val"] | (records[by] < limit)], Verdict.VAL)
 
 
-def _training_or_held_out(run: Run) -> Sheet:
-    records = run.load()
-    records["is_train"] = run.spread([one.use == "train" for one in run.chunks])
+def _training_or_held_out(stretch: Stretch) -> Sheet:
+    records = stretch.load()
+    records["is_train"] = stretch.spread([one.use == "train" for one in stretch.chunks])
     is_wanted = records["is_train"] | ((records["side"] == Verdict.VAL) & ~records["is_val"])
     return picked(records, is_wanted & (records["opening"] != 0), "opening", "is_train", "side")
 
 
 def _back_to_training(records: Sheet) -> Sheet:
-    rows = (records["side"] == Verdict.VAL) & np.isin(records["key"], records["key"][records["is_train"]])
+    rows = (records["side"] == Verdict.VAL) & np.isin(records["group"], records["group"][records["is_train"]])
     return _moved(records["record"][rows], Verdict.TRAIN)
 
 

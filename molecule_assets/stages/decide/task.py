@@ -4,28 +4,21 @@ from collections import Counter
 
 import numpy as np
 
-from molecule_assets.engine.exchange import Exchange, collect
+from molecule_assets.engine.exchange import Exchange, Shared, collect
 from molecule_assets.engine.tasks import CallAll, InWaves
 from molecule_assets.settings import SelectSettings
 from molecule_assets.stages.chunks import Flag
 from molecule_assets.stages.decide import dedup, near, pairing, select, splits
 from molecule_assets.stages.decide.account import account_for, teacher_entries
-from molecule_assets.stages.decide.judge import blank_columns, judge
+from molecule_assets.stages.decide.columns import DECIDED_COLUMNS, judged_columns
+from molecule_assets.stages.decide.judge import judge
 from molecule_assets.stages.decide.limits import apply_limits
 from molecule_assets.stages.decide.lookup import Lookup
-from molecule_assets.stages.decide.runs import NOBODY, ChunkToMerge, Runs, count_runs
+from molecule_assets.stages.decide.stretches import ChunkToMerge, Stretches, count_stretches
 from molecule_assets.stages.decide.unanswered import as_requests
 from molecule_assets.stages.verdicts import LEDGER_FILE, PAIRS_FILE, UNANSWERED_FILE, VERDICTS_FILE, Merge, Verdict
 from molecule_assets.store.atomic import Draft
 from molecule_assets.store.objects import Store
-
-BLANK_COLUMNS = {
-    "instead": np.array([NOBODY]),  # the record because of which it is dropped, such as its original
-    **select.BLANK_COLUMNS,
-    **near.BLANK_COLUMNS,
-    **splits.BLANK_COLUMNS,
-    **pairing.BLANK_COLUMNS,
-}
 
 
 class MergeDomain(InWaves[Merge], frozen=True):
@@ -37,46 +30,46 @@ class MergeDomain(InWaves[Merge], frozen=True):
 
     @property
     def is_large(self) -> bool:
-        return count_runs(sum(one.chunk.rows for one in self.chunks)) > 1
+        return count_stretches(sum(one.chunk.rows for one in self.chunks)) > 1
 
     def run_waves(self, store: Store, draft: Draft, exchange: Exchange, call_all: CallAll) -> Merge:
-        runs = Runs(store, exchange, call_all, self.chunks, blank_columns(self.select) | BLANK_COLUMNS)
-        lookup = Lookup(store, self.chunks)
-        self._decide(runs, lookup)
-        return self._write(store, draft, runs, lookup)
+        stretches = Stretches(store, exchange, call_all, self.chunks, judged_columns(self.select) | DECIDED_COLUMNS)
+        lookup = exchange.share(Lookup(store, self.chunks))
+        self._decide(stretches, lookup)
+        return self._write(store, draft, stretches, lookup)
 
-    def _decide(self, runs: Runs, lookup: Lookup) -> None:
+    def _decide(self, stretches: Stretches, lookup: Shared[Lookup]) -> None:
         """A record goes for the first rule that it fails, so none is lost as a copy of a wrong or filtered one."""
         verify, uses = self.select and self.select.verify, {one.use for one in self.chunks}
-        survey = judge(runs, self.select)
+        survey = judge(stretches, self.select)
         has_rejections = survey.flags & (Flag.HAS_REJECTED | Flag.MARKED_BAD)
         if limits := dict(one.limit for one in self.chunks if one.limit):
-            apply_limits(runs, limits)
+            apply_limits(stretches, limits)
         if verify == "majority":
-            select.count_votes(runs)
+            select.count_votes(stretches)
         if verify:
-            select.drop_wrong(runs)
-            select.note_gold_conflicts(runs)
+            select.drop_wrong(stretches)
+            select.note_gold_conflicts(stretches)
         if has_rejections:
-            dedup.drop_rejected(runs)
-        dedup.drop_copies(runs)
+            dedup.drop_rejected(stretches)
+        dedup.drop_copies(stretches)
         if self.near_threshold is not None:
-            near.drop_near_copies(runs, lookup, self.near_threshold)
+            near.drop_near_copies(stretches, lookup, self.near_threshold)
         if "val" in uses:
-            splits.hold_out(runs)
+            splits.hold_out(stretches)
         if self.select and self.select.keep != "all":
-            select.keep_best(runs, self.select.keep)
+            select.keep_best(stretches, self.select.keep)
         if self.val_fraction or "val" in uses:
             # Selection groups prompts that differ in the space around them, so there that space must not decide.
             by = "opening" if self.select else "split"
-            splits.split(runs, self.val_fraction, by, declares_training="train" in uses)
+            splits.split(stretches, self.val_fraction, by, declares_training="train" in uses)
         if has_rejections or (self.select and self.select.pairs):
-            pairing.pair_answers(runs, self.select, survey)
+            pairing.pair_answers(stretches, self.select, survey)
         if self.select:
-            select.note_unanswered(runs)
+            select.note_unanswered(stretches)
 
-    def _write(self, store: Store, draft: Draft, runs: Runs, lookup: Lookup) -> Merge:
-        accounts = runs.each(account_for, [lookup] * len(runs), [bool(self.select)] * len(runs))
+    def _write(self, store: Store, draft: Draft, stretches: Stretches, lookup: Shared[Lookup]) -> Merge:
+        accounts = stretches.each(account_for, [lookup] * len(stretches), [bool(self.select)] * len(stretches))
         counts, reasons = np.zeros(len(Verdict), np.int64), Counter[str]()
         with draft.open(VERDICTS_FILE) as verdicts, draft.open(LEDGER_FILE) as ledger:
             for account in accounts:
@@ -108,5 +101,5 @@ class MergeDomain(InWaves[Merge], frozen=True):
             pairs=len(pairs),
             unanswered=len(unanswered) if self.select else None,
             gold_conflicts=len(conflicts),
-            first_gold_conflict=list(map(lookup.places(first_conflict), first_conflict.tolist())),
+            first_gold_conflict=list(map(lookup().places(first_conflict), first_conflict.tolist())),
         )

@@ -8,7 +8,7 @@ import numpy as np
 
 from molecule_assets.records import Conversation, Record, Turn
 from molecule_assets.stages.chunks import load_records
-from molecule_assets.stages.decide.runs import ChunkToMerge
+from molecule_assets.stages.decide.stretches import ChunkToMerge
 from molecule_assets.store.objects import Store
 
 

@@ -248,7 +248,7 @@ def parse_files(build: Build, sources: Sequence[Source]) -> dict[Source, Result[
         for source, (file, corpus) in files.items():
             reader = RowReader.of(source, prepare_plugin(build, source))
             workers = Hint(min(max(1, round(build.runner.width * file.size / total)), MOST_LANES))
-            suffix, may_grow = suffix_of(source.path), source.listing.key.endswith(".teacher")
+            suffix, may_grow = suffix_of(source.path), source.listing.kind == "teacher"
             tasks[source] = ParseFile(file, suffix, reader, chunks.CHUNK_BYTES, corpus, workers, may_grow)
         outcomes = build.runner.attempt(list(tasks.values()), expected=(UnreadableFile,))
         pending = []

@@ -47,7 +47,7 @@ class ReadRow(NamedTuple):
 class RowReader(Versioned, frozen=True):
     """Raise its version when any format or shape reads differently."""
 
-    step, version = "reader", 10
+    step, version = "reader", 11
     settings: SourceSettings
     audio_field: str | None
     is_benchmark: bool

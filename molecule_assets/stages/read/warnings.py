@@ -122,7 +122,7 @@ def read_notes(files: Sequence[ParsedFile], listing: Listing) -> Iterator[str]:
         return [f"Part of {one.name}" if times_read[one.name] > 1 else one.name for own, one in members if own == use]
 
     def is_test(name: str) -> bool:
-        return split_of_manifest(name) == "test" if listing.key.endswith(".speech") else is_named_as_test(name)
+        return split_of_manifest(name) == "test" if listing.kind == "speech" else is_named_as_test(name)
 
     notes = {
         "is a test split, and is not trained on": used_as("test"),

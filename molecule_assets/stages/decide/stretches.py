@@ -1,6 +1,6 @@
-"""A domain's records as runs of chunks, and how a rule gets to see the records that share a hash.
+"""A domain's records as stretches of chunks, and how a rule gets to see the records that share a hash.
 
-No call holds more than one run, or one part of the hashes. Records are numbered through the whole domain.
+No call holds more than one stretch, or one part of the hashes. Records are numbered through the whole domain.
 """
 
 import math
@@ -16,14 +16,13 @@ import numpy as np
 from molecule_assets.engine.exchange import Dealt, Exchange, Sheet, collect, discard, parts_by_hash, take
 from molecule_assets.engine.tasks import CallAll
 from molecule_assets.sources.splits import Use
-from molecule_assets.stages.chunks import TABLE, Chunk, Flag, RecordType, load_table
+from molecule_assets.stages.chunks import TABLE, Chunk, RecordType, load_table
 from molecule_assets.stages.filter import Step
 from molecule_assets.stages.verdicts import Cause
 from molecule_assets.store.objects import Store
 
-RECORDS_IN_A_RUN = 1 << 18
-MOST_RUNS = 1024  # each deals to every part, so beyond this many the runs grow instead
-NOBODY = -1  # in a column of records' numbers
+RECORDS_IN_A_STRETCH = 1 << 18
+MOST_STRETCHES = 1024  # each deals to every part, so beyond this many the stretches grow instead
 T = TypeVar("T")
 
 
@@ -52,7 +51,7 @@ class ChunkToMerge(msgspec.Struct, frozen=True):
 
 
 @dataclass(frozen=True)
-class Run:
+class Stretch:
     """Some chunks that follow one another, and what has been decided about their records so far."""
 
     store: Store
@@ -60,10 +59,10 @@ class Run:
     chunks: list[ChunkToMerge]
     start: int  # the number of its first record
     blank: Sheet  # one row, with what each column holds until a rule changes it
-    changes: tuple[tuple[list[Dealt], int], ...] = ()  # in order, each with this run's part
+    changes: tuple[tuple[list[Dealt], int], ...] = ()  # in order, each with this stretch's part
 
     def load(self) -> Sheet:
-        """The columns of the chunks' tables and of `blank`. `id` is the first half of `hash`."""
+        """Every column of columns.py, with the changes so far."""
         table = np.concatenate([np.empty(0, TABLE), *(one.table(self.store) for one in self.chunks)])
         records = {name: table[name] for name in TABLE.names or ()}
         records |= {name: value.repeat(len(table), axis=0) for name, value in self.blank.items()}
@@ -90,109 +89,98 @@ class Run:
         return ((one, slice(*span)) for one, span in zip(self.chunks, bounds, strict=True))
 
 
-Pick = Callable[[Run], Sheet]  # some rows, with their `record` and the hash that groups them, as `key`
-Rule = Callable[[Sheet], Sheet]  # from all the rows that have some keys: the `record`s to change, and their new values
+Pick = Callable[[Stretch], Sheet]  # some rows, with their `record` and the hash that groups them, as `group`
+Rule = Callable[[Sheet], Sheet]  # from all the rows of some groups: the `record`s to change, and their new values
 
 
-class Runs:
-    """Each method is a wave of calls, or two. Their functions are pickled, so they must be a module's own."""
+class Stretches:
+    """The whole domain. Its methods' functions are pickled to the workers, so they must be a module's own.
+
+    Most rules need only `regroup`, or `change_each` if they compare no records. The rest are its steps.
+    """
 
     def __init__(
         self, store: Store, exchange: Exchange, call_all: CallAll, chunks: list[ChunkToMerge], blank: Sheet
     ) -> None:
         self.exchange, self.call_all = exchange, call_all
-        groups = cut_into_runs(chunks, [one.chunk.rows for one in chunks])
-        self.starts = np.cumsum([0, *(sum(one.chunk.rows for one in group) for group in groups)])
-        self._runs = [Run(store, exchange, group, int(self.starts[n]), blank) for n, group in enumerate(groups)]
+        groups = cut_into_stretches(chunks, [one.chunk.rows for one in chunks])
+        self._starts = np.cumsum([0, *(sum(one.chunk.rows for one in group) for group in groups)])
+        self._all = [Stretch(store, exchange, group, int(self._starts[n]), blank) for n, group in enumerate(groups)]
 
     def __len__(self) -> int:
-        return len(self._runs)
+        return len(self._all)
 
     def each(self, function: Callable[..., T], *arguments: Sequence[Any]) -> list[T]:
-        """Like `map` over the runs."""
-        return self.call_all([partial(function, *own) for own in zip(self._runs, *arguments, strict=True)])
+        """Like `map` over the stretches."""
+        return self.call_all([partial(function, *own) for own in zip(self._all, *arguments, strict=True)])
 
     def change_each(self, function: Callable[..., Sheet], *arguments: Sequence[Any]) -> None:
-        """For a rule that needs no other run."""
-        self.add_own_changes(self.each(partial(_keep, function), *arguments))
+        """Like `each`, for a function that gives changes to its own stretch's records."""
+        self.note_own_changes(self.each(partial(_keep, function), *arguments))
 
     def regroup(self, pick: Pick, rule: Rule) -> None:
-        self.change_by_parts(self.deal(pick, len(self)), [rule] * len(self))
+        """Bring together the picked rows that share a `group`, and make the changes that the rule then gives."""
+        self.note_changes(self.apply(self.deal(pick, len(self)), [rule] * len(self)))
 
     def deal(self, pick: Pick, parts: int) -> list[Dealt]:
-        return self.each(partial(_deal_by_key, pick, parts))
+        """Each stretch's picked rows, in parts by their `group`."""
+        return self.each(partial(_deal_by_group, pick, parts))
 
-    def answer(self, dealt: list[Dealt], rules: Sequence[Rule]) -> list[Dealt]:
-        """Apply one rule to each part. What they give is dealt by `record`, with a part for each run."""
-        given = partial(_answer, self.exchange, self.starts, dealt)
-        answers = self.call_all([partial(given, part, rule) for part, rule in enumerate(rules)])
+    def apply(self, dealt: list[Dealt], rules: Sequence[Rule]) -> list[Dealt]:
+        """Apply one rule to each part. What they give is dealt by `record`, with a part for each stretch."""
+        to_part = partial(_apply, self.exchange, self._starts, dealt)
+        changes = self.call_all([partial(to_part, part, rule) for part, rule in enumerate(rules)])
         discard(dealt)
-        return answers
+        return changes
 
-    def change_by_parts(self, dealt: list[Dealt], rules: Sequence[Rule]) -> None:
-        self._add_changes(self.answer(dealt, rules))
+    def deal_by_record(self, changes: Sheet) -> Dealt:
+        return _deal_by_stretch(self.exchange, self._starts, changes)
 
-    def change(self, changes: Sheet) -> None:
-        self._add_changes([_deal_by_run(self.exchange, self.starts, changes)])
+    def note_changes(self, dealt: list[Dealt]) -> None:
+        """Each has a part for each stretch. A stretch applies its changes whenever it is loaded."""
+        self._all = [replace(one, changes=(*one.changes, (dealt, n))) for n, one in enumerate(self._all)]
 
-    def add_own_changes(self, kept: Sequence[Dealt]) -> None:
-        """One from each run."""
-        self._runs = [replace(run, changes=(*run.changes, ([kept[n]], 0))) for n, run in enumerate(self._runs)]
-
-    def _add_changes(self, dealt: list[Dealt]) -> None:
-        self._runs = [replace(run, changes=(*run.changes, (dealt, n))) for n, run in enumerate(self._runs)]
+    def note_own_changes(self, kept: Sequence[Dealt]) -> None:
+        """Likewise, where each stretch has kept its own in one part."""
+        self._all = [replace(one, changes=(*one.changes, ([kept[n]], 0))) for n, one in enumerate(self._all)]
 
 
-def count_runs(records: int) -> int:
-    return min(MOST_RUNS, max(1, math.ceil(records / RECORDS_IN_A_RUN)))
+def count_stretches(records: int) -> int:
+    return min(MOST_STRETCHES, max(1, math.ceil(records / RECORDS_IN_A_STRETCH)))
 
 
-def cut_into_runs(chunks: list[T], sizes: list[int]) -> list[list[T]]:
+def cut_into_stretches(chunks: list[T], sizes: list[int]) -> list[list[T]]:
     """At least one, and about equal in records."""
-    runs: dict[int, list[T]] = {0: []}
+    stretches: dict[int, list[T]] = {0: []}
     total = sum(sizes)
     for chunk, start in zip(chunks, accumulate(sizes, initial=0), strict=False):
-        runs.setdefault(start * count_runs(total) // (total + 1), []).append(chunk)
-    return list(runs.values())
+        stretches.setdefault(start * count_stretches(total) // (total + 1), []).append(chunk)
+    return list(stretches.values())
 
 
-def picked(records: Sheet, rows: np.ndarray, key: str, *names: str) -> Sheet:
-    """What a Pick gives."""
-    return take(records, rows, ["record", *names]) | {"key": records[key][rows]}
+def picked(records: Sheet, rows: np.ndarray, by: str, *names: str) -> Sheet:
+    """These rows and columns, to be brought together by the column `by`."""
+    return take(records, rows, ["record", *names]) | {"group": records[by][rows]}
 
 
 def dropping(records: Sheet, rows: np.ndarray, cause: Cause, instead: np.ndarray | None = None) -> Sheet:
-    """What a Rule gives to drop these rows, each because of the row that `instead` names."""
+    """The changes that drop these rows, each because of the row that `instead` names."""
     changes = {"record": (numbers := records["record"][rows]), "cause": np.full(len(numbers), cause, np.uint8)}
     return changes if instead is None else changes | {"instead": records["record"][instead]}
 
 
-def is_alive(records: Sheet) -> np.ndarray:
-    return np.asarray(records["cause"] == Cause.NONE)
+def _keep(function: Callable[..., Sheet], stretch: Stretch, *arguments: object) -> Dealt:
+    return stretch.exchange.keep(function(stretch, *arguments))
 
 
-def has(records: Sheet, flags: int) -> np.ndarray:
-    """Whether each has any of them."""
-    return np.asarray(records["flags"] & np.uint8(flags) != 0)
+def _deal_by_group(pick: Pick, parts: int, stretch: Stretch) -> Dealt:
+    rows = pick(stretch)
+    return stretch.exchange.deal(rows, parts_by_hash(rows["group"], parts), parts)
 
 
-def is_conversation(records: Sheet) -> np.ndarray:
-    """A usable answer, or one that was dropped as it was read and still has its prompt."""
-    return np.asarray(records["is_answer"] | has(records, Flag.HAS_PROMPT))
+def _apply(exchange: Exchange, starts: np.ndarray, dealt: list[Dealt], part: int, rule: Rule) -> Dealt:
+    return _deal_by_stretch(exchange, starts, rule(collect(dealt, part)))
 
 
-def _keep(function: Callable[..., Sheet], run: Run, *arguments: object) -> Dealt:
-    return run.exchange.keep(function(run, *arguments))
-
-
-def _deal_by_key(pick: Pick, parts: int, run: Run) -> Dealt:
-    rows = pick(run)
-    return run.exchange.deal(rows, parts_by_hash(rows["key"], parts), parts)
-
-
-def _answer(exchange: Exchange, starts: np.ndarray, dealt: list[Dealt], part: int, rule: Rule) -> Dealt:
-    return _deal_by_run(exchange, starts, rule(collect(dealt, part)))
-
-
-def _deal_by_run(exchange: Exchange, starts: np.ndarray, rows: Sheet) -> Dealt:
+def _deal_by_stretch(exchange: Exchange, starts: np.ndarray, rows: Sheet) -> Dealt:
     return exchange.deal(rows, np.searchsorted(starts, rows["record"], "right") - 1, len(starts) - 1)
