@@ -71,14 +71,18 @@ def agreement() -> str:
 
 
 def compare(corpus: Path, peers: list[tuple[str, ...]]) -> Cost:
-    """We and the bare loop take turns, so that a machine that slows down for a minute slows both."""
-    rounds = [(full_build(parts_of(corpus), 1), peer("bare_loop", corpus)) for _ in range(ROUNDS)]
+    """We and the bare loop take turns, with a slow peer between two rounds, so that a slow spell slows us too."""
+    rounds, others = [], []
+    for number in range(ROUNDS):
+        if 0 < number <= len(peers) and "--no-peers" not in sys.argv:
+            name, *options = peers[number - 1]
+            others.append((" ".join([name, *options]), peer(name, corpus, *options), agreement()))
+        rounds.append((full_build(parts_of(corpus), 1), peer("bare_loop", corpus)))
     ours, bare = (median(list(costs)) for costs in zip(*rounds, strict=True))
     show("molecule-assets build", ours, " ".join(f"{cost.wall:.1f}" for cost, _ in rounds))
     show("bare_loop", bare, f"we take {ours.wall / bare.wall:.2f} times as long, {agreement()}")
-    for name, *options in peers if "--no-peers" not in sys.argv else []:
-        cost = peer(name, corpus, *options)
-        show(" ".join([name, *options]), cost, f"{cost.wall / ours.wall:.2f} times ours, {agreement()}")
+    for label, cost, ids in others:
+        show(label, cost, f"{cost.wall / ours.wall:.2f} times ours, {ids}")
     store, bins = (
         disk_bytes(WORK / "project/build"),
         sum(path.stat().st_size for path in WORK.glob("project/build/current/*.bin")),

@@ -2,7 +2,7 @@
 
 import json
 
-from build_speed import full_build, peer
+from build_speed import full_build, peer, short_lines
 from measure import WORK, parts_of, reference_corpus, show, tenfold_corpus
 
 NEAR = "[dedup]\nnear = true"
@@ -28,6 +28,14 @@ def main() -> None:
             full_build({"copies": WORK / "copies.jsonl"}, 1, NEAR),
             dropped(),
         )
+    lines = short_lines()
+    for count in (500_000, 4_000_000):
+        with (WORK / "copies.jsonl").open("w") as file:
+            for n in range(count):
+                said = n if n % 20 else n // 7
+                text = f"{lines[said % len(lines)][:30]} {said} {lines[said // 7 % len(lines)][:30]}"
+                print(json.dumps({"text": text + "!" * (n % 40 == 0)}, ensure_ascii=False), file=file)
+        show(f"whole build, {count:,} short texts", full_build({"short": WORK / "copies.jsonl"}, 1, NEAR), dropped())
     theirs = peer("datatrove_minhash", reference_corpus())
     show("datatrove's MinHash, reference", theirs, f"{theirs.wall / ours.wall:.1f} times ours")
 

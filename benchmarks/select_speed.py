@@ -19,7 +19,7 @@ pairs = true
 
 
 def main() -> None:
-    for count, crowd in ((100_000, 0), (100_000, 10_000), (1_000_000, 0)):
+    for count, crowd in ((100_000, 0), (100_000, 10_000), (1_000_000, 0), (4_000_000, 0)):
         shutil.rmtree(root := WORK / "select", ignore_errors=True)
         (root / "data").mkdir(parents=True)
         (root / "molecule.toml").write_text(RECIPE)
