@@ -10,8 +10,8 @@ from typing import IO
 
 from xxhash import xxh3_64_intdigest
 
-from molecule_assets.sources.limits import MAX_RECORD_BYTES, require_skippable
-from molecule_assets.sources.streams import BLOCK_BYTES
+from molecule_assets.sources.limits import MAX_RECORD_BYTES
+from molecule_assets.sources.streams import BLOCK_BYTES, skip_rest_of_line
 
 END_PARTS = 8
 
@@ -39,9 +39,8 @@ def spans_of(stream: IO[bytes], span_bytes: int) -> Iterator[bytes]:
     """The same spans, from a stream that cannot seek. A line over the limit is cut short, but stays over it."""
     while start := stream.read(span_bytes // 2):
         lines = _last_lines(stream, span_bytes)
-        if lines and (skipped := len(rest := lines[-1])) > MAX_RECORD_BYTES and not rest.endswith(b"\n"):
-            while rest and not rest.endswith(b"\n"):
-                require_skippable(skipped := skipped + len(rest := stream.readline(BLOCK_BYTES)))
+        if lines and len(lines[-1]) > MAX_RECORD_BYTES and not lines[-1].endswith(b"\n"):
+            skip_rest_of_line(stream, len(lines[-1]))
             lines.append(b"\n")
         yield b"".join([start, *lines])
 

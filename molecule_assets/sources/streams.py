@@ -139,10 +139,14 @@ def bounded_lines(stream: IO[bytes]) -> Iterator[bytes | None]:
     while line := stream.readline(MAX_RECORD_BYTES + 1):
         if len(line) <= MAX_RECORD_BYTES or line.endswith(b"\n"):
             yield line
-            continue
-        skipped = len(line)
-        while line and not line.endswith(b"\n"):
-            line = stream.readline(BLOCK_BYTES)
-            skipped += len(line)
-            require_skippable(skipped)
-        yield None
+        else:
+            skip_rest_of_line(stream, len(line))
+            yield None
+
+
+def skip_rest_of_line(stream: IO[bytes], size_so_far: int) -> None:
+    while block := stream.readline(BLOCK_BYTES):
+        size_so_far += len(block)
+        require_skippable(size_so_far)
+        if block.endswith(b"\n"):
+            return
