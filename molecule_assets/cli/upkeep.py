@@ -10,7 +10,7 @@ from molecule_assets.release.reader import open_release
 from molecule_assets.release.verify import require_whole
 from molecule_assets.store.gc import collect_garbage
 from molecule_assets.store.lock import writer_lock
-from molecule_assets.store.objects import Store, is_hex
+from molecule_assets.store.objects import Store
 from molecule_assets.store.releases import find_release, set_pin
 from molecule_assets.terminal import say, size
 
@@ -25,11 +25,6 @@ def verify(arguments: Namespace) -> None:
         )
         if len(files) < len(release.contents.files):
             say("note: it was pulled with --no-records, so trace and some exports cannot use it.", file=sys.stderr)
-        if is_hex(name := release.path.name, len(release.id)) and name != release.id:
-            say(
-                f"note: its folder is called {name}. If that was its id, manifest.json has been changed.",
-                file=sys.stderr,
-            )
 
 
 def pin(arguments: Namespace) -> None:

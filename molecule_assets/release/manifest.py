@@ -1,12 +1,13 @@
 """`manifest.json`, and the names of the files beside it. Fields may be added, with defaults; none may change."""
 
 from collections import Counter
+from collections.abc import Iterable
 from typing import Any, Literal
 
 import msgspec
 from msgspec.structs import astuple, replace
 
-from molecule_assets.store.digests import FileDigest
+from molecule_assets.store.digests import FileDigest, digest_bytes
 
 Split = Literal["train", "val"]
 SPLITS: tuple[Split, ...] = ("train", "val")
@@ -21,6 +22,8 @@ INPUTS_FILE, VERSIONS_FILE = "inputs.json", "versions.json"
 RECORDS_FOLDER, SEGMENTS_FOLDER = "records", "segments"
 MOST_INDENTED_BYTES = 1 << 20  # nobody reads a larger manifest by eye, and indenting would double it
 NO_RECORDS_FILE = "NO_RECORDS"  # in a copy that was pulled without them
+NEWEST_FORMAT = 2
+BLANK_CHECKSUM = "0" * 32
 
 
 class ShardFormat(msgspec.Struct, frozen=True, kw_only=True):
@@ -227,6 +230,7 @@ class SpeechEntry(msgspec.Struct, frozen=True):
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     format_version: int
+    checksum: str | None = None  # the digest of this file with zeros here, by which a copy of any name shows damage
     dtype: Literal["int32", "uint16"]
     eos_id: int
     pad_id: int | None
@@ -247,14 +251,25 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
         return [kind for kind in self.shards if kind != BIN]
 
 
+def format_version_of(domains: Iterable[DomainEntry], *, has_segments: bool) -> int:
+    """The oldest format that is read rightly. A reader of format 1 expects flat files, and one example a record."""
+    has_extra_examples = any(ledger.extra_examples for domain in domains for ledger in domain.examples.values())
+    return 2 if has_segments or has_extra_examples else 1
+
+
 class _RawDomains(msgspec.Struct):
     domains: dict[str, dict[str, msgspec.Raw]]
 
 
 def encode_manifest(manifest: Manifest) -> bytes:
     domains = {name: domain.as_written() for name, domain in manifest.domains.items()}
-    data = msgspec.json.encode(replace(manifest, domains=domains))
-    return (msgspec.json.format(data) if len(data) <= MOST_INDENTED_BYTES else data) + b"\n"
+    data = msgspec.json.encode(replace(manifest, checksum=BLANK_CHECKSUM, domains=domains))
+    data = (msgspec.json.format(data) if len(data) <= MOST_INDENTED_BYTES else data) + b"\n"
+    return data.replace(BLANK_CHECKSUM.encode(), digest_bytes(data).encode(), 1)
+
+
+def has_its_checksum(data: bytes, checksum: str) -> bool:
+    return digest_bytes(data.replace(checksum.encode(), BLANK_CHECKSUM.encode(), 1)) == checksum
 
 
 def decode_manifest(data: bytes) -> Manifest:

@@ -1,10 +1,7 @@
 """Open a release, and hold it against `gc` for as long as it is open."""
 
-import fcntl
 import os
-import weakref
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from functools import cached_property, lru_cache
 from itertools import zip_longest
 from pathlib import Path
@@ -16,6 +13,7 @@ import numpy as np
 from molecule_assets.columns import NO_COLUMNS, RowColumns, unpack_row_columns
 from molecule_assets.errors import MoleculeError, did_you_mean
 from molecule_assets.records import Conversation, Record, unpack_records
+from molecule_assets.release.hold import Hold
 from molecule_assets.release.ledger import DroppedRecord, read_drops
 from molecule_assets.release.manifest import (
     BIN,
@@ -30,7 +28,6 @@ from molecule_assets.release.manifest import (
     SourceEntry,
     Split,
     columns_name,
-    decode_manifest,
     ledger_name,
     records_name,
     segment_name,
@@ -38,9 +35,10 @@ from molecule_assets.release.manifest import (
 )
 from molecule_assets.release.segments import SegmentedShard
 from molecule_assets.release.shard import REPAIR, Shard
+from molecule_assets.release.validation import read_manifest
 from molecule_assets.store.digests import digest_bytes
-from molecule_assets.store.objects import Store, require_known_format
-from molecule_assets.store.releases import MANIFEST_FILE, find_release, release_id, release_path
+from molecule_assets.store.objects import Store, is_hex
+from molecule_assets.store.releases import MANIFEST_FILE, find_release, release_id, release_path, store_holding
 
 
 class ReleasedChunk(NamedTuple):
@@ -58,17 +56,11 @@ class Release:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        descriptor = os.open(path / MANIFEST_FILE, os.O_RDONLY)
-        self.close = weakref.finalize(self, os.close, descriptor)
-        with suppress(OSError):  # some network file systems have no locks, and then no gc runs there either
-            fcntl.flock(descriptor, fcntl.LOCK_SH)
-        self._data = (path / MANIFEST_FILE).read_bytes()  # by name: fails if gc took it before we had the lock
-        try:
-            require_known_format(path / MANIFEST_FILE, self._data)
-            self.contents = decode_manifest(self._data)
-        except (msgspec.DecodeError, UnicodeDecodeError) as error:
-            raise MoleculeError(f"{path / MANIFEST_FILE}: is damaged ({error}). {REPAIR}") from None
-        self.id = release_id(self._data)
+        self._hold: Hold | None = Hold(path)
+        self.manifest_bytes = (path / MANIFEST_FILE).read_bytes()  # fails if gc took it before we had the lock
+        self.contents = read_manifest(self.manifest_bytes, str(path / MANIFEST_FILE), REPAIR)
+        self.id = release_id(self.manifest_bytes)
+        self._require_its_name()
         self.domains = list(self.contents.domains)
         self.weights = {name: domain.weight for name, domain in self.contents.domains.items()}
         self.dtype = self.contents.dtype
@@ -80,10 +72,15 @@ class Release:
         self.tokenizer_path = path / TOKENIZER_FOLDER
         self._segmented: dict[str, Shard] = {}
 
+    def close(self) -> None:
+        """Let `gc` have the release, once nothing that was taken from it is in use either."""
+        self._hold = None
+        self._segmented.clear()
+
     @cached_property
     def manifest(self) -> dict[str, Any]:
         """`manifest.json`, as plain data."""
-        return msgspec.json.decode(self._data, type=dict[str, Any])
+        return msgspec.json.decode(self.manifest_bytes, type=dict[str, Any])
 
     def tokens(self, domain: str, split: Split = "train") -> np.ndarray:
         """A domain's bin, memory-mapped and read-only. With segments it is a JoinedArray."""
@@ -100,11 +97,11 @@ class Release:
         dtype = self.format_of(kind).dtype or self.dtype
         counts = self.domain(domain).ledger(kind).counts(split)
         if (stem := shard_stem(domain, split, kind)) not in (self.contents.segments or ()):
-            return Shard(self.path / stem, dtype, *counts)
+            return Shard(self.path / stem, dtype, *counts, hold=self._hold)
         if stem not in self._segmented:
             entries, columns = tuple(self._segments_of(stem)), tuple(self.format_of(kind).columns)
             paths = tuple(self.path / segment_name(entry.digest) for entry in entries)
-            self._segmented[stem] = SegmentedShard(self.path / stem, dtype, *counts, entries, paths, columns)
+            self._segmented[stem] = SegmentedShard(self.path / stem, dtype, *counts, entries, paths, columns, hold=self._hold)
         return self._segmented[stem]
 
     def inputs(self) -> dict[str, str]:
@@ -125,7 +122,7 @@ class Release:
         """What a domain's bins, or its shards of one kind, left out, by `file`, `line`, `reason` and `detail`."""
         self.domain(domain)
         name = ledger_name(domain, kind or BIN)
-        return read_drops(self.path / name) if name in self.contents.files else iter(())
+        return _while_holding(self._hold, read_drops(self.path / name)) if name in self.contents.files else iter(())
 
     def domain(self, name: str) -> DomainEntry:
         if name not in self.contents.domains:
@@ -173,6 +170,16 @@ class Release:
             "This copy was pulled with --no-records. Pull it again without that." if self.is_left_out(name) else REPAIR
         )
 
+    def _require_its_name(self) -> None:
+        """A manifest with no checksum shows damage only by no longer being what its folder is named for."""
+        if self.path.name == self.id:
+            return
+        problem = f"{self.path / MANIFEST_FILE}: is damaged (it does not match the digest in its folder's name)."
+        if store_holding(self.path):
+            raise MoleculeError(f"{problem} {REPAIR}")
+        if self.contents.checksum is None and is_hex(self.path.name, len(self.id)):
+            raise MoleculeError(f"{problem} Copy the release again. If that name was never its id, rename the folder.")
+
     def _segments_of(self, stem: str) -> list[SegmentEntry]:
         return (self.contents.segments or {}).get(stem, [])
 
@@ -196,6 +203,11 @@ class Release:
 
 
 ReleaseLike = str | os.PathLike[str] | Release
+
+
+def _while_holding(hold: Hold | None, drops: Iterator[DroppedRecord]) -> Iterator[DroppedRecord]:
+    """A generator keeps its arguments alive, and so the release."""
+    yield from drops
 
 
 @lru_cache(maxsize=8)

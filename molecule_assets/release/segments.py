@@ -9,8 +9,8 @@ import mmap
 import os
 import weakref
 from bisect import bisect_right
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
@@ -84,7 +84,8 @@ class SegmentedShard(Shard):
 
     def segment(self, number: int) -> Segment:
         entry = self.entries[number]
-        return Segment(self.stem, self.dtype, entry.tokens, entry.documents, self.paths[number], self.columns)
+        counts = entry.tokens, entry.documents
+        return Segment(self.stem, self.dtype, *counts, self.paths[number], self.columns, hold=self.hold)
 
     def pieces(self) -> Iterator[Shard]:
         return map(self.segment, range(len(self.entries)))
@@ -110,8 +111,13 @@ class SegmentedShard(Shard):
         return slice(start + int(ends[row - 1]) if row else start, start + int(ends[row]))
 
     def _map(self, suffix: str, dtype: np.dtype, count: int) -> np.ndarray:
-        parts = Mapped(lambda number: self.segment(number)._map(suffix, dtype, self.entries[number].tokens))
+        segment, entries = self._segment_opener(), self.entries
+        parts = Mapped(lambda number: segment(number)._map(suffix, dtype, entries[number].tokens))
         return cast(np.ndarray, JoinedArray(parts, self.token_starts, dtype))
+
+    def _segment_opener(self) -> Callable[[int], Segment]:
+        """A copy's method, since a cycle through this shard's own caches would hold the release after its last use."""
+        return replace(self).segment
 
     def _find(self, document: int) -> tuple[int, int]:
         document = range(self.document_count)[document]
@@ -132,8 +138,10 @@ class SegmentedShard(Shard):
 
     @cached_property
     def _indexes(self) -> Mapped:
-        return Mapped(lambda number: self.segment(number).index)
+        segment = self._segment_opener()
+        return Mapped(lambda number: segment(number).index)
 
     @cached_property
     def _ends(self) -> Mapped:
-        return Mapped(lambda number: self._indexes[number]["end"])
+        indexes = self._indexes
+        return Mapped(lambda number: indexes[number]["end"])

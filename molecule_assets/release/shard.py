@@ -1,13 +1,14 @@
 """One split of one domain: a flat file of tokens, and an index of the documents in it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from molecule_assets.errors import MoleculeError
+from molecule_assets.release.hold import Hold
 
 # `end` is in tokens and includes the EOS. `chunk` counts through the domain's sources; `row` is within that chunk.
 INDEX = np.dtype([("end", "<u8"), ("hash", "<u8", (2,)), ("line", "<u8"), ("chunk", "<u4"), ("row", "<u4")])
@@ -39,6 +40,7 @@ class Shard:
     dtype: str
     token_count: int
     document_count: int
+    hold: Hold | None = field(default=None, kw_only=True, compare=False, repr=False)  # on the release that it is from
 
     @cached_property
     def tokens(self) -> np.ndarray:
@@ -106,8 +108,8 @@ class Shard:
     def __getitem__(self, document: int) -> np.ndarray:
         return self.tokens[self.span(document)]
 
-    def __reduce__(self) -> tuple[type["Shard"], tuple[object, ...]]:
-        return type(self), tuple(getattr(self, field.name) for field in fields(self))
+    def __getstate__(self) -> dict[str, object]:
+        return {member.name: getattr(self, member.name) for member in fields(self)}
 
     def _map(self, suffix: str, dtype: np.dtype, count: int) -> np.ndarray:
         """A read-only view of a file that must hold exactly `count` items."""

@@ -12,7 +12,6 @@ from molecule_assets.release.manifest import BIN, MASK, PAIR_PARTS, PART, SPLITS
 from molecule_assets.release.reader import Release
 from molecule_assets.release.shard import Shard
 from molecule_assets.store.digests import damage
-from molecule_assets.store.releases import MANIFEST_FILE, store_holding
 
 HOW_TO_REPAIR = (
     "To rebuild the current release from its sources, run: molecule-assets build --repair\n"
@@ -29,8 +28,6 @@ def verify_release(release: Release) -> list[str]:
     """One line for each fault. An empty list means that the release is whole."""
     files = {name: digest for name, digest in release.contents.files.items() if not release.is_left_out(name)}
     problems = [f"{name} {fault}" for name, fault in damage(release.path, files).items()]
-    if store_holding(release.path) and release.path.name != release.id:
-        problems.append(f"{MANIFEST_FILE} does not match the digest in its folder's name")
     if problems:
         return problems
     for domain, entry in release.contents.domains.items():
@@ -44,7 +41,7 @@ def verify_release(release: Release) -> list[str]:
                 problems += example_problems(shard, release.embedding_size, MASK in columns)
                 problems += pair_problems(shard) if PART in columns else ()
         for kind, split in product(release.contents.shards, SPLITS):
-            problems += _count_problems(release.shard(kind, domain, split))
+            problems += _origin_problems(release.shard(kind, domain, split), len(release.chunks(domain, kind)))
     return problems
 
 
@@ -52,10 +49,9 @@ def _pieces(release: Release, kind: str, domain: str) -> Iterator[Shard]:
     return (piece for split in SPLITS for piece in release.shard(kind, domain, split).pieces())
 
 
-def _count_problems(shard: Shard) -> Iterator[str]:
-    pieces = list(shard.pieces())
-    if (sum(piece.token_count for piece in pieces), sum(map(len, pieces))) != (shard.token_count, len(shard)):
-        yield f"the segments of {shard.stem.name} do not add up to the tokens and documents in its ledger"
+def _origin_problems(shard: Shard, chunk_count: int) -> Iterator[str]:
+    if any(block["chunk"].max(initial=0) >= chunk_count for block in shard.index_blocks()):
+        yield f"{shard.file('index').name} points to a chunk that the manifest does not list"
 
 
 def ledger_problems(name: str, entry: ShardEntry, dropped: Iterable[DroppedRecord]) -> Iterator[str]:

@@ -9,21 +9,20 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-import msgspec
-
 from molecule_assets.engine.runner import Reporter
 from molecule_assets.errors import MoleculeError
-from molecule_assets.release.manifest import NO_RECORDS_FILE, RECORDS_FOLDER, Manifest, decode_manifest
+from molecule_assets.release.manifest import NO_RECORDS_FILE, RECORDS_FOLDER
 from molecule_assets.release.reader import Release, open_release
+from molecule_assets.release.validation import read_manifest
 from molecule_assets.remote.download import Meter, require_room
 from molecule_assets.remote.patience import require_wanted, side_by_side
 from molecule_assets.remote.shelf import POINTER_FILE, Shelf
 from molecule_assets.store.atomic import drafting, sync
 from molecule_assets.store.digests import BLOCK_BYTES, FileDigest, damage, digest_file
 from molecule_assets.store.lock import writer_lock
-from molecule_assets.store.objects import Store, is_hex, require_known_format
+from molecule_assets.store.objects import Store
 from molecule_assets.store.releases import MANIFEST_FILE, make_current, publication_times, release_id, release_path
-from molecule_assets.urls import SCHEMES, is_plain, is_url
+from molecule_assets.urls import SCHEMES, is_url
 
 UPLOADS_AT_ONCE = 4
 CopyOut = Callable[[str, FileDigest, Path, Callable[[int], None]], None]  # a file of a release, to a path, checked
@@ -37,7 +36,7 @@ class Copied(NamedTuple):
 
 def push(release: Release, to: str, reporter: Reporter, *, repair: bool = False) -> Copied:
     """With `repair`, nothing that the other side has is trusted."""
-    manifest = (release.path / MANIFEST_FILE).read_bytes()
+    manifest = release.manifest_bytes
     if _is_folder(to):
         if Store.of(Path(to).expanduser().resolve()).root.resolve() == release.path.parents[1].resolve():
             raise MoleculeError(f"{to}: is where the release is already. Give another folder.")
@@ -66,7 +65,7 @@ def pull(
         shelf = Shelf(origin)
         return into_store(shelf.manifest(wanted), shelf.copy_out)
     with open_release(origin, wanted) as release:
-        return into_store((release.path / MANIFEST_FILE).read_bytes(), partial(_copy_out, release))
+        return into_store(release.manifest_bytes, partial(_copy_out, release))
 
 
 def _is_folder(place: str) -> bool:
@@ -82,7 +81,7 @@ def _into_store(
 
     Files gather in `incoming/` under their digests, where they outlast a kill.
     """
-    files = _checked(manifest).files
+    files = read_manifest(manifest, f"The release's {MANIFEST_FILE}", "Nothing was copied. Push it again.").files
     files = {name: one for name, one in files.items() if with_records or not name.startswith(f"{RECORDS_FOLDER}/")}
     store, name = Store.of(folder.expanduser().resolve()), release_id(manifest)
     target, incoming = release_path(store, name), store.root / "incoming"
@@ -144,7 +143,7 @@ def _files_of_releases(store: Store) -> dict[FileDigest, Path]:
     found: dict[FileDigest, Path] = {}
     for name in publication_times(store):
         with suppress(MoleculeError, OSError), Release(release_path(store, name)) as release:
-            paths = {digest: release.path / file for file, digest in release.contents.files.items() if is_plain(file)}
+            paths = {digest: release.path / file for file, digest in release.contents.files.items()}
             found |= {digest: path for digest, path in paths.items() if path.is_file()}
     return found
 
@@ -163,29 +162,3 @@ def _copy_out(release: Release, name: str, digest: FileDigest, path: Path, on_bl
 def _require_whole(release: Release, name: str, faults: Mapping[str, str]) -> None:
     if name in faults:
         raise MoleculeError(f"{release.path / name}: {faults[name]}. {release.remedy_for(name)}")
-
-
-def _checked(data: bytes) -> Manifest:
-    """Every name from which a reader makes a path must stay within the release's folder."""
-    try:
-        require_known_format(Path(MANIFEST_FILE), data)
-        manifest = decode_manifest(data)
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise MoleculeError(f"The release's {MANIFEST_FILE} is damaged ({error}). Push it again.") from None
-    sources = [
-        source
-        for domain in manifest.domains.values()
-        for source in (*domain.sources, *domain.speech_sources, *domain.preference_sources)
-    ]
-    digests = [one.xxh128 for one in manifest.files.values()]
-    digests += [one for source in sources for one in (*source.chunks, *source.columns) if one]
-    digests += [one.digest for own in (manifest.segments or {}).values() for one in own]
-    words = [*manifest.domains, *manifest.shards, *(name for one in manifest.shards.values() for name in one.columns)]
-    unsafe = [name for name in manifest.files if not is_plain(name) or "\\" in name or name == MANIFEST_FILE]
-    unsafe += [one for one in digests if not is_hex(one, 32)] + [w for w in words if not re.fullmatch(r"\w[\w-]*", w)]
-    if unsafe:
-        raise MoleculeError(
-            f'The release\'s {MANIFEST_FILE} names "{unsafe[0][:200]}", which leads outside its folder or is no '
-            "release's. Nothing was copied. Find out who wrote it."
-        )
-    return manifest

@@ -23,6 +23,7 @@ from molecule_assets.release.manifest import (
     SpeechEntry,
     TokenizerEntry,
     TokenizerReport,
+    format_version_of,
     ledger_name,
 )
 from molecule_assets.settings import Recipe
@@ -30,7 +31,7 @@ from molecule_assets.settings.sections import stated
 from molecule_assets.stages.verdicts import LEDGER_FILE, UNANSWERED_FILE, Merge
 from molecule_assets.store.atomic import Draft
 from molecule_assets.store.digests import FileDigest, blocks_of, digest_blocks, digest_bytes, digest_file, key_of
-from molecule_assets.store.objects import FORMAT_VERSION, DamagedObject, Store
+from molecule_assets.store.objects import DamagedObject, Store
 
 
 class Contents:
@@ -96,8 +97,9 @@ class Contents:
         self.write(INPUTS_FILE, _as_json(self.inputs))
         if self.versions:
             self.write(VERSIONS_FILE, _as_json(self.versions))
+        domains = {domain: self._domain(domain) for domain in self.recipe.domains}
         return Manifest(
-            format_version=FORMAT_VERSION,
+            format_version=format_version_of(domains.values(), has_segments=bool(self.segments)),
             dtype=self.recipe.dtype,
             eos_id=self.tokenizer.eos_id,
             pad_id=self.tokenizer.pad_id,
@@ -112,7 +114,7 @@ class Contents:
                 replace(warning, example=None) if warning.file in self.filtered_files else warning
                 for warning in dict.fromkeys(self.warnings)
             ],
-            domains={domain: self._domain(domain) for domain in self.recipe.domains},
+            domains=domains,
             files=dict(sorted(self.digests.items())),
             segments=self.segments or msgspec.UNSET,
         )

@@ -18,7 +18,7 @@ from molecule_assets.store.behind import BEHIND
 from molecule_assets.store.digests import FileDigest, damage, digest_bytes
 
 STORE_FOLDER = "build"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 1  # of a store, on a disk or in a bucket. Each release states its own
 INFO_FILE = "object.json"
 
 S = TypeVar("S")
@@ -50,10 +50,11 @@ class FormatMarker(msgspec.Struct):
     format_version: int
 
 
-def require_known_format(path: Path, data: bytes) -> None:
-    if (version := msgspec.json.decode(data, type=FormatMarker).format_version) > FORMAT_VERSION:
+def require_known_format(path: Path | str, data: bytes, newest: int = FORMAT_VERSION) -> None:
+    version = msgspec.json.decode(data, type=FormatMarker).format_version
+    if version > newest:
         raise MoleculeError(
-            f"{path}: has format_version {version}, and this molecule-assets reads up to {FORMAT_VERSION}. "
+            f"{path}: has format_version {version}, and this molecule-assets reads up to {newest}. "
             "Upgrade molecule-assets. Nothing was changed."
         )
 

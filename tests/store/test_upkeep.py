@@ -118,7 +118,7 @@ def test_a_copied_release_opens_alone_and_a_later_format_is_refused(pair, tmp_pa
     shutil.rmtree(pair.root)
     cli("verify", copy)
     manifest = json.loads((copy / "manifest.json").read_text())
-    (copy / "manifest.json").write_text(json.dumps(manifest | {"format_version": 2}))
+    (copy / "manifest.json").write_text(json.dumps(manifest | {"format_version": 3}))
     with pytest.raises(MoleculeError, match="Upgrade molecule-assets"):
         open_release(copy)
 
