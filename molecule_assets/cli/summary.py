@@ -19,25 +19,20 @@ def domains_table(release: Release) -> str:
         for kind in release.contents.example_kinds
         if kind == "sft" or (kind != "speech" and any(entry.ledger(kind).read for entry in entries.values()))
     ]
+    cut_kinds = [kind for kind in kinds if any(entry.ledger(kind).truncated for entry in entries.values())]
     rows: list[list[Any]] = []
     for name, entry in entries.items():
-        if (speech := entry.ledger("speech")).read == 0 or entry.read:
-            rows.append(
-                [name, *_figures(entry), *(entry.ledger(kind).kept for kind in kinds), "", counts(entry.dropped)]
-            )
+        speech = entry.ledger("speech")
+        examples = [entry.ledger(kind).kept for kind in kinds] + [entry.ledger(kind).truncated for kind in cut_kinds]
+        if entry.read or not speech.read:
+            rows.append([name, *_figures(entry), *examples, "", counts(entry.dropped)])
         if speech.read:
-            rows.append(
-                [
-                    f"{name} speech",
-                    *_figures(speech),
-                    *[0] * len(kinds),
-                    _hours(entry.speech_seconds),
-                    counts(speech.dropped),
-                ]
-            )
+            hours = _hours(entry.speech_seconds)
+            rows.append([f"{name} speech", *_figures(speech), *[0] * len(examples), hours, counts(speech.dropped)])
     totals = map(sum, zip(*(row[1:-2] for row in rows), strict=True))
     rows.append(["total", *totals, _hours(sum(entry.speech_seconds for entry in entries.values())), ""])
-    headings = ["domain", "read", "kept", "dropped", "tokens", "val tokens", *kinds, "hours", "why dropped"]
+    headings = ["domain", "read", "kept", "dropped", "tokens", "val tokens", *kinds]
+    headings += [*(f"{kind} truncated" for kind in cut_kinds), "hours", "why dropped"]
     if not any(row[-2] for row in rows):
         return table(headings[:-2] + headings[-1:], [row[:-2] + row[-1:] for row in rows])
     return table(headings, rows)

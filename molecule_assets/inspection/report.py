@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import jinja2
@@ -80,15 +81,18 @@ def render_report(release: Release, domains: list[DomainReport]) -> str:
     )
     environment.filters |= {"number": "{:,}".format, "percent": "{:.1%}".format}
     page = environment.from_string(Path(__file__).with_name("report.html").read_text("utf-8"))
-    figures = [_figures_of(domain.entry) for domain in domains]
+    ledgers = [ledger for domain in domains for ledger in domain.entry.examples.items()]
+    figures_of = partial(_figures_of, cut_kinds=sorted({kind for kind, ledger in ledgers if ledger.truncated}))
+    figures = [figures_of(domain.entry) for domain in domains]
     totals = {name: sum(own[name] for own in figures) for name in figures[0]}
-    helpers = {"place": place_in_words, "figures_of": _figures_of}
+    helpers = {"place": place_in_words, "figures_of": figures_of}
     return printable(page.render(id=release.id, manifest=release.contents, domains=domains, totals=totals, **helpers))
 
 
-def _figures_of(entry: DomainEntry) -> dict[str, int]:
+def _figures_of(entry: DomainEntry, cut_kinds: list[str]) -> dict[str, int]:
     sizes = {"read": entry.read, "kept": entry.kept, "tokens": entry.tokens, "validation tokens": entry.val_tokens}
-    return sizes | {kind: ledger.kept for kind, ledger in entry.examples.items()}
+    examples = {kind: ledger.kept for kind, ledger in entry.examples.items()}
+    return sizes | examples | {f"{kind} truncated": entry.ledger(kind).truncated for kind in cut_kinds}
 
 
 def _lengths(release: Release, domain: str) -> dict[int, int]:

@@ -16,6 +16,7 @@ MASK = "mask"  # the column that says which tokens carry labels
 PREFERENCE, PART = "preference", "part"  # a kind of shard, and its column that says which part of a pair a token is
 PAIR_PARTS = ("prompt_ids", "chosen_ids", "rejected_ids")
 PROMPT, CHOSEN, REJECTED = range(3)
+TRUNCATED = "truncated"  # among a ledger's `changes`: cut to sft.max_length
 TOKENIZER_FOLDER = "tokenizer"
 CODEC_FOLDER = "speech_codec"
 INPUTS_FILE, VERSIONS_FILE = "inputs.json", "versions.json"
@@ -96,6 +97,10 @@ class ShardEntry(msgspec.Struct, frozen=True, kw_only=True):
     val_tokens: int = 0
     extra_examples: int = 0  # how many more examples there are than kept records, since one may give several
     changes: dict[str, int] = {}  # how many kept records had each change made to fit this kind of shard
+
+    @property
+    def truncated(self) -> int:
+        return self.changes.get(TRUNCATED, 0)
 
     def counts(self, split: Split) -> tuple[int, int]:
         """The tokens and the documents in a split."""

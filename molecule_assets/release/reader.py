@@ -101,7 +101,9 @@ class Release:
         if stem not in self._segmented:
             entries, columns = tuple(self._segments_of(stem)), tuple(self.format_of(kind).columns)
             paths = tuple(self.path / segment_name(entry.digest) for entry in entries)
-            self._segmented[stem] = SegmentedShard(self.path / stem, dtype, *counts, entries, paths, columns, hold=self._hold)
+            self._segmented[stem] = SegmentedShard(
+                self.path / stem, dtype, *counts, entries, paths, columns, hold=self._hold
+            )
         return self._segmented[stem]
 
     def inputs(self) -> dict[str, str]:

@@ -26,7 +26,7 @@ SEVERAL_EXAMPLES = Drop("template_refused", "the template rewrites the earlier t
 
 
 class PairEncoder(ExampleEncoder, frozen=True):
-    step, version = "preference", 2
+    step, version = "preference", 3
     sft: SftEncoder
 
     def load(self, store: Store, fast: bool) -> Encode:
@@ -39,7 +39,7 @@ class PairEncoder(ExampleEncoder, frozen=True):
         bounds = np.cumsum(sides.lengths)[:-1]
         side_ids, side_masks = np.split(sides.ids, bounds), np.split(sides.columns[MASK], bounds)
         ids, masks, parts = [sides.ids[:0]], [sides.columns[MASK][:0]], [np.empty(0, np.uint8)]
-        lengths, drops = np.zeros(len(pairs), np.int64), {}
+        lengths, drops, changes = np.zeros(len(pairs), np.int64), {}, {}
         for number in range(len(pairs)):
             good, bad = 2 * number, 2 * number + 1
             if (drop := sides.drops.get(good) or sides.drops.get(bad)) or examples[good] + examples[bad] > 2:
@@ -57,7 +57,10 @@ class PairEncoder(ExampleEncoder, frozen=True):
                 masks += [side_masks[good], side_masks[bad][prompt:]]
                 parts.append(np.repeat(np.array([PROMPT, CHOSEN, REJECTED], np.uint8), sizes))
                 lengths[number] = sum(sizes)
-        return Encoded(np.concatenate(ids), lengths, drops, {MASK: np.concatenate(masks), PART: np.concatenate(parts)})
+                if good in sides.changes or bad in sides.changes:
+                    changes[number] = tuple(sorted({*sides.changes.get(good, ()), *sides.changes.get(bad, ())}))
+        columns = {MASK: np.concatenate(masks), PART: np.concatenate(parts)}
+        return Encoded(np.concatenate(ids), lengths, drops, columns, changes=changes)
 
 
 def _pair_problems(shard: Shard, limits: Limits) -> Iterator[str]:

@@ -5,8 +5,8 @@ from msgspec.structs import replace
 from molecule_assets.engine.inputs import Stored
 from molecule_assets.engine.tasks import Result
 from molecule_assets.errors import counted
-from molecule_assets.release.manifest import MASK, TOKENIZER_FOLDER, SftEntry, ShardFormat
-from molecule_assets.shards.sft_encoder import NOT_AS_SERVED, SftEncoder
+from molecule_assets.release.manifest import MASK, TOKENIZER_FOLDER, TRUNCATED, SftEntry, ShardFormat
+from molecule_assets.shards.sft_encoder import SftEncoder
 from molecule_assets.stages.assemble import Shards
 from molecule_assets.stages.build import Build
 from molecule_assets.stages.chunks import RecordType
@@ -14,16 +14,17 @@ from molecule_assets.stages.contents import Contents
 from molecule_assets.stages.shards import ShardKind
 from molecule_assets.stages.tokenizer.prepare import current_tokenizer, tokenizer_file
 from molecule_assets.stages.tokenizer.tasks import ServeTokenizer
-from molecule_assets.tokenizing.bundle import CONFIG_FILE
+from molecule_assets.tokenizing.bundle import CONFIG_FILE, chat_template_in
 from molecule_assets.tokenizing.own.adapting import SYSTEM_IN_QUESTION, TOOLS_AS_TEXT
 from molecule_assets.tokenizing.own.examples import SPLIT, SYSTEM_LEFT_OUT
-from molecule_assets.tokenizing.special import IM_START
+from molecule_assets.tokenizing.serving import default_template
 
 CHANGES = {
     SPLIT: "the template rewrites earlier turns, so each answer that it would change has an example of its own",
     SYSTEM_IN_QUESTION: "the template has no place for the system prompt, so it heads the first question",
     SYSTEM_LEFT_OUT: "the template leaves out or changes the system prompt before some answer, as it will when served",
     TOOLS_AS_TEXT: "the template has no place for tools, so they are written as chatml does. Serve them so too",
+    TRUNCATED: "an example is cut to sft.max_length, which may take the end of its answer and its stop token",
 }
 
 
@@ -33,25 +34,15 @@ class SftShards(ShardKind):
     format = ShardFormat(columns={MASK: "uint8"})
 
     def encoder(self, build: Build) -> SftEncoder:
-        named = build.recipe.sft.template
-        settings = replace(build.recipe.sft, template=named or _default_template(build))
+        settings = replace(build.recipe.sft, template=build.recipe.sft.template or _default_template(build))
         files = tokenizer_file(build), tokenizer_file(build, CONFIG_FILE)
-        return SftEncoder(*files, current_tokenizer(build).eos_id, settings, is_named=bool(named))
+        return SftEncoder(*files, current_tokenizer(build).eos_id, settings)
 
     def announce(self, build: Build, domain: str, summary: Shards) -> None:
-        if summary.entry.read and not (build.recipe.sft.template or current_tokenizer(build).has_chatml):
-            build.notice(f"This tokenizer has no {IM_START}, so the SFT shards use the human-assistant template.")
+        if summary.entry.read and not build.recipe.sft.template and _default_template(build) == "human-assistant":
+            build.notice("This tokenizer has no model's chat template, so the SFT shards use human-assistant.")
         for change, count in summary.entry.changes.items():
-            which = f"{domain}: in {counted(count, 'conversation')}"
-            if change == NOT_AS_SERVED:
-                build.notice(
-                    f"{which}, the SFT shards' {_default_template(build)} layout differs from the tokenizer's own chat "
-                    'template, with which the model will be served. Set template = "tokenizer" under [sft] in '
-                    f'molecule.toml, or template = "{_default_template(build)}" to serve that one too.',
-                    is_warning=True,
-                )
-            else:
-                build.notice(f"{which}, {CHANGES[change]}.")
+            build.notice(f"{domain}: in {counted(count, 'conversation')}, {CHANGES[change]}.")
         super().announce(build, domain, summary)
 
     def contribute(self, build: Build, domain: str, result: Result[Shards], contents: Contents) -> None:
@@ -72,4 +63,5 @@ KIND = SftShards(
 
 
 def _default_template(build: Build) -> str:
-    return "chatml" if current_tokenizer(build).has_chatml else "human-assistant"
+    tokenizer = current_tokenizer(build)
+    return default_template(chat_template_in(build.store.path(tokenizer.key)), has_chatml=tokenizer.has_chatml)

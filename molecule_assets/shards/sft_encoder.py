@@ -11,22 +11,20 @@ from molecule_assets.engine.inputs import StoredFile
 from molecule_assets.errors import MoleculeError
 from molecule_assets.mixing.packing import labelled_window
 from molecule_assets.records import Conversation, Drop, Record
-from molecule_assets.release.manifest import MASK
+from molecule_assets.release.manifest import MASK, TRUNCATED
 from molecule_assets.settings import SftSettings
 from molecule_assets.stages.encode import Encode, Encoded, ExampleEncoder
 from molecule_assets.store.objects import Store
 from molecule_assets.tokenizing.bundle import Bundle
 from molecule_assets.tokenizing.encoder import Encoder, load_encoder, parsed_tokenizer
-from molecule_assets.tokenizing.own.examples import outline_of
 from molecule_assets.tokenizing.own.rendering import Refused
 from molecule_assets.tokenizing.own.template import OwnTemplate
 from molecule_assets.tokenizing.pieces import Examples, InContext, Piece, can_encode_apart, encode_pieces
-from molecule_assets.tokenizing.serving import LayoutTest, layout_test, load_own_template
+from molecule_assets.tokenizing.serving import load_own_template
 from molecule_assets.tokenizing.special import IM_END, IM_START
 from molecule_assets.tokenizing.templates import TEMPLATES
 
 NO_LABELS = Drop("no_labels", "no assistant turn is marked for training")
-NOT_AS_SERVED = "not_as_served"
 
 
 @dataclass
@@ -44,12 +42,11 @@ ToIds = Callable[[Sequence[Sequence[Piece]]], Examples]
 
 
 class SftEncoder(ExampleEncoder, frozen=True):
-    step, version = "sft", 3
+    step, version = "sft", 4
     tokenizer: StoredFile
     config: StoredFile  # which holds the tokenizer's own template
     eos_id: int
     settings: SftSettings  # with the template resolved
-    is_named: bool  # whether the recipe chose it. If not, it is compared with the tokenizer's own
 
     def load(self, store: Store, fast: bool) -> Encode:
         folder = store.path(self.tokenizer.holder)
@@ -64,7 +61,7 @@ class SftEncoder(ExampleEncoder, frozen=True):
                 f"molecule.toml: the chatml template needs {IM_START} and {IM_END}, which this tokenizer lacks. "
                 'Add them with special_tokens under [tokenizer], or set template = "human-assistant" under [sft].'
             )
-        lay_out = partial(self._in_built_in_template, encoder, folder)
+        lay_out = partial(self._in_built_in_template, encoder)
         return partial(self._encode, lay_out, _to_ids(folder, encoder, encoder.special))
 
     def _encode(self, lay_out: LayOut, to_ids: ToIds, records: Sequence[Record]) -> Encoded:
@@ -74,29 +71,15 @@ class SftEncoder(ExampleEncoder, frozen=True):
         laid_out = lay_out(conversations)
         return _within_limits(len(conversations), laid_out, to_ids(laid_out.examples), self.settings)
 
-    def _in_built_in_template(self, encoder: Encoder, folder: Path, conversations: list[Conversation]) -> LaidOut:
+    def _in_built_in_template(self, encoder: Encoder, conversations: list[Conversation]) -> LaidOut:
         pieces = TEMPLATES[self.settings.template or ""].pieces
         examples = [pieces(conversation, encoder.special, self.eos_id) for conversation in conversations]
-        laid_out = LaidOut(examples, list(range(len(examples))))
-        if not self.is_named and (differs := _layout_test(folder, self.settings)):
-            for row, conversation in enumerate(conversations):
-                if differs(outline_of(conversation), bool(conversation.tools)):
-                    laid_out.changes[row] = (NOT_AS_SERVED,)
-        return laid_out
-
-
-def _bundle(folder: Path) -> Bundle:
-    return Bundle.load(folder, parsed_tokenizer(folder))
-
-
-@lru_cache(maxsize=1)
-def _layout_test(folder: Path, settings: SftSettings) -> LayoutTest | None:
-    return layout_test(_bundle(folder), settings)
+        return LaidOut(examples, list(range(len(examples))))
 
 
 @lru_cache(maxsize=1)
 def _own_template(folder: Path, settings: SftSettings) -> OwnTemplate:
-    return load_own_template(_bundle(folder), settings)
+    return load_own_template(Bundle.load(folder, parsed_tokenizer(folder)), settings)
 
 
 def _to_ids(folder: Path, encoder: Encoder, controls: Mapping[str, int]) -> ToIds:
@@ -133,12 +116,15 @@ def _within_limits(count: int, laid_out: LaidOut, examples: Examples, settings: 
     for row in np.flatnonzero(labels == 0).tolist():
         drops.setdefault(row, NO_LABELS)
     keep, lengths = np.ones(len(ids), bool), lengths.copy()
+    changes = dict(laid_out.changes)
     for number in np.flatnonzero((lengths > limit) & (labels[owners] > 0)).tolist():
         if settings.truncate:
             span = slice(bounds[number], bounds[number + 1])
             keep[span] = False
             keep[span][labelled_window(mask[span], limit)] = True
             lengths[number] = keep[span].sum()
+            row = int(owners[number])
+            changes[row] = (*laid_out.changes.get(row, ()), TRUNCATED)
         else:
             drops[int(owners[number])] = Drop(
                 "too_long", f"{lengths[number]:,} tokens, over sft.max_length of {limit:,}"
@@ -147,4 +133,4 @@ def _within_limits(count: int, laid_out: LaidOut, examples: Examples, settings: 
         keep[bounds[number] : bounds[number + 1]], lengths[number] = False, 0
     by_record = np.bincount(owners, lengths, count).astype(np.int64)
     several = lengths[lengths > 0] if np.count_nonzero(lengths) > np.count_nonzero(by_record) else None
-    return Encoded(ids[keep], by_record, drops, {MASK: mask[keep]}, several, laid_out.changes)
+    return Encoded(ids[keep], by_record, drops, {MASK: mask[keep]}, several, changes)

@@ -97,6 +97,7 @@ class ShardKind(Stage[Shards]):
             "val_tokens": entry.val_tokens,
             "documents": entry.documents,
             **drop_metadata(entry.dropped),
+            **({"truncated": entry.truncated} if entry.truncated else {}),
             **drop_examples(build, result.key, result.summary.entry.dropped, ledger_name(domain, self.kind)),
             "chunks_encoded": result.parts_made,
             "encoder": "tokenizers" if result.summary.is_slow else "fastokens",

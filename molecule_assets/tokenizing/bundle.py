@@ -27,9 +27,8 @@ class Bundle:
         """Read back what `files` wrote. Give `tokenizer` if it is parsed already."""
         config = json.loads((folder / CONFIG_FILE).read_bytes())
         roles = {role: token for role, token in config.items() if role.endswith("_token")}
-        template = config.get(SET_ASIDE, config.get("chat_template"))
         generation = json.loads(path.read_bytes()) if (path := folder / GENERATION_FILE).exists() else {}
-        return cls(tokenizer or parse_tokenizer(folder / TOKENIZER_FILE), roles, template, generation)
+        return cls(tokenizer or parse_tokenizer(folder / TOKENIZER_FILE), roles, chat_template_in(folder), generation)
 
     @property
     def vocab_size(self) -> int:
@@ -53,6 +52,12 @@ class Bundle:
             **({SET_ASIDE: self.chat_template} if served_template != self.chat_template else {}),
         }
         return json.dumps(config, indent=2, ensure_ascii=False).encode() + b"\n"
+
+
+def chat_template_in(folder: Path) -> str | None:
+    """The template that the tokenizer in `folder` came with, without the time that parsing its vocabulary takes."""
+    config = json.loads((folder / CONFIG_FILE).read_bytes())
+    return config.get(SET_ASIDE, config.get("chat_template"))
 
 
 def parse_tokenizer(path: Path) -> Tokenizer:

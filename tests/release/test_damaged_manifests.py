@@ -71,6 +71,8 @@ def test_only_a_release_that_the_first_reader_would_misread_is_format_2(pair, si
     write_tokenizer(site, forgets_earlier_answers, [])
     site.append("molecule.toml", '[tokenizer]\npath = "tokenizer"\n[sft]\ntemplate = "tokenizer"\n')
     first, second, third, fourth = sentences(4)
-    site.write("data/teacher_math.jsonl", [{"messages": [user(first), assistant(second), user(third), assistant(fourth)]}])
+    site.write(
+        "data/teacher_math.jsonl", [{"messages": [user(first), assistant(second), user(third), assistant(fourth)]}]
+    )
     manifest = site.build().manifest
     assert (manifest["domains"]["math"]["sft"]["extra_examples"], manifest["format_version"]) == (1, 2)

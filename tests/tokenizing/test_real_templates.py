@@ -190,11 +190,9 @@ def test_the_date_is_fixed_unless_the_recipe_sets_it(site):
     assert "26 Jul 2024" in str(examples_by_line(site.build()))
 
 
-@pytest.mark.parametrize(("kinds", "warned"), [(["system"], 0), (["system", "tool", "reasoning"], 2)])
-def test_chatml_by_default_is_warned_of_where_the_model_s_template_differs(site, kinds, warned):
-    build(site, "qwen2_5", [CHATS[kind] for kind in kinds], sft="")
-    warnings = [notice for notice in site.notices if 'template = "tokenizer"' in notice]
-    assert [f"warning: math: in {warned} conversations" in warning for warning in warnings] == [True] * bool(warned)
+def test_a_model_s_own_template_is_the_default(site):
+    chats = [CHATS[kind] for kind in ("system", "tool", "reasoning")]
+    assert build(site, "qwen2_5", chats, sft="").id == build(site, "qwen2_5", chats).id
 
 
 def test_a_pair_shares_the_generation_prompt(site):

@@ -115,7 +115,7 @@ def _write(draft: Draft, bundle: Bundle, key: str, settings: TokenizerSettings, 
 class ServeTokenizer(Task[list[str]], frozen=True):
     """The files that a release's copy of the tokenizer needs for serving. The summary names them."""
 
-    step, version, activity = "serve tokenizer", 1, "Writing the chat template"
+    step, version, activity = "serve tokenizer", 2, "Writing the chat template"
     tokenizer: Stored
     settings: SftSettings
     template: str
