@@ -4,6 +4,7 @@ These types are also the stored form of a release's records, so fields may only 
 """
 
 import json
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Literal
 
@@ -38,6 +39,19 @@ class Turn(msgspec.Struct, frozen=True, array_like=True, gc=False):
         if self.tool_calls:
             text = "\n".join(filter(None, [text, *(call.text for call in self.tool_calls)]))
         return text if self.reasoning is None else f"<think>{self.reasoning}</think>{text}"
+
+    def with_texts(self, change: Callable[[str], str]) -> "Turn":
+        calls = [
+            ToolCall(change(call.name), change(call.arguments), call.id and change(call.id)) for call in self.tool_calls
+        ]
+        return Turn(
+            self.role,
+            change(self.content),
+            self.reasoning and change(self.reasoning),
+            tuple(calls),
+            self.train,
+            self.tool_call_id and change(self.tool_call_id),
+        )
 
 
 class Drop(msgspec.Struct, frozen=True, array_like=True, gc=False, tag="drop"):
@@ -85,6 +99,16 @@ class Conversation(msgspec.Struct, frozen=True, array_like=True, gc=False, tag="
     def as_rejected(self) -> "Conversation":
         """The same prompt, with the rejected answer."""
         return Conversation((*self.turns[: self.answer_start], *self.rejected), self.tools)
+
+    def with_texts(self, change: Callable[[str], str]) -> "Conversation":
+        """With `change` applied to every string that came from the user's file, always in the same order."""
+        return Conversation(
+            tuple([turn.with_texts(change) for turn in self.turns]),
+            self.tools and change(self.tools),
+            tuple([turn.with_texts(change) for turn in self.rejected]),
+            self.gold and change(self.gold),
+            self.fault and Drop(self.fault.reason, change(self.fault.detail)),
+        )
 
     def without_reasoning(self) -> "Conversation":
         turns, rejected = ([replace(turn, reasoning=None) for turn in side] for side in (self.turns, self.rejected))

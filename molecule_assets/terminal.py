@@ -1,4 +1,4 @@
-"""Printing. File names and users' text may hold escape sequences, so all of it goes through `say`."""
+"""Printing. File names and users' text may hold escape sequences or credentials, so all of it goes through `say`."""
 
 import json
 import re
@@ -12,23 +12,35 @@ from typing import Self, TextIO
 import msgspec
 
 from molecule_assets.errors import CONTROLS, printable
+from molecule_assets.redaction import start_of, without_credentials
 
 QUIET_SECONDS = 10  # between progress lines in a log
 
 
 def say(text: str = "", file: TextIO | None = None) -> None:
-    file = file or sys.stdout
+    _print(without_credentials(text), file or sys.stdout)
+
+
+def say_json(value: object) -> None:
+    text = json.dumps(_strings_without_credentials(msgspec.to_builtins(value)), indent=2, ensure_ascii=False)
+    _print(CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", text), sys.stdout)
+
+
+def _print(text: str, file: TextIO) -> None:
     encoding = file.encoding or "utf-8"
     print(printable(text).encode(encoding, "backslashreplace").decode(encoding), file=file, flush=True)
 
 
-def say_json(value: object) -> None:
-    text = json.dumps(msgspec.to_builtins(value), indent=2, ensure_ascii=False)
-    say(CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", text))
+def _strings_without_credentials(value: object) -> object:
+    if isinstance(value, dict):
+        return {_strings_without_credentials(key): _strings_without_credentials(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_strings_without_credentials(item) for item in value]
+    return without_credentials(value) if isinstance(value, str) else value
 
 
 def one_line(text: str, most: int = 160) -> str:
-    return text[:most].replace("\n", "\\n").replace("\t", "\\t") + "…" * (len(text) > most)
+    return start_of(text, most).replace("\n", "\\n").replace("\t", "\\t")
 
 
 def counts(by_name: dict[str, int]) -> str:

@@ -14,6 +14,7 @@ from molecule_assets.engine.inputs import Stored
 from molecule_assets.engine.tasks import Task, make_here
 from molecule_assets.errors import place_in_words
 from molecule_assets.records import text_of
+from molecule_assets.redaction import start_of
 from molecule_assets.release.quality import NearThreshold, QualitySurvey, Signal, survey_name
 from molecule_assets.settings.cleaning import Threshold
 from molecule_assets.stages.build import Build
@@ -41,7 +42,7 @@ class _Candidate(NamedTuple):
 class KeepExcerpts(Task[dict[str, str]], frozen=True):
     """Texts by their places. Its key depends on them alone, so it can stand in a release."""
 
-    step, version, activity = "excerpts", 1, "Surveying quality"
+    step, version, activity = "excerpts", 2, "Surveying quality"
     texts: dict[str, str]
 
     def run(self, store: Store, draft: Draft) -> dict[str, str]:
@@ -51,7 +52,7 @@ class KeepExcerpts(Task[dict[str, str]], frozen=True):
 class SurveyQuality(Task[Stored], frozen=True):
     """No record that another filter drops is an example, since it may have been dropped for being a secret."""
 
-    step, version, activity = "quality survey", 1, "Surveying quality"
+    step, version, activity = "quality survey", 2, "Surveying quality"
     chunks: list[ChunkToMerge]
     thresholds: dict[str, Threshold]
 
@@ -77,7 +78,7 @@ class SurveyQuality(Task[Stored], frozen=True):
             records = load_records(store, self.chunks[number].chunk.records)
             for _, _, row, example in (one for one in candidates if one.chunk == number):
                 text = text_of(records[row])
-                excerpt = text[:EXCERPT_CHARACTERS] + "…" * (len(text) > EXCERPT_CHARACTERS)
+                excerpt = start_of(text, EXCERPT_CHARACTERS)
                 texts[place_in_words(example.file, example.line, example.sample)] = excerpt
         return dict(sorted(texts.items()))
 

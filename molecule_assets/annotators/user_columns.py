@@ -10,6 +10,7 @@ from molecule_assets.plugins.loading import USER_ERRORS, running
 from molecule_assets.plugins.plugin import Plugin, plugin_failure
 from molecule_assets.plugins.record_view import view_of
 from molecule_assets.records import Record
+from molecule_assets.redaction import excerpt
 from molecule_assets.sources.row_columns import as_value
 from molecule_assets.stages.annotate import AnnotateChunk, Annotation, Annotations, Annotator
 from molecule_assets.stages.build import Build
@@ -85,7 +86,7 @@ def _task(annotator: Annotator, chunk: Chunk) -> AnnotateChunk:
 def _values(given: Any, wanted: int) -> list[Value]:
     """Also from numpy or torch."""
     if isinstance(given, str | bytes | dict) or not hasattr(given, "__iter__"):
-        raise NotAList(f"it returned {repr(given)[:60]}, not a list with a value for each record")
+        raise NotAList(f"it returned {excerpt(repr(given), 60)}, not a list with a value for each record")
     values = list(given.tolist() if hasattr(given, "tolist") else given)
     if len(values) != wanted:
         raise NotAList(f"it returned {len(values):,} values for {wanted:,} records")

@@ -6,6 +6,7 @@ from molecule_assets.columns import Columns
 from molecule_assets.plugins.loading import USER_ERRORS, as_verdict, running
 from molecule_assets.plugins.plugin import Plugin, plugin_failure
 from molecule_assets.records import Conversation, Drop, text_of
+from molecule_assets.redaction import excerpt
 from molecule_assets.stages.annotate import Annotation, Annotations, Annotator, Rule, TextRecord
 from molecule_assets.stages.build import Build
 from molecule_assets.stages.plugins import plugin_of
@@ -31,7 +32,7 @@ class UserFilter(Annotator, frozen=True):
                     verdicts.append(passes)
                 except USER_ERRORS as error:
                     verdicts.append(None)
-                    what = f"failed on the text {text[:QUOTED_CHARACTERS]!r}"
+                    what = f"failed on the text {excerpt(text, QUOTED_CHARACTERS)!r}"
                     failure = str(plugin_failure(self.plugin.reference, what, error))
                     failures[number] = failure.encode(errors="replace").decode()
         return Annotations({"user_filter": verdicts}, failures)

@@ -6,6 +6,7 @@ from typing import Any
 import dagster as dg
 
 from molecule_assets.engine.tasks import Result
+from molecule_assets.redaction import without_credentials
 from molecule_assets.stages.build import Build
 from molecule_assets.stages.stage import Markdown, Metadata, Stage, Table
 
@@ -23,13 +24,14 @@ def as_dagster_values(described: Metadata) -> dict[str, DagsterValue]:
 
 def _for_dagster(value: int | float | str | Path | Markdown | Table) -> DagsterValue:
     if isinstance(value, int | float | str):
-        return value
+        return _cell(value)
     if isinstance(value, Path):
         return dg.MetadataValue.path(value)
     if isinstance(value, Markdown):
         return dg.MetadataValue.md(value.text)
-    records = [
-        dg.TableRecord({name: cell if isinstance(cell, int | float) else str(cell) for name, cell in row.items()})
-        for row in value
-    ]
+    records = [dg.TableRecord({name: _cell(cell) for name, cell in row.items()}) for row in value]
     return dg.MetadataValue.table(records) if records else dg.MetadataValue.text("none")
+
+
+def _cell(value: object) -> int | float | str:
+    return value if isinstance(value, int | float) else without_credentials(str(value))

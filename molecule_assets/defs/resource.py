@@ -18,6 +18,7 @@ from molecule_assets.engine.workers import LocalWorkers, Workers
 from molecule_assets.errors import MoleculeError, describe_os_error
 from molecule_assets.graph import STAGES
 from molecule_assets.recipe import load_project
+from molecule_assets.redaction import without_credentials
 from molecule_assets.stages.build import Build, Request, open_build
 from molecule_assets.store.objects import Store
 
@@ -58,7 +59,8 @@ def plain_failures() -> Iterator[None]:
     try:
         yield
     except MoleculeError as error:
-        raise dg.Failure("\n".join([str(error), *getattr(error, "__notes__", ())]), allow_retries=False) from None
+        message = "\n".join([str(error), *getattr(error, "__notes__", ())])
+        raise dg.Failure(without_credentials(message), allow_retries=False) from None
     except OSError as error:
         raise dg.Failure(describe_os_error(error)) from None
 

@@ -11,6 +11,7 @@ import numpy as np
 from molecule_assets.errors import place_in_words, printable
 from molecule_assets.inspection.quality_plots import Plot, quality_plots
 from molecule_assets.inspection.trace import origin_of
+from molecule_assets.redaction import start_of, without_credentials
 from molecule_assets.release.ledger import DroppedRecord
 from molecule_assets.release.manifest import BIN, DomainEntry, Manifest
 from molecule_assets.release.reader import Release
@@ -77,7 +78,7 @@ def report_domains(release: Release) -> list[DomainReport]:
 def render_report(release: Release, domains: list[DomainReport]) -> str:
     """Every value is escaped, and the page's own policy forbids scripts and requests."""
     environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        autoescape=True, finalize=_shown, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters |= {"number": "{:,}".format, "percent": "{:.1%}".format}
     page = environment.from_string(Path(__file__).with_name("report.html").read_text("utf-8"))
@@ -87,6 +88,11 @@ def render_report(release: Release, domains: list[DomainReport]) -> str:
     totals = {name: sum(own[name] for own in figures) for name in figures[0]}
     helpers = {"place": place_in_words, "figures_of": figures_of}
     return printable(page.render(id=release.id, manifest=release.contents, domains=domains, totals=totals, **helpers))
+
+
+def _shown(value: object) -> object:
+    """A release from an earlier version may quote a credential in a warning or a drop's detail."""
+    return without_credentials(value) if type(value) is str else value
 
 
 def _figures_of(entry: DomainEntry, cut_kinds: list[str]) -> dict[str, int]:
@@ -119,8 +125,6 @@ def _samples(release: Release, domain: str) -> list[Sample]:
         for row in np.linspace(0, count - 1, min(count, SAMPLES), dtype=int).tolist():
             origin = origin_of(release, kind, domain, "train", row)
             runs = [(origin.text, False)] if kind == BIN else labelled_runs(release, kind, domain, "train", row)
-            cut = [
-                (text[:SAMPLE_CHARACTERS] + "…" * (len(text) > SAMPLE_CHARACTERS), labelled) for text, labelled in runs
-            ]
+            cut = [(start_of(text, SAMPLE_CHARACTERS), labelled) for text, labelled in runs]
             samples.append(Sample(origin.shard, origin.file, origin.line, cut))
     return samples

@@ -12,6 +12,7 @@ from types import CodeType, ModuleType
 from typing import Any
 
 from molecule_assets.plugins.plugin import Plugin, PluginNotLoaded, plugin_failure
+from molecule_assets.redaction import excerpt
 
 USER_ERRORS = (Exception, SystemExit)  # the user's code may raise anything, or call sys.exit
 _IMPORT_STATE = threading.RLock()
@@ -98,4 +99,4 @@ def as_verdict(value: object) -> bool:
     plain = value.item() if hasattr(value, "item") else value
     if isinstance(plain, int) and plain in (0, 1):
         return bool(plain)
-    raise TypeError(f"it returned {repr(value)[:60]}, not True or False")
+    raise TypeError(f"it returned {excerpt(repr(value), 60)}, not True or False")

@@ -68,12 +68,12 @@ class ReadWarning(msgspec.Struct, frozen=True):
     """A doubt about how a file was read."""
 
     file: str
-    cause: str  # text, verdict, time or spans, for an unread key; else end_token, column, length, pii or passed_over
+    cause: str  # text, verdict, time or spans, for an unread key; else end_token, column, length or passed_over
     key: str
     problem: str
     advice: str
     line: int | None = None
-    example: str | None = None  # left out where a filter dropped records of the file, since it may be from one
+    example: str | None = None  # only as it is printed: a release quotes nothing that was not read
     share: float = 0.0
     more_files: int = 0  # how many others of the same folder or glob have it too
 

@@ -9,7 +9,6 @@ import msgspec
 import numpy as np
 
 from molecule_assets.cleaning.lines import candidate_lines, is_removable, line_hash, without_lines
-from molecule_assets.cleaning.pii import masked
 from molecule_assets.engine.inputs import StoredFile, StoredSlice
 from molecule_assets.engine.tasks import Task
 from molecule_assets.ordering import is_among
@@ -17,7 +16,6 @@ from molecule_assets.stages.build import Build
 from molecule_assets.stages.chunks import Chunk, Entry, RecordType, load_records
 from molecule_assets.stages.read.corpus import Corpus
 from molecule_assets.stages.rewrite.task import Rewrite, Rewriter, Rewriting
-from molecule_assets.stages.stage import PREVIEW_CHARACTERS
 from molecule_assets.store.atomic import Draft
 from molecule_assets.store.objects import Store
 from molecule_assets.terminal import one_line
@@ -129,8 +127,7 @@ def plan(build: Build, domain: str, corpora: list[Corpus]) -> Rewriting | None:
         return RemoveBoilerplate(found.lines[chunk.digest]) if chunk.digest in found.lines else None
 
     shown: list[dict[str, object]] = [
-        {"line": masked(line, settings.pii_kinds)[:PREVIEW_CHARACTERS], "documents": count}
-        for line, count in found.commonest[:LINES_SHOWN]
+        {"line": build.preview(line), "documents": count} for line, count in found.commonest[:LINES_SHOWN]
     ]
     if shown:
         named = "; ".join(f'"{one_line(str(one["line"]), 50)}" in {one["documents"]:,}' for one in shown[:LINES_NAMED])

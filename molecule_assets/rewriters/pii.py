@@ -5,11 +5,13 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from msgspec.structs import replace
 
 from molecule_assets.cleaning.pii import masked, without_pii
 from molecule_assets.columns import Value
+from molecule_assets.errors import MoleculeError
 from molecule_assets.records import Conversation, Drop, Record, Turn, Utterance
 from molecule_assets.stages.build import Build
 from molecule_assets.stages.chunks import Entry
@@ -22,7 +24,7 @@ STRING_OR_PLACEHOLDER = re.compile(r'"(?:[^"\\]|\\.)*+"|-?(<[A-Z_]+>)')
 
 
 class RemovePii(Rewriter, frozen=True):
-    step, version = "pii", 1
+    step, version = "pii", 2
     kinds: tuple[str, ...]
 
     @contextmanager
@@ -52,12 +54,12 @@ class RemovePii(Rewriter, frozen=True):
 def plan(build: Build, domain: str, corpora: list[Corpus]) -> Rewriting | None:
     if not (kinds := build.recipe.rewrite_of(domain).pii_kinds):
         return None
-    names = (name for corpus in corpora for name in corpus.inputs)
-    if name := next(
-        (name for name in names if masked(name, set(kinds) & {"email", "id_number", "phone"}) != name), None
-    ):
-        build.notice(
-            f"{name}: its name holds personal data, and a release names its files. Rename it.", is_warning=True
+    in_names = set(kinds) & {"email", "id_number", "phone"}
+    named = [name for corpus in corpora for name in corpus.inputs if masked(name, in_names) != name]
+    if named:
+        raise MoleculeError(
+            f"{named[0]}: its name holds personal data, and a release names its files. Rename it"
+            f"{f' and {len(named) - 1:,} more' if named[1:] else ''}, or leave that kind out of rewrite.pii."
         )
     return Rewriting(lambda chunk: RemovePii(kinds))
 
@@ -73,26 +75,28 @@ def _record(record: Record, change: Mask) -> Record:
     if isinstance(record, str):
         return change(record)
     if isinstance(record, Conversation):
-        return Conversation(
-            tuple([_turn(turn, change) for turn in record.turns]),
-            record.tools and _keeping_json(record.tools, change),
-            tuple([_turn(turn, change) for turn in record.rejected]),
-            record.gold and change(record.gold),
-            record.fault and Drop(record.fault.reason, change(record.fault.detail)),
-        )
+        return _with_distinct_call_ids(record, record.with_texts(partial(_keeping_json, change=change)))
     if isinstance(record, Utterance):
         return replace(record, text=change(record.text))
     return Drop(record.reason, change(record.detail)) if isinstance(record, Drop) else record
 
 
-def _turn(turn: Turn, change: Mask) -> Turn:
-    calls = [replace(call, arguments=_keeping_json(call.arguments, change)) for call in turn.tool_calls]
-    return replace(
-        turn,
-        content=_keeping_json(turn.content, change),
-        reasoning=turn.reasoning and change(turn.reasoning),
-        tool_calls=tuple(calls),
-    )
+def _with_distinct_call_ids(before: Conversation, after: Conversation) -> Conversation:
+    """Two ids may have become the same placeholder, so each that changed gets a number. Results still match calls."""
+    numbers: dict[str | None, int] = {}
+
+    def renamed(old: str | None, new: str | None) -> str | None:
+        return old if old == new else f"call_{numbers.setdefault(old, len(numbers) + 1)}_renamed"
+
+    def with_ids(old: Turn, new: Turn) -> Turn:
+        pairs = zip(old.tool_calls, new.tool_calls, strict=True)
+        calls = tuple(replace(call, id=renamed(original.id, call.id)) for original, call in pairs)
+        return replace(new, tool_calls=calls, tool_call_id=renamed(old.tool_call_id, new.tool_call_id))
+
+    if after == before:
+        return before
+    turns, rejected = map(with_ids, before.turns, after.turns), map(with_ids, before.rejected, after.rejected)
+    return replace(after, turns=tuple(turns), rejected=tuple(rejected))
 
 
 def _keeping_json(text: str, change: Mask) -> str:

@@ -11,6 +11,7 @@ from molecule_assets.engine.inputs import StoredFile
 from molecule_assets.errors import MoleculeError
 from molecule_assets.mixing.packing import labelled_window
 from molecule_assets.records import Conversation, Drop, Record
+from molecule_assets.redaction import excerpt
 from molecule_assets.release.manifest import MASK, TRUNCATED
 from molecule_assets.settings import SftSettings
 from molecule_assets.stages.encode import Encode, Encoded, ExampleEncoder
@@ -99,7 +100,7 @@ def _in_own_template(template: OwnTemplate, conversations: list[Conversation]) -
         try:
             examples, changes = template.pieces(conversation)
         except Refused as refusal:
-            laid_out.drops[row] = Drop("template_refused", str(refusal)[:200])
+            laid_out.drops[row] = Drop("template_refused", excerpt(str(refusal), 200))
             continue
         laid_out.examples += examples
         laid_out.owners += [row] * len(examples)

@@ -14,6 +14,7 @@ from string import ascii_uppercase
 import msgspec
 
 from molecule_assets.records import GOLD_ONLY, UNREADABLE, Drop
+from molecule_assets.redaction import excerpt
 from molecule_assets.settings.sources import SourceSettings
 from molecule_assets.sources.discover import Source
 from molecule_assets.sources.formats import read_values
@@ -227,4 +228,4 @@ def _text_size(value: object) -> int:
 def _examples(rows: list[dict[str, object]]) -> dict[str, str]:
     keys = list(dict.fromkeys(key for row in rows for key in row))[:MOST_KEYS_SHOWN]
     values = {key: next((row[key] for row in rows if row.get(key) not in (None, "")), "") for key in keys}
-    return {key[:40]: re.sub(r"\s+", " ", example_of(value)) for key, value in values.items()}
+    return {excerpt(key, 40): re.sub(r"\s+", " ", example_of(key, value)) for key, value in values.items()}

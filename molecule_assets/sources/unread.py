@@ -21,6 +21,7 @@ from molecule_assets.records import (
     drop_of,
     gold_items,
 )
+from molecule_assets.redaction import HIDDEN, excerpt, names_a_credential
 from molecule_assets.sources.labels import is_label, is_seconds, is_verdict, kind_of_key, may_be_a_time
 from molecule_assets.sources.shapes.messages import is_trained_throughout
 from molecule_assets.sources.shapes.outcome import BAD_WORDS, VERDICT_KEYS, is_a_bare_no, names_a_fault, verdict_of
@@ -194,7 +195,7 @@ class _RowWalk:
                 self._note("spans", path, value, 0)
         elif kind == "stop":
             reasons = [str(one) for one in _items(value) if isinstance(one, str) and names_a_fault(one)]
-            if any(not self._was_dropped_for(reason[:60]) and not self._holds(reason) for reason in reasons):
+            if any(not self._was_dropped_for(excerpt(reason, 60)) and not self._holds(reason) for reason in reasons):
                 self._note("stop", path, value, 0)
         elif name == "split" and value == "test":
             self._note("split", path, value, 0)
@@ -265,7 +266,7 @@ class _RowWalk:
 
     def _note(self, concern: Concern, path: KeyPath, value: object, characters: int) -> None:
         key = key_name(path)
-        _, example, before = self.unread.get(key) or (concern, example_of(value), 0)
+        _, example, before = self.unread.get(key) or (concern, example_of(key, value), 0)
         self.unread[key] = concern, example, before + characters
 
 
@@ -278,8 +279,11 @@ def path_of(key: str) -> KeyPath:
     return tuple(clean_key(step) for step in key.replace("[]", ".[]").split(".") if step)
 
 
-def example_of(value: object) -> str:
+def example_of(key: str, value: object) -> str:
+    if names_a_credential(key):
+        return HIDDEN
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+    text = excerpt(text, EXAMPLE_CHARACTERS + 1)
     if len(text) > EXAMPLE_CHARACTERS:  # never within an address or a number, which `pii` would then not know
         text = UNFINISHED.sub("", text[:EXAMPLE_CHARACTERS]) + "…"
     return text.encode(errors="replace").decode()

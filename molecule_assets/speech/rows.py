@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass, field
 
 from molecule_assets.records import Clip, Drop, Record, Utterance
+from molecule_assets.redaction import excerpt
 from molecule_assets.settings.sources import SourceSettings
 from molecule_assets.sources.labels import is_seconds
 from molecule_assets.sources.shapes.values import Row, Unusable, as_row, as_text, clean_key, is_blank, look_up
@@ -58,7 +59,7 @@ class _Reader:
             return list(self._settings.tasks)
         task = (clean_key(stated) or "stt") if isinstance(stated, str) else None
         if task not in LAYOUTS:
-            shown = "null" if stated is None else repr(stated)[:40]
+            shown = "null" if stated is None else excerpt(repr(stated), 40)
             raise Unusable("unknown_task", f"the task is {shown}. Choose from: {', '.join(LAYOUTS)}")
         return [task]
 
@@ -122,5 +123,5 @@ class _Reader:
         except ValueError:
             seconds = math.nan
         if seconds != WHOLE_FILE and not 0 <= seconds < 1e9:
-            raise Unusable("bad_segment", f"{key} is {text[:40]}. Give seconds, or -1 for the whole file")
+            raise Unusable("bad_segment", f"{key} is {excerpt(text, 40)}. Give seconds, or -1 for the whole file")
         return None if seconds == WHOLE_FILE else seconds / 1000 if str(key).endswith("_ms") else seconds

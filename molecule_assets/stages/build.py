@@ -14,11 +14,12 @@ from molecule_assets.engine.tasks import Result
 from molecule_assets.engine.workers import Workers
 from molecule_assets.errors import MoleculeError
 from molecule_assets.recipe import Project, load_project
+from molecule_assets.redaction import LOOKAHEAD, without_credentials
 from molecule_assets.remote import Services
 from molecule_assets.remote.mirror import Mirror
 from molecule_assets.sources.discover import Sources, discover
 from molecule_assets.sources.entries import remote_entries, remote_settings
-from molecule_assets.stages.stage import WHOLE_PROJECT, Stage
+from molecule_assets.stages.stage import PREVIEW_CHARACTERS, WHOLE_PROJECT, Stage
 from molecule_assets.store.lock import writer_lock
 from molecule_assets.store.objects import DamagedObject, Store
 from molecule_assets.store.refs import Ref, read_ref, write_ref
@@ -160,7 +161,11 @@ class Build:
 
     def masked(self, text: str) -> str:
         """A message may quote a record as it was read, and Dagster keeps every message."""
-        return masked(text, self.recipe.pii_kinds)
+        return without_credentials(masked(text, self.recipe.pii_kinds))
+
+    def preview(self, text: str) -> str:
+        """The start of a record, for the UI. It is cut only once it is masked, so that no address is cut in two."""
+        return self.masked(text[: PREVIEW_CHARACTERS + LOOKAHEAD])[:PREVIEW_CHARACTERS]
 
     def notice(self, message: str, *, is_warning: bool = False) -> None:
         message = self.masked(message)

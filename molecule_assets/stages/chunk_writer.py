@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
 
 import msgspec
 import numpy as np
@@ -10,6 +11,7 @@ from xxhash import xxh3_128_digest
 from molecule_assets.columns import RowColumns, Value, pack_row_columns
 from molecule_assets.engine.tasks import Result, make_here
 from molecule_assets.records import GOLD_ONLY, Conversation, Drop, Record, Utterance, pack_records
+from molecule_assets.redaction import without_credentials
 from molecule_assets.stages.chunks import (
     COLUMNS_FILE,
     GOLD_FILE,
@@ -65,8 +67,13 @@ class ChunkWriter:
         teacher: str | None = None,
     ) -> None:
         row, answer_chars = len(self._packed), 0
+        if type(record) is Drop:
+            record = _shareable(record)
         try:
-            packed = pack_records(record)
+            if type(record) is Conversation and record.fault:  # its hashes stay those of the text as read
+                packed = pack_records(record.with_texts(without_credentials))
+            else:
+                packed = pack_records(record)
         except UnicodeEncodeError:
             record = NOT_UNICODE
             packed = pack_records(record)
@@ -156,7 +163,7 @@ class ChunkWriter:
         if record.gold:
             self._golds[row] = record.gold
         if record.fault:
-            self._drops.append((line, record.fault))
+            self._drops.append((line, _shareable(record.fault)))
             flags += Flag.HAS_PROMPT + Flag.MARKED_BAD * (record.fault.reason == "marked_bad")
             flags += Flag.SET_ASIDE * (record.fault.reason in SET_ASIDE)
         if flags:
@@ -170,6 +177,12 @@ class ChunkWriter:
                     values[name] = [None] * len(self._packed)
                 values[name][row] = value
         return values
+
+
+@lru_cache(maxsize=1024)
+def _shareable(drop: Drop) -> Drop:
+    """A release holds every drop's detail, which may quote a key or a server's message."""
+    return Drop(drop.reason, without_credentials(drop.detail))
 
 
 def prompt_hash(conversation: Conversation) -> int:

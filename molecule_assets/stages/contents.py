@@ -46,7 +46,6 @@ class Contents:
         self.inputs: dict[str, str] = {}
         self.versions: dict[str, str | None] = {}
         self.warnings: list[ReadWarning] = []
-        self.filtered_files: set[str] = set()
         self.speech_seconds: dict[str, float] = {}
         self.rewritten: Counter[str] = Counter()  # these two by domain
         self.rewrites: dict[str, Counter[str]] = defaultdict(Counter)
@@ -110,10 +109,7 @@ class Contents:
             sft=self.sft,
             speech=self.speech,
             shards=self._formats,
-            warnings=[
-                replace(warning, example=None) if warning.file in self.filtered_files else warning
-                for warning in dict.fromkeys(self.warnings)
-            ],
+            warnings=[replace(warning, example=None) for warning in dict.fromkeys(self.warnings)],
             domains=domains,
             files=dict(sorted(self.digests.items())),
             segments=self.segments or msgspec.UNSET,

@@ -24,7 +24,7 @@ from molecule_assets.stages.decide.task import MergeDomain
 from molecule_assets.stages.filter import AnnotatorFailed, ReleaseChunk
 from molecule_assets.stages.read.corpus import Corpus, ReadStage
 from molecule_assets.stages.rewrite.corpora import RewritePlan, RewrittenCorpora, rewrite_corpora
-from molecule_assets.stages.stage import PREVIEW_CHARACTERS, Metadata, Stage, counts_in_words, drop_metadata
+from molecule_assets.stages.stage import Metadata, Stage, counts_in_words, drop_metadata
 from molecule_assets.stages.verdicts import CHECK_TIMEOUT, LEDGER_FILE, Merge, Verdict, kept_records, merged_chunks
 
 DROPS_SHOWN = 3  # for each reason
@@ -111,7 +111,7 @@ class MergeStage(Stage[Merge]):
             "pairs": merge.pairs,
             "unanswered": merge.unanswered or 0,
             **drop_examples(build, result.key, merge.dropped, ledger_name(domain, self.ledger)),
-            "preview": text_of(next(kept_records(build.store, Stored(result.key)), ""))[:PREVIEW_CHARACTERS],
+            "preview": build.preview(text_of(next(kept_records(build.store, Stored(result.key)), ""))),
         }
 
     def contribute(self, build: Build, domain: str, result: Result[Merge], contents: Contents) -> None:
@@ -167,8 +167,6 @@ def _release_chunks(
     is_changed = merge.summary.filtered or annotations
     for number, merged in enumerate(merged_chunks(build.store, Stored(merge.key)) if is_changed else []):
         rows = np.flatnonzero(merged.verdicts == Verdict.FILTERED).tolist()
-        if rows:
-            contents.filtered_files.update(merged.chunk.files or [merged.file])
         if rows or annotations:
             tasks[number] = ReleaseChunk(
                 merged.chunk, rows, [task for one in annotations if (task := one.task_for(merged.chunk))]

@@ -187,3 +187,18 @@ def test_a_missing_extra_is_named(site, monkeypatch):
     site.write("site/a.html", page("Text"))
     with pytest.raises(MoleculeError, match=r"\[web\]"):
         site.build()
+
+
+def test_a_crawler_s_own_records_are_no_documents(site):
+    command = b'"--http-user=me" "--http-password=opensesame" "https://example.com/"'
+    records = [
+        ("https://me:opensesame@example.com/", "response", "200 OK", {"Content-Type": "text/plain"}, b"A page."),
+        ("metadata://gnu.org/software/wget/warc/wget_arguments.txt", "resource", None, {}, command),
+        ("metadata://gnu.org/software/wget/warc/wget.log", "resource", None, {}, b"Opening WARC file"),
+        ("urn:text:https://example.com/", "resource", None, {}, b"A page, once more."),
+    ]
+    site.write("data/raw/math/a.warc", warc(records, compressed=False))
+    site.build()
+    assert site.texts() == ["A page."]
+    assert [reason for _, _, reason in site.drops()] == ["not_a_page"] * 3
+    assert not any(b"opensesame" in data for data in site.files().values())

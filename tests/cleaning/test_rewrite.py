@@ -49,7 +49,7 @@ def test_no_rewrite_moves_a_record_between_splits_or_past_a_filter(site):
     site.build()
     before = site.texts(suffix=".val.bin")
     site.recipe(recipe + "[rewrite]\npii = true")
-    site.build()
+    site.build(retrain=True)
     assert site.texts(suffix=".val.bin") == [text.replace("a@example.com", "<EMAIL>") for text in before]
     assert site.drops() == [(RAW, 1, "blocked"), (RAW, 2, "where")]
     assert not any("no record has" in notice for notice in site.notices)
@@ -113,20 +113,6 @@ def test_a_transcript_with_personal_data_is_dropped(site):
     ledger = site.build().domain("math").ledger("speech")
     assert (ledger.kept, ledger.dropped) == (1, {"pii": 1})
     assert not any(b"13800138000" in data for data in site.files().values())
-
-
-def test_a_tokenizer_from_before_pii_is_warned_of_until_it_is_retrained(site):
-    site.write(RAW, sentences(9))
-    for recipe, retrain, is_warned in (
-        (ONE_DOMAIN, False, False),
-        (REWRITE + "pii = ['email']", False, True),
-        (REWRITE + "pii = ['email']", True, False),
-        (REWRITE + "pii = true", False, True),
-    ):
-        site.recipe(recipe)
-        site.build(retrain=retrain)
-        assert any("--retrain-tokenizer" in notice for notice in site.notices) == is_warned
-        assert ("pii" in site.warnings()) == is_warned
 
 
 @pytest.mark.parametrize("lines_in_a_pass", [1 << 22, 20])

@@ -11,7 +11,8 @@ from tests.tokenizing.chats import assistant, examples_by_line, user, write_toke
 
 TEACHER = "data/teacher_math.jsonl"
 CHAT = [user("2 + 2?"), assistant("4")]
-OWN = "{% for m in messages %}{{ m.role }}={{ m.content }}<|im_end|>{% endfor %}{{ 'assistant=' if add_generation_prompt }}"
+OWN = "{% for m in messages %}{{ m.role }}={{ m.content }}<|im_end|>{% endfor %}"
+OWN += "{{ 'assistant=' if add_generation_prompt }}"
 
 
 def only_example(site, tokenizer):

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
 
+from molecule_assets.api_keys import api_keys
 from molecule_assets.cleaning.pii.addresses import emails, ipv6_addresses
-from molecule_assets.cleaning.pii.keys import api_keys
 from molecule_assets.cleaning.pii.numbers import personal_numbers
 
 Span = tuple[int, int, str]  # its start, its end and its kind
@@ -50,6 +50,11 @@ def without_pii(texts: Sequence[str], kinds: Collection[str]) -> tuple[list[str]
             cleaned[number], count = re.subn(alone, placeholder(kind), cleaned[number])
             counts[kind] += count
     return cleaned, counts
+
+
+def found_pii(text: str, kinds: Collection[str]) -> list[str]:
+    """Each thing of these kinds, as the text writes it."""
+    return [text[start:end] for start, end, kind in _spans(text) if kind in kinds]
 
 
 def masked(text: str, kinds: Collection[str]) -> str:

@@ -8,6 +8,7 @@ from typing import IO, Any
 
 from molecule_assets.errors import needs_extra
 from molecule_assets.records import Drop
+from molecule_assets.redaction import without_credentials
 from molecule_assets.settings.sources import SourceSettings
 from molecule_assets.sources.encodings import BYTE_ORDER_MARKS, detect_encoding
 from molecule_assets.sources.html import main_text
@@ -28,6 +29,8 @@ SUPERSETS = {
 NO_MAIN_TEXT = Drop("no_main_text", "the page has only navigation, scripts or pictures")
 NOT_A_PAGE = "not_a_page"
 NOT_TEXT = Drop(NOT_A_PAGE, "it is not text, or its encoding cannot be told. If you know that, set encoding")
+NOT_FETCHED = Drop(NOT_A_PAGE, "it is the crawler's own record, and not from an http, https or ftp address")
+FETCHED_SCHEMES = ("http://", "https://", "ftp://", "ftps://")
 TRUNCATED = Drop("truncated", "the crawler kept only the start of it")
 PAGES, PLAIN_TEXT = ("text/html", "application/xhtml+xml"), ("text/plain", "text/markdown")
 MOST_BAD = 0.05  # of the characters beyond ASCII
@@ -55,9 +58,7 @@ def read_warc(stream: IO[bytes], settings: SourceSettings) -> Iterator[tuple[int
             if len(block) + record.consume() != int(record.headers.get("Content-Length") or -1):
                 raise UnreadableFile(CUT_SHORT.format(f"at record {number:,}"))
             if record.headers.get("WARC-Type") in ("response", "resource", "conversion"):
-                text = TOO_LARGE if size > MAX_RECORD_BYTES else _record_text(record, block, settings)
-                url = record.headers.get("WARC-Target-URI", "").strip("<>")
-                yield number, text if isinstance(text, Drop) else {"text": text, "url": url}
+                yield number, TOO_LARGE if size > MAX_RECORD_BYTES else _row_of(record, block, settings)
     except (OSError, ValueError) as error:
         raise UnreadableFile(CUT_SHORT.format(f"after record {number:,} ({error})")) from None
     if not number or not watched.tail.endswith(RECORD_ENDS):
@@ -77,6 +78,15 @@ class _Watched:
 
     def tell(self) -> int:
         return self.size
+
+
+def _row_of(record: Any, block: bytes, settings: SourceSettings) -> dict[str, str] | Drop:
+    """A crawler files its own log and command line as records too, under a scheme such as `metadata:` or `urn:`."""
+    url = record.headers.get("WARC-Target-URI", "").strip("<>")
+    if not url.lower().startswith(FETCHED_SCHEMES):
+        return NOT_FETCHED
+    text = _record_text(record, block, settings)
+    return text if isinstance(text, Drop) else {"text": text, "url": without_credentials(url)}
 
 
 def _record_text(record: Any, block: bytes, settings: SourceSettings) -> str | Drop:

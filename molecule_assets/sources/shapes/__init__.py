@@ -8,6 +8,7 @@ from functools import lru_cache
 from msgspec.structs import replace
 
 from molecule_assets.records import BatchResult, Conversation, Drop, Record, drop_of
+from molecule_assets.redaction import excerpt
 from molecule_assets.settings.sources import Fields
 from molecule_assets.sources.shapes import batch, chat, pairs
 from molecule_assets.sources.shapes.answers import is_response
@@ -157,7 +158,7 @@ def to_records(
     except Unusable as unusable:
         drop = unusable.drop
         if drop.reason == "unknown_shape" and not fields and isinstance(value, dict):
-            keys = ", ".join(key[:40] for key in list(value)[:MOST_KEYS_SHOWN]) or "none"
+            keys = ", ".join(excerpt(key, 40) for key in list(value)[:MOST_KEYS_SHOWN]) or "none"
             drop = Drop(drop.reason, f"{drop.detail} (found keys {keys})")
         return None if drop.reason == "unknown_shape" else name, [drop]
     if len(records) == 1:

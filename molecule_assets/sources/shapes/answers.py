@@ -7,6 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from molecule_assets.records import Conversation, Drop, Turn
+from molecule_assets.redaction import excerpt
 from molecule_assets.sources.shapes.messages import is_parts, message_turns, turns_of
 from molecule_assets.sources.shapes.outcome import (
     STOP_KEYS,
@@ -102,7 +103,7 @@ def answers_of_response(response: Row) -> list[Answer]:
         raise Unusable("failed", message_of(error))
     feedback = response.get("promptfeedback") or response.get("prompt_feedback")
     if isinstance(feedback, dict) and (why := feedback.get("blockReason") or feedback.get("block_reason")):
-        raise Unusable("filtered", f"the provider blocked the prompt: {str(why)[:60]}")
+        raise Unusable("filtered", f"the provider blocked the prompt: {excerpt(str(why), 60)}")
     if key := first_filled(response, SAMPLE_LISTS):
         return samples_in(as_list(response[key], key), key)
     if isinstance(output := response.get("output"), dict):

@@ -14,7 +14,7 @@ from molecule_assets.sources.shapes.answers import (
     is_response,
     judged,
 )
-from molecule_assets.sources.shapes.outcome import message_of, require_finished, verdict_against
+from molecule_assets.sources.shapes.outcome import http_error, message_of, require_finished, verdict_against
 from molecule_assets.sources.shapes.pairs import failed, gold_and_rejected, responded
 from molecule_assets.sources.shapes.prompts import PROMPT_KEYS, Prompt, prompt_of_request, prompt_of_row
 from molecule_assets.sources.shapes.values import Row, Unusable, as_row, as_text, first_filled, from_cell
@@ -109,7 +109,7 @@ def _answers_beside_error(row: Row) -> list[Answer]:
     response, error, status = row.get("response"), row.get("error"), row.get("status")
     if isinstance(response, dict) and response.get("status_code") not in (None, 200):
         inner = response.get("body") if isinstance(response.get("body"), dict) else response
-        raise Unusable("http_error", f"status {response['status_code']}: {message_of(error or inner)}")
+        raise http_error(response["status_code"], error or inner)
     if error or (status and not response):  # Google's APIs put the error under status
         code = error.get("code") if isinstance(error, dict) else None
         raise Unusable(BATCH_FAULTS.get(str(code), "failed"), message_of(error or status))

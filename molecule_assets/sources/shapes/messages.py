@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass, field
 
 from molecule_assets.records import Role, ToolCall, Turn
+from molecule_assets.redaction import excerpt
 from molecule_assets.sources.shapes.outcome import require_finished, truth_of
 from molecule_assets.sources.shapes.values import (
     Row,
@@ -75,7 +76,9 @@ def message_turns(message: Row) -> list[Turn]:
         return _round_turns(message)
     speaker = clean_key(as_text(speaker, "role"))
     if (role := ROLES.get(speaker)) is None:
-        raise Unusable("bad_record", f'"{speaker[:40]}" is not a known role. Use system, user, assistant or tool')
+        raise Unusable(
+            "bad_record", f'"{excerpt(speaker, 40)}" is not a known role. Use system, user, assistant or tool'
+        )
     body = message.get("content")
     if len(message) == 2 and type(body) is str and speaker not in CALLERS:  # by far the commonest case
         return [answer_turn(body) if role == "assistant" else Turn(role, body)]
@@ -91,7 +94,7 @@ def message_turns(message: Row) -> list[Turn]:
         return parts.results if is_only_results else [*parts.results, Turn(role, content, tool_call_id=call_id)]
     require_finished(message)
     if message.get("refusal"):
-        raise Unusable("refused", str(message["refusal"])[:200])
+        raise Unusable("refused", excerpt(str(message["refusal"]), 200))
     if message.get("tool_calls"):
         parts.calls += map(tool_call, as_list(message["tool_calls"], "tool_calls"))
     if message.get("function_call"):
@@ -123,7 +126,7 @@ def tool_call(value: object) -> ToolCall:
         raise Unusable("bad_record", "a tool call has no name")
     arguments = function.get(first_filled(function, ("arguments", "input", "parameters", "args")) or "arguments")
     if isinstance(arguments, str) and arguments and from_json_text(arguments) is arguments:
-        raise Unusable("bad_tool_call", f"the arguments of its call to {name[:40]} are not JSON")
+        raise Unusable("bad_tool_call", f"the arguments of its call to {excerpt(name, 40)} are not JSON")
     call_id = as_text(call.get("call_id") or call.get("id") or call.get("tooluseid"), "id") or None
     return ToolCall(name, to_json_text(arguments) if arguments else json.dumps({}), call_id)
 
@@ -196,9 +199,9 @@ def _add_part(parts: Parts, part: Row) -> None:
         call_id = part.get("tool_use_id") or part.get("tooluseid") or part.get("id")
         parts.results += message_turns({"role": "tool", "content": body, "tool_call_id": call_id})
     elif kind == "refusal":
-        raise Unusable("refused", str(part.get("refusal"))[:200])
+        raise Unusable("refused", excerpt(str(part.get("refusal")), 200))
     elif kind != "redacted_thinking":  # which is ciphertext
-        raise Unusable("non_text", f"has a part of type {kind[:40]}, and only text is read")
+        raise Unusable("non_text", f"has a part of type {excerpt(kind, 40)}, and only text is read")
 
 
 def _text_in(body: object) -> str:

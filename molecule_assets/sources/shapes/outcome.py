@@ -1,6 +1,7 @@
 """Whether anything says that an answer is unfinished or bad. Only the stop reasons listed as good are accepted."""
 
 from molecule_assets.records import Drop
+from molecule_assets.redaction import excerpt
 from molecule_assets.sources.shapes.values import Row, Unusable, as_row, from_cell
 
 # The first with a value decides: beside a finish_reason, vLLM's stop_reason is only the string that it stopped at.
@@ -47,9 +48,7 @@ def require_finished(holder: Row) -> None:
     if ABOUT_STOPPING.isdisjoint(holder):
         return
     if str(code := holder.get("status_code") or 200).partition(".")[0] != "200":
-        raise Unusable(
-            "http_error", f"status {str(code)[:40]}: {message_of(holder.get('error') or holder.get('message'))}"
-        )
+        raise http_error(code, holder.get("error") or holder.get("message"))
     require_good_stop(holder)
     if isinstance(status := holder.get("status"), str) and status.strip().lower() in BAD_STATUSES:
         why = holder.get("incomplete_details")
@@ -129,12 +128,19 @@ def truth_of(value: object) -> bool | None:
     return value if isinstance(value, bool) else None
 
 
+def http_error(status: object, error: object) -> Unusable:
+    """A server that refuses a key often repeats it, in any form, so its words are not kept."""
+    is_about_the_key = str(status).partition(".")[0] in ("401", "403", "407")
+    message = "the credentials were refused" if is_about_the_key else message_of(error)
+    return Unusable("http_error", f"status {excerpt(str(status), 40)}: {message}")
+
+
 def message_of(error: object) -> str:
     while isinstance(error, dict) and (
         inner := error.get("error") or error.get("message") or error.get("errorMessage")
     ):
         error = inner
-    return str(error or "no message")[:200]
+    return excerpt(str(error or "no message"), 200)
 
 
 def _with_its_details(holder: Row) -> list[Row]:
@@ -145,4 +151,4 @@ def _with_its_details(holder: Row) -> list[Row]:
 def _stopped(reason: str) -> Unusable:
     lowered = reason.lower()
     fault = next((fault for fault, words in STOP_FAULTS.items() if any(word in lowered for word in words)), "failed")
-    return Unusable(fault, f"the teacher stopped with: {reason[:60]}")
+    return Unusable(fault, f"the teacher stopped with: {excerpt(reason, 60)}")

@@ -8,6 +8,7 @@ from string import ascii_uppercase
 import msgspec
 
 from molecule_assets.records import Turn
+from molecule_assets.redaction import excerpt
 from molecule_assets.sources.shapes.messages import is_parts, message_turns, tool_call, turns_of
 from molecule_assets.sources.shapes.outcome import truth_of
 from molecule_assets.sources.shapes.templated import take_prompt_apart
@@ -197,7 +198,7 @@ def item_turns(items: list[object], what: str) -> list[Turn]:
             end_turn()
             messages.append({"role": "tool", "content": item.get("output"), "tool_call_id": item.get("call_id")})
         elif isinstance(kind, str) and kind != "message" and "role" not in item and "from" not in item:
-            raise Unusable("non_text", f"has an item of type {kind[:40]}, and only text is read")
+            raise Unusable("non_text", f"has an item of type {excerpt(kind, 40)}, and only text is read")
         else:
             end_turn()
             messages.append({"role": "user"} | dict(item) if "parts" in item and not item.get("role") else item)

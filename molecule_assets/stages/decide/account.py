@@ -9,6 +9,7 @@ import numpy as np
 from molecule_assets.columns import Columns
 from molecule_assets.engine.exchange import Dealt, Shared, Sheet
 from molecule_assets.records import Drop, drop_of
+from molecule_assets.redaction import without_credentials
 from molecule_assets.release.ledger import DroppedRecord, encode_drops
 from molecule_assets.release.manifest import TeacherEntry
 from molecule_assets.stages.chunks import Flag, RecordType, load_records
@@ -121,7 +122,7 @@ def _wrong_answer(records: Sheet, checked: Columns, row: int) -> Drop:
         detail += f", and the gold is {gold}"
     elif majority := records["majority"][row]:
         detail += f", and the majority's is {majority[:SHOWN_CHARACTERS]}"
-    return Drop("wrong_answer", f"{detail}; id {records['id'][row]:016x}")
+    return Drop("wrong_answer", f"{without_credentials(detail)}; id {records['id'][row]:016x}")
 
 
 def _teacher_sums(one: ChunkToMerge, records: Sheet, selects: bool) -> Iterator[tuple[str, np.ndarray]]:

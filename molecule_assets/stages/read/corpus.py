@@ -22,7 +22,6 @@ from molecule_assets.stages.read.parsed_file import ParsedFile
 from molecule_assets.stages.read.unreadable import require_readable
 from molecule_assets.stages.read.warnings import read_notes, read_warnings, require_no_warnings
 from molecule_assets.stages.stage import (
-    PREVIEW_CHARACTERS,
     CheckSpec,
     Findings,
     Metadata,
@@ -39,7 +38,6 @@ FULLY_READ = CheckSpec(
 )
 MOST_WARNINGS_SHOWN = 20
 FILES_SHOWN = 20
-MASKED_CHARACTERS = 100_000  # far more than a preview shows, so that its end cuts no address in two
 
 
 class Corpus(msgspec.Struct, frozen=True):
@@ -52,7 +50,7 @@ class Corpus(msgspec.Struct, frozen=True):
 
 
 class ListCorpus(Task[Corpus], frozen=True):
-    step, version, activity, is_quick = "corpus", 7, "Reading", True
+    step, version, activity, is_quick = "corpus", 8, "Reading", True
     corpus: Corpus
     made_from: list[ParsedFile]  # as first parsed, so that gc keeps those too
 
@@ -135,7 +133,7 @@ class ReadStage(Stage[Corpus]):
             "file_count": len(members),
             "files": table,
             "chunks_parsed": result.parts_made,
-            "preview": build.masked(next(filter(None, texts), "")[:MASKED_CHARACTERS])[:PREVIEW_CHARACTERS],
+            "preview": build.preview(next(filter(None, texts), "")),
         }
 
     def contribute(self, build: Build, domain: str, result: Result[Corpus], contents: Contents) -> None:
@@ -155,13 +153,16 @@ def text_corpora(build: Build, domain: str, *, if_built: bool = False) -> list[C
 
 
 def without_quotes(build: Build, warnings: list[ReadWarning]) -> list[ReadWarning]:
-    """Under `pii`, since a warning quotes text and keys as they were read."""
-    if not build.recipe.pii_kinds:
-        return warnings
-    texts = ("key", "problem", "advice")
+    """A warning quotes text and keys as they were read. Under `pii` it has no example at all."""
     return [
-        msgspec.structs.replace(one, example=None, **{name: build.masked(getattr(one, name)) for name in texts})
-        for one in warnings
+        msgspec.structs.replace(
+            warning,
+            key=build.masked(warning.key),
+            problem=build.masked(warning.problem),
+            advice=build.masked(warning.advice),
+            example=None if build.recipe.pii_kinds else warning.example,
+        )
+        for warning in warnings
     ]
 
 

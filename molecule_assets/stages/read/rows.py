@@ -12,6 +12,7 @@ from molecule_assets.engine.inputs import Versioned
 from molecule_assets.plugins.loading import USER_ERRORS, running
 from molecule_assets.plugins.plugin import Plugin, plugin_failure
 from molecule_assets.records import PREPARE_FAILED, Drop, Record, Utterance
+from molecule_assets.redaction import excerpt
 from molecule_assets.settings.sources import Fields, SourceSettings
 from molecule_assets.sources.corpora.lhotse import rows_of_cut
 from molecule_assets.sources.discover import Source
@@ -47,7 +48,7 @@ class ReadRow(NamedTuple):
 class RowReader(Versioned, frozen=True):
     """Raise its version when any format or shape reads differently."""
 
-    step, version = "reader", 11
+    step, version = "reader", 12
     settings: SourceSettings
     audio_field: str | None
     is_benchmark: bool
@@ -183,7 +184,7 @@ class RowReader(Versioned, frozen=True):
                 rows = [{"messages": rows}]
             for row in rows:
                 if not isinstance(row, Mapping | str | list):
-                    raise TypeError(f"it returned {repr(row)[:60]}, not a dict, a list of them or None")
+                    raise TypeError(f"it returned {excerpt(repr(row), 60)}, not a dict, a list of them or None")
             return list(map(plain_data, rows)) or [Drop("user_filter", f"{self.settings.prepare} returned no row")]
         except USER_ERRORS as error:
             failure = str(plugin_failure(str(self.settings.prepare), "failed on this row", error))

@@ -7,12 +7,13 @@ from msgspec.structs import asdict
 from molecule_assets.engine.inputs import Stored, StoredFile
 from molecule_assets.engine.tasks import Result, Task
 from molecule_assets.errors import MoleculeError
-from molecule_assets.release.manifest import TOKENIZER_FOLDER, Manifest, ReadWarning, TokenizerEntry
+from molecule_assets.release.manifest import TOKENIZER_FOLDER, Manifest, TokenizerEntry
 from molecule_assets.stages.build import Build
 from molecule_assets.stages.contents import Contents
 from molecule_assets.stages.kept import KeptStage, has_outgrown
 from molecule_assets.stages.merge import require_records
 from molecule_assets.stages.stage import WHOLE_PROJECT, Metadata, Option
+from molecule_assets.stages.tokenizer.pii import require_no_pii
 from molecule_assets.stages.tokenizer.report import report_tokenizer
 from molecule_assets.stages.tokenizer.tasks import (
     AdoptTokenizer,
@@ -119,8 +120,7 @@ class TokenizerStage(KeptStage[TokenizerEntry]):
     def announce(self, build: Build, domain: str, summary: TokenizerEntry) -> None:
         for warning in summary.warnings:
             build.notice(warning)
-        for doubt in _trained_on_pii(build, summary):
-            build.notice(doubt.in_words(), is_warning=True)
+        require_no_pii(build, summary, RETRAIN)
 
     def describe(self, build: Build, domain: str, result: Result[TokenizerEntry]) -> Metadata:
         tokenizer = result.summary
@@ -130,27 +130,14 @@ class TokenizerStage(KeptStage[TokenizerEntry]):
             "eos_id": tokenizer.eos_id,
             "sample_bytes": tokenizer.sample_bytes,
             "report": [{"domain": name, **asdict(one)} for name, one in report_tokenizer(build, tokenizer).items()],
-            "warnings": " ".join([*tokenizer.warnings, *(one.in_words() for one in _trained_on_pii(build, tokenizer))])
-            or "none",
+            "warnings": " ".join(tokenizer.warnings) or "none",
         }
 
     def contribute(self, build: Build, domain: str, result: Result[TokenizerEntry], contents: Contents) -> None:
+        require_no_pii(build, result.summary, RETRAIN)  # the tokenizer's own step may not have been in this run
         contents.tokenizer, contents.reports = result.summary, report_tokenizer(build, result.summary)
         contents.copy_object(TOKENIZER_FOLDER, result.key)
         contents.inputs |= result.summary.inputs
-        contents.warnings += _trained_on_pii(build, result.summary)
-
-
-def _trained_on_pii(build: Build, tokenizer: TokenizerEntry) -> list[ReadWarning]:
-    """A number or an address that was common in its sample may be one of its tokens."""
-    if not tokenizer.sample_bytes:
-        return []
-    removed = tokenizer.pii or {name: [] for name in build.project.domains}
-    domains = [name for name in build.project.domains if name in removed]
-    if all(set(build.recipe.rewrite_of(name).pii_kinds) <= set(removed[name]) for name in domains):
-        return []
-    problem = "it was trained before rewrite.pii was turned on, so its vocabulary may hold personal data"
-    return [ReadWarning("tokenizer", "pii", "", problem, f"To be rid of that, run: {RETRAIN}.")]
 
 
 def _source(build: Build, name: str) -> TokenizerSource:

@@ -7,6 +7,7 @@ import numpy as np
 from molecule_assets.engine.inputs import Stored, StoredFile
 from molecule_assets.engine.tasks import Task
 from molecule_assets.records import text_of
+from molecule_assets.redaction import without_credentials
 from molecule_assets.release.manifest import TokenizerEntry, TokenizerReport
 from molecule_assets.stages.build import Build
 from molecule_assets.stages.verdicts import Merge, Verdict, kept_records
@@ -38,7 +39,7 @@ def report_tokenizer(build: Build, tokenizer: TokenizerEntry) -> dict[str, Token
 
 
 class MeasureTokenizer(Task[TokenizerReport], frozen=True):
-    step, version, activity = "tokenizer report", 2, "Measuring the tokenizer"
+    step, version, activity = "tokenizer report", 3, "Measuring the tokenizer"
     tokenizer: StoredFile
     unk_id: int | None
     merge: Stored
@@ -67,6 +68,7 @@ class MeasureTokenizer(Task[TokenizerReport], frozen=True):
 
 
 def _around_first_difference(text: str, back: str) -> tuple[str, str]:
-    at = next(n for n, (ours, theirs) in enumerate(zip_longest(text, back)) if ours != theirs)
+    text, back = without_credentials(text), without_credentials(back)
+    at = next((n for n, (ours, theirs) in enumerate(zip_longest(text, back)) if ours != theirs), 0)
     window = slice(max(0, at - EXAMPLE_CHARACTERS), at + EXAMPLE_CHARACTERS)
     return text[window], back[window]

@@ -1,0 +1,139 @@
+"""Credentials are planted in what is not trained on, and then looked for in all that is printed or written."""
+
+import pytest
+from tokenizers import Tokenizer
+
+from molecule_assets import MoleculeError
+from molecule_assets.redaction import excerpt, without_credentials
+from tests.cleaning.test_nothing_leaks import contents
+from tests.support import ONE_DOMAIN, sentences
+from tests.tokenizing.chats import assistant, user
+
+TEACHER = "data/teacher_math.jsonl"
+SECRETS = {
+    "header": "opensesame",
+    "in a 401": "correct-horse",
+    "in an error": "9f8e7d6c5b4a39281706f5e4d3c2b1a0",
+    "past a cut": "sk-" + "Zq8Lm2Vx7Rt4" * 4,
+    "in a URL": "tr0ub4dor",
+    "in a failed prompt": "hf_" + "Kd93Jf72Hs61" * 3,
+    "in a bad answer": "Vb61xQ09mZ72kL55",
+    "as a key": "ghp_" + "Wn38Xc47Bv56" * 3,
+}
+UNREAD = "a private remark about the customer, which nobody asked to have published anywhere"
+
+
+def plant(site):
+    headers = {"Authorization": f"Bearer {SECRETS['header']} " + "and padding " * 9}
+    rows = [
+        {"prompt": text, "response": text[::-1], "client": {"headers": headers}, "remark": UNREAD}
+        for text in sentences(30, words=4)
+    ]
+    rows += [
+        {
+            "prompt": "a",
+            "response": None,
+            "status_code": 401,
+            "error": {"message": f"{SECRETS['in a 401']} is not known to us"},
+        },
+        {
+            "prompt": "b",
+            "response": None,
+            "error": {"message": f"The account {SECRETS['in an error']} is out of credit"},
+        },
+        {"prompt": "c", "response": None, "error": "x " * 92 + SECRETS["past a cut"]},
+        {"prompt": "d", "response": None, "error": f"cannot reach https://me:{SECRETS['in a URL']}@proxy.example/v1"},
+        {"prompt": f"Why does {SECRETS['in a failed prompt']} fail?", "response": "Be", "finish_reason": "length"},
+        {"prompt": "e", "response": f"Send Authorization: Bearer {SECRETS['in a bad answer']}", "is_correct": False},
+        {SECRETS["as a key"]: 1},
+    ]
+    site.write(TEACHER, rows)
+
+
+@pytest.mark.parametrize("pii", ["", "[rewrite]\npii = true\n"])
+def test_nothing_printed_or_published_holds_a_credential(site, cli, pii):
+    plant(site)
+    site.recipe(f"{ONE_DOMAIN}[tokenizer]\nvocab_size = 300\n[select]\npairs = true\n{pii}")
+    printed = site.run("molecule-assets", "build") + cli("preview", site.root / TEACHER)
+    printed += cli("show", site.root) + cli("show", site.root, "--domain", "math", "--json")
+    cli("report", site.root, "--out", site.root / "out/report.html")
+    cli("export", site.root, "--format", "parquet", "--out", site.root / "out/parquet")
+    cli("push", site.root, "--to", site.root / "out/pushed")
+
+    tokenizer = Tokenizer.from_file(str(site.current / "tokenizer/tokenizer.json"))
+    published = [path for folder in (site.current, site.root / "out") for path in folder.rglob("*") if path.is_file()]
+    logs = [path for path in (site.root / "build/dagster").rglob("*") if path.is_file()]
+    texts = {path: "\n".join(contents(path, tokenizer)) for path in published + logs} | {"terminal": printed}
+    assert any(path.suffix == ".db" for path in logs)
+    assert [(where, name) for where, text in texts.items() for name, key in SECRETS.items() if key[:12] in text] == []
+    assert [path for path in published if UNREAD[:20] in texts[path]] == []
+    assert "client.headers.Authorization" in site.warnings()
+    assert "is out of credit" in (site.current / "math.dropped.jsonl").read_text()
+
+
+def test_a_sample_of_a_kept_record_hides_its_key_and_the_tokens_keep_it(site, cli):
+    key = SECRETS["past a cut"]
+    site.write(TEACHER, [{"prompt": f"Is {key} valid?", "response": "No."}])
+    printed = site.run("molecule-assets", "build") + cli("show", site.root, "--sft")
+    printed += cli("trace", site.root, "--file", TEACHER, "--line", 1, "--json")
+    cli("report", site.root, "--out", site.root / "report.html")
+    logs = b"".join(path.read_bytes() for path in (site.root / "build/dagster").rglob("*") if path.is_file())
+    assert key[:12] not in printed + (site.root / "report.html").read_text() + logs.decode(errors="ignore")
+    assert "Is [hidden] valid?" in printed
+    assert key in site.texts()[0]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "sorted(rows, key=column_12)",
+        "password = getpass.getpass()",
+        'api_key = os.environ["OPENAI_API_KEY"]',
+        "token = getElementById",
+        "A basic Python3.11 course, at https://example.org:8080/a@b",
+        "密码：请向管理员索取",
+    ],
+)
+def test_code_and_prose_are_left_alone(text):
+    assert without_credentials(text) == text
+
+
+def test_an_ordinary_error_message_is_quoted_whole():
+    message = "The model gpt-4o-mini-2024-07-18 has a maximum context length of 128000 tokens (context_length_exceeded)"
+    assert excerpt(message, 200) == message
+
+
+def test_a_kept_tokenizer_that_spells_what_pii_removes_stops_the_build(site):
+    site.write(TEACHER, [f"{text} Write to zhouxiaolan@quietharbour.example" for text in sentences(60)])
+    before = site.build().id
+    site.append("molecule.toml", "[rewrite]\npii = true\n")
+    with pytest.raises(MoleculeError, match=r"vocabulary spells.*--retrain-tokenizer") as stopped:
+        site.build()
+    assert "zhouxiaolan" not in str(stopped.value)
+    assert site.current.name == before
+    site.build(retrain=True)
+    assert not any(b"zhouxiaolan" in data for data in site.files().values())
+
+
+def test_a_kept_tokenizer_that_spells_none_of_it_stays(site):
+    site.write(TEACHER, [f"{text} Phone: 138{n:04}5678, or river@stone.io" for n, text in enumerate(sentences(60))])
+    before = site.build().manifest["tokenizer"]["digest"]
+    site.append("molecule.toml", "[rewrite]\npii = true\n")
+    assert site.build().manifest["tokenizer"]["digest"] == before
+    assert "<PHONE>" in site.texts()[0]
+    assert site.warnings() == []
+
+
+def test_tool_call_ids_are_scanned_and_still_match_their_results(site):
+    ids = ["li.na@mail.example.com", "wang.wei@mail.example.com"]
+    calls = [{"id": name, "function": {"name": "look_up", "arguments": {}}} for name in ids]
+    results = [{"role": "tool", "content": f"found {n}", "tool_call_id": ids[n]} for n in (1, 0)]
+    turns = [user("Who?"), {"role": "assistant", "content": "", "tool_calls": calls}, *results, assistant("Both.")]
+    site.write(TEACHER, [{"messages": turns}])
+    site.append("molecule.toml", "[rewrite]\npii = true\n")
+    release = site.build()
+    assert not any(b"mail.example.com" in data for data in site.files().values())
+    (record,) = release.records(release.chunks("math")[0])
+    first, second = (call.id for call in record.turns[1].tool_calls)
+    assert first != second
+    assert {turn.content: turn.tool_call_id for turn in record.turns[2:4]} == {"found 0": first, "found 1": second}
