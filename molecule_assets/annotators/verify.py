@@ -42,7 +42,7 @@ class Checked(NamedTuple):
 
 
 class Verify(Annotator, frozen=True):
-    step, version, covers_bad_answers = VERIFY, 4, False
+    step, version, covers_bad_answers, may_time_out = VERIFY, 5, False, True
     method: str
     plugin: Plugin | None
 
@@ -61,7 +61,7 @@ class Verify(Annotator, frozen=True):
             EXPECTED: [one.expected and one.expected[:SHOWN_CHARACTERS] for one in checked],
             GOLD_HASH: [one.expected and digest_bytes(canonical(one.expected).encode()) for one in checked],
         }
-        return Annotations(columns, failures)
+        return Annotations(columns, failures, [number for number, one in enumerate(checked) if one.timed_out])
 
     def _check(self, record: Conversation, columns: Mapping[str, Value]) -> Checked:
         if self.plugin:

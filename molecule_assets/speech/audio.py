@@ -23,6 +23,7 @@ LEAST_SAMPLES = 400  # one frame of every codec
 RESAMPLER = "soxr VHQ"
 DECODER = "libsndfile, or else PyAV"
 SILENT_SHARE = 0.01
+END_ROUNDING_SECONDS = 0.01  # times are often rounded to hundredths
 
 
 class Length(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -64,7 +65,7 @@ def seconds_within(length: Length, clip: Clip, max_seconds: float) -> float:
     """Raises Unusable for a clip that cannot be used."""
     rate, frames = length.rate, length.frames
     start, end = _span(clip, rate, frames)
-    is_past_the_end = end > frames + rate // 100  # times are often rounded to hundredths
+    is_past_the_end = end > frames + rate * END_ROUNDING_SECONDS + 1
     if length.is_cut and (clip.end is None or is_past_the_end):
         raise cut_short(clip.file)
     if start >= min(end, frames) or is_past_the_end:

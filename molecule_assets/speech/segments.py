@@ -6,9 +6,10 @@ from msgspec.structs import replace
 
 from molecule_assets.records import Clip, Utterance
 from molecule_assets.sources.shapes.values import Unusable
-from molecule_assets.speech.audio import Length
+from molecule_assets.speech.audio import END_ROUNDING_SECONDS, Length
 
 ROUNDING_SECONDS = 0.1
+MOST_OVERSHOOT_SECONDS = 0.5  # as in Kaldi's extract-segments
 # Speech has about 13 letters a second, or 5 Chinese characters. These limits are far beyond the fastest and slowest.
 MOST_LETTERS_A_SECOND, LEAST_LETTERS_A_SECOND = 45, 1
 LEAST_LETTERS, LEAST_SECONDS = 15, 5  # below which a rate means nothing
@@ -32,6 +33,13 @@ def as_meant(clip: Clip, length: Length) -> Clip:
                 'its offset too. Otherwise correct it, or set ignore = ["duration"]',
             )
     return clip
+
+
+def without_overshoot(clip: Clip, length: Length) -> Clip:
+    """A segment that ends a little after its recording ends with it. In a file that is cut short, speech is missing."""
+    overshoot = (clip.end or 0) - length.frames / length.rate
+    is_small = END_ROUNDING_SECONDS < overshoot <= MOST_OVERSHOOT_SECONDS
+    return replace(clip, end=None) if is_small and not length.is_cut else clip
 
 
 def implausibility(utterance: Utterance) -> str | None:

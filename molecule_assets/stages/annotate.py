@@ -4,6 +4,7 @@ Thresholds are rules, which filter.py applies afterwards. They are in no annotat
 annotator again.
 """
 
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -41,6 +42,7 @@ class Annotations:
 
     columns: Columns
     failures: Mapping[int, str] = field(default_factory=dict)
+    timed_out: Sequence[int] = ()  # the records whose values a later build should try for again
 
 
 class Annotator(Versioned, frozen=True):
@@ -48,6 +50,7 @@ class Annotator(Versioned, frozen=True):
 
     covers_faults: ClassVar[bool] = False  # whether it also sees the prompts and bad answers of records dropped as read
     covers_bad_answers: ClassVar[bool] = True  # whether it sees those marked bad, which a pair may train on
+    may_time_out: ClassVar[bool] = False
 
     def __call__(self, records: Sequence[TextRecord], store: Store) -> Annotations:
         """A record's values must not depend on the other records."""
@@ -64,8 +67,10 @@ class Rule(Versioned, frozen=True):
         raise NotImplementedError
 
 
-class Annotated(msgspec.Struct, frozen=True):
+class Annotated(msgspec.Struct, frozen=True, omit_defaults=True):
     failures: int
+    timed_out: list[int] = []  # rows
+    tried_at: list[float] = []  # when they were tried, if there are any
 
 
 class AnnotateChunk(Task[Annotated], frozen=True):
@@ -79,7 +84,11 @@ class AnnotateChunk(Task[Annotated], frozen=True):
         if not self.annotator.covers_faults:
             covered = ("marked_bad",) if self.annotator.covers_bad_answers else ()
             rows = [row for row in rows if not (drop := drop_of(records[row])) or drop.reason in covered]
-        failures, pieces = {}, []
+        return self.write(draft, self.annotate(store, records, rows))
+
+    def annotate(self, store: Store, records: list[Record], rows: list[int]) -> Annotations:
+        """Columns for the whole chunk, with values in these rows."""
+        failures, pieces, timed_out = {}, [], []
         for numbers, found in isolating_failures(
             lambda own: self.annotator(own, store), self.inputs_for(store, records, rows)
         ):
@@ -87,11 +96,16 @@ class AnnotateChunk(Task[Annotated], frozen=True):
                 failures[rows[numbers[0]]] = f"the annotator {self.annotator.step} failed ({in_words(found)})."
             else:
                 failures |= {rows[numbers[n]]: why for n, why in found.failures.items()}
+                timed_out += [rows[numbers[n]] for n in found.timed_out]
                 pieces.append(([rows[number] for number in numbers], found.columns))
-        draft.write(COLUMNS_FILE, pack_columns(_spread(pieces, len(records))))
-        if failures:
-            draft.write(FAILURES_FILE, msgspec.msgpack.encode(failures))
-        return Annotated(len(failures))
+        return Annotations(_spread(pieces, len(records)), failures, timed_out)
+
+    def write(self, draft: Draft, found: Annotations, tried_before: Sequence[float] = ()) -> Annotated:
+        draft.write(COLUMNS_FILE, pack_columns(found.columns))
+        if found.failures:
+            draft.write(FAILURES_FILE, msgspec.msgpack.encode(found.failures))
+        tried_at = [*tried_before, time.time()] if found.timed_out else []
+        return Annotated(len(found.failures), list(found.timed_out), tried_at)
 
     def inputs_for(self, store: Store, records: list[Record], rows: list[int]) -> list[Any]:
         """What the annotator is given for these rows."""

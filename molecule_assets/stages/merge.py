@@ -13,7 +13,7 @@ from molecule_assets.records import text_of
 from molecule_assets.release.ledger import first_drops
 from molecule_assets.release.manifest import BIN, SourceEntry, columns_name, ledger_name, records_name
 from molecule_assets.settings.sections import stated
-from molecule_assets.stages.annotate import Annotation
+from molecule_assets.stages.annotate import AnnotateChunk, Annotation
 from molecule_assets.stages.blocked_ids import name_unused_ids
 from molecule_assets.stages.build import Build
 from molecule_assets.stages.chunks import COLUMNS_FILE, RECORDS_FILE
@@ -23,6 +23,7 @@ from molecule_assets.stages.decide.stretches import ChunkToMerge
 from molecule_assets.stages.decide.task import MergeDomain
 from molecule_assets.stages.filter import AnnotatorFailed, ReleaseChunk
 from molecule_assets.stages.read.corpus import Corpus, ReadStage
+from molecule_assets.stages.retry import retry_timeouts
 from molecule_assets.stages.rewrite.corpora import RewritePlan, RewrittenCorpora, rewrite_corpora
 from molecule_assets.stages.stage import Metadata, Stage, counts_in_words, drop_metadata
 from molecule_assets.stages.verdicts import CHECK_TIMEOUT, LEDGER_FILE, Merge, Verdict, kept_records, merged_chunks
@@ -58,10 +59,15 @@ class MergeStage(Stage[Merge]):
         has_signatures = any(one.annotator and one.annotator.step == MINHASH for one in annotations)
         threshold = build.recipe.dedup.threshold if has_signatures else None
         select = build.recipe.select_of(domain) if self.selects else None
-        return MergeDomain(chunks, select, threshold, build.recipe.val_fraction)
+        stored = {task.key: task.find(build.store) for task in _that_may_time_out(chunks)}
+        timed_out = [(key, found.timed_out) for key, found in stored.items() if found and found.timed_out]
+        return MergeDomain(chunks, select, threshold, build.recipe.val_fraction, timed_out)
 
     def make(self, build: Build, domains: Sequence[str]) -> list[Result[Merge]]:
         tasks = [self.plan(build, domain) for domain in domains]
+        if checks := [check for task in tasks for check in _that_may_time_out(task.chunks)]:
+            retry_timeouts(build, checks)
+            tasks = [self.plan(build, domain) for domain in domains]
         try:
             return build.runner.make(tasks)
         except AnnotatorFailed:  # the cause may pass, as when a server was down, so the next build must try again
@@ -92,7 +98,7 @@ class MergeStage(Stage[Merge]):
         if timeouts := summary.dropped.get(CHECK_TIMEOUT):
             build.notice(
                 f"{domain}: the check ran out of time on {counted(timeouts, 'answer')}, dropped as {CHECK_TIMEOUT} "
-                f"and in no pair. See {domain}.dropped.jsonl."
+                f"and in no pair. A later build tries again. See {domain}.dropped.jsonl."
             )
         if select and select.pairs and summary.teachers and not summary.pairs:
             build.notice(f"{domain}: pairs = true gave no pair. {WHAT_MAKES_A_PAIR}")
@@ -150,6 +156,10 @@ class MergeStage(Stage[Merge]):
         if not stated(build.recipe.rewrite_of(domain)):
             return RewrittenCorpora([one.summary for one in read])
         return build.once(rewrite_corpora, domain, tuple(one.key for one in read), self.rewriters)
+
+
+def _that_may_time_out(chunks: list[ChunkToMerge]) -> list[AnnotateChunk]:
+    return [task for chunk in chunks for task, _ in chunk.steps if task and task.annotator.may_time_out]
 
 
 def merged_corpora(build: Build, domain: str) -> list[Corpus]:

@@ -37,17 +37,23 @@ def plant(site):
             "error": {"message": f"{SECRETS['in a 401']} is not known to us"},
         },
         {
-            "prompt": "b",
+            "custom_id": "b",
             "response": None,
             "error": {"message": f"The account {SECRETS['in an error']} is out of credit"},
         },
-        {"prompt": "c", "response": None, "error": "x " * 92 + SECRETS["past a cut"]},
-        {"prompt": "d", "response": None, "error": f"cannot reach https://me:{SECRETS['in a URL']}@proxy.example/v1"},
+        {"custom_id": "c", "response": None, "error": "x " * 92 + SECRETS["past a cut"]},
+        {
+            "custom_id": "d",
+            "response": None,
+            "error": f"cannot reach https://me:{SECRETS['in a URL']}@proxy.example/v1",
+        },
         {"prompt": f"Why does {SECRETS['in a failed prompt']} fail?", "response": "Be", "finish_reason": "length"},
         {"prompt": "e", "response": f"Send Authorization: Bearer {SECRETS['in a bad answer']}", "is_correct": False},
         {SECRETS["as a key"]: 1},
     ]
     site.write(TEACHER, rows)
+    requests = [{"custom_id": name, "body": {"messages": [user(name)]}} for name in "bcd"]
+    site.write("data/requests.jsonl", requests)
 
 
 @pytest.mark.parametrize("pii", ["", "[rewrite]\npii = true\n"])

@@ -288,7 +288,8 @@ def test_a_transcript_of_implausible_length_is_warned_of(site):
     site.write("corpus/rows.jsonl", [{"audio": f"{name}.wav", "text": text} for name, text in pairs])
     use(site)
     (warning,) = site.build().manifest["warnings"]
-    assert (warning["line"], warning["example"], warning["problem"][-6:]) == (2, "30 characters for 1.0 s", "2 rows")
+    assert (warning["line"], warning["problem"][-6:]) == (2, "2 rows")
+    assert "30 characters for 1.0 s" in str(site.notices)
 
 
 def voices(site, count, source='{ path = "corpus", tasks = ["stt", "tts-a"] }', **options):
@@ -389,3 +390,23 @@ def test_a_speaker_beside_ljspeech_s_text_is_not_taken_for_it(site, line):
     lines(site, "metadata.csv", line)
     use(site)
     assert heard(site.build()) == EXPECTED
+
+
+def test_common_voice_s_escaped_quotes_are_read_and_its_plain_ones_stay(site):
+    write_clips(site, "clips/{}.wav")
+    written = {"one": '"""Hi,"" he said."', "two": '"All of it is a quotation."', "six": '"Yes," and "no"'}
+    rows = "".join(f"a\t{name}.wav\t{sentence}\n" for name, sentence in written.items())
+    site.write("corpus/validated.tsv", "client_id\tpath\tsentence\n" + rows)
+    use(site)
+    assert [text for text, _ in heard(site.build())] == sorted(['"Hi," he said.', written["two"], written["six"]])
+
+
+def test_a_kaldi_segment_that_overshoots_a_little_is_cut_at_the_file_s_end(site):
+    site.write("corpus/talk.wav", audio((11, 3), (22, 7)))
+    site.write("corpus/wav.scp", "talk talk.wav\n")
+    site.write("corpus/segments", "a talk 0.5 1.4\nb talk 0.3 1.3\nc talk 0.5 1.6\n")
+    site.write("corpus/text", "a first\nb second\nc third\n")
+    use(site)
+    release = site.build()
+    assert heard(release) == [("first", [22] * 5), ("second", [22] * 7)]
+    assert [(drop.line, drop.reason) for drop in release.dropped("math", "speech")] == [(3, "bad_segment")]

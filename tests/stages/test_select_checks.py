@@ -1,8 +1,12 @@
 """How a check is called, and what comes of one that gives no verdict."""
 
+import time
+
 import pytest
 
 from molecule_assets import MoleculeError
+from molecule_assets.stages import retry
+from molecule_assets.stages.annotate import Annotated
 from tests.stages.test_select import TEACHER, pairs, reasons
 from tests.support import ONE_DOMAIN
 
@@ -74,3 +78,33 @@ def test_an_answer_whose_check_runs_out_of_time_is_dropped_and_in_no_pair(site, 
     assert ["bad" in pair["rejected_ids"] for pair in pairs(site)] == [True]
     assert reasons(site) == ["check_timeout"]
     assert "the check ran out of time on 1 answer" in str(site.notices)
+
+
+def test_a_check_that_timed_out_is_tried_again_and_no_other_is(site, tmp_path):
+    busy, calls = tmp_path / "busy", tmp_path / "calls"
+    site.write(
+        "judge.py",
+        "import os, signal\n"
+        "def check(record):\n"
+        f"    fd = os.open({str(calls)!r}, os.O_WRONLY | os.O_APPEND | os.O_CREAT)\n"
+        "    os.write(fd, record.answer.encode() + b' ')\n"
+        f"    if record.answer == 'other' and os.path.exists({str(busy)!r}):\n"
+        "        signal.raise_signal(signal.SIGALRM)\n"  # which is how the time limit ends it
+        "    return True\n",
+    )
+    site.write(TEACHER, [ROW])
+    site.recipe(ONE_DOMAIN + OWN)
+    busy.touch()
+    releases = {site.build().id for _ in range(2)}
+    assert (len(releases), reasons(site)) == (1, ["check_timeout"])
+    busy.unlink()
+    site.build()
+    assert site.texts() == ["问\ngood", "问\nother"]
+    site.build()
+    assert calls.read_text().split() == ["good", "other", "other", "other"]
+
+
+@pytest.mark.parametrize(("ago", "is_due"), [([5, 4], True), ([90, 50, 40], False), ([90, 80, 50], True)])
+def test_later_tries_are_ever_further_apart(ago, is_due):
+    now = time.time()
+    assert retry.is_due(Annotated(0, [7], [now - minutes * 60 for minutes in ago])) == is_due

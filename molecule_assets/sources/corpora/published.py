@@ -91,7 +91,6 @@ def find_common_voice(path: Path, is_named: bool) -> Iterator[Found]:
 
 
 def read_common_voice(reading: Reading) -> Rows:
-    """No cell is quoted, so a quotation mark belongs to its sentence."""
     names: list[str] = []
     for number, line in reading.lines():
         if isinstance(line, Drop):
@@ -101,5 +100,12 @@ def read_common_voice(reading: Reading) -> Rows:
         elif len(cells := line.split("\t")) > len(names) or len(cells) <= names.index("sentence"):
             yield number, Drop("bad_row", f"has {len(cells)} cells where the header has {len(names)}")
         else:
-            row = dict(zip(names, cells, strict=False))
+            row = dict(zip(names, map(_unescaped, cells), strict=False))
             yield number, row | {"path": reading.facts[0] + row.get("path", "")}
+
+
+def _unescaped(cell: str) -> str:
+    """Some versions quote the cells that have a quotation mark, and double it. In others the marks are all text."""
+    inner = cell[1:-1]
+    is_escaped = cell.startswith('"') and cell.endswith('"') and '""' in inner and '"' not in inner.replace('""', "")
+    return inner.replace('""', '"') if is_escaped else cell

@@ -27,6 +27,7 @@ class MergeDomain(InWaves[Merge], frozen=True):
     select: SelectSettings | None
     near_threshold: float | None
     val_fraction: float
+    timed_out: list[tuple[str, list[int]]]  # the annotations' keys do not say which of their rows did
 
     @property
     def is_large(self) -> bool:

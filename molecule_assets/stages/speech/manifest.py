@@ -20,7 +20,7 @@ from molecule_assets.sources.discover import Source
 from molecule_assets.sources.shapes.values import Unusable
 from molecule_assets.speech.audio import Length, audio_bytes, measure, seconds_within
 from molecule_assets.speech.decoders import has_pyav
-from molecule_assets.speech.segments import as_meant, implausibility
+from molecule_assets.speech.segments import as_meant, implausibility, without_overshoot
 from molecule_assets.stages.build import Build
 from molecule_assets.stages.chunk_writer import ChunkWriter
 from molecule_assets.stages.chunks import Chunk, load_entries, load_records
@@ -82,12 +82,13 @@ class Resolved(Struct, frozen=True):
 
 
 class ResolveAudio(Task[Resolved], frozen=True):
-    step, version, activity = "resolve audio", 7, "Checking audio"
+    step, version, activity = "resolve audio", 8, "Checking audio"
     chunk: Chunk
     # A file's name and a place in it, by each path as the manifest writes it, but for those that it may not name.
     audio: dict[str, tuple[str, str]]
     lengths: list[MeasureAudio]
     max_seconds: float
+    may_be_cut_already: bool  # whether a row's times may be those in a longer recording. Kaldi's never are
 
     def run(self, store: Store, draft: Draft) -> Resolved:
         writer, implausible = ChunkWriter(), {}
@@ -113,7 +114,10 @@ class ResolveAudio(Task[Resolved], frozen=True):
             if isinstance(measured := lengths[name + place], Drop):
                 return measured
             try:
-                named = as_meant(replace(clip, file=name, digest=measured.digest, place=place), measured.length)
+                named = replace(clip, file=name, digest=measured.digest, place=place)
+                if self.may_be_cut_already:
+                    named = as_meant(named, measured.length)
+                named = without_overshoot(named, measured.length)
                 clips[role] = replace(named, seconds=seconds_within(measured.length, named, self.max_seconds))
             except Unusable as unusable:
                 return unusable.drop
@@ -199,7 +203,8 @@ def _plan(build: Build, manifest: Source, found: _Audio) -> ResolveAudio:
     audio = {one: (file.name, "") for one, file in files.items()} | {
         one: (manifest.name, at) for one, at in held.items()
     }
-    return ResolveAudio(chunk, audio, lengths, build.recipe.speech.max_seconds)
+    is_kaldi = manifest.corpus is not None and manifest.corpus[0] == "kaldi"
+    return ResolveAudio(chunk, audio, lengths, build.recipe.speech.max_seconds, may_be_cut_already=not is_kaldi)
 
 
 def _where_paths_start(folder: Path, root: Path, paths: Collection[str]) -> Path:
