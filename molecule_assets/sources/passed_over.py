@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Literal
 
 from molecule_assets.sources.layout import ADVICE_FOR_SUFFIX, FORMAT_OF_SUFFIX, PAGE_SUFFIXES, RECORD_FORMATS, suffix_of
+from molecule_assets.store.lock_folder import LOCK_FOLDER
 
-HIDDEN_NAMES = {"__pycache__", "__macosx", "thumbs.db", "desktop.ini"}
+HIDDEN_NAMES = {"__pycache__", "__macosx", "thumbs.db", "desktop.ini", LOCK_FOLDER}
 BACKUP_ENDINGS = ("~", ".bak", ".orig", ".swp", ".swo", ":zone.identifier")
 UNFINISHED_ENDINGS = (".tmp", ".part", ".crdownload", ".incomplete")
 AUDIO_SUFFIXES = frozenset(".wav .mp3 .flac .ogg .oga .opus .m4a .mp4 .aac .webm .aif .aiff .au .sph .wma".split())

@@ -1,33 +1,46 @@
 """A tokenizer or a speech codebook is kept, not derived: made again from today's corpus, it would have other ids.
 
 The one that is kept is the current release's. So it changes only when a release that was asked to change it is
-published, and a lost or damaged one is restored from that release's copy.
+published, and a lost or damaged one is restored from that release's copy. Each release also writes it to
+`molecule.lock/`, from which a store that is new, or that has not yet seen that one, takes it.
 """
 
+import errno
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Protocol, TypeVar
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import ClassVar, TypeVar
+
+from msgspec.structs import replace
 
 from molecule_assets.engine.tasks import Result
 from molecule_assets.errors import MoleculeError
-from molecule_assets.release.manifest import Manifest
+from molecule_assets.release.manifest import CodecEntry, Manifest, TokenizerEntry
 from molecule_assets.release.reader import Release
 from molecule_assets.stages.build import Build
 from molecule_assets.stages.stage import WHOLE_PROJECT, Option, Stage
 from molecule_assets.store.digests import damage
+from molecule_assets.store.lock_folder import (
+    ENTRY_FILE,
+    HISTORY_FILE,
+    LOCK_FOLDER,
+    Lock,
+    lock_history,
+    lock_path,
+    read_lock,
+    remember_lock,
+    remove_lock,
+    write_lock,
+)
 from molecule_assets.store.objects import Store
 from molecule_assets.store.refs import read_ref
 from molecule_assets.store.releases import current_release, publication_times, release_path
 
 GROWTH_LIMIT = 10
+READ_ONLY = (errno.EROFS, errno.EACCES, errno.EPERM)
 
-
-class Keyed(Protocol):
-    @property
-    def key(self) -> str: ...
-
-
-K = TypeVar("K", bound=Keyed)
+K = TypeVar("K", bound=TokenizerEntry | CodecEntry)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +50,7 @@ class KeptStage(Stage[K]):
     per_domain = False
     option: ClassVar[Option]  # asks for a new one
     if_lost: ClassVar[str]  # what to do when no copy of the kept one is whole
+    id_files: ClassVar[str]  # a pattern for those of its files that decide the ids
 
     def in_manifest(self, manifest: Manifest) -> K | None:
         raise NotImplementedError
@@ -52,6 +66,10 @@ class KeptStage(Stage[K]):
         """What a repair puts in the kept one's place. It must have the same ids."""
         return kept
 
+    def is_downloaded(self, kept: K) -> bool:
+        """Whether `make` fetches this very one again, so that the lock needs none of its files."""
+        return False
+
     def run(self, build: Build, domains: Sequence[str]) -> dict[str, Result[K]]:
         if not domains:
             return {}
@@ -65,11 +83,23 @@ class KeptStage(Stage[K]):
     def _kept(self, build: Build) -> Result[K] | None:
         if (asked := build.requested_ref(self.name)) and (entry := self._find(build.store, asked.key)):
             return Result(entry.key, entry)
-        if not self.wants_to_keep(build) or (kept := self._last_released(build.store)) is None:
+        if not self.wants_to_keep(build):
             return None
-        if not self.still_serves(build, kept):
+        kept, lock = self._last_released(build.store), self.lock(build)
+        if lock and self._takes_precedence(build, lock, kept):
+            entry = self._from_lock(build, lock)
+            if kept:
+                build.notice(f"{LOCK_FOLDER} has another {self.name} than the last release, and is followed.")
+            return Result(entry.key, entry, reused=False)
+        if kept is None or not self.still_serves(build, kept):
             return None
-        self._restore(build.store, kept)
+        if not self._restore(build.store, kept):
+            if lock is None or lock.entry != kept:
+                raise MoleculeError(
+                    f"{build.store.root}: the kept {self.name} is damaged, in the store and in every release. "
+                    f"{self.if_lost}"
+                )
+            kept = self._from_lock(build, lock)
         if build.request.repair and (mended := self.mended(build, kept)) != kept:
             return Result(mended.key, mended, reused=False)
         if (ref := read_ref(build.store, self.name)) and ref.key != kept.key and build.store.has(ref.key):
@@ -78,6 +108,90 @@ class KeptStage(Stage[K]):
                 f"To change it, set {self.option.name} in the run that makes the release."
             )
         return Result(kept.key, kept)
+
+    def lock(self, build: Build) -> Lock[K] | None:
+        return read_lock(build.project.root, self.name, self.summary_type)
+
+    def after_release(self, build: Build, domain: str, result: Result[K]) -> None:
+        try:
+            if self.wants_to_keep(build):
+                self._write_lock(build, result.summary)
+            else:
+                remove_lock(build.project.root, self.name)
+        except OSError as error:
+            if error.errno not in READ_ONLY:
+                raise
+            build.notice(
+                f"{LOCK_FOLDER} cannot be written ({error.strerror}), so only {build.store.root} has the kept "
+                f"{self.name}. Build once where the project can be written, and commit that folder.",
+                is_warning=True,
+            )
+
+    def _write_lock(self, build: Build, kept: K) -> None:
+        root, lock = build.project.root, self._lock_for(build.store, kept)
+        names = [] if self.is_downloaded(kept) else list(build.store.files(kept.key))
+        folder = lock_path(root, self.name)
+        is_whole = all((folder / name).is_file() for name in names) and not (names and damage(folder, lock.files))
+        if not is_whole or not self._is_locked(build, lock):
+            write_lock(root, self.name, lock, {name: build.store.read(kept.key, name) for name in names})
+            build.notice(f"Wrote {LOCK_FOLDER}/{self.name}. Commit it, so that the ids stay if build/ is lost.")
+        remember_lock(build.store, self.name, lock)
+
+    def _is_locked(self, build: Build, lock: Lock[K]) -> bool:
+        try:
+            return self.lock(build) == lock
+        except MoleculeError:  # it is damaged, and the user has asked for a new one
+            return False
+
+    def _lock_for(self, store: Store, kept: K) -> Lock[K]:
+        files = store.files(kept.key)
+        return Lock(kept, {name: digest for name, digest in files.items() if fnmatch(name, self.id_files)})
+
+    def _takes_precedence(self, build: Build, lock: Lock[K], released: K | None) -> bool:
+        """Whether the lock's is used, and not the last release's. Raises if the user must choose."""
+        if released is None:
+            return self.still_serves(build, lock.entry)
+        *replaced, last = lock_history(build.store).get(self.name) or [""]
+        is_in_store = build.store.info(released.key) is not None
+        is_the_same = lock == self._lock_for(build.store, released) if is_in_store else lock.entry == released
+        if is_the_same or lock.identity == last or not self.still_serves(build, lock.entry):
+            return False
+        if lock.identity in replaced:
+            raise MoleculeError(
+                f"{LOCK_FOLDER}/{self.name}: is one that a later release has replaced, so the two have other ids. "
+                "Either:\n"
+                "  keep the release's: delete that folder, build, and commit the one that the build writes\n"
+                f"  or go back to the lock's: delete {build.project.name_of(build.store.root / HISTORY_FILE)}"
+            )
+        return True
+
+    def _from_lock(self, build: Build, lock: Lock[K]) -> K:
+        """Put the lock's into the store. Raises unless it has the very ids that were locked."""
+        store, entry = build.store, lock.entry
+        if self.is_downloaded(entry):
+            folder = store.path(self.make(build, [WHOLE_PROJECT])[0].key)
+            names, problem = list(store.files(folder.name)), "the hub no longer gives the one that it names"
+        else:
+            folder = lock_path(build.project.root, self.name)
+            names, problem = _files_in(folder), "a file is missing or changed. Restore it from version control"
+        if damage(folder, lock.files):
+            raise MoleculeError(
+                f"{LOCK_FOLDER}/{self.name}: {problem}. To go on with other ids, which old checkpoints will not fit, "
+                "delete that folder."
+            )
+        if store.info(entry.key) and self._lock_for(store, entry).files != lock.files:
+            # The same corpus gave other values on this machine, and what was cached under that key has them.
+            entry = replace(entry, key=lock.identity)
+        if self._find(store, entry.key) != entry:
+            self._commit(store, entry, {name: folder / name for name in names})
+        return entry
+
+    def _commit(self, store: Store, kept: K, files: dict[str, Path]) -> None:
+        with store.draft() as draft:
+            for name, path in files.items():
+                draft.copy(name, path)
+            store.discard(kept.key)
+            store.commit(draft, kept.key, kept)
 
     def _last_released(self, store: Store) -> K | None:
         """The current release's entry. If that has none or cannot be read: the last one made, or an older release's."""
@@ -93,24 +207,24 @@ class KeptStage(Stage[K]):
                 return entry
         return None
 
-    def _restore(self, store: Store, kept: K) -> None:
+    def _restore(self, store: Store, kept: K) -> bool:
+        """Whether the store has it whole, if need be by way of a release's copy."""
         if self._find(store, kept.key) == kept:
-            return
+            return True
         prefix = f"{self.name}/"
         for release in _readable_releases(store, list(publication_times(store))[::-1]):
             files = {path: digest for path, digest in release.contents.files.items() if path.startswith(prefix)}
             if self.in_manifest(release.contents) == kept and not damage(release.path, files):
-                store.discard(kept.key)
-                with store.draft() as draft:
-                    for path in files:
-                        draft.copy(path.removeprefix(prefix), release.path / path)
-                    return store.commit(draft, kept.key, kept)
-        raise MoleculeError(
-            f"{store.root}: the kept {self.name} is damaged, in the store and in every release. {self.if_lost}"
-        )
+                self._commit(store, kept, {path.removeprefix(prefix): release.path / path for path in files})
+                return True
+        return False
 
     def _find(self, store: Store, key: str) -> K | None:
         return store.find(key, self.summary_type)
+
+
+def _files_in(lock: Path) -> list[str]:
+    return sorted(path.name for path in lock.iterdir() if path.name != ENTRY_FILE and not path.name.startswith("."))
 
 
 def _readable_releases(store: Store, names: list[str]) -> Iterator[Release]:

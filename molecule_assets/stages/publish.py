@@ -81,6 +81,8 @@ class ReleaseStage(Stage[Manifest]):
                 raise_together([f"{release.path}: {problem}. Check the disk." for problem in verify_release(release)])
         build.has_moved_current = _note_succession(build, name)
         make_current(build.store, name)
+        for stage, domain in self._upstream(build):
+            stage.after_release(build, domain, build.latest(stage, domain))
         paths = {source.name: source.path for source in build.sources.every()}
         for file in contents.inputs:  # the sensor knows a file only by its snapshot
             path = paths.get(file) or build.project.locate(file)

@@ -114,6 +114,9 @@ class Stage(Generic[S]):
     def contribute(self, build: "Build", domain: str, result: Result[S], contents: "Contents") -> None:
         """Add this result's files, figures and inputs to a release."""
 
+    def after_release(self, build: "Build", domain: str, result: Result[S]) -> None:
+        """Called once the release that has this result is current."""
+
 
 def partition_name(stage: str, domain: str) -> str:
     return f"{stage}[{domain}]" if domain else stage

@@ -28,15 +28,17 @@ def is_hub_id(name: str, local: Path) -> bool:
     return not local.exists() and not name.endswith(".json") and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name) is not None
 
 
-def download(hub_id: str, required: str, optional: Sequence[str]) -> Download:
-    """All of these that the repository has, from one commit, or an error."""
+def download(hub_id: str, required: str, optional: Sequence[str], revision: str | None = None) -> Download:
+    """All of these that the repository has, from one commit, or an error. That is `revision`, or else the latest."""
     from huggingface_hub import hf_hub_download
 
     try:
         commit, present = _listing(hub_id)
+        if revision not in (None, commit):
+            commit, present = revision, _listing(hub_id, revision)[1]
     except HubUnavailable:
-        if (cached := _from_cache(hub_id, [required, *optional])) and required in cached:
-            return Download(cached, None)
+        if (cached := _from_cache(hub_id, [required, *optional], revision)) and required in cached:
+            return Download(cached, revision)
         raise
     if required not in present:
         raise MoleculeError(
@@ -47,8 +49,9 @@ def download(hub_id: str, required: str, optional: Sequence[str]) -> Download:
     for name in (name for name in (required, *optional) if name in present):
         with _explained(hub_id, name):
             files[name] = Path(hf_hub_download(hub_id, name, revision=commit))
-    with suppress(HubUnavailable), _explained(hub_id, required):
-        hf_hub_download(hub_id, required)  # tells the hub's cache which commit is the latest, for offline use
+    if revision is None:
+        with suppress(HubUnavailable), _explained(hub_id, required):
+            hf_hub_download(hub_id, required)  # tells the hub's cache which commit is the latest, for offline use
     return Download(files, commit)
 
 
@@ -67,21 +70,21 @@ def download_if_present(hub_id: str, name: str) -> Path | None:
         return None
 
 
-def _listing(hub_id: str) -> tuple[str | None, set[str]]:
+def _listing(hub_id: str, revision: str | None = None) -> tuple[str | None, set[str]]:
     from huggingface_hub import HfApi
 
     with _explained(hub_id, "list of files"):
-        info = HfApi().model_info(hub_id, timeout=TIMEOUT_SECONDS)
+        info = HfApi().model_info(hub_id, revision=revision, timeout=TIMEOUT_SECONDS)
         if info.siblings is None:
             return info.sha, set(HfApi().list_repo_files(hub_id, revision=info.sha))
         return info.sha, {file.rfilename for file in info.siblings}
 
 
-def _from_cache(hub_id: str, names: Sequence[str]) -> dict[str, Path] | None:
+def _from_cache(hub_id: str, names: Sequence[str], revision: str | None) -> dict[str, Path] | None:
     """Only if the cache knows of each whether it exists, or the user has said to work offline."""
     from huggingface_hub import constants, try_to_load_from_cache
 
-    found = {name: try_to_load_from_cache(hub_id, name) for name in names}
+    found = {name: try_to_load_from_cache(hub_id, name, revision=revision) for name in names}
     if None in found.values() and not constants.HF_HUB_OFFLINE:
         return None
     return {name: Path(path) for name, path in found.items() if isinstance(path, str)}
@@ -98,6 +101,11 @@ def _explained(hub_id: str, what: str) -> Iterator[None]:
         raise MoleculeError(
             f"{start} on the hub it is gated. Accept its terms at https://huggingface.co/{hub_id}, "
             "then sign in with: hf auth login (or set HF_TOKEN)."
+        ) from None
+    except errors.RevisionNotFoundError:
+        raise MoleculeError(
+            f"molecule.lock/tokenizer: the hub's {hub_id} no longer has the commit that it names. Set tokenizer.path "
+            "to a copy of a release's tokenizer/. To go on with the latest, whose ids may differ, delete that folder."
         ) from None
     except errors.RepositoryNotFoundError:
         raise MoleculeError(

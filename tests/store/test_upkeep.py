@@ -99,6 +99,7 @@ def test_a_tokenizer_damaged_everywhere_is_not_quietly_retrained(pair):
     pair.build()
     for path in (pair.root / "build").glob("[or]*/**/tokenizer.json"):
         flip_a_byte(path)
+    shutil.rmtree(pair.root / "molecule.lock")
     with pytest.raises(MoleculeError, match=r"kept tokenizer is damaged.*--retrain-tokenizer"):
         pair.build()
 

@@ -159,3 +159,19 @@ def test_an_outage_at_a_codec_s_file_is_not_taken_for_its_absence(hub):
     assert download_if_present("owner/model", "model.safetensors") is None
     with pytest.raises(MoleculeError, match="could not be fetched"):
         download_if_present("owner/model", "config.json")
+
+
+def test_a_lost_store_fetches_the_locked_commit_and_not_the_latest(site, hub, tmp_path):
+    before = site.build().id
+    assert not (site.root / "molecule.lock/tokenizer/tokenizer.json").exists()
+    hub.commits[SECOND] = FILES | {"tokenizer.json": train_byte_bpe(sentences(20, 1), 290, ["<|end|>"]).to_str()}
+    hub.main = SECOND
+    for lost in (site.root / "build", tmp_path / "cache"):
+        shutil.rmtree(lost)
+    assert site.build().id == before
+
+    hub.commits[FIRST] = hub.commits[SECOND]
+    for lost in (site.root / "build", tmp_path / "cache"):
+        shutil.rmtree(lost)
+    with pytest.raises(MoleculeError, match="the hub no longer gives"):
+        site.build()

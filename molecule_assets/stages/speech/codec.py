@@ -22,6 +22,8 @@ from molecule_assets.stages.speech.fit import PrepareCodec, training_clips
 from molecule_assets.stages.stage import Metadata, Option, counts_in_words
 from molecule_assets.stages.verdicts import Merge
 from molecule_assets.store.digests import key_of
+from molecule_assets.store.lock_folder import LOCK_FOLDER
+from molecule_assets.tokenizing.hub import is_hub_id
 
 FIT_SECONDS = 1200
 REFIT = "molecule-assets build --refit-codec (which changes the codes, so old checkpoints will not fit)"
@@ -50,6 +52,7 @@ def codec_plan(build: Build, codec: CodecEntry) -> CodecPlan:
 class CodecStage(KeptStage[CodecEntry]):
     option = Option("refit", "Fit a new codebook. Its codes will not fit old checkpoints.")
     if_lost = f"Run: {REFIT}"
+    id_files = "*.npy"
 
     def applies(self, build: Build, domain: str) -> bool:
         return has_speech(build)
@@ -94,18 +97,23 @@ class CodecStage(KeptStage[CodecEntry]):
         """Clips' codes are cached under the codec's key, so an unchanged codec keeps its key through an upgrade."""
         settings = build.recipe.speech
         if not _is_fitted(settings):
-            return kept == replace(self.plan(build, "").entry, key=kept.key, sizes=kept.sizes)
+            now_given = replace(self.plan(build, "").entry, key=kept.key, sizes=kept.sizes)
+            if kept.settings == now_given.settings and kept.digests != now_given.digests:
+                _require_local(build, kept)
+            return kept == now_given
         if kept.settings != _settings_digest(settings):
             return False
         if kept.corpus_seconds < kept.budget_seconds:
             manifests = [Stored(merge.key) for merge in build.results_built("speech_manifest", Merge).values()]
             now = sum(clip.seconds for clip in training_clips(build.store, manifests))
             if has_outgrown(kept.corpus_seconds, kept.budget_seconds, now):
+                stored = build.store.path(kept.key)
+                copy = build.project.name_of(stored) if stored.is_dir() else f"{LOCK_FOLDER}/{self.name}"
                 raise MoleculeError(
                     f"The speech codebook was fitted to {kept.corpus_seconds:,.0f} s of audio, "
                     f"and there is now {now:,.0f} s. Either:\n"
                     f"  fit it again: {REFIT}\n"
-                    f"  or keep it: copy {build.project.name_of(build.store.path(kept.key))} to my_codebook, "
+                    f"  or keep it: copy {copy} to my_codebook, "
                     'and set codebook = "my_codebook" under [speech] in molecule.toml'
                 )
         return True
@@ -124,6 +132,16 @@ class CodecStage(KeptStage[CodecEntry]):
     def contribute(self, build: Build, domain: str, result: Result[CodecEntry], contents: Contents) -> None:
         contents.copy_object(CODEC_FOLDER, result.key)
         contents.inputs |= result.summary.inputs
+
+
+def _require_local(build: Build, kept: CodecEntry) -> None:
+    """A user who edits a checkpoint means it. One that changes on the hub must not change the codes unasked."""
+    locations = kept.locations.values()
+    if any(is_hub_id(location, build.project.locate(location)) for location in locations):
+        raise MoleculeError(
+            f"The hub's files for the codec {kept.name} are not those that gave the released codes. Set its path "
+            f"under [speech] to a folder with the old ones, or run: {REFIT}"
+        )
 
 
 def _source(build: Build) -> CodecSource:

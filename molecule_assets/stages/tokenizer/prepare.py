@@ -17,13 +17,16 @@ from molecule_assets.stages.tokenizer.pii import require_no_pii
 from molecule_assets.stages.tokenizer.report import report_tokenizer
 from molecule_assets.stages.tokenizer.tasks import (
     AdoptTokenizer,
+    Downloaded,
     DownloadTokenizer,
     TokenizerSource,
     TrainTokenizer,
     settings_digest,
 )
 from molecule_assets.stages.verdicts import Merge
+from molecule_assets.store.lock_folder import LOCK_FOLDER
 from molecule_assets.store.refs import Ref, write_ref
+from molecule_assets.store.releases import current_release
 from molecule_assets.tokenizing.bundle import TOKENIZER_FILE, Bundle
 from molecule_assets.tokenizing.existing import tokenizer_files
 from molecule_assets.tokenizing.hub import is_hub_id
@@ -44,6 +47,7 @@ def tokenizer_file(build: Build, name: str = TOKENIZER_FILE) -> StoredFile:
 class TokenizerStage(KeptStage[TokenizerEntry]):
     option = Option("retrain", "Train a new tokenizer. Its ids will not fit old checkpoints.")
     if_lost = f"Restore a copy and set path to it, or run: {RETRAIN}"
+    id_files = TOKENIZER_FILE
 
     def plan(self, build: Build, domain: str) -> Task[TokenizerEntry]:
         settings = build.recipe.tokenizer.in_effect()
@@ -52,7 +56,9 @@ class TokenizerStage(KeptStage[TokenizerEntry]):
                 raise MoleculeError(
                     "molecule.toml: tokenizer.path is set, so there is nothing to retrain. Remove path to train one."
                 )
-            return AdoptTokenizer(settings, _source(build, settings.path))
+            lock = self.lock(build)
+            revision = lock.entry.revision if lock and lock.entry.origin == settings.path else None
+            return AdoptTokenizer(settings, _source(build, settings.path, revision))
         with_speech = build.partitions("speech_manifest")
         merges = [
             (Stored(build.result(stage, Merge, name).key), build.recipe.domains[name].weight)
@@ -74,17 +80,21 @@ class TokenizerStage(KeptStage[TokenizerEntry]):
             return is_hub_id(settings.path, build.project.locate(settings.path))
         return settings.retrain == "on-request"
 
+    def is_downloaded(self, kept: TokenizerEntry) -> bool:
+        return not kept.budget_bytes
+
     def still_serves(self, build: Build, kept: TokenizerEntry) -> bool:
         if kept.settings != settings_digest(build.recipe.tokenizer) or kept.inputs:
             return False
         stages = ["teacher_merge", *["speech_manifest"] * kept.has_transcripts]
         now = sum(merge.summary.train_bytes for one in stages for merge in build.results_built(one, Merge).values())
         if has_outgrown(kept.corpus_bytes, kept.budget_bytes, now):
+            holder = "build/current" if current_release(build.store) else LOCK_FOLDER
             raise MoleculeError(
                 f"The tokenizer was trained on {kept.corpus_bytes:,} bytes, and the corpus has since grown to {now:,}. "
                 "Either:\n"
                 f"  retrain it: {RETRAIN}\n"
-                f"  or keep it: copy build/current/{TOKENIZER_FOLDER} to my_tokenizer, "
+                f"  or keep it: copy {holder}/{TOKENIZER_FOLDER} to my_tokenizer, "
                 'and set path = "my_tokenizer" under [tokenizer] in molecule.toml'
             )
         return True
@@ -140,11 +150,14 @@ class TokenizerStage(KeptStage[TokenizerEntry]):
         contents.inputs |= result.summary.inputs
 
 
-def _source(build: Build, name: str) -> TokenizerSource:
+def _source(build: Build, name: str, revision: str | None = None) -> TokenizerSource:
+    """From the hub it is that revision, or else the one that was first downloaded."""
     folder, commit = build.project.locate(name), None
     if is_on_hub := is_hub_id(name, folder):
         build.reporter.progress(f"Downloading {name}", 0, 1)
-        downloaded = build.runner.make_one(DownloadTokenizer(name))
+        first = DownloadTokenizer(name)
+        is_at_hand = first.find(build.store) == Downloaded(revision)
+        downloaded = build.runner.make_one(first if is_at_hand else DownloadTokenizer(name, revision))
         write_ref(build.store, "tokenizer_download", Ref(downloaded.key))
         folder, commit = build.store.path(downloaded.key), downloaded.summary.commit
     return TokenizerSource([build.user_file(path) for path in tokenizer_files(folder)], not is_on_hub, commit)

@@ -36,9 +36,10 @@ class DownloadTokenizer(Task[Downloaded], frozen=True):
 
     step, version, activity, is_quick = "download", 3, "Downloading the tokenizer", True
     hub_id: str
+    revision: str | None = None  # by default the latest
 
     def run(self, store: Store, draft: Draft) -> Downloaded:
-        files, commit = download(self.hub_id, TOKENIZER_FILE, COMPANIONS)
+        files, commit = download(self.hub_id, TOKENIZER_FILE, COMPANIONS, self.revision)
         for file, path in files.items():
             draft.copy(file, path)
         return Downloaded(commit)

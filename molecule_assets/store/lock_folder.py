@@ -1,0 +1,100 @@
+"""`molecule.lock/`: the kept tokenizer and codebook, beside the recipe, so that they outlast the store.
+
+It has a folder for each, with `entry.json` and the files that restore it. The store remembers which ones it has
+written there, and so can tell its own from one that a colleague committed.
+"""
+
+import shutil
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Generic, TypeVar
+
+import msgspec
+
+from molecule_assets.errors import MoleculeError
+from molecule_assets.store.atomic import drafting, replace_file
+from molecule_assets.store.digests import FileDigest, key_of
+from molecule_assets.store.objects import FORMAT_VERSION, Store, require_known_format
+
+LOCK_FOLDER, ENTRY_FILE, HISTORY_FILE = "molecule.lock", "entry.json", "locked.json"
+UNFINISHED = ".unfinished-"
+GIT_ATTRIBUTES = b"# These files are checked by their digests, so their line endings must not be changed.\n* -text\n"
+
+E = TypeVar("E")
+
+
+class Lock(msgspec.Struct, Generic[E], frozen=True):
+    entry: E  # as in the manifest
+    files: dict[str, FileDigest]  # those that decide the ids
+    format_version: int = FORMAT_VERSION
+
+    @property
+    def identity(self) -> str:
+        return key_of(self.entry, self.files)
+
+
+def lock_path(project: Path, name: str) -> Path:
+    return project / LOCK_FOLDER / name
+
+
+def read_lock(project: Path, name: str, entry_type: type[E]) -> Lock[E] | None:
+    shown = f"{LOCK_FOLDER}/{name}/{ENTRY_FILE}"
+    try:
+        data = (lock_path(project, name) / ENTRY_FILE).read_bytes()
+        require_known_format(shown, data)
+        return msgspec.json.decode(data, type=Lock[entry_type])  # type: ignore[valid-type]
+    except FileNotFoundError:
+        return None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise MoleculeError(
+            f"{shown}: is damaged ({error}). Restore it from version control. Or delete its folder, which keeps the "
+            f"current release's {name} if there is one, and otherwise makes a new one with other ids."
+        ) from None
+
+
+def write_lock(project: Path, name: str, lock: Lock[E], files: Mapping[str, bytes]) -> None:
+    """A crash may leave none, and never half of one. The next release then writes it again."""
+    with drafting(project / LOCK_FOLDER, UNFINISHED) as draft:
+        draft.write(ENTRY_FILE, msgspec.json.format(msgspec.json.encode(lock)) + b"\n")
+        draft.write(".gitattributes", GIT_ATTRIBUTES)
+        for file, data in files.items():
+            draft.write(file, data)
+        _set_aside(project, name)
+        draft.commit(lock_path(project, name))
+    _remove_unfinished(project)
+
+
+def remove_lock(project: Path, name: str) -> None:
+    if lock_path(project, name).exists():
+        _set_aside(project, name)
+        _remove_unfinished(project)
+        with suppress(OSError):  # it holds another
+            (project / LOCK_FOLDER).rmdir()
+
+
+def lock_history(store: Store) -> dict[str, list[str]]:
+    """By name, the identities of the locks that this store's releases have had, oldest first."""
+    try:
+        return msgspec.json.decode((store.root / HISTORY_FILE).read_bytes(), type=dict[str, list[str]])
+    except (FileNotFoundError, msgspec.DecodeError):
+        return {}
+
+
+def remember_lock(store: Store, name: str, lock: Lock[E]) -> None:
+    history = lock_history(store)
+    if history.get(name, [])[-1:] != [lock.identity]:
+        history[name] = [*history.get(name, []), lock.identity]
+        replace_file(store.scratch, store.root / HISTORY_FILE, msgspec.json.encode(history))
+
+
+def _set_aside(project: Path, name: str) -> None:
+    aside = project / LOCK_FOLDER / f"{UNFINISHED}old-{name}"
+    shutil.rmtree(aside, ignore_errors=True)
+    with suppress(FileNotFoundError):
+        lock_path(project, name).rename(aside)
+
+
+def _remove_unfinished(project: Path) -> None:
+    for folder in (project / LOCK_FOLDER).glob(f"{UNFINISHED}*"):
+        shutil.rmtree(folder, ignore_errors=True)
