@@ -121,12 +121,13 @@ class MixedDataset(StreamDataset):
     def loader(
         self,
         batch_size: int,
-        rank: int = 0,
-        world_size: int = 1,
+        rank: int | None = None,
+        world_size: int | None = None,
         num_workers: int = 0,
         collate_fn: Callable[[list[Tensors]], Tensors] | None = None,
         **options: Any,
     ) -> StreamLoader:
+        """As `MixedTokenDataset.loader`. Batches are made by `collate_fn`, by default the release's `Collator`."""
         make_batch = partial(self._batch, collate_fn or Collator(self._examples._release))
         return StreamLoader(self, make_batch, batch_size, rank, world_size, num_workers=num_workers, **options)
 

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from molecule_assets.loaders.gather import WindowGatherer
+from molecule_assets.loaders.ranks import resolve_rank
 from molecule_assets.loaders.stream_loader import StreamDataset, StreamLoader
 from molecule_assets.loaders.tensors import Tensors, positions_in_documents, window_row
 from molecule_assets.mixing.weights import Weights
@@ -49,8 +50,10 @@ class MixedTokenDataset(StreamDataset):
     def __getitem__(self, position: int) -> Tensors:
         return {name: values[0] for name, values in self._rows(self._checked(position), 1).items()}
 
-    def batch(self, step: int, batch_size: int, rank: int = 0, world_size: int = 1) -> torch.Tensor:
+    def batch(self, step: int, batch_size: int, rank: int | None = None, world_size: int | None = None) -> torch.Tensor:
         """One step's ids, `[batch_size, seq_len]`, as `loader` gives them; one column more with `shift_labels`."""
+        if rank is None or world_size is None:
+            rank, world_size = resolve_rank(rank, world_size)
         if step < 0 or batch_size < 1 or not 0 <= rank < world_size:
             raise IndexError(f"there is no step {step} of batch_size {batch_size} for rank {rank} of {world_size}")
         start = (step * world_size + rank) * batch_size
@@ -59,9 +62,17 @@ class MixedTokenDataset(StreamDataset):
         return self._windows(start, batch_size)
 
     def loader(
-        self, batch_size: int, rank: int = 0, world_size: int = 1, num_workers: int = 0, **options: Any
+        self,
+        batch_size: int,
+        rank: int | None = None,
+        world_size: int | None = None,
+        num_workers: int = 0,
+        **options: Any,
     ) -> StreamLoader:
-        """`batch_size` is per rank. Other options, such as `pin_memory`, go to torch's DataLoader."""
+        """`batch_size` is per rank. `rank` and `world_size` default to the process group's.
+
+        Other options, such as `pin_memory`, go to torch's DataLoader.
+        """
         return StreamLoader(self, self._rows, batch_size, rank, world_size, num_workers=num_workers, **options)
 
     def _windows(self, start: int, count: int) -> torch.Tensor:

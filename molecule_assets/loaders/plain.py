@@ -9,6 +9,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from molecule_assets.errors import MoleculeError
 from molecule_assets.loaders.bins import open_bin
+from molecule_assets.loaders.ranks import ShardedDataLoader
 from molecule_assets.loaders.tensors import Tensors, as_tensor, window_row
 from molecule_assets.mixing.permute import seed_for, shuffled
 from molecule_assets.mixing.stream import whole_number
@@ -147,6 +148,7 @@ def make_loaders(
     """Training and validation loaders. Training shuffles and drops a short last batch; validation does neither.
 
     A release's domain has its own validation split. With a bare training file, give `val_source`.
+    In a process group each rank gets its share of the training batches, and all of the validation batches.
     """
     train = WindowDataset(source, block_size, domain=domain, dtype=dtype, shift_labels=shift_labels)
     release, own = train._bin.release, train._bin.shard.stem.name
@@ -171,7 +173,9 @@ def make_loaders(
     val = WindowDataset(val_source, block_size, domain=own, split="val", dtype=dtype, shift_labels=shift_labels)
     generator = torch.Generator().manual_seed(seed)
     return (
-        DataLoader(train, batch_size, shuffle=True, drop_last=True, num_workers=num_workers, generator=generator),
+        ShardedDataLoader(
+            train, batch_size, shuffle=True, drop_last=True, num_workers=num_workers, generator=generator
+        ),
         DataLoader(val, val_batch_size or batch_size, num_workers=num_workers),
     )
 

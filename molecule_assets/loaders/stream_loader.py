@@ -7,6 +7,7 @@ from typing import Any
 from torch.utils.data import DataLoader, Dataset
 
 from molecule_assets.errors import MoleculeError
+from molecule_assets.loaders.ranks import resolve_rank
 from molecule_assets.loaders.tensors import Tensors
 from molecule_assets.mixing.stream import Stream, whole_number
 from molecule_assets.store.digests import key_of
@@ -58,26 +59,38 @@ class StreamLoader:
     """Each step covers `batch_size * world_size` positions, and the ranks take consecutive slices of them.
 
     Iterating goes on from where the last iteration stopped. A last step that would be short is left out.
+    A `rank` or `world_size` of None is the process group's, as it is when an iteration starts.
+
+    This is no DataLoader, so `accelerator.prepare` returns it as it is, and does not shard it a second time.
     """
 
     def __init__(
-        self, dataset: StreamDataset, make_batch: MakeBatch, batch_size: int, rank: int, world_size: int, **options: Any
+        self,
+        dataset: StreamDataset,
+        make_batch: MakeBatch,
+        batch_size: int,
+        rank: int | None,
+        world_size: int | None,
+        **options: Any,
     ) -> None:
-        self._step = whole_number("batch_size", batch_size) * whole_number("world_size", world_size)
-        if whole_number("rank", rank, 0) >= world_size:
-            raise MoleculeError(f"rank is {rank}, but a world_size of {world_size} has ranks 0 to {world_size - 1}.")
-        self._batches = _Batches(make_batch, batch_size, rank * batch_size)
+        resolve_rank(rank, world_size)  # so that a wrong one fails here, and not at the first step
+        self._rank, self._world_size = rank, world_size
+        self._batch_size = whole_number("batch_size", batch_size)
+        self._make_batch = make_batch
         self._dataset = dataset
         self._options = options
         self._position = 0
 
     def __iter__(self) -> Iterator[Tensors]:
-        starts = range(self._position, self._dataset._limit - self._step + 1, self._step)
-        batches: Any = map(self._batches.__getitem__, starts)
+        rank, world_size = resolve_rank(self._rank, self._world_size)
+        step = self._batch_size * world_size
+        own_batches = _Batches(self._make_batch, self._batch_size, rank * self._batch_size)
+        starts = range(self._position, self._dataset._limit - step + 1, step)
+        batches: Any = map(own_batches.__getitem__, starts)
         if any(self._options.values()):
-            batches = DataLoader(self._batches, batch_size=None, sampler=starts, **self._options)
+            batches = DataLoader(own_batches, batch_size=None, sampler=starts, **self._options)
         for start, batch in zip(starts, batches, strict=False):
-            self._position = start + self._step  # what the trainer has taken, not what workers have prefetched
+            self._position = start + step  # what the trainer has taken, not what workers have prefetched
             yield batch
 
     def state_dict(self) -> dict[str, int | str]:

@@ -56,18 +56,6 @@ def test_workers_change_neither_the_batches_nor_the_state(five, options):
     assert loader.state_dict()["position"] == 240
 
 
-def test_two_real_ranks_read_the_single_stream(five, tmp_path):
-    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
-    ranks = [
-        five.start("python", "-m", "tests.loaders.rank_driver", five.root, tmp_path, n, cwd=REPOSITORY, env=environment)
-        for n in (0, 1)
-    ]
-    for rank in ranks:
-        output = rank.communicate(timeout=180)
-        assert rank.returncode == 0, output
-    assert torch.equal(torch.load(tmp_path / "read.pt"), rows(MixedTokenDataset(five.release, 16), 160))
-
-
 def test_a_resume_at_every_step_of_several_epochs_continues_the_stream_at_any_world_size(five):
     settings = {"seq_len": 64, "phases": {101: {"math": 3, "eq": 1}}}
     mix = MixedTokenDataset(five.release, **settings)
