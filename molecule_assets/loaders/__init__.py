@@ -8,6 +8,7 @@ with needs_extra("torch", "molecule_assets.loaders"):
 from molecule_assets.loaders.collate import Collator
 from molecule_assets.loaders.examples import MixedDataset, PackedDataset, SFTDataset
 from molecule_assets.loaders.mixed import MixedTokenDataset
+from molecule_assets.loaders.packing_check import check_packing
 from molecule_assets.loaders.plain import (
     DocumentDataset,
     RandomWindowDataset,
@@ -31,6 +32,7 @@ __all__ = [
     "SpeechDataset",
     "StreamLoader",
     "WindowDataset",
+    "check_packing",
     "decode_speech",
     "make_loaders",
     "speech_prompt",

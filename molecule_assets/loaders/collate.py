@@ -6,6 +6,7 @@ from typing import Any, Literal
 import torch
 
 from molecule_assets.errors import MoleculeError
+from molecule_assets.loaders.boundaries import sequence_boundaries
 from molecule_assets.loaders.tensors import Tensors
 from molecule_assets.mixing.packing import labelled_window
 from molecule_assets.mixing.stream import whole_number
@@ -18,8 +19,8 @@ class Collator:
 
     Masks come from lengths, never from the pad id, which may also be the EOS that a model must learn.
     A row over `max_length` (by default, `pad_to`) is an error, unless `truncate` says which side to cut; it then
-    keeps a label. Rows with `position_ids` get no attention mask, and `use_cache=False`: only then does
-    transformers keep packed examples apart.
+    keeps a label. Rows with `position_ids` get what transformers needs to keep packed examples apart: no
+    attention mask, `use_cache=False`, and the boundaries for flash attention. `check_packing` tries that on a model.
     """
 
     def __init__(
@@ -56,7 +57,11 @@ class Collator:
             for name, filler in fillers.items()
             if name in rows[0]
         }
-        return batch | {"use_cache": False} if "position_ids" in batch else batch
+        if "position_ids" in batch:
+            batch |= sequence_boundaries(batch["position_ids"], [len(row["input_ids"]) for row in rows])
+            longest = int(batch["max_length_q"])  # as a tensor on a GPU, every layer would wait to read it
+            batch |= {"max_length_q": longest, "max_length_k": longest, "use_cache": False}
+        return batch
 
     def _fitted(self, example: Mapping[str, Any]) -> Tensors:
         names = ("input_ids", "labels", "position_ids" if "position_ids" in example else "attention_mask")

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from molecule_assets.loaders.boundaries import sequence_boundaries
 from molecule_assets.loaders.gather import WindowGatherer
 from molecule_assets.loaders.ranks import resolve_rank
 from molecule_assets.loaders.stream_loader import StreamDataset, StreamLoader
@@ -21,7 +22,8 @@ class MixedTokenDataset(StreamDataset):
 
     weights: by domain; None takes the recipe's. A domain left out has weight 0.
     phases: new weights from given positions on, as in `{100_000: {"math": 1}}`.
-    position_ids: add positions that restart at each document.
+    position_ids: add positions that restart at each document. The loader's batches then also have the documents'
+        boundaries, for flash attention.
     shift_labels: give next-token targets, for a model that does not shift its labels.
     num_samples: where the stream ends. Without it the stream is endless, and `len` is the number of windows.
     """
@@ -73,10 +75,14 @@ class MixedTokenDataset(StreamDataset):
 
         Other options, such as `pin_memory`, go to torch's DataLoader.
         """
-        return StreamLoader(self, self._rows, batch_size, rank, world_size, num_workers=num_workers, **options)
+        return StreamLoader(self, self._model_inputs, batch_size, rank, world_size, num_workers=num_workers, **options)
 
     def _windows(self, start: int, count: int) -> torch.Tensor:
         return torch.from_numpy(self._gather(start, count).astype(np.int64))
+
+    def _model_inputs(self, start: int, count: int) -> Tensors:
+        rows = self._rows(start, count)
+        return rows | sequence_boundaries(rows["position_ids"]) if self._position_ids else rows
 
     def _rows(self, start: int, count: int) -> Tensors:
         rows = window_row(self._windows(start, count), self._shift_labels)
