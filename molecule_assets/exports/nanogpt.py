@@ -11,19 +11,18 @@ from collections.abc import Iterator
 import numpy as np
 
 from molecule_assets.errors import MoleculeError
+from molecule_assets.exports.held_out import Documents, hold_out
 from molecule_assets.exports.request import ExportRequest
 from molecule_assets.mixing.windows import repetition_warnings
 from molecule_assets.release.manifest import Split
 from molecule_assets.release.reader import Release
-from molecule_assets.release.shard import Shard
 from molecule_assets.tokenizing.encoder import load_encoder
 
 STRETCH_TOKENS = 1 << 21
-STAND_IN_TOKENS = 1 << 20
 DEFAULT_BLOCK_SIZE = 1024
 PART_OF_A_CHARACTER = "\ufffd"
 
-Mix = dict[str, tuple[Shard, float]]  # each domain's documents and share
+Mix = dict[str, tuple[Documents, float]]  # each domain's documents and share
 
 
 def write_nanogpt(request: ExportRequest) -> None:
@@ -32,26 +31,44 @@ def write_nanogpt(request: ExportRequest) -> None:
             f"nanogpt holds 16-bit ids, and this tokenizer's go up to {request.release.vocab_size - 1:,}. "
             "Use --format megatron or nanotron, or a vocabulary of at most 65,536."
         )
-    train, total = _mix(request, "train")
-    total = request.tokens or total
-    epochs = {domain: total * share / shard.token_count for domain, (shard, share) in train.items()}
+    train, val = _mix(request, "train"), _mix(request, "val")
+    if not val:  # train.py maps val.bin before its first step, and an empty file cannot be mapped
+        train, val = _split(request, train)
+    total = request.tokens or _tokens_for_all(train)
+    epochs = {domain: total * share / documents.token_count for domain, (documents, share) in train.items()}
     request.notes.extend(repetition_warnings(epochs))
     _write_bin(request, "train.bin", train, total)
-    val, val_total = _mix(request, "val")
-    if not val:  # train.py maps val.bin before its first step, and an empty file cannot be mapped
-        val, val_total = train, min(total, STAND_IN_TOKENS)
-        request.notes.append(
-            "There is no validation data, and nanoGPT cannot start without, so val.bin is the start of train.bin. "
-            "Its val loss is then a training loss. For a real one, set val_fraction in molecule.toml and build again."
-        )
-    _write_bin(request, "val.bin", val, val_total)
+    _write_bin(request, "val.bin", val, _tokens_for_all(val))
     request.draft.write("meta.pkl", pickle.dumps(_meta(request.release), protocol=4))
 
 
-def _mix(request: ExportRequest, split: Split) -> tuple[Mix, float]:
-    """And the number of tokens at which every document is in."""
-    mix = {domain: (request.release.documents(domain, split), share) for domain, share in request.shares(split).items()}
-    return mix, max((shard.token_count / share for shard, share in mix.values()), default=0)
+def _mix(request: ExportRequest, split: Split) -> Mix:
+    return {
+        domain: (Documents.all_of(request.release.documents(domain, split)), share)
+        for domain, share in request.shares(split).items()
+    }
+
+
+def _split(request: ExportRequest, whole: Mix) -> tuple[Mix, Mix]:
+    """A training mix, and a validation mix of what was taken out of it."""
+    shards = {domain: documents.shard for domain, (documents, _) in whole.items()}
+    shares = {domain: share for domain, (_, share) in whole.items()}
+    train, val = hold_out(shards, least_tokens=DEFAULT_BLOCK_SIZE + 1)
+    held = sum(documents.token_count for documents in val.values())
+    request.notes.append(
+        f"There is no validation data, and nanoGPT cannot start without, so {held:,} tokens are in val.bin and not in "
+        "train.bin. To choose the split, set val_fraction in molecule.toml and build again."
+    )
+    val_share = sum(shares[domain] for domain in val)
+    return (
+        {domain: (documents, shares[domain]) for domain, documents in train.items()},
+        {domain: (documents, shares[domain] / val_share) for domain, documents in val.items()},
+    )
+
+
+def _tokens_for_all(mix: Mix) -> float:
+    """The number of tokens at which every document is in."""
+    return max(documents.token_count / share for documents, share in mix.values())
 
 
 def _write_bin(request: ExportRequest, name: str, mix: Mix, total: float) -> None:
@@ -77,19 +94,20 @@ def _meta(release: Release) -> dict[str, object]:
     return {"vocab_size": release.vocab_size, "stoi": stoi, "itos": itos}
 
 
-def _interleave(domains: list[tuple[Shard, float]], total: float) -> Iterator[np.ndarray]:
+def _interleave(domains: list[tuple[Documents, float]], total: float) -> Iterator[np.ndarray]:
     """A document is due when its domain's tokens so far fall short of that domain's share of the file."""
-    starts = [np.cumsum(shard.lengths()) - shard.lengths() for shard, _ in domains]
+    starts = [np.cumsum(documents.lengths()) - documents.lengths() for documents, _ in domains]
+    sizes = [documents.token_count for documents, _ in domains]
     written = [0] * len(domains)  # in documents, counting on through repeats
     for reached in range(STRETCH_TOKENS, math.ceil(total) + STRETCH_TOKENS, STRETCH_TOKENS):
         due: list[tuple[float, int, int]] = []
-        for place, (shard, share) in enumerate(domains):
-            epochs, rest = divmod(round(min(reached, total) * share), shard.token_count)
-            last = epochs * len(shard) + int(np.searchsorted(starts[place], rest))
-            epoch, document = np.divmod(np.arange(written[place], last), len(shard))
-            times = (epoch * shard.token_count + starts[place][document]) / share
+        for place, (documents, share) in enumerate(domains):
+            epochs, rest = divmod(round(min(reached, total) * share), sizes[place])
+            last = epochs * len(documents) + int(np.searchsorted(starts[place], rest))
+            epoch, document = np.divmod(np.arange(written[place], last), len(documents))
+            times = (epoch * sizes[place] + starts[place][document]) / share
             due += zip(times.tolist(), [place] * len(times), document.tolist(), strict=True)
             written[place] = last
         if due:
-            documents = [domains[place][0][document] for _, place, document in sorted(due)]
-            yield np.concatenate(documents, dtype="<u2", casting="unsafe")
+            in_order = [domains[place][0][document] for _, place, document in sorted(due)]
+            yield np.concatenate(in_order, dtype="<u2", casting="unsafe")

@@ -36,9 +36,10 @@ class ExportRequest:
         )
 
     def shares(self, split: Split) -> dict[str, float]:
-        """Each domain's share of the mix. One with a weight and no data is left out, and the user told."""
+        """Each domain's share of the mix. One with a weight and no data is left out, and named if others have some."""
         block, present = block_of(self.weights, self.release.domains), dict(self.shards(split))
-        if missing := [domain for domain in block if domain not in present]:
+        missing = [domain for domain in block if domain not in present]
+        if missing and present:
             self.notes.append(
                 f"The {split} mix leaves out these domains, which have no such data: {', '.join(missing)}."
             )

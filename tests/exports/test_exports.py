@@ -84,12 +84,46 @@ def test_nanogpt_s_sample_script_can_spell_a_prompt_and_the_documented_change_gi
     assert (script["encode"](text), script["decode"](ids)) == (ids, text)
 
 
-def test_nanogpt_without_validation_data_gets_a_val_bin_that_can_be_mapped_and_says_what_it_is(site, tmp_path):
+def nanogpt_documents(folder, name):
+    ids = np.memmap(folder / name, np.uint16, "r")
+    return [tuple(part.tolist()) for part in np.split(ids, np.flatnonzero(ids == 1) + 1)[:-1]]
+
+
+@pytest.mark.parametrize("layout", ["flat", "segments"])
+def test_nanogpt_without_validation_data_leaves_what_val_bin_holds_out_of_train_bin(site, tmp_path, layout):
+    site.recipe(
+        f'{ONE_DOMAIN}[domains.code]\n[domains.eq]\n[tokenizer]\nvocab_size = 300\n[release]\nlayout = "{layout}"'
+    )
+    site.write("data/raw/math/a.jsonl", sentences(400))
+    site.write("data/raw/code/a.jsonl", sentences(200) + sentences(50, 1))  # most are in math too
+    site.write("data/raw/eq/a.jsonl", sentences(1, 2))
+    site.release = site.build()
+    notes = write_export(site.release, "nanogpt", tmp_path / "out")
+    train, val = (set(nanogpt_documents(tmp_path / "out", name)) for name in ("train.bin", "val.bin"))
+    by_domain = {domain: list(map(tuple, documents(site, domain))) for domain in site.release.domains}
+    assert not train & val
+    assert train | val == {document for own in by_domain.values() for document in own}
+    assert set(by_domain["eq"]) <= train and val & set(by_domain["math"]) & set(by_domain["code"])
+    held = sum(len(document) for own in by_domain.values() for document in own if document in val)
+    assert 1024 < held < 1200 and (tmp_path / "out/val.bin").stat().st_size > 2 * 1024
+    assert any(f"{held:,} tokens are in val.bin and not in train.bin" in note for note in notes)
+    assert not any("leaves out" in note for note in notes)
+
+
+def test_nanogpt_of_a_few_sentences_holds_one_out_and_names_the_block_size(site, tmp_path):
     site.write("data/teacher_math.jsonl", sentences(5))
     notes = " ".join(write_export(site.build(), "nanogpt", tmp_path / "out"))
-    train, val = (np.memmap(tmp_path / f"out/{split}.bin", np.uint16, "r") for split in ("train", "val"))
-    assert val.tolist() == train.tolist()
-    assert "val.bin is the start of train.bin" in notes and f"--block_size below {len(val)}" in notes
+    train, (val,) = (nanogpt_documents(tmp_path / "out", name) for name in ("train.bin", "val.bin"))
+    assert len(train) == 4 and val not in train
+    assert f"--block_size below {len(val)}" in notes
+
+
+def test_nanogpt_of_one_long_document_holds_out_its_last_tenth(site, tmp_path):
+    site.write("data/teacher_math.jsonl", sentences(1, words=3000))
+    write_export(release := site.build(), "nanogpt", tmp_path / "out")
+    train, val = (np.fromfile(tmp_path / f"out/{split}.bin", np.uint16).tolist() for split in ("train", "val"))
+    assert train + val == release.tokens("math").tolist()
+    assert len(val) == len(train + val) // 10
 
 
 def test_nanogpt_refuses_an_id_over_16_bits_and_leaves_nothing(wide, export, tmp_path):
