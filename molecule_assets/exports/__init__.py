@@ -10,6 +10,7 @@ from molecule_assets.exports.megatron import write_megatron
 from molecule_assets.exports.nanogpt import write_nanogpt
 from molecule_assets.exports.nanotron import write_nanotron
 from molecule_assets.exports.request import ExportRequest
+from molecule_assets.exports.speech import describe_vocabulary
 from molecule_assets.exports.tables import write_datasets, write_parquet
 from molecule_assets.mixing.weights import Weights
 from molecule_assets.release.manifest import TOKENIZER_FOLDER
@@ -27,6 +28,7 @@ EXPORTS: dict[str, Callable[[ExportRequest], None]] = {
     "llamafactory": write_llamafactory,
 }
 MIXING_EXPORTS = ("nanogpt", "megatron", "nanotron")  # those that weights have an effect on
+SPEECH_EXPORTS = ("parquet", "datasets")  # those that hold the speech rows
 
 
 def export(
@@ -55,7 +57,8 @@ def export(
         for file in release.contents.files:
             if file.startswith(f"{TOKENIZER_FOLDER}/"):
                 draft.copy(file, release.path / file)
-        about = {"format": name, "release": release.id, "vocab_size": release.vocab_size, "eos_id": release.eos_id}
+        vocabulary = describe_vocabulary(release, has_speech_rows=name in SPEECH_EXPORTS)
+        about = {"format": name, "release": release.id, **vocabulary}
         draft.write("export.json", json.dumps(about, indent=2).encode() + b"\n")
         with drafting(out.parent, f".{out.name}.replaced-") as replaced:
             if overwrite and out.exists():

@@ -2,6 +2,7 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Collection
 
 import pyarrow as pa
 
@@ -26,13 +27,15 @@ def column_types(release: Release, kind: str) -> ColumnTypes:
     }
 
 
-def column_arrays(columns: RowColumns, rows: list[int], types: ColumnTypes) -> dict[str, pa.Array]:
-    """A column whose name the export uses itself is called `column_<name>`."""
+def column_arrays(
+    columns: RowColumns, rows: list[int], types: ColumnTypes, taken: Collection[str]
+) -> dict[str, pa.Array]:
+    """A column whose name the export uses itself, in any table or as `taken` in this one, is called `column_<name>`."""
     arrays = {}
     for name, kind in types.items():
         values = [columns.values[name][row] for row in rows] if name in columns.values else [None] * len(rows)
         converted = [_converted(value, kind) for value in values]
-        arrays[f"column_{name}" if name in OUR_OWN else name] = pa.array(converted, kind)
+        arrays[f"column_{name}" if name in OUR_OWN or name in taken else name] = pa.array(converted, kind)
     return arrays
 
 

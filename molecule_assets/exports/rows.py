@@ -1,6 +1,6 @@
 """A release as Arrow batches: one row for each record or example, with the file and line it came from."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -9,6 +9,8 @@ import pyarrow as pa
 
 from molecule_assets.exports.columns import ColumnTypes, column_arrays, column_types
 from molecule_assets.exports.messages import MessageColumns
+from molecule_assets.exports.pair_text import PairText
+from molecule_assets.exports.speech import SPEECH, task_column
 from molecule_assets.records import Conversation, text_of
 from molecule_assets.release.manifest import BIN, MASK, PAIR_PARTS, PART, PREFERENCE, Split
 from molecule_assets.release.reader import Release, ReleasedChunk
@@ -52,19 +54,26 @@ def batches(release: Release, table: str, split: Split) -> Iterator[pa.RecordBat
             columns = _pair_ids(shard, rows.start, rows.stop)
         else:
             columns = _tokens(shard, rows.start, rows.stop, has_labels)
-        yield pa.record_batch(columns | _origins(release, domain, chunk, entries, types))
+        if kind == SPEECH and release.contents.speech:
+            columns["task"] = task_column(release.contents.speech.vocabulary, shard, rows)
+        yield pa.record_batch(columns | _origins(release, domain, chunk, entries, types, columns))
 
 
 def message_batches(release: Release, kind: str, split: Split, notes: list[str]) -> Iterator[pa.RecordBatch]:
-    """The bins' conversations, or the pairs. An SFT shard would not do: it may leave one out, or split it."""
+    """The bins' conversations, or the pairs and their ids. An SFT shard would not do: it may omit or split one."""
     types, columns = column_types(release, kind), MessageColumns()
-    for domain, chunk, entries, _ in runs_by_chunk(release, kind, split):
+    pair_text = PairText(release) if kind == PREFERENCE else None
+    for domain, chunk, entries, rows in runs_by_chunk(release, kind, split):
         records = list(map(release.records(chunk).__getitem__, entries["row"].tolist()))
         if talks := [release.as_trained(record) for record in records if isinstance(record, Conversation)]:
             own = entries[[isinstance(record, Conversation) for record in records]]
             places = [f"{chunk.file}:{line}" for line in own["line"].tolist()]
             batch = columns.of(talks, places, as_pairs=kind == PREFERENCE)
-            for name, values in _origins(release, domain, chunk, own, types).items():
+            if pair_text:
+                for name, values in _pair_ids(release.shard(kind, domain, split), rows.start, rows.stop).items():
+                    batch = batch.append_column(name, values)
+                batch = pair_text.added_to(batch, talks)
+            for name, values in _origins(release, domain, chunk, own, types, batch.schema.names).items():
                 batch = batch.append_column(name, values)
             yield batch
     if columns.misread:
@@ -76,14 +85,14 @@ def message_batches(release: Release, kind: str, split: Split, notes: list[str])
 
 
 def _origins(
-    release: Release, domain: str, chunk: ReleasedChunk, entries: np.ndarray, types: ColumnTypes
+    release: Release, domain: str, chunk: ReleasedChunk, entries: np.ndarray, types: ColumnTypes, taken: Collection[str]
 ) -> dict[str, pa.Array]:
     where = {
         "domain": pa.array([domain] * len(entries)),
         "file": pa.array([chunk.file] * len(entries)),
         "line": pa.array(entries["line"].astype(np.int64)),
     }
-    return where | column_arrays(release.columns(chunk), entries["row"].tolist(), types)
+    return where | column_arrays(release.columns(chunk), entries["row"].tolist(), types, taken)
 
 
 def _texts(release: Release, chunk: ReleasedChunk, index: np.ndarray) -> dict[str, pa.Array]:

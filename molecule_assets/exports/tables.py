@@ -12,6 +12,7 @@ from molecule_assets.release.manifest import BIN, PREFERENCE, SPLITS, Split
 from molecule_assets.store.digests import key_of
 
 ARROW_FILE = "data-00000-of-00001.arrow"
+COLUMNS_VERSION = 2  # raise it when the columns change, since `datasets` caches its maps by the fingerprint
 
 
 def write_parquet(request: ExportRequest) -> None:
@@ -56,7 +57,7 @@ def write_datasets(request: ExportRequest) -> None:
                 }
                 state = {
                     "_data_files": [{"filename": ARROW_FILE}],
-                    "_fingerprint": key_of(request.release.id, name),
+                    "_fingerprint": key_of(request.release.id, name, COLUMNS_VERSION),
                     "_split": name,
                 }
                 request.draft.write(f"{name}/state.json", json.dumps(state | formatting).encode())
