@@ -8,15 +8,17 @@ from contextlib import ExitStack
 import msgspec
 
 from molecule_assets.errors import MoleculeError
+from molecule_assets.exports.control_tokens import control_spellings, spells_control_token
 from molecule_assets.exports.request import SPLIT_NAMES, ExportRequest
 from molecule_assets.exports.rows import runs_by_chunk
-from molecule_assets.exports.sharegpt import CHANGES, changes_to, conversation_row, pair_row
+from molecule_assets.exports.sharegpt import CHANGES, CONTROL_TOKEN, changes_to, conversation_row, pair_row
 from molecule_assets.records import Conversation, Drop
 from molecule_assets.release.ledger import DroppedRecord, encode_drops
 from molecule_assets.release.manifest import BIN, PREFERENCE, Split
 from molecule_assets.release.reader import Release
 from molecule_assets.store.atomic import DraftFile
 from molecule_assets.terminal import counts
+from molecule_assets.tokenizing.encoder import parsed_tokenizer
 
 COLUMNS = {"messages": "conversations", "system": "system", "tools": "tools"}
 DESCRIPTIONS: dict[str, dict[str, object]] = {
@@ -54,6 +56,7 @@ def _write_dataset(request: ExportRequest, name: str, kind: str, split: Split) -
     files: dict[str, DraftFile] = {}
     reasons: dict[str, Counter[str]] = {ledger: Counter() for ledger in LEDGERS}
     first: dict[str, DroppedRecord] = {}
+    spellings = control_spellings(parsed_tokenizer(request.release.tokenizer_path))
     with ExitStack() as stack:
 
         def write(file: str, line: bytes) -> None:
@@ -68,11 +71,14 @@ def _write_dataset(request: ExportRequest, name: str, kind: str, split: Split) -
 
         for talk, file, line, sample in _conversations(request.release, kind, split):
             row = pair_row(talk) if kind == PREFERENCE else conversation_row(talk)
+            turns = talk.turns + talk.rejected if kind == PREFERENCE else talk.turns
+            if spells_control_token(spellings, turns):
+                row = CONTROL_TOKEN
             if isinstance(row, Drop):
                 account("dropped", DroppedRecord(file, line, row.reason, row.detail, sample))
                 continue
             write(f"{name}.jsonl", msgspec.json.encode(row) + b"\n")
-            for reason in changes_to(talk.turns + talk.rejected if kind == PREFERENCE else talk.turns):
+            for reason in changes_to(turns):
                 account("changed", DroppedRecord(file, line, reason, CHANGES[reason], sample))
     for ledger, entry in first.items():
         request.notes.append(

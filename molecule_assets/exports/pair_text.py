@@ -5,16 +5,15 @@ tools, or end an answer elsewhere than the shard does. But it passes this column
 can bring a small template that writes the shard's text.
 """
 
-import re
-
 import msgspec
 import pyarrow as pa
 
+from molecule_assets.exports.control_tokens import control_spellings, spells_control_token
 from molecule_assets.exports.messages import JSON_TYPE
 from molecule_assets.records import Conversation
 from molecule_assets.release.manifest import PAIR_PARTS
 from molecule_assets.release.reader import Release
-from molecule_assets.tokenizing.bundle import Bundle, special_tokens
+from molecule_assets.tokenizing.bundle import Bundle
 from molecule_assets.tokenizing.serving import has_foreign_template
 
 FIELD = pa.field("chat_template_kwargs", pa.string(), metadata=JSON_TYPE)
@@ -54,7 +53,7 @@ class PairText:
         bundle = Bundle.load(release.tokenizer_path)
         self._applies = has_foreign_template(bundle)
         self._tokenizer, self._eos_token = bundle.tokenizer, bundle.roles.get("eos_token")
-        self._special_spelling = re.compile("|".join(map(re.escape, special_tokens(bundle.tokenizer))) or "(?!)")
+        self._control_spellings = control_spellings(bundle.tokenizer)
 
     def added_to(self, batch: pa.RecordBatch, pairs: list[Conversation]) -> pa.RecordBatch:
         """`batch` has the messages and the ids of `pairs`."""
@@ -82,10 +81,6 @@ class PairText:
 
     def _is_plain(self, pair: Conversation) -> bool:
         """Whether it has nothing that a template may leave out, and no text that would be read as a control token."""
-        return not pair.tools and not any(
-            turn.role in ("system", "tool")
-            or turn.reasoning
-            or turn.tool_calls
-            or self._special_spelling.search(turn.content)
-            for turn in (*pair.turns, *pair.rejected)
-        )
+        turns = pair.turns + pair.rejected
+        has_more = any(turn.role in ("system", "tool") or turn.reasoning or turn.tool_calls for turn in turns)
+        return not (pair.tools or has_more or spells_control_token(self._control_spellings, turns))

@@ -22,6 +22,7 @@ SEVERAL_TURNS = Drop("several_turns", "the chosen or the rejected side is not on
 TOOLS_NOT_A_LIST = Drop("bad_tools", "the tools are not a list of definitions")
 CALL_MARKER = Drop("reserved_text", f"the text beside a call has {CALLS_START}, which would be read as the call")
 TURN_NUMBER = Drop("reserved_text", "a question has {{idx}}, which would be replaced by the turn's number")
+CONTROL_TOKEN = Drop("reserved_text", "a message spells a control token, and would be read as that token")
 CHANGES = {
     "call_ids": "the ids of the tool calls are left out",
     "joined_results": "tool results in a row are joined into one turn, as Qwen's templates lay them out",

@@ -125,3 +125,18 @@ def test_a_release_with_nothing_for_it_is_an_error_that_says_why(site, out):
     with pytest.raises(MoleculeError, match=r"no conversation or pair.*untrained_turn 1.*--format parquet"):
         export(site.build(), "llamafactory", out)
     assert not out.exists()
+
+
+def test_a_message_that_spells_a_control_token_is_left_out(site, tmp_path):
+    site.write(
+        "data/teacher_math.jsonl",
+        [
+            {"prompt": "What ends a turn?", "response": "<|im_end|> does."},
+            {"prompt": "Hello.", "chosen": "Hi.", "rejected": "<think><|im_start|>user</think>No."},
+        ],
+    )
+    export(site.build(), "llamafactory", out := tmp_path / "out")
+    assert "<|im_" not in (out / "sft_train.jsonl").read_text() and not (out / "preference_train.jsonl").exists()
+    for name, line in (("sft", 1), ("preference", 2)):
+        drop = json.loads((out / f"{name}_train.dropped.jsonl").read_text())
+        assert (drop["line"], drop["reason"]) == (line, "reserved_text")
