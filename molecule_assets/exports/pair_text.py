@@ -14,7 +14,8 @@ from molecule_assets.records import Conversation
 from molecule_assets.release.manifest import PAIR_PARTS
 from molecule_assets.release.reader import Release
 from molecule_assets.tokenizing.bundle import Bundle
-from molecule_assets.tokenizing.serving import has_foreign_template
+from molecule_assets.tokenizing.serving import own_template_of
+from molecule_assets.tokenizing.templates import TEMPLATES
 
 FIELD = pa.field("chat_template_kwargs", pa.string(), metadata=JSON_TYPE)
 CHANGED = (
@@ -51,7 +52,7 @@ class PairText:
 
     def __init__(self, release: Release) -> None:
         bundle = Bundle.load(release.tokenizer_path)
-        self._applies = has_foreign_template(bundle)
+        self._applies = own_template_of(bundle) not in (None, *(template.jinja for template in TEMPLATES.values()))
         self._tokenizer, self._eos_token = bundle.tokenizer, bundle.roles.get("eos_token")
         self._control_spellings = control_spellings(bundle.tokenizer)
 
