@@ -47,8 +47,11 @@ class Bucket:
             raise RemoteError(self._root, f"its settings cannot be used. {self._about_keys}") from None
 
     def look_up(self, name: str) -> RemoteFile:
+        """A proxy may give HEAD the length of its own empty body, so only GET can tell that an object is empty."""
+        key = parts_of(name)[2]
         with self._explained(name):
-            return self._described(self._store.head(parts_of(name)[2]))
+            found = self._store.head(key)
+            return self._described(found if found["size"] else self._store.get(key).meta)
 
     def files_under(self, name: str) -> Iterator[RemoteFile]:
         """A listing ends only when asking for what comes after its last key gives nothing.

@@ -20,7 +20,7 @@ def download(service: Service, file: RemoteFile, path: Path, on_block: Callable[
         written = DraftFile(opened.fileno())
         while True:
             try:
-                for block in service.read(file, done) if file.size is None or done < file.size else ():
+                for block in service.read(file, done):
                     require_wanted()
                     if file.size is not None and done + len(block) > file.size:
                         raise Changed(file.name)
@@ -33,7 +33,7 @@ def download(service: Service, file: RemoteFile, path: Path, on_block: Callable[
                 os.fsync(opened.fileno())
                 return written.digest
             except Trouble as trouble:
-                if done == file.size:  # all came, but that it is unchanged was not confirmed
+                if done and done == file.size:  # all came, but that it is unchanged was not confirmed
                     raise Changed(file.name, f"{trouble.cause}. Check the network, and try again.") from None
                 patience.wait_after(trouble)
 

@@ -136,7 +136,10 @@ class Mirror:
 
     def _has(self, file: RemoteFile, snapshots: Snapshots) -> bool:
         copy = self.index.copies.get(file.name)
-        return bool(copy and file.tag and copy.file.tag == file.tag and self._is_intact(file.name, snapshots))
+        if not copy or not file.tag or copy.file.tag != file.tag:
+            return False
+        has_its_size = copy.digest.bytes > 0 if file.size is None else copy.digest.bytes == file.size
+        return has_its_size and self._is_intact(file.name, snapshots)
 
     def _is_intact(self, name: str, snapshots: Snapshots) -> bool:
         snapshot = snapshots.take_if_readable(copy_of(self._root, name))

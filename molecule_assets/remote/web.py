@@ -31,6 +31,7 @@ NEVER_A_PAGE = re.compile(
     r"(?i)\.(txt|md|jsonl?|ndjson|[ct]sv|parquet|arrow|xlsx?|gz|zst|bz2|xz|zip|tar|warc|wet|wav|flac|mp3|ogg|opus|m4a)$"
 )
 PAGE_START = re.compile(rb"(?i)\W*?<(?:!doctype html|html|head|body|script|meta|!--)")
+PAGE_START_BYTES = 1024
 OF_A_SIGNATURE = ("x-amz-", "x-goog-", "sig", "expires", "token", "awsaccesskeyid", "ossaccesskeyid", "policy", "key-")
 OF_AZURE_S = frozenset("se sp sr st sv spr sks skt ske skv skoid sktid".split())
 
@@ -38,13 +39,20 @@ OF_AZURE_S = frozenset("se sp sr st sv spr sks skt ske skv skoid sktid".split())
 class Web:
     def __init__(self, signed: Mapping[str, str]) -> None:
         self._signed, self._session = signed, requests.Session()
+        self._trusts_head = True  # until a GET contradicts it
 
     def look_up(self, name: str) -> RemoteFile:
+        """By HEAD, or else by a GET whose body is not read.
+
+        A signature is for GET alone, and some servers give HEAD the length of its own empty body.
+        """
         url = self._whole_url(name)
-        with request(self._session, name, url, method="HEAD") as response:
-            if response.ok or response.status_code >= 502:
-                return self._described(name, require_success(name, response, ABOUT_KEYS))
-        with request(self._session, name, url) as response:  # a signature is for GET alone. The body is not read
+        if self._trusts_head:
+            with request(self._session, name, url, method="HEAD") as response:
+                is_description = response.status_code == 200 and _whole_size(response) != 0
+                if is_description or response.status_code >= 502:
+                    return self._described(name, require_success(name, response, ABOUT_KEYS))
+        with request(self._session, name, url) as response:
             return self._described(name, require_success(name, response, ABOUT_KEYS))
 
     def files_under(self, name: str) -> Iterator[RemoteFile]:
@@ -74,7 +82,10 @@ class Web:
         """Its body, and whether a cut would show."""
         with request(self._session, file.name, self._whole_url(file.name), start=start) as response:
             now = self._described(file.name, require_success(file.name, response, ABOUT_KEYS))
-            if now.tag != file.tag:
+            is_resized = None not in (now.size, file.size) and now.size != file.size
+            if now.tag != file.tag or is_resized:
+                if not PAGE_START.match(response.raw.read(PAGE_START_BYTES)):  # which a proxy may have put there
+                    self._trusts_head = False
                 raise Changed(file.name)
             body = body_of(file, response, start)
             if "text/html" in response.headers.get("Content-Type", "") and NEVER_A_PAGE.search(file.name):

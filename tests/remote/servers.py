@@ -60,6 +60,7 @@ class Proxy(Server):
 
     def __init__(self, upstream):
         self.upstream, self.fault, self.seen = urlsplit(upstream).netloc, lambda kind: None, []
+        self.head_headers = {}  # which replace the true ones in an answer to HEAD
         super().__init__()
 
     def fail(self, kind, how, times):
@@ -84,6 +85,8 @@ class Proxy(Server):
         connection.request(request.command, request.path, request.body, dict(request.headers))
         response = connection.getresponse()
         headers = {name.title(): value for name, value in response.getheaders() if name.lower() != "connection"}
+        if request.command == "HEAD" and response.status == 200:
+            headers |= self.head_headers
         with suppress(OSError):
             request.send(response.status, response.read(), headers, cut=how == "cut")
         connection.close()
@@ -147,6 +150,7 @@ class Web(Server):
     def __init__(self):
         self.files, self.has_etags, self.knows_ranges, self.signature = {}, True, True, None
         self.password, self.content_type = None, "application/octet-stream"
+        self.etag = None  # for every file, whatever it holds
         self.shares_sent = None  # with no length, for each GET in turn
         super().__init__()
 
@@ -158,7 +162,7 @@ class Web(Server):
             return request.send(401)
         if (data := self.files.get(unquote(url.path))) is None:
             return request.send(404)
-        headers = {"ETag": f'"{hashlib.md5(data).hexdigest()}"'} if self.has_etags else {}
+        headers = {"ETag": self.etag or f'"{hashlib.md5(data).hexdigest()}"'} if self.has_etags else {}
         headers["Content-Type"] = self.content_type
         if self.shares_sent:
             sent = data[: int(len(data) * next(self.shares_sent))] if request.command == "GET" else b""

@@ -132,6 +132,38 @@ def test_a_body_with_no_length_must_come_the_same_twice(site, web):
     assert site.texts() == texts
 
 
+@pytest.mark.parametrize(
+    ("service", "headers"),
+    [
+        ("web", {"Content-Length": 0}),
+        ("web", {"Content-Length": 20}),
+        ("web", {"Etag": '"of the answer to HEAD"'}),
+        ("s3", {"Content-Length": 0}),
+    ],
+)
+def test_a_file_is_what_get_gives_whatever_head_says(site, request, service, headers):
+    server = request.getfixturevalue(service)
+    publish(service, server, site, 0)
+    if service == "s3":
+        site.recipe(f"{ONE_DOMAIN}raw = {[f'{server.url}/d/{n}.jsonl' for n in range(3)]}")
+    recipe = (site.root / "molecule.toml").read_text()
+    site.build()
+    texts, server.proxy.head_headers = publish(service, server, site, 10), headers
+    site.recipe(recipe)
+    site.build()
+    assert site.texts() == texts
+
+
+def test_an_empty_copy_is_replaced_though_its_etag_is_the_same(site, web):
+    web.files, web.etag = {"/a.txt": b"", "/b.txt": b"second"}, '"the same"'
+    site.recipe(f'{ONE_DOMAIN}raw = ["{web.url}/a.txt", "{web.url}/b.txt"]')
+    site.build()
+    assert site.texts() == ["second"]
+    web.files["/a.txt"] = b"first"
+    site.build()
+    assert site.texts() == ["first", "second"]
+
+
 def test_a_page_for_signing_in_does_not_replace_a_file(site, web):
     web.files["/book.txt"], web.content_type = b"A server may call any file a page.", "text/html"
     site.recipe(f'{ONE_DOMAIN}raw = "{web.url}/book.txt"')
