@@ -3,18 +3,24 @@
 import os
 import shutil
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from molecule_assets.errors import MoleculeError
-from molecule_assets.remote.patience import Patience, require_wanted
-from molecule_assets.remote.service import CUT, Changed, RemoteFile, Service, Trouble
-from molecule_assets.store.atomic import DraftFile
-from molecule_assets.store.digests import FileDigest
+from molecule_assets.remote.patience import Patience, patiently, require_wanted
+from molecule_assets.remote.service import CUT, Changed, Downloader, RemoteFile, Service, Trouble
+from molecule_assets.store.atomic import DraftFile, sync
+from molecule_assets.store.digests import FileDigest, digest_file
 from molecule_assets.terminal import size
 
 
 def download(service: Service, file: RemoteFile, path: Path, on_block: Callable[[int], None]) -> FileDigest:
     """After a cut it goes on from where it was, and the service sees to it that the version is still the same."""
+    if isinstance(service, Downloader) and service.must_download(file):
+        patiently(partial(service.download, file, path))
+        on_block(file.size or 0)
+        sync(path)
+        return digest_file(path)
     patience, done = Patience(), 0
     with path.open("wb") as opened:
         written = DraftFile(opened.fileno())

@@ -1,11 +1,13 @@
-"""Repositories on the Hugging Face hub. Its library gives the address and the token.
+"""Repositories on the Hugging Face hub. Its library gives the address and the token, and fetches the largest files.
 
-The requests are ours, since the library's own would keep a second copy of each file, and retry for minutes.
+The other requests are ours. The library's plain download logs a file's signed URL at each failure, waits out a rate
+limit where no progress can be shown, and has timeouts of its own.
 """
 
 import re
 from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple, TypeVar
 from urllib.parse import quote, unquote, urljoin, urlsplit
 
@@ -17,6 +19,7 @@ from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 from molecule_assets.remote.patience import patiently
 from molecule_assets.remote.service import NotThere, RemoteError, RemoteFile, Trouble
 from molecule_assets.remote.web import body_of, request, require_success
+from molecule_assets.remote.xet import download_with_xet
 
 S = TypeVar("S")
 HUB_URL = re.compile(
@@ -78,6 +81,15 @@ class Hub:
         url = _file_url(_place_of(file.name), file.version)
         with request(self._session, file.name, url, start=start, headers=self._headers) as response:
             yield from body_of(file, require_success(file.name, response, ABOUT_KEYS), start)
+
+    def must_download(self, file: RemoteFile) -> bool:
+        """The hub serves a file of over 50 GB only in chunks, from its Xet storage."""
+        return (file.size or 0) > constants.MAX_HTTP_DOWNLOAD_SIZE
+
+    def download(self, file: RemoteFile, target: Path) -> None:
+        _, kind, repository, _, path = _place_of(file.name)
+        repo_type = kind.removesuffix("s")
+        download_with_xet(file, target, repo_type=repo_type, repository=repository, path=path, about_keys=ABOUT_KEYS)
 
     def _tree(self, name: str, folder: str, *, is_recursive: bool) -> Iterator[RemoteFile]:
         """It is checked against the names that the commit itself gives."""

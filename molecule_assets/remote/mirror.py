@@ -14,7 +14,7 @@ import msgspec
 from molecule_assets.remote import Services
 from molecule_assets.remote.download import Meter, download, require_room
 from molecule_assets.remote.listing import Wanted, list_files, look_up_all
-from molecule_assets.remote.patience import Progress, side_by_side
+from molecule_assets.remote.patience import Progress, showing_waits, side_by_side
 from molecule_assets.remote.service import Changed, NotThere, RemoteFile
 from molecule_assets.store.atomic import replace_file
 from molecule_assets.store.digests import FileDigest, key_of
@@ -67,7 +67,8 @@ class Mirror:
                 progress(f"Listing {one.url}", 0, 1)
                 pinned = self._pinned(one.url) if may_trust_pins else None
                 is_whole = pinned is not None and all(self._has(file, snapshots) for file in pinned)
-                listings.append(pinned if pinned and is_whole else self._list(one))
+                with showing_waits(progress):
+                    listings.append(pinned if pinned and is_whole else self._list(one))
             if self._download([file for files in listings for file in files], snapshots, progress, round_ == ROUNDS):
                 break
         self.index.listed = {}
@@ -87,7 +88,8 @@ class Mirror:
         settled = {name for name in names if PINNED.match(name) and name in was_named}
         settled -= {name for name in settled & self.index.copies.keys() if not self._is_intact(name, snapshots)}
         for round_ in range(1, ROUNDS + 1):
-            files = look_up_all(self._services, [name for name in names if name not in settled])
+            with showing_waits(progress):
+                files = look_up_all(self._services, [name for name in names if name not in settled])
             if self._download(files, snapshots, progress, round_ == ROUNDS):
                 break
         for name in set(names) - settled - {file.name for file in files}:
@@ -161,7 +163,7 @@ class Mirror:
         if not due:
             return True
         meter, all_held = Meter(progress, "Fetching", sizes := [file.size or 0 for file in due]), True
-        with Store.of(self._root).draft() as draft:
+        with Store.of(self._root).draft() as draft, showing_waits(progress):
             replaced = sum(self.index.copies[one.name].digest.bytes for one in due if one.name in self.index.copies)
             require_room(draft.path, sum(sizes) - replaced, "The remote sources need", WITHOUT_ROOM)
             for file, digest in side_by_side(partial(self._download_one, draft.path, meter, is_last), due):

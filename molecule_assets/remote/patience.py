@@ -1,19 +1,27 @@
 """Try again, for a bounded time; and run many requests side by side."""
 
+import math
 import queue
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
 from typing import TypeVar
 
-from molecule_assets.remote.service import RemoteError, Trouble, timeout_seconds
+from molecule_assets.remote.service import RateLimited, RemoteError, Trouble, timeout_seconds
+from molecule_assets.terminal import say
+from molecule_assets.urls import root_of
 
 S = TypeVar("S")
 T = TypeVar("T")
 Progress = Callable[[str, int, int], None]  # an activity, and how much of how much is done
 THREADS = 8
+MOST_WAITS, MOST_SECONDS_WAITED = 20, 3600  # for one request, at a server that asks for them
 
 _thread = threading.local()  # `stop`, in a thread of `side_by_side`
+_progress: ContextVar[Progress | None] = ContextVar("progress", default=None)
 
 
 class Abandoned(Exception):
@@ -21,7 +29,10 @@ class Abandoned(Exception):
 
 
 class Patience:
-    """It lasts a third longer than one timeout: six tries at a server that refuses, or two at one that stalls."""
+    """It lasts a third longer than one timeout: six tries at a server that refuses, or two at one that stalls.
+
+    A wait that the server asks for does not count towards that.
+    """
 
     def __init__(self) -> None:
         self.renew()
@@ -29,15 +40,60 @@ class Patience:
     def renew(self) -> None:
         """Call it whenever the work has got further."""
         self._since, self.failures = time.monotonic(), 0
+        self._waits: list[float] = []
 
     def wait_after(self, trouble: Trouble) -> None:
+        if isinstance(trouble, RateLimited) and trouble.seconds:
+            self._wait_out(trouble)
+        else:
+            self._back_off(trouble)
+
+    def _wait_out(self, limit: RateLimited) -> None:
+        if len(self._waits) == MOST_WAITS or sum(self._waits) + limit.seconds > MOST_SECONDS_WAITED:
+            after = f"after {sum(self._waits):,.0f} seconds of waiting it" if self._waits else "it"
+            cause = f"{limit.cause}, and {after} asks for a wait of {limit.seconds:,.0f} seconds. {_advice(limit)}"
+            raise RemoteError(limit.name, cause) from None
+        self._waits.append(limit.seconds)
+        _count_down(root_of(limit.name), math.ceil(limit.seconds))
+        self._since, self.failures = time.monotonic(), 0
+
+    def _back_off(self, trouble: Trouble) -> None:
         self.failures += 1
         pause, spent = timeout_seconds() / 60 * 2**self.failures, time.monotonic() - self._since
         if self.failures > 1 and spent + pause > timeout_seconds() * 4 / 3:
-            cause = f"{trouble.cause}, at each of {self.failures} tries. Check the URL and the network, and try again."
+            cause = f"{trouble.cause}, at each of {self.failures} tries. {_advice(trouble)}"
             raise RemoteError(trouble.name, cause) from None
         time.sleep(pause)
         require_wanted()
+
+
+def _advice(trouble: Trouble) -> str:
+    if not isinstance(trouble, RateLimited):
+        return "Check the URL and the network, and try again."
+    if trouble.name.startswith("hf://"):
+        return "Try again later. The hub allows more to those who sign in: hf auth login, or HF_TOKEN."
+    return "Try again later."
+
+
+def _count_down(server: str, seconds: int) -> None:
+    activity, progress = f"Waiting {seconds:,} s, as {server} asks", _progress.get()
+    if progress is None:
+        say(activity, file=sys.stderr)
+    for waited in range(seconds):
+        if progress:
+            progress(activity, waited, seconds)
+        time.sleep(1)
+        require_wanted()
+
+
+@contextmanager
+def showing_waits(progress: Progress) -> Iterator[None]:
+    """Within it, a wait that a server asks for is shown as progress. Elsewhere it is one printed line."""
+    token = _progress.set(progress)
+    try:
+        yield
+    finally:
+        _progress.reset(token)
 
 
 def patiently(request: Callable[[], S]) -> S:
@@ -71,7 +127,7 @@ def side_by_side(work: Callable[[T], S], items: Sequence[T], threads: int = THRE
             finished.put(error)
 
     for _ in range(min(threads, len(items))):
-        threading.Thread(target=serve, daemon=True).start()
+        threading.Thread(target=copy_context().run, args=[serve], daemon=True).start()
     try:
         for _ in items:
             if isinstance(outcome := finished.get(), BaseException):

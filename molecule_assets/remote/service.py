@@ -5,7 +5,8 @@ No message here or in a service quotes a library's own, which may hold a signed 
 
 import os
 from collections.abc import Iterator
-from typing import Protocol
+from pathlib import Path
+from typing import Protocol, runtime_checkable
 
 import msgspec
 
@@ -36,6 +37,15 @@ class Service(Protocol):
         """That very version, from `start` on, or else Changed."""
 
 
+@runtime_checkable
+class Downloader(Protocol):
+    """A service with files that `read` cannot give, and that its own library writes to a path."""
+
+    def must_download(self, file: RemoteFile) -> bool: ...
+
+    def download(self, file: RemoteFile, target: Path) -> None: ...
+
+
 class RemoteError(MoleculeError):
     def __init__(self, name: str, cause: str) -> None:
         super().__init__(name, cause)
@@ -49,6 +59,14 @@ class Trouble(RemoteError):
     """It may pass. The cause is half a sentence."""
 
 
+class RateLimited(Trouble):
+    """The server is busy, and says for how many seconds, or 0 if it does not."""
+
+    def __init__(self, name: str, cause: str, seconds: float = 0) -> None:
+        super().__init__(name, cause)
+        self.seconds = seconds
+
+
 class NotThere(RemoteError):
     def __init__(self, name: str, cause: str = "there is no such file. Correct the URL.") -> None:
         super().__init__(name, cause)
@@ -59,12 +77,15 @@ class Changed(RemoteError):
         super().__init__(name, cause)
 
 
-def error_for_status(name: str, status: int, about_keys: str) -> RemoteError:
+def error_for_status(name: str, status: int, about_keys: str, wait: float = 0) -> RemoteError:
+    """`wait` is the seconds that the server asks for."""
     if status in (404, 410):
         return NotThere(name)
     if status in (412, 416):
         return Changed(name)
-    if status in (408, 429) or status >= 500:
+    if status == 429 or (wait and status == 503):
+        return RateLimited(name, f"the server takes no more requests for now (HTTP {status})", wait)
+    if status == 408 or status >= 500:
         return Trouble(name, f"the server answered with HTTP {status}")
     return RemoteError(name, f"the server refused it (HTTP {status}). {about_keys}")
 

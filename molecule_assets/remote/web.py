@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from itertools import chain
 from urllib.parse import parse_qsl, urlsplit
 
@@ -10,6 +11,8 @@ import requests
 import urllib3
 from xxhash import xxh3_128
 
+from molecule_assets.remote.patience import patiently
+from molecule_assets.remote.retry_after import seconds_asked_for
 from molecule_assets.remote.service import (
     BLOCK_BYTES,
     CUT,
@@ -50,7 +53,7 @@ class Web:
         if self._trusts_head:
             with request(self._session, name, url, method="HEAD") as response:
                 is_description = response.status_code == 200 and _whole_size(response) != 0
-                if is_description or response.status_code >= 502:
+                if is_description or response.status_code == 429 or response.status_code >= 502:
                     return self._described(name, require_success(name, response, ABOUT_KEYS))
         with request(self._session, name, url) as response:
             return self._described(name, require_success(name, response, ABOUT_KEYS))
@@ -74,7 +77,7 @@ class Web:
             if first.digest() != second.digest():
                 raise Changed(file.name, KEEPS_BEING_CUT)
         # A plain server sends a file that is being rewritten as it finds it.
-        if self.look_up(file.name).tag != file.tag:
+        if patiently(partial(self.look_up, file.name)).tag != file.tag:
             raise Changed(file.name)
 
     @contextmanager
@@ -141,7 +144,7 @@ def request(
 
 def require_success(name: str, response: requests.Response, about_keys: str) -> requests.Response:
     if response.status_code not in (200, 206):
-        raise error_for_status(name, response.status_code, about_keys)
+        raise error_for_status(name, response.status_code, about_keys, seconds_asked_for(response.headers))
     return response
 
 

@@ -67,6 +67,9 @@ def s3(moto, monkeypatch):
 def hub(monkeypatch):
     with Hub() as hub, Proxy(hub.url) as hub.proxy:
         monkeypatch.setattr(constants, "ENDPOINT", hub.proxy.url)
+        template = hub.proxy.url + "/{repo_id}/resolve/{revision}/{filename}"
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+        monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
         monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", False)
         monkeypatch.setenv("HF_TOKEN", SECRET)

@@ -3,6 +3,7 @@
 import hashlib
 import http.client
 import json
+import math
 import re
 import threading
 from base64 import b64encode
@@ -79,6 +80,8 @@ class Proxy(Server):
             return None
         if how == "page":
             return request.send(200, b"<html><body>Sign in to the network</body></html>")
+        if isinstance(how, tuple):  # a status and headers
+            return request.send(how[0], headers=how[1])
         if how in (403, 503):
             return request.send(how, f"<Error><Code>No</Code>{request.path} {request.headers}</Error>".encode())
         connection = http.client.HTTPConnection(self.upstream)
@@ -106,7 +109,8 @@ class Hub(Server):
 
     def __init__(self):
         self.commits, self.main, self.token = {}, None, None
-        self.names_siblings = self.links_pages = True
+        self.names_siblings = self.links_pages = self.offers_xet = True
+        self.most_plain_bytes, self.xet = math.inf, Xet()
         super().__init__()
 
     def commit(self, files):
@@ -118,6 +122,8 @@ class Hub(Server):
 
     def answer(self, request):
         url = urlsplit(request.path)
+        if url.path.startswith("/xet/"):
+            return self.xet.answer(request, f"{self.url}/xet")
         found = re.fullmatch(r"(?:/api)?/datasets/owner/name/(revision|tree|resolve)/([^/]+)/?(.*)", url.path)
         if self.token and request.headers.get("Authorization") != f"Bearer {self.token}":
             return request.send(401)
@@ -127,6 +133,10 @@ class Hub(Server):
         if found[1] == "revision":
             siblings = [{"rfilename": name} for name in files] * self.names_siblings
             return request.send(200, json.dumps({"sha": commit, "siblings": siblings}).encode())
+        if found[1] == "resolve" and len(files.get(path, b"")) > self.most_plain_bytes:
+            headers = {"X-Repo-Commit": commit, "ETag": f'"{hashlib.sha256(files[path]).hexdigest()}"'}
+            headers |= self.xet.offer(files[path], f"{self.url}/xet") if self.offers_xet else {}
+            return request.send(200, files[path], headers) if request.command == "HEAD" else request.send(400)
         if found[1] == "resolve":
             return request.send_file(files[path], {}) if path in files else request.send(404)
         below = [name for name in sorted(files) if name.startswith(f"{path}/".lstrip("/"))]
@@ -144,6 +154,38 @@ class Hub(Server):
             json.dumps(entries[at : at + 2]).encode(),
             {"Link": f'<{following}>; rel="next"'} if entries[at + 2 :] and self.links_pages else {},
         )
+
+
+class Xet:
+    """The hub's chunk storage, in which each file is one uncompressed chunk."""
+
+    def __init__(self):
+        self.files = {}
+
+    def offer(self, data, url):
+        """The headers with which the hub sends a client here."""
+        self.files[name := hashlib.sha256(data).hexdigest()] = data
+        return {"X-Xet-Hash": name, "X-Xet-Refresh-Route": f"{url}/token"}
+
+    def answer(self, request, url):
+        if request.path == "/xet/token":
+            access = {"X-Xet-Cas-Url": url, "X-Xet-Access-Token": "a-token", "X-Xet-Token-Expiration": 2**32}
+            return request.send(200, b"{}", access)
+        found = re.fullmatch(r"/xet/(v1/reconstructions|chunks)/(\w+)", request.path)
+        if not found:
+            return request.send(404)
+        name, data = found[2], self.files[found[2]]
+        size = len(data).to_bytes(3, "little")
+        chunk = b"\0" + size + b"\0" + size + data  # its version and stored size, its compression and whole size
+        if found[1] == "chunks":
+            return request.send(206, chunk, {"Content-Range": f"bytes 0-{len(chunk) - 1}/{len(chunk)}"})
+        if int(re.match(r"bytes=(\d+)", request.headers.get("Range", "bytes=0"))[1]) >= len(data):
+            return request.send(416)
+        first = {"start": 0, "end": 1}
+        place = {"range": first, "url": f"{url}/chunks/{name}", "url_range": {"start": 0, "end": len(chunk) - 1}}
+        terms = [{"hash": name, "unpacked_length": len(data), "range": first}]
+        plan = {"offset_into_first_range": 0, "terms": terms, "fetch_info": {name: [place]}}
+        request.send(200, json.dumps(plan).encode())
 
 
 class Web(Server):
