@@ -1,30 +1,31 @@
 """A bucket of S3 or Google Cloud Storage, or a container of Azure's, through obstore."""
 
 import re
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from molecule_assets.errors import needs_extra
-from molecule_assets.remote.credentials import ABOUT_KEYS, CONFIGS, ROLE_VARIABLE
+from molecule_assets.remote.bucket_errors import GZIP_ENCODED, explanation
+from molecule_assets.remote.credentials import ABOUT_KEYS, CONFIGS, ROLE_VARIABLE, Config, no_keys
+from molecule_assets.remote.file_kinds import require_readable_encoding
 from molecule_assets.remote.patience import Patience
-from molecule_assets.remote.service import (
-    BLOCK_BYTES,
-    CUT,
-    STALLED,
-    Changed,
-    RemoteError,
-    RemoteFile,
-    Trouble,
-    error_for_status,
-    timeout_seconds,
-)
+from molecule_assets.remote.s3_address import corrected_address, first_address, has_named_endpoint
+from molecule_assets.remote.service import BLOCK_BYTES, Changed, RemoteError, RemoteFile, Trouble, timeout_seconds
 from molecule_assets.urls import parts_of
 
 PART_BYTES, MOST_PARTS = 5 << 20, 9000
 PAGE = 1000
+
+
+class _Client(NamedTuple):
+    config: Config
+    store: Any
+    reader: Any  # the store through which objects are read
 
 
 class Bucket:
@@ -32,26 +33,33 @@ class Bucket:
         with needs_extra("cloud", f"{scheme}://"):
             from obstore import exceptions, store
 
-        self._root, self._errors = f"{scheme}://{bucket}", (exceptions.BaseError, OSError, ValueError)
-        config, timeout = CONFIGS[scheme](), timedelta(seconds=timeout_seconds())
-        self._about_keys = ABOUT_KEYS[scheme]
+        self._scheme, self._bucket, self._root = scheme, bucket, f"{scheme}://{bucket}"
+        self._kind: Any = {"s3": store.S3Store, "gs": store.GCSStore, "az": store.AzureStore}[scheme]
+        self._errors = (exceptions.BaseError, OSError, ValueError)
+        config, self._about_keys = CONFIGS[scheme](), ABOUT_KEYS[scheme]
         if config.get("skip_signature"):
-            self._about_keys += f" No keys were found. To use this machine's own role, set {ROLE_VARIABLE}=1."
-        client = {"connect_timeout": timeout, "read_timeout": timeout, "timeout": timedelta(days=7)}
-        client_options = client | {"allow_http": str(config.get("endpoint")).startswith("http://")}
-        kind: Any = {"s3": store.S3Store, "gs": store.GCSStore, "az": store.AzureStore}[scheme]
-        try:  # its own retries are brief. They spare a large upload from starting again for one part's 503
-            retries = {"max_retries": 2, "retry_timeout": timeout / 5}
-            self._store = kind(bucket, config=config, client_options=client_options, retry_config=retries)
+            self._about_keys = f"No keys were found. To use this machine's own role, set {ROLE_VARIABLE}=1. "
+            self._about_keys += ABOUT_KEYS[scheme]
+        try:
+            self._client = self._connect(first_address(config, bucket) if scheme == "s3" else config)
         except self._errors:
             raise RemoteError(self._root, f"its settings cannot be used. {self._about_keys}") from None
+        self._tried, self._moving = [self._client.config], threading.Lock()
 
     def look_up(self, name: str) -> RemoteFile:
-        """A proxy may give HEAD the length of its own empty body, so only GET can tell that an object is empty."""
+        """By HEAD, or else by a GET whose body is not read.
+
+        A proxy may give HEAD the length of its own empty body, and only a GET is told that the address is wrong.
+        """
         key = parts_of(name)[2]
-        with self._explained(name):
-            found = self._store.head(key)
-            return self._described(found if found["size"] else self._store.get(key).meta)
+        with self._explained(name) as client:
+            try:
+                if (found := client.reader.head(key))["size"]:
+                    return self._described(found)
+            except self._errors as error:
+                if not (has_named_endpoint(client.config) and re.search("status code: 40[03]", str(error))):
+                    raise
+            return self._described(client.reader.get(key).meta)
 
     def files_under(self, name: str) -> Iterator[RemoteFile]:
         """A listing ends only when asking for what comes after its last key gives nothing.
@@ -62,8 +70,8 @@ class Bucket:
         while has_more:
             try:
                 before = last
-                with self._explained(name):
-                    for page in self._store.list(parts_of(name)[2] or None, offset=last or None, chunk_size=PAGE):
+                with self._explained(name) as client:
+                    for page in client.store.list(parts_of(name)[2] or None, offset=last or None, chunk_size=PAGE):
                         if new := [found for found in page if found["path"] > before]:
                             last = max(last, *(found["path"] for found in new))
                             yield from map(self._described, new)
@@ -73,48 +81,66 @@ class Bucket:
                 patience.wait_after(trouble)
 
     def read(self, file: RemoteFile, start: int) -> Iterator[bytes]:
-        with self._explained(file.name):
+        with self._explained(file.name) as client:
             options = {"range": {"offset": start}} if start else {}
-            result = self._store.get(parts_of(file.name)[2], options=options)
+            result = client.reader.get(parts_of(file.name)[2], options=options)
+            if self._scheme == "gs" and result.meta["e_tag"].startswith("W/"):  # it was unpacked all the same
+                raise RemoteError(file.name, GZIP_ENCODED.format(name=file.name))
+            require_readable_encoding(file.name, result.attributes.get("Content-Encoding", ""))
             if self._described(result.meta).tag != file.tag:
                 raise Changed(file.name)
             yield from map(bytes, result.stream(BLOCK_BYTES))
 
     def write(self, name: str, content: Path | bytes, parts_at_once: int = 1) -> None:
         """The object appears whole or not at all."""
+        if self._scheme == "gs" and self._client.config.get("skip_signature"):
+            raise RemoteError(self._root, f"it cannot be written to without keys. {self._about_keys}")
         size = len(content) if isinstance(content, bytes) else content.stat().st_size
-        with self._explained(name):
+        with self._explained(name) as client:
             part = max(PART_BYTES, size // MOST_PARTS)
-            self._store.put(parts_of(name)[2], content, chunk_size=part, max_concurrency=parts_at_once)
+            client.store.put(parts_of(name)[2], content, chunk_size=part, max_concurrency=parts_at_once)
 
     def _described(self, found: dict[str, Any]) -> RemoteFile:
         """Azure quotes an ETag in one answer and not in another."""
         version = (found["e_tag"] or "").strip('"') or found["last_modified"].strftime("%Y-%m-%dT%H:%M:%SZ")
         return RemoteFile(f"{self._root}/{found['path']}", found["size"], version, version)
 
-    @contextmanager
-    def _explained(self, name: str) -> Iterator[None]:
-        try:
-            yield
-        except self._errors as error:
-            raise self._explanation(name, str(error)) from None
+    def _connect(self, config: Config) -> _Client:
+        timeout = timedelta(seconds=timeout_seconds())
+        options = {"connect_timeout": timeout, "read_timeout": timeout, "timeout": timedelta(days=7)}
+        is_plain_http = str(config.get("endpoint") or config.get("base_url")).startswith("http://")
+        client_options = options | {"allow_http": is_plain_http}
+        connect = partial(
+            self._kind,
+            self._bucket,
+            config=config,
+            credential_provider=no_keys if config.get("skip_signature") else None,
+            # Its own retries are brief. They spare a large upload from starting again for one part's 503.
+            retry_config={"max_retries": 2, "retry_timeout": timeout / 5},
+        )
+        store = connect(client_options=client_options)
+        if self._scheme != "gs":
+            return _Client(config, store, store)
+        # Unless gzip is accepted, Google unpacks an object that is stored gzip-encoded, and gives it no length.
+        as_stored = {"default_headers": {"Accept-Encoding": "gzip"}}
+        return _Client(config, store, connect(client_options=client_options | as_stored))
 
-    def _explanation(self, name: str, said: str) -> RemoteError:
-        code, status = re.search(r"<Code>(\w+)</Code>", said), re.search(r"status code: (\d{3})", said)
-        if code and code[1] in ("NoSuchBucket", "ContainerNotFound"):
-            return RemoteError(name, "there is no such bucket. Correct the URL or the endpoint.")
-        if odd := re.search(r'invalid path: .*?Path "([^"]*)"', said):
-            return RemoteError(name, f"the key {odd[1]} cannot be a file's name. Rename it, or list other prefixes.")
-        if "redirect without LOCATION" in said:
-            return RemoteError(name, "its bucket is in another region. Set AWS_REGION to that.")
-        if code and code[1] in ("RequestTimeout", "NoSuchUpload", "IncompleteBody"):
-            return Trouble(name, CUT)
-        if status:
-            return error_for_status(name, int(status[1]), f"{f'It says {code[1]}. ' if code else ''}{self._about_keys}")
-        if re.search("(?i)timed ?out|Timeout,", said):
-            return Trouble(name, STALLED)
-        if re.search("ConnectionRefused|ConnectError|dns error", said):
-            return Trouble(name, "the server cannot be reached")
-        if "certificate" in said.lower():
-            return RemoteError(name, "its certificate is not trusted. SSL_CERT_FILE names others to trust.")
-        return Trouble(name, f"{CUT}, or the answer made no sense")
+    @contextmanager
+    def _explained(self, name: str) -> Iterator[_Client]:
+        client = self._client
+        try:
+            yield client
+        except self._errors as error:
+            if self._scheme == "s3" and self._has_moved(client, str(error)):
+                raise Trouble(name, "its bucket has another address") from None
+            raise explanation(name, str(error), self._about_keys) from None
+
+    def _has_moved(self, refused: _Client, refusal: str) -> bool:
+        """Go to the address that a refusal points to, if it is a new one. Another thread may have gone first."""
+        with self._moving:
+            if self._client is refused:
+                config = corrected_address(refused.config, self._bucket, refusal)
+                if config not in self._tried:
+                    self._tried.append(config)
+                    self._client = self._connect(config)
+            return self._client is not refused

@@ -1,6 +1,5 @@
 """Files on a web server."""
 
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
@@ -11,6 +10,7 @@ import requests
 import urllib3
 from xxhash import xxh3_128
 
+from molecule_assets.remote.file_kinds import PAGE_START, require_no_page, require_readable_encoding
 from molecule_assets.remote.patience import patiently
 from molecule_assets.remote.retry_after import seconds_asked_for
 from molecule_assets.remote.service import (
@@ -29,11 +29,6 @@ from molecule_assets.urls import parts_of, root_of
 
 ABOUT_KEYS = "If its URL is signed, that may have expired. A password goes in the URL or in ~/.netrc."
 KEEPS_BEING_CUT = "the connection keeps being cut. Check the network, and try again."
-NOT_THE_FILE = "the server sent a web page instead, such as one for signing in. Give the URL of the file itself."
-NEVER_A_PAGE = re.compile(
-    r"(?i)\.(txt|md|jsonl?|ndjson|[ct]sv|parquet|arrow|xlsx?|gz|zst|bz2|xz|zip|tar|warc|wet|wav|flac|mp3|ogg|opus|m4a)$"
-)
-PAGE_START = re.compile(rb"(?i)\W*?<(?:!doctype html|html|head|body|script|meta|!--)")
 PAGE_START_BYTES = 1024
 OF_A_SIGNATURE = ("x-amz-", "x-goog-", "sig", "expires", "token", "awsaccesskeyid", "ossaccesskeyid", "policy", "key-")
 OF_AZURE_S = frozenset("se sp sr st sv spr sks skt ske skv skoid sktid".split())
@@ -91,10 +86,9 @@ class Web:
                     self._trusts_head = False
                 raise Changed(file.name)
             body = body_of(file, response, start)
-            if "text/html" in response.headers.get("Content-Type", "") and NEVER_A_PAGE.search(file.name):
+            if "text/html" in response.headers.get("Content-Type", ""):
                 body = chain([opening := next(body, b"")], body)
-                if PAGE_START.match(opening):
-                    raise RemoteError(file.name, NOT_THE_FILE)
+                require_no_page(file.name, opening, urlsplit(response.url).path)
             yield body, file.size is not None or now.size is not None or response.raw.chunked
 
     def _whole_url(self, name: str) -> str:
@@ -155,6 +149,7 @@ def body_of(file: RemoteFile, response: requests.Response, start: int) -> Iterat
     is_part = response.status_code == 206
     if is_part and not response.headers.get("Content-Range", "").startswith(f"bytes {start}-"):
         raise RemoteError(file.name, "the server sent another part than was asked for. Fetch the file by hand.")
+    require_readable_encoding(file.name, response.headers.get("Content-Encoding", ""))
     surplus = 0 if is_part else start
     for block in response.raw.stream(BLOCK_BYTES, decode_content=False):
         if len(block) > surplus:

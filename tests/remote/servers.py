@@ -192,6 +192,7 @@ class Web(Server):
     def __init__(self):
         self.files, self.has_etags, self.knows_ranges, self.signature = {}, True, True, None
         self.password, self.content_type = None, "application/octet-stream"
+        self.moved = {}  # where a path redirects to
         self.etag = None  # for every file, whatever it holds
         self.shares_sent = None  # with no length, for each GET in turn
         super().__init__()
@@ -202,6 +203,8 @@ class Web(Server):
             return request.send(403)
         if self.password and request.headers.get("Authorization") != f"Basic {b64encode(self.password).decode()}":
             return request.send(401)
+        if url.path in self.moved:
+            return request.send(302, headers={"Location": self.moved[url.path]})
         if (data := self.files.get(unquote(url.path))) is None:
             return request.send(404)
         headers = {"ETag": self.etag or f'"{hashlib.md5(data).hexdigest()}"'} if self.has_etags else {}

@@ -1,6 +1,7 @@
 """Each kind of request is broken in each way: once, which a build must get over, and for good, which must stop it."""
 
 import itertools
+import zlib
 
 import pytest
 
@@ -170,6 +171,24 @@ def test_a_page_for_signing_in_does_not_replace_a_file(site, web):
     site.build()
     web.files["/book.txt"] = b"\n<!DOCTYPE html><html><body>Please sign in</body></html>"
     with pytest.raises(MoleculeError, match=r"book\.txt: the server sent a web page instead"):
+        site.build()
+
+
+def test_a_redirect_to_a_page_for_signing_in_is_refused_whatever_the_source_s_name(site, web):
+    page = b"<html><body><p>Members sign in here.</p><input name=word type='password'></body></html>"
+    web.files, web.content_type, web.moved = {"/login": page}, "text/html", {"/download": "/login"}
+    site.recipe(f'{ONE_DOMAIN}raw = "{web.url}/download"')
+    with pytest.raises(MoleculeError, match="download: the server sent a web page instead"):
+        site.build()
+    site.recipe(f'{ONE_DOMAIN}raw = "{web.url}/login"')
+    site.build()
+    assert "Members sign in here." in site.texts()[0]
+
+
+def test_a_body_in_an_encoding_that_no_reader_knows_is_refused(site, s3):
+    s3.client.put_object(Bucket=s3.name, Key="a.txt", Body=zlib.compress(b"text"), ContentEncoding="deflate")
+    site.recipe(f'{ONE_DOMAIN}raw = "{s3.url}/a.txt"')
+    with pytest.raises(MoleculeError, match="Content-Encoding: deflate"):
         site.build()
 
 

@@ -1,0 +1,79 @@
+"""Where an S3 bucket is addressed: in which region, and whether its name goes in the host or in the path."""
+
+import re
+from urllib.parse import urlsplit
+
+import requests
+
+from molecule_assets.remote.credentials import Config
+from molecule_assets.remote.web import request
+
+DEFAULT_REGION = "us-east-1"
+VIRTUAL_HOST_DOMAINS = (".aliyuncs.com", ".myqcloud.com")  # Aliyun OSS and Tencent COS
+WANTS_VIRTUAL_HOST = re.compile(
+    r"(?i)<Code>(SecondLevelDomain|PathStyle|VirtualHost)|<Message>[^<]*virtual.host(ed)?.style"
+)
+MAY_BE_ELSEWHERE = re.compile(r"redirect without LOCATION|status code: (301|400)")
+REGION_IN_HOST = re.compile(r"(?<=[.-])[a-z]{2}(-gov)?-[a-z]+-\d+(?=\.)")
+NAMED_ENDPOINT = re.compile(r"<Endpoint>([\w.-]+)</Endpoint>")
+
+
+def first_address(config: Config, bucket: str) -> Config:
+    return _virtual_hosted(config, bucket) if _host(config).endswith(VIRTUAL_HOST_DOMAINS) else config
+
+
+def corrected_address(config: Config, bucket: str, refusal: str) -> Config:
+    """The settings that a server's refusal points to. They are the same if it points to none."""
+    if WANTS_VIRTUAL_HOST.search(refusal) and has_named_endpoint(config):
+        return _virtual_hosted(config, bucket)
+    if MAY_BE_ELSEWHERE.search(refusal) and (region := _region_of(config, bucket, refusal)):
+        return _in_region(config, bucket, region)
+    if (named := NAMED_ENDPOINT.search(refusal)) and config.get("virtual_hosted_style_request"):
+        now, other = (host.removeprefix(f"{bucket}.") for host in (_host(config), named[1]))
+        if now.partition(".")[2] == other.partition(".")[2]:  # the keys go to no other provider
+            return _at_host(config, f"{bucket}.{other}")
+    return config
+
+
+def has_named_endpoint(config: Config) -> bool:
+    """Whether an endpoint is set, and has a name before which a bucket's could stand."""
+    host = _host(config)
+    return "." in host and not host.replace(".", "").isdecimal()
+
+
+def _virtual_hosted(config: Config, bucket: str) -> Config:
+    host = _host(config).removeprefix(f"{bucket}.")
+    return _at_host(config, f"{bucket}.{host}") | {"virtual_hosted_style_request": True}
+
+
+def _region_of(config: Config, bucket: str, refusal: str) -> str | None:
+    """S3 tells it to anyone who asks after the bucket, in a header that obstore does not pass on."""
+    if stated := re.search(r"<Region>([\w-]+)</Region>", refusal):
+        return stated[1]
+    url = str(config.get("endpoint") or f"https://s3.{config.get('region', DEFAULT_REGION)}.amazonaws.com").rstrip("/")
+    url += "/" if config.get("virtual_hosted_style_request") else f"/{bucket}"
+    with requests.Session() as session, request(session, f"s3://{bucket}", url, method="HEAD") as response:
+        region = response.headers.get("x-amz-bucket-region", "")
+    return region if re.fullmatch(r"[\w-]+", region) else None
+
+
+def _in_region(config: Config, bucket: str, region: str) -> Config:
+    """An endpoint that names a region moves too."""
+    host = _host(config)
+    start = f"{bucket}." if config.get("virtual_hosted_style_request") else ""
+    service = host.removeprefix(start)
+    service = f"s3.{region}.amazonaws.com" if service == "s3.amazonaws.com" else REGION_IN_HOST.sub(region, service)
+    if start + service != host:
+        return _at_host(config, start + service) | {"region": region}
+    return config if region == config.get("region", DEFAULT_REGION) else config | {"region": region}
+
+
+def _host(config: Config) -> str:
+    return urlsplit(str(config.get("endpoint", ""))).hostname or ""
+
+
+def _at_host(config: Config, host: str) -> Config:
+    """obstore reads AWS_ENDPOINT_URL_S3 by itself, and puts it before any other endpoint, so that is set too."""
+    url = urlsplit(str(config["endpoint"]))
+    endpoint = url._replace(netloc=f"{host}:{url.port}" if url.port else host).geturl().rstrip("/")
+    return config | {"endpoint": endpoint, "aws_endpoint_url_s3": endpoint}
