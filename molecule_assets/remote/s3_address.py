@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 import requests
 
 from molecule_assets.remote.credentials import Config
+from molecule_assets.remote.service import Trouble
 from molecule_assets.remote.web import request
 
 DEFAULT_REGION = "us-east-1"
@@ -52,8 +53,11 @@ def _region_of(config: Config, bucket: str, refusal: str) -> str | None:
         return stated[1]
     url = str(config.get("endpoint") or f"https://s3.{config.get('region', DEFAULT_REGION)}.amazonaws.com").rstrip("/")
     url += "/" if config.get("virtual_hosted_style_request") else f"/{bucket}"
-    with requests.Session() as session, request(session, f"s3://{bucket}", url, method="HEAD") as response:
-        region = response.headers.get("x-amz-bucket-region", "")
+    try:
+        with requests.Session() as session, request(session, f"s3://{bucket}", url, method="HEAD") as response:
+            region = response.headers.get("x-amz-bucket-region", "")
+    except Trouble:  # which must not hide the refusal itself
+        return None
     return region if re.fullmatch(r"[\w-]+", region) else None
 
 

@@ -88,6 +88,18 @@ def test_the_keys_are_blamed_only_for_a_refusal_that_is_about_them(site, s3, cod
         site.build()
 
 
+def test_a_failure_to_learn_the_region_does_not_hide_the_refusal(site, s3):
+    def answer(request):
+        request.close_connection = True
+        if request.command != "HEAD":
+            request.send(400, error("ExpiredToken"))
+
+    s3.proxy.answer = answer
+    site.recipe(f'{ONE_DOMAIN}raw = "{s3.url}/*.txt"')
+    with pytest.raises(MoleculeError, match="It says ExpiredToken"):
+        site.build()
+
+
 @pytest.fixture
 def google(monkeypatch):
     with Google(SECRET) as server:
