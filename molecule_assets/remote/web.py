@@ -1,8 +1,8 @@
 """Files on a web server."""
 
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from itertools import chain
 from urllib.parse import parse_qsl, urlsplit
 
@@ -10,6 +10,9 @@ import requests
 import urllib3
 from xxhash import xxh3_128
 
+from molecule_assets.remote.file_kinds import PAGE_START, require_no_page, require_readable_encoding
+from molecule_assets.remote.patience import patiently
+from molecule_assets.remote.retry_after import seconds_asked_for
 from molecule_assets.remote.service import (
     BLOCK_BYTES,
     CUT,
@@ -26,11 +29,7 @@ from molecule_assets.urls import parts_of, root_of
 
 ABOUT_KEYS = "If its URL is signed, that may have expired. A password goes in the URL or in ~/.netrc."
 KEEPS_BEING_CUT = "the connection keeps being cut. Check the network, and try again."
-NOT_THE_FILE = "the server sent a web page instead, such as one for signing in. Give the URL of the file itself."
-NEVER_A_PAGE = re.compile(
-    r"(?i)\.(txt|md|jsonl?|ndjson|[ct]sv|parquet|arrow|xlsx?|gz|zst|bz2|xz|zip|tar|warc|wet|wav|flac|mp3|ogg|opus|m4a)$"
-)
-PAGE_START = re.compile(rb"(?i)\W*?<(?:!doctype html|html|head|body|script|meta|!--)")
+PAGE_START_BYTES = 1024
 OF_A_SIGNATURE = ("x-amz-", "x-goog-", "sig", "expires", "token", "awsaccesskeyid", "ossaccesskeyid", "policy", "key-")
 OF_AZURE_S = frozenset("se sp sr st sv spr sks skt ske skv skoid sktid".split())
 
@@ -38,13 +37,20 @@ OF_AZURE_S = frozenset("se sp sr st sv spr sks skt ske skv skoid sktid".split())
 class Web:
     def __init__(self, signed: Mapping[str, str]) -> None:
         self._signed, self._session = signed, requests.Session()
+        self._trusts_head = True  # until a GET contradicts it
 
     def look_up(self, name: str) -> RemoteFile:
+        """By HEAD, or else by a GET whose body is not read.
+
+        A signature is for GET alone, and some servers give HEAD the length of its own empty body.
+        """
         url = self._whole_url(name)
-        with request(self._session, name, url, method="HEAD") as response:
-            if response.ok or response.status_code >= 502:
-                return self._described(name, require_success(name, response, ABOUT_KEYS))
-        with request(self._session, name, url) as response:  # a signature is for GET alone. The body is not read
+        if self._trusts_head:
+            with request(self._session, name, url, method="HEAD") as response:
+                is_description = response.status_code == 200 and _whole_size(response) != 0
+                if is_description or response.status_code == 429 or response.status_code >= 502:
+                    return self._described(name, require_success(name, response, ABOUT_KEYS))
+        with request(self._session, name, url) as response:
             return self._described(name, require_success(name, response, ABOUT_KEYS))
 
     def files_under(self, name: str) -> Iterator[RemoteFile]:
@@ -66,7 +72,7 @@ class Web:
             if first.digest() != second.digest():
                 raise Changed(file.name, KEEPS_BEING_CUT)
         # A plain server sends a file that is being rewritten as it finds it.
-        if self.look_up(file.name).tag != file.tag:
+        if patiently(partial(self.look_up, file.name)).tag != file.tag:
             raise Changed(file.name)
 
     @contextmanager
@@ -74,13 +80,15 @@ class Web:
         """Its body, and whether a cut would show."""
         with request(self._session, file.name, self._whole_url(file.name), start=start) as response:
             now = self._described(file.name, require_success(file.name, response, ABOUT_KEYS))
-            if now.tag != file.tag:
+            is_resized = None not in (now.size, file.size) and now.size != file.size
+            if now.tag != file.tag or is_resized:
+                if not PAGE_START.match(response.raw.read(PAGE_START_BYTES)):  # which a proxy may have put there
+                    self._trusts_head = False
                 raise Changed(file.name)
             body = body_of(file, response, start)
-            if "text/html" in response.headers.get("Content-Type", "") and NEVER_A_PAGE.search(file.name):
+            if "text/html" in response.headers.get("Content-Type", ""):
                 body = chain([opening := next(body, b"")], body)
-                if PAGE_START.match(opening):
-                    raise RemoteError(file.name, NOT_THE_FILE)
+                require_no_page(file.name, opening, urlsplit(response.url).path)
             yield body, file.size is not None or now.size is not None or response.raw.chunked
 
     def _whole_url(self, name: str) -> str:
@@ -130,7 +138,7 @@ def request(
 
 def require_success(name: str, response: requests.Response, about_keys: str) -> requests.Response:
     if response.status_code not in (200, 206):
-        raise error_for_status(name, response.status_code, about_keys)
+        raise error_for_status(name, response.status_code, about_keys, seconds_asked_for(response.headers))
     return response
 
 
@@ -141,6 +149,7 @@ def body_of(file: RemoteFile, response: requests.Response, start: int) -> Iterat
     is_part = response.status_code == 206
     if is_part and not response.headers.get("Content-Range", "").startswith(f"bytes {start}-"):
         raise RemoteError(file.name, "the server sent another part than was asked for. Fetch the file by hand.")
+    require_readable_encoding(file.name, response.headers.get("Content-Encoding", ""))
     surplus = 0 if is_part else start
     for block in response.raw.stream(BLOCK_BYTES, decode_content=False):
         if len(block) > surplus:

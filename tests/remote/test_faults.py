@@ -1,6 +1,7 @@
 """Each kind of request is broken in each way: once, which a build must get over, and for good, which must stop it."""
 
 import itertools
+import zlib
 
 import pytest
 
@@ -132,12 +133,62 @@ def test_a_body_with_no_length_must_come_the_same_twice(site, web):
     assert site.texts() == texts
 
 
+@pytest.mark.parametrize(
+    ("service", "headers"),
+    [
+        ("web", {"Content-Length": 0}),
+        ("web", {"Content-Length": 20}),
+        ("web", {"Etag": '"of the answer to HEAD"'}),
+        ("s3", {"Content-Length": 0}),
+    ],
+)
+def test_a_file_is_what_get_gives_whatever_head_says(site, request, service, headers):
+    server = request.getfixturevalue(service)
+    publish(service, server, site, 0)
+    if service == "s3":
+        site.recipe(f"{ONE_DOMAIN}raw = {[f'{server.url}/d/{n}.jsonl' for n in range(3)]}")
+    recipe = (site.root / "molecule.toml").read_text()
+    site.build()
+    texts, server.proxy.head_headers = publish(service, server, site, 10), headers
+    site.recipe(recipe)
+    site.build()
+    assert site.texts() == texts
+
+
+def test_an_empty_copy_is_replaced_though_its_etag_is_the_same(site, web):
+    web.files, web.etag = {"/a.txt": b"", "/b.txt": b"second"}, '"the same"'
+    site.recipe(f'{ONE_DOMAIN}raw = ["{web.url}/a.txt", "{web.url}/b.txt"]')
+    site.build()
+    assert site.texts() == ["second"]
+    web.files["/a.txt"] = b"first"
+    site.build()
+    assert site.texts() == ["first", "second"]
+
+
 def test_a_page_for_signing_in_does_not_replace_a_file(site, web):
     web.files["/book.txt"], web.content_type = b"A server may call any file a page.", "text/html"
     site.recipe(f'{ONE_DOMAIN}raw = "{web.url}/book.txt"')
     site.build()
     web.files["/book.txt"] = b"\n<!DOCTYPE html><html><body>Please sign in</body></html>"
     with pytest.raises(MoleculeError, match=r"book\.txt: the server sent a web page instead"):
+        site.build()
+
+
+def test_a_redirect_to_a_page_for_signing_in_is_refused_whatever_the_source_s_name(site, web):
+    page = b"<html><body><p>Members sign in here.</p><input name=word type='password'></body></html>"
+    web.files, web.content_type, web.moved = {"/login": page}, "text/html", {"/download": "/login"}
+    site.recipe(f'{ONE_DOMAIN}raw = "{web.url}/download"')
+    with pytest.raises(MoleculeError, match="download: the server sent a web page instead"):
+        site.build()
+    site.recipe(f'{ONE_DOMAIN}raw = "{web.url}/login"')
+    site.build()
+    assert "Members sign in here." in site.texts()[0]
+
+
+def test_a_body_in_an_encoding_that_no_reader_knows_is_refused(site, s3):
+    s3.client.put_object(Bucket=s3.name, Key="a.txt", Body=zlib.compress(b"text"), ContentEncoding="deflate")
+    site.recipe(f'{ONE_DOMAIN}raw = "{s3.url}/a.txt"')
+    with pytest.raises(MoleculeError, match="Content-Encoding: deflate"):
         site.build()
 
 
