@@ -24,6 +24,7 @@ from molecule_assets.stages.decide.stretches import ChunkToMerge
 from molecule_assets.stages.filter import RECORD_TYPE, filter_chunk
 from molecule_assets.store.atomic import Draft
 from molecule_assets.store.objects import Store
+from molecule_assets.store.public_names import PublicNames
 
 SURVEY_FILE = "quality.json"
 EXAMPLES, EXCERPT_CHARACTERS = 2, 400  # on each side of each threshold
@@ -55,9 +56,10 @@ class SurveyQuality(Task[Stored], frozen=True):
     step, version, activity = "quality survey", 2, "Surveying quality"
     chunks: list[ChunkToMerge]
     thresholds: dict[str, Threshold]
+    names: PublicNames
 
     def run(self, store: Store, draft: Draft) -> Stored:
-        tallies = [_Tally(name, threshold) for name, threshold in self.thresholds.items()]
+        tallies = [_Tally(name, threshold, self.names) for name, threshold in self.thresholds.items()]
         for number, one in enumerate(self.chunks):
             table = one.table(store)
             found = filter_chunk(store, one.chunk, table, one.teachers, one.steps, lambda row: "")
@@ -86,8 +88,8 @@ class SurveyQuality(Task[Stored], frozen=True):
 class _Tally:
     """One signal's histogram, and the documents nearest to each of its limits, over the chunks so far."""
 
-    def __init__(self, name: str, threshold: Threshold) -> None:
-        self._name, self._threshold = name, threshold
+    def __init__(self, name: str, threshold: Threshold, names: PublicNames) -> None:
+        self._name, self._threshold, self._names = name, threshold, names
         self._edges = LENGTH_EDGES if name == "word_length" else COUNT_EDGES if name in COUNTS else SHARE_EDGES
         self._counts = np.zeros((2, len(self._edges) - 1), int)  # of those that pass, and those that fail
         self._nearest: dict[tuple[str, bool], list[_Candidate]] = defaultdict(list)
@@ -106,7 +108,8 @@ class _Tally:
                 rows, nearest = np.flatnonzero(is_on_side & is_judged & may_be_shown), self._nearest[side, passes]
                 for row in rows[np.argsort(distances[rows], kind="stable")[:EXAMPLES]].tolist():
                     line, sample = int(table["line"][row]), int(table["sample"][row])
-                    example = NearThreshold(chunk.file_of(row), line, sample, float(values[row]), passes)
+                    file = self._names.name(chunk.file_of(row))
+                    example = NearThreshold(file, line, sample, float(values[row]), passes)
                     nearest.append(_Candidate(float(distances[row]), number, row, example))
                 nearest[:] = sorted(nearest, key=lambda one: one.distance)[:EXAMPLES]
 
@@ -125,7 +128,7 @@ def add_survey(
     build: Build, domain: str, thresholds: dict[str, Threshold], chunks: list[ChunkToMerge], contents: Contents
 ) -> None:
     if with_documents := [one for one in chunks if one.chunk.count(RecordType.DOCUMENT)]:
-        survey = build.runner.make_one(SurveyQuality(with_documents, thresholds))
+        survey = build.runner.make_one(SurveyQuality(with_documents, thresholds, contents.names))
         contents.link(survey_name(domain), survey.key, SURVEY_FILE)
 
 

@@ -13,6 +13,7 @@ from molecule_assets.release.reader import Release, open_release
 from molecule_assets.settings.cleaning import WEB
 from molecule_assets.store.atomic import replace_file
 from molecule_assets.store.objects import Store
+from molecule_assets.store.outputs import require_own_place
 from molecule_assets.store.releases import current_release, find_release, pinned_releases, publication_times
 from molecule_assets.terminal import one_line, say, say_json, table
 
@@ -148,9 +149,22 @@ def report(arguments: Namespace) -> None:
         if arguments.out or not arguments.json:
             out = Path(arguments.out or ".").expanduser().absolute()
             out = out / f"report-{release.id}.html" if out.is_dir() or str(arguments.out).endswith("/") else out
+            _require_place_for_report(out, release)
             replace_file(out.parent, out, render_report(release, domains).encode())
     if not arguments.json:
         say(f"Wrote {out}")
+
+
+def _require_place_for_report(out: Path, release: Release) -> None:
+    require_own_place(out.resolve(), release.path, release.inputs())
+    if out.exists() and not (out.is_file() and _is_empty_or_a_report(out)):
+        raise MoleculeError(f"{out}: exists, and is not an earlier report. Give --out another name, or remove it.")
+
+
+def _is_empty_or_a_report(path: Path) -> bool:
+    with path.open("rb") as file:
+        start = file.read(1000)
+    return not start or b"<title>Release " in start
 
 
 def releases(arguments: Namespace) -> None:

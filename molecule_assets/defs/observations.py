@@ -12,6 +12,7 @@ from molecule_assets.graph import Files
 from molecule_assets.release.reader import open_release
 from molecule_assets.stages.build import Build
 from molecule_assets.stages.stage import Metadata
+from molecule_assets.store.public_names import PublicNames
 
 MOST_FILES_SHOWN = 50
 
@@ -26,7 +27,8 @@ def observe(
     """
     kind, sources = files.kind, build.sources
     own = [source for domain in domains for source in sources.of(domain, kind)] if kind else sources.benchmarks
-    read = {source.name: snapshot for source in own if (snapshot := build.snapshots.taken(source.path))}
+    names = PublicNames.of(build.project)
+    read = {names.name(source.name): snapshot for source in own if (snapshot := build.snapshots.taken(source.path))}
     released, before = {}, set()
     with suppress(MoleculeError, OSError), open_release(build.project.root) as release:
         released = release.inputs()

@@ -17,7 +17,7 @@ from molecule_assets.release.manifest import TOKENIZER_FOLDER
 from molecule_assets.release.reader import Release
 from molecule_assets.release.verify import require_whole
 from molecule_assets.store.atomic import drafting, move
-from molecule_assets.store.releases import store_holding
+from molecule_assets.store.outputs import require_own_place
 
 EXPORTS: dict[str, Callable[[ExportRequest], None]] = {
     "nanogpt": write_nanogpt,
@@ -73,10 +73,7 @@ def export(
 
 
 def _require_place(release: Release, out: Path, overwrite: bool) -> None:
-    store = store_holding(release.path)
-    places = [store.root, store.root.parent / "data"] if store else [release.path]
-    if any(out.is_relative_to(place) or place.is_relative_to(out) for place in places):
-        raise MoleculeError(f"{out}: overlaps the project's data or its store. Give --out a folder of its own.")
+    require_own_place(out, release.path, release.inputs())
     if out.exists() and not out.is_dir():
         raise MoleculeError(f"{out}: is a file. Give --out a folder.")
     if out.is_dir() and any(out.iterdir()) and not overwrite:

@@ -1,5 +1,6 @@
 """From a token, a row or a training step to its source line, and from a source line to where it went."""
 
+import re
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -131,7 +132,9 @@ def trace_line(release: Release, file: str, line: int) -> list[Origin | Omission
 
 
 def _one_ends_the_other(name: str, given: str) -> bool:
-    return f"/{name}".endswith(f"/{given}") or given.endswith(f"/{name}")
+    """The first part of an outside source's name is its entry in the recipe, and no folder."""
+    path = re.sub(r"^[^/]+\[\d+\]/", "", name)
+    return f"/{name}".endswith(f"/{given}") or given.endswith(f"/{path}")
 
 
 def _fates(release: Release, domain: str, source: SourceEntry, line: int) -> list[Origin | Omission]:

@@ -14,6 +14,7 @@ from molecule_assets.errors import MoleculeError
 from molecule_assets.loaders.examples import ExampleDataset
 from molecule_assets.loaders.tensors import Tensors, as_tensor
 from molecule_assets.plugins.plugin import read_plugin
+from molecule_assets.recipe import load_project
 from molecule_assets.records import Clip
 from molecule_assets.release.manifest import CODEC_FOLDER, SpeechEntry
 from molecule_assets.release.reader import Release, ReleaseLike, open_release
@@ -22,6 +23,7 @@ from molecule_assets.speech.audio import clip_seconds, load_clip
 from molecule_assets.speech.codecs import CODECS, CodecPlan, CodecSource, checkpoints_of, encode_clip
 from molecule_assets.speech.layouts import LAYOUTS, TEXT, Codes, lay_out, streams_of
 from molecule_assets.store.digests import digest_file
+from molecule_assets.store.public_names import local_names
 from molecule_assets.tokenizing.encoder import load_encoder
 from molecule_assets.tokenizing.special import IM_END
 
@@ -48,7 +50,7 @@ def speech_prompt(
     """`input_ids` and `attention_mask`, `[1, length]`: exactly the unlabelled start of a training example.
 
     stt takes `audio`; tts-a takes `text` and `ref_audio`; vc takes `audio` and `ref_audio`. The times cut `audio`,
-    or for tts-a `ref_audio`. For a copied release, `project` is where the paths of its codec's files start.
+    or for tts-a `ref_audio`. For a copied release, `project` is the folder whose recipe names its codec's files.
     """
     opened = open_release(release)
     speech = _speech_of(opened)
@@ -116,15 +118,18 @@ def _plan(release: Path, root: Path) -> CodecPlan:
     with Release(release) as opened:
         assert opened.contents.speech
         codec = opened.contents.speech.codec
+    named = [*codec.locations.values(), *codec.inputs, *codec.digests]
+    has_outside_files = any(name.startswith(("speech.", "outside/")) for name in named)
+    local = local_names(load_project(root), named) if has_outside_files else {name: name for name in named}
     if codec.name in CODECS:
-        paths = checkpoints_of(root, codec.name, codec.locations)
+        paths = checkpoints_of(root, codec.name, {key: local[name] for key, name in codec.locations.items()})
         source = CodecSource(codec.name, tuple((role, UserFile(role, path, None)) for role, path in paths.items()))
     else:
-        files = [UserFile(name, root / name, None) for name in codec.inputs if not name.endswith(".py")]
+        files = [UserFile(name, root / local[name], None) for name in codec.inputs if not name.endswith(".py")]
         plugin = read_plugin(root, codec.name, files)
         source, paths = CodecSource(codec.name, plugin=plugin), {"module": plugin.modules[0].path}
     for role, digest in codec.digests.items():
-        path = paths.get(role, root / role)
+        path = paths.get(role, root / local[role])
         if not path.is_file() or digest_file(path).xxh128 != digest:
             raise MoleculeError(
                 f"{path}: is not the file that this release was encoded with, so its codes would differ. Restore it."

@@ -21,7 +21,7 @@ from molecule_assets.stages.chunks import RecordType
 from molecule_assets.stages.contents import Contents
 from molecule_assets.stages.encode import Encode, Encoded, ExampleEncoder
 from molecule_assets.stages.shards import ShardKind
-from molecule_assets.stages.speech.codec import current_codec, has_speech
+from molecule_assets.stages.speech.codec import current_codec, has_speech, published_codec
 from molecule_assets.stages.speech.codes import DomainCodes, current_family, entries_of
 from molecule_assets.stages.speech.manifest import utterances
 from molecule_assets.stages.speech.packs import Codes, Family, entry_name, read_codes
@@ -124,9 +124,8 @@ class SpeechShards(ShardKind):
     def contribute(self, build: Build, domain: str, result: Result[Shards], contents: Contents) -> None:
         super().contribute(build, domain, result, contents)
         settings = build.recipe.speech
-        contents.speech = SpeechEntry(
-            current_codec(build), _vocabulary(build), settings.max_seconds, settings.max_length
-        )
+        codec = published_codec(build.project, current_codec(build))
+        contents.speech = SpeechEntry(codec, _vocabulary(build), settings.max_seconds, settings.max_length)
 
     def _plan(self, build: Build, domain: str, *, fast: bool) -> WriteShards:
         """Each domain's encoder reads that domain's packs."""

@@ -14,6 +14,7 @@ from molecule_assets.sources.discover import discover, watched_files
 from molecule_assets.sources.strays import require_data
 from molecule_assets.store.digests import key_of
 from molecule_assets.store.objects import Store
+from molecule_assets.store.public_names import local_names
 from molecule_assets.store.refs import recent_builds
 from molecule_assets.store.snapshots import Snapshots, Stamp, stamp_of
 
@@ -51,7 +52,9 @@ def _last_read(project: Project) -> tuple[dict[str, str], str | None, bool]:
         with open_release(project.root) as release:
             last = recent_builds(Store.of(project.root))[-1:]
             recipe = next((build.recipe for build in last if build.release == release.id), None)
-            return release.inputs(), recipe, release.contents.speech is not None
+            inputs = release.inputs()
+            local = local_names(project, inputs)
+            return {local[name]: digest for name, digest in inputs.items()}, recipe, release.contents.speech is not None
     except (MoleculeError, FileNotFoundError, msgspec.DecodeError):  # none yet, or damaged: a build is due either way
         return {}, None, False
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import asdict, replace
 
+from molecule_assets.engine.inputs import StoredFile
 from molecule_assets.engine.tasks import Result
 from molecule_assets.release.manifest import (
     BIN,
@@ -28,10 +29,13 @@ from molecule_assets.release.manifest import (
 )
 from molecule_assets.settings import Recipe
 from molecule_assets.settings.sections import stated
+from molecule_assets.stages.build import Build
+from molecule_assets.stages.renaming import RenameInLines
 from molecule_assets.stages.verdicts import LEDGER_FILE, UNANSWERED_FILE, Merge
 from molecule_assets.store.atomic import Draft
 from molecule_assets.store.digests import FileDigest, blocks_of, digest_blocks, digest_bytes, digest_file, key_of
-from molecule_assets.store.objects import DamagedObject, Store
+from molecule_assets.store.objects import DamagedObject
+from molecule_assets.store.public_names import PublicNames, as_published
 
 
 class Contents:
@@ -39,7 +43,8 @@ class Contents:
     sft: SftEntry
     speech: SpeechEntry | None = None
 
-    def __init__(self, store: Store, recipe: Recipe, formats: dict[str, ShardFormat]) -> None:
+    def __init__(self, build: Build, recipe: Recipe, formats: dict[str, ShardFormat]) -> None:
+        self.names = PublicNames.of(build.project)  # stages give files as the build names them, and `finish` renames
         self.recipe = recipe  # only the settings that shape the release
         self.digests: dict[str, FileDigest] = {}
         self.segments: dict[str, list[SegmentEntry]] = {}
@@ -50,8 +55,8 @@ class Contents:
         self.rewritten: Counter[str] = Counter()  # these two by domain
         self.rewrites: dict[str, Counter[str]] = defaultdict(Counter)
         self.reports: dict[str, TokenizerReport] = {}
-        self._store, self._formats = store, formats
-        self._merges: dict[str, Merge] = {}
+        self._build, self._store, self._formats = build, build.store, formats
+        self._merges: dict[str, Result[Merge]] = {}
         self._origins: dict[str, Path | bytes | list[Path]] = {}  # linked, written or joined
         # All three are by domain, and by kind of shard or the name of its list of sources.
         self._ledgers: dict[tuple[str, str], ShardEntry] = {}
@@ -83,17 +88,16 @@ class Contents:
         return self._sources[domain, "sources"]
 
     def add_teachers(self, domain: str, merge: Result[Merge]) -> None:
-        self._merges[domain] = merge.summary
-        if merge.summary.unanswered is not None:
-            self.link(f"{domain}.unanswered.jsonl", merge.key, UNANSWERED_FILE)
+        self._merges[domain] = merge
 
     def finish(self) -> Manifest:
+        self.names = PublicNames.of(self._build.project, [*self.inputs, *self._build.sources.passed_over()])
         for (domain, kind), holders in self._ledger_holders.items():
-            if len(holders) == 1:
-                self.link(ledger_name(domain, kind), holders[0], LEDGER_FILE)
-            else:
-                self._join(ledger_name(domain, kind), holders, LEDGER_FILE)
-        self.write(INPUTS_FILE, _as_json(self.inputs))
+            self._add_lines(ledger_name(domain, kind), holders, LEDGER_FILE)
+        for domain, merge in self._merges.items():
+            if merge.summary.unanswered is not None:
+                self._add_lines(f"{domain}.unanswered.jsonl", [merge.key], UNANSWERED_FILE)
+        self.write(INPUTS_FILE, _as_json({self.names.name(name): digest for name, digest in self.inputs.items()}))
         if self.versions:
             self.write(VERSIONS_FILE, _as_json(self.versions))
         domains = {domain: self._domain(domain) for domain in self.recipe.domains}
@@ -109,7 +113,7 @@ class Contents:
             sft=self.sft,
             speech=self.speech,
             shards=self._formats,
-            warnings=[replace(warning, example=None) for warning in dict.fromkeys(self.warnings)],
+            warnings=[self._published(warning) for warning in dict.fromkeys(self.warnings)],
             domains=domains,
             files=dict(sorted(self.digests.items())),
             segments=self.segments or msgspec.UNSET,
@@ -124,6 +128,35 @@ class Contents:
             else:
                 draft.link(name, origin)
 
+    def _published(self, warning: ReadWarning) -> ReadWarning:
+        """A release quotes no value that was not read, and no path of its builder's."""
+        project = self._build.project
+        return replace(
+            warning,
+            file=self.names.name(as_published(project, warning.file)),
+            problem=self.names.in_text(warning.problem),
+            advice=as_published(project, warning.advice),
+            example=None,
+        )
+
+    def _add_lines(self, name: str, holders: list[str], file: str) -> None:
+        """Each holder's `file`, one after another. Every line names a source."""
+        if self.names.folders:
+            tasks = [RenameInLines(StoredFile.of(self._store, holder, file), self.names) for holder in holders]
+            holders = [result.key for result in self._build.runner.make(tasks)]
+        if len(holders) == 1:
+            self.link(name, holders[0], file)
+        else:
+            self._join(name, holders, file)
+
+    def _public_sources(self, domain: str, kind: str) -> list[SourceEntry]:
+        sources = self._sources[domain, kind]
+        return (
+            [replace(source, file=self.names.name(source.file)) for source in sources]
+            if self.names.folders
+            else sources
+        )
+
     def _join(self, name: str, keys: list[str], file: str) -> None:
         """Never in memory, since a ledger may list most of a domain."""
         paths = [self._store.path(key) / file for key in keys]
@@ -133,18 +166,20 @@ class Contents:
         self.digests[name], self._origins[name] = digest_blocks(blocks_of(*paths)), paths
 
     def _domain(self, domain: str) -> DomainEntry:
+        merge = self._merges[domain].summary
+        teachers = {self.names.name(name) if name in self.inputs else name: own for name, own in merge.teachers.items()}
         return DomainEntry(
             **asdict(self._ledgers[domain, BIN]),
             weight=self.recipe.domains[domain].weight,
-            sources=self._sources[domain, "sources"],
+            sources=self._public_sources(domain, "sources"),
             tokenizer_report=self.reports[domain],
-            speech_sources=self._sources[domain, "speech_sources"],
-            preference_sources=self._sources[domain, "preference_sources"],
+            speech_sources=self._public_sources(domain, "speech_sources"),
+            preference_sources=self._public_sources(domain, "preference_sources"),
             speech_seconds=self.speech_seconds.get(domain, 0.0),
-            teachers=self._merges[domain].teachers,
+            teachers=teachers,
             rewritten=self.rewritten[domain],
             rewrites=dict(sorted(self.rewrites[domain].items())),
-            unanswered=self._merges[domain].unanswered,
+            unanswered=merge.unanswered,
             examples={kind: self._ledgers.get((domain, kind), ShardEntry()) for kind in self._formats if kind != BIN},
         )
 

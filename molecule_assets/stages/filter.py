@@ -22,8 +22,10 @@ from molecule_assets.stages.chunks import (
     load_records,
     load_row_columns,
 )
+from molecule_assets.stages.renaming import with_public_names
 from molecule_assets.store.atomic import Draft
 from molecule_assets.store.objects import Store
+from molecule_assets.store.public_names import PublicNames
 
 REDACTED = Drop("redacted", "a filter dropped this record. The domain's ledger says which")
 RECORD_ID = "record.id"  # the column of what `trace` prints as a record's id
@@ -31,6 +33,7 @@ PROMPT_ID = "prompt.id"  # and of the id that the list of unanswered prompts giv
 RECORD_TYPE = "record.type"
 AS_READ = "as read."  # starts the name of a lookup with the values that a column had before they were rewritten
 ID_AS_READ = "record.id as read"
+REJECTED_FROM = "rejected_from"  # a pair's column with the file and line of its rejected answer
 Step = tuple[AnnotateChunk | None, Rule | None]
 
 
@@ -104,10 +107,14 @@ class ReleaseChunk(Task[Redacted], frozen=True):
     chunk: Chunk
     filtered: list[int]
     annotations: list[AnnotateChunk]
+    names: PublicNames | None = None  # for speech rows and pairs that may name a file outside the project
 
     def run(self, store: Store, draft: Draft) -> Redacted:
-        if self.filtered:
+        is_renamed = self.names is not None and not self.chunk.count(RecordType.CONVERSATION)
+        if self.filtered or is_renamed:
             records = load_records(store, self.chunk.records)
+            if self.names is not None:
+                records = [with_public_names(record, self.names) for record in records]
             for row in self.filtered:
                 records[row] = REDACTED
             draft.write(RECORDS_FILE, pack_records(records))
@@ -117,6 +124,8 @@ class ReleaseChunk(Task[Redacted], frozen=True):
             for task in self.annotations
             for name, column in task.load(store).columns.items()
         }
+        if self.names is not None and REJECTED_FROM in own.values:
+            added[REJECTED_FROM] = [place and self.names.name(str(place)) for place in own.values[REJECTED_FROM]]
         if self.chunk.columns_digest or added:
             draft.write(
                 COLUMNS_FILE, pack_row_columns(RowColumns(own.samples, own.values | added).without(self.filtered))

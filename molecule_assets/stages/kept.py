@@ -16,6 +16,7 @@ from msgspec.structs import replace
 
 from molecule_assets.engine.tasks import Result
 from molecule_assets.errors import MoleculeError
+from molecule_assets.recipe import Project
 from molecule_assets.release.manifest import CodecEntry, Manifest, TokenizerEntry
 from molecule_assets.release.reader import Release
 from molecule_assets.stages.build import Build
@@ -55,6 +56,10 @@ class KeptStage(Stage[K]):
     def in_manifest(self, manifest: Manifest) -> K | None:
         raise NotImplementedError
 
+    def published(self, project: Project, kept: K) -> K:
+        """Its entry for a manifest, which has no absolute path."""
+        raise NotImplementedError
+
     def wants_to_keep(self, build: Build) -> bool:
         raise NotImplementedError
 
@@ -85,7 +90,8 @@ class KeptStage(Stage[K]):
             return Result(entry.key, entry)
         if not self.wants_to_keep(build):
             return None
-        kept, lock = self._last_released(build.store), self.lock(build)
+        released, lock = self._last_released(build.store), self.lock(build)
+        kept = released and self._as_made(build, released)
         if lock and self._takes_precedence(build, lock, kept):
             entry = self._from_lock(build, lock)
             if kept:
@@ -93,8 +99,8 @@ class KeptStage(Stage[K]):
             return Result(entry.key, entry, reused=False)
         if kept is None or not self.still_serves(build, kept):
             return None
-        if not self._restore(build.store, kept):
-            if lock is None or lock.entry != kept:
+        if not self._restore(build.store, kept, released or kept):
+            if lock is None or lock.entry.key != kept.key:
                 raise MoleculeError(
                     f"{build.store.root}: the kept {self.name} is damaged, in the store and in every release. "
                     f"{self.if_lost}"
@@ -207,14 +213,19 @@ class KeptStage(Stage[K]):
                 return entry
         return None
 
-    def _restore(self, store: Store, kept: K) -> bool:
+    def _as_made(self, build: Build, released: K) -> K:
+        """The store's own entry for a released one, which names files by their paths."""
+        stored = self._find(build.store, released.key)
+        return stored if stored and self.published(build.project, stored) == released else released
+
+    def _restore(self, store: Store, kept: K, released: K) -> bool:
         """Whether the store has it whole, if need be by way of a release's copy."""
         if self._find(store, kept.key) == kept:
             return True
         prefix = f"{self.name}/"
         for release in _readable_releases(store, list(publication_times(store))[::-1]):
             files = {path: digest for path, digest in release.contents.files.items() if path.startswith(prefix)}
-            if self.in_manifest(release.contents) == kept and not damage(release.path, files):
+            if self.in_manifest(release.contents) == released and not damage(release.path, files):
                 self._commit(store, kept, {path.removeprefix(prefix): release.path / path for path in files})
                 return True
         return False

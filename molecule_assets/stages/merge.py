@@ -27,6 +27,7 @@ from molecule_assets.stages.retry import retry_timeouts
 from molecule_assets.stages.rewrite.corpora import RewritePlan, RewrittenCorpora, rewrite_corpora
 from molecule_assets.stages.stage import Metadata, Stage, counts_in_words, drop_metadata
 from molecule_assets.stages.verdicts import CHECK_TIMEOUT, LEDGER_FILE, Merge, Verdict, kept_records, merged_chunks
+from molecule_assets.store.public_names import PublicNames, is_outside
 
 DROPS_SHOWN = 3  # for each reason
 WHAT_MAKES_A_PAIR = (
@@ -136,7 +137,9 @@ class MergeStage(Stage[Merge]):
         if self.selects:
             contents.add_teachers(domain, result)
             build.once(name_unused_ids)
-        released = _release_chunks(build, result, [one for one in annotations if one.is_released], contents)
+        audio = (name for corpus in rewritten.corpora if corpus.kind == "speech" for name in corpus.inputs)
+        names = contents.names if any(map(is_outside, audio)) else None
+        released = release_chunks(build, result, [one for one in annotations if one.is_released], contents, names)
         for corpus in rewritten.corpora:
             for file in corpus.files:
                 digests = list(islice(released, len(file.chunks)))
@@ -169,17 +172,17 @@ def merged_corpora(build: Build, domain: str) -> list[Corpus]:
     return stage.rewritten(build, domain).corpora
 
 
-def _release_chunks(
-    build: Build, merge: Result[Merge], annotations: list[Annotation], contents: Contents
+def release_chunks(
+    build: Build, merge: Result[Merge], annotations: list[Annotation], contents: Contents, names: PublicNames | None
 ) -> Iterator[tuple[str, str | None]]:
     """Link each chunk, without its filtered records, and yield the digests of its records and its columns."""
     tasks = {}
-    is_changed = merge.summary.filtered or annotations
+    is_changed = merge.summary.filtered or annotations or names
     for number, merged in enumerate(merged_chunks(build.store, Stored(merge.key)) if is_changed else []):
         rows = np.flatnonzero(merged.verdicts == Verdict.FILTERED).tolist()
-        if rows or annotations:
+        if rows or annotations or names:
             tasks[number] = ReleaseChunk(
-                merged.chunk, rows, [task for one in annotations if (task := one.task_for(merged.chunk))]
+                merged.chunk, rows, [task for one in annotations if (task := one.task_for(merged.chunk))], names
             )
     changed = dict(zip(tasks, build.runner.make(list(tasks.values())), strict=True))
     for number, (_, chunk) in enumerate(merge.summary.chunks):

@@ -15,14 +15,12 @@ from molecule_assets.engine.tasks import Result, Task, make_here
 from molecule_assets.errors import place_in_words
 from molecule_assets.records import Conversation, Drop, Record, Turn
 from molecule_assets.release.ledger import DroppedRecord, encode_drops
-from molecule_assets.release.manifest import PREFERENCE, columns_name, records_name
+from molecule_assets.release.manifest import PREFERENCE
 from molecule_assets.sources.shapes.prompts import as_context
 from molecule_assets.stages.blocked_ids import blocked_ids
 from molecule_assets.stages.build import Build
 from molecule_assets.stages.chunk_writer import ChunkWriter
 from molecule_assets.stages.chunks import (
-    COLUMNS_FILE,
-    RECORDS_FILE,
     Chunk,
     StoreChunk,
     load_entries,
@@ -30,10 +28,13 @@ from molecule_assets.stages.chunks import (
     load_table,
 )
 from molecule_assets.stages.contents import Contents
+from molecule_assets.stages.filter import REJECTED_FROM
+from molecule_assets.stages.merge import release_chunks
 from molecule_assets.stages.stage import Stage
 from molecule_assets.stages.verdicts import LEDGER_FILE, PAIR, PAIRS_FILE, VERDICTS_FILE, Merge, Verdict
 from molecule_assets.store.atomic import Draft
 from molecule_assets.store.objects import Store
+from molecule_assets.store.public_names import is_outside
 
 Rejected = tuple[tuple[Turn, ...], str]  # the answer, and where it is from
 
@@ -75,7 +76,7 @@ class WritePairs(Task[Merge], frozen=True):
                         ledger.append(DroppedRecord(file, entry.line, drop.reason, drop.detail, entry.sample))
                         blocked.append(id_)
                     else:
-                        columns = {**(entry.columns or {}), "rejected_from": place}
+                        columns = {**(entry.columns or {}), REJECTED_FROM: place}
                         writer.add(entry.line, None, pair, entry.sample, columns)
                         verdicts.append(verdict)
                 if writer.size:
@@ -102,16 +103,16 @@ class PairsStage(Stage[Merge]):
 
     def contribute(self, build: Build, domain: str, result: Result[Merge], contents: Contents) -> None:
         contents.add_ledger(domain, PREFERENCE, result.summary.ledger, result.key)
-        by_file: dict[str, list[Chunk]] = {}
-        for file, chunk in result.summary.chunks:
-            contents.link(records_name(chunk.digest), chunk.key, RECORDS_FILE)
-            if chunk.columns_digest:
-                contents.link(columns_name(chunk.columns_digest), chunk.key, COLUMNS_FILE)
-            by_file.setdefault(file, []).append(chunk)
         sources = {source.file: source for source in contents.sources_of(domain)}
+        released = release_chunks(
+            build, result, [], contents, contents.names if any(map(is_outside, sources)) else None
+        )
+        by_file: dict[str, list[tuple[int, str, str | None]]] = {}
+        for (file, chunk), digests in zip(result.summary.chunks, released, strict=True):
+            by_file.setdefault(file, []).append((chunk.rows, *digests))
         for file, chunks in by_file.items():
-            digests = {"chunks": [one.digest for one in chunks], "columns": [one.columns_digest for one in chunks]}
-            source = replace(sources[file], read=sum(chunk.rows for chunk in chunks), shapes={}, **digests)
+            rows, records, columns = zip(*chunks, strict=True)
+            source = replace(sources[file], read=sum(rows), shapes={}, chunks=list(records), columns=list(columns))
             contents.add_source(domain, PREFERENCE, source)
 
 

@@ -68,7 +68,7 @@ class ReleaseStage(Stage[Manifest]):
         warnings = self._check(build)
 
         recipe = build.recipe.shaping_a_release(has_speech=bool(build.sources.speech_domains))
-        contents = Contents(build.store, recipe, shard_formats(build.stages))
+        contents = Contents(build, recipe, shard_formats(build.stages))
         for stage, domain in self._upstream(build):
             stage.contribute(build, domain, build.latest(stage, domain), contents)
         contents.versions = build.mirror.versions(contents.inputs) | contents.versions  # the benchmarks' too
@@ -79,6 +79,7 @@ class ReleaseStage(Stage[Manifest]):
         if build.request.repair:
             with Release(release_path(build.store, name)) as release:
                 raise_together([f"{release.path}: {problem}. Check the disk." for problem in verify_release(release)])
+        contents.names.save(build.store)
         build.has_moved_current = _note_succession(build, name)
         make_current(build.store, name)
         for stage, domain in self._upstream(build):

@@ -86,7 +86,9 @@ def build_everything(root):
     site.write("data/teacher_math/tries2.jsonl", [{"prompt": "一加二？", "response": "5"}])
     site.write("my_codec.py", COUNTING_CODEC)
     save(site, "1.wav", np.arange(4800, dtype=np.int16))
-    site.write(MANIFEST, [{"audio": "1.wav", "text": "一"}, {"audio": "lost.wav", "text": "二"}])
+    site.write(MANIFEST, [{"audio": "1.wav", "text": "一"}, {"audio": "/nowhere/lost.wav", "text": "二"}])
+    site.recipe(RECIPE.replace("pii = true", 'pii = ["email"]') + "[tokenizer]\nvocab_size = 400")
+    site.build()  # so that the next build checks the kept tokenizer for the other kinds
     site.recipe(RECIPE + "[tokenizer]\nvocab_size = 400")
     published = shutil.copytree(site.build().tokenizer_path, root / "published")
     hub_id = f"an/id-{key_of((published / 'tokenizer.json').read_text())}"  # as on the hub, one id has one content

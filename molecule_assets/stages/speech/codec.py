@@ -10,6 +10,7 @@ from molecule_assets.engine.inputs import Hint, Stored
 from molecule_assets.engine.tasks import Result, execute
 from molecule_assets.engine.workers import Seated
 from molecule_assets.errors import MoleculeError
+from molecule_assets.recipe import Project
 from molecule_assets.release.manifest import CODEC_FOLDER, CodecEntry, Manifest
 from molecule_assets.settings.speech import SpeechSettings
 from molecule_assets.speech.audio import RESAMPLER
@@ -23,6 +24,7 @@ from molecule_assets.stages.stage import Metadata, Option, counts_in_words
 from molecule_assets.stages.verdicts import Merge
 from molecule_assets.store.digests import key_of
 from molecule_assets.store.lock_folder import LOCK_FOLDER
+from molecule_assets.store.public_names import PublicNames
 from molecule_assets.tokenizing.hub import is_hub_id
 
 FIT_SECONDS = 1200
@@ -36,6 +38,17 @@ def has_speech(build: Build) -> bool:
 
 def current_codec(build: Build) -> CodecEntry:
     return build.result("speech_codec", CodecEntry).summary
+
+
+def published_codec(project: Project, codec: CodecEntry) -> CodecEntry:
+    """Its entry for a manifest, which has no absolute path."""
+    names = PublicNames.of(project)
+    return replace(
+        codec,
+        locations={key: names.name(project.name_of(location)) for key, location in codec.locations.items()},
+        digests={names.name(name): digest for name, digest in codec.digests.items()},
+        inputs={names.name(name): digest for name, digest in codec.inputs.items()},
+    )
 
 
 def codec_plan(build: Build, codec: CodecEntry) -> CodecPlan:
@@ -90,6 +103,9 @@ class CodecStage(KeptStage[CodecEntry]):
     def in_manifest(self, manifest: Manifest) -> CodecEntry | None:
         return manifest.speech.codec if manifest.speech else None
 
+    def published(self, project: Project, kept: CodecEntry) -> CodecEntry:
+        return published_codec(project, kept)
+
     def wants_to_keep(self, build: Build) -> bool:
         return build.recipe.speech.refit == "on-request" or not _is_fitted(build.recipe.speech)
 
@@ -136,7 +152,7 @@ class CodecStage(KeptStage[CodecEntry]):
 
 def _require_local(build: Build, kept: CodecEntry) -> None:
     """A user who edits a checkpoint means it. One that changes on the hub must not change the codes unasked."""
-    locations = kept.locations.values()
+    locations = _locations(build.recipe.speech).values()
     if any(is_hub_id(location, build.project.locate(location)) for location in locations):
         raise MoleculeError(
             f"The hub's files for the codec {kept.name} are not those that gave the released codes. Set its path "

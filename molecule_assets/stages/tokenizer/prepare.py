@@ -1,12 +1,14 @@
 """`tokenizer`: train one or adopt one, and then keep it until the user asks."""
 
+import re
 from dataclasses import dataclass
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from molecule_assets.engine.inputs import Stored, StoredFile
 from molecule_assets.engine.tasks import Result, Task
 from molecule_assets.errors import MoleculeError
+from molecule_assets.recipe import Project
 from molecule_assets.release.manifest import TOKENIZER_FOLDER, Manifest, TokenizerEntry
 from molecule_assets.stages.build import Build
 from molecule_assets.stages.contents import Contents
@@ -25,6 +27,7 @@ from molecule_assets.stages.tokenizer.tasks import (
 )
 from molecule_assets.stages.verdicts import Merge
 from molecule_assets.store.lock_folder import LOCK_FOLDER
+from molecule_assets.store.public_names import PublicNames
 from molecule_assets.store.refs import Ref, write_ref
 from molecule_assets.store.releases import current_release
 from molecule_assets.tokenizing.bundle import TOKENIZER_FILE, Bundle
@@ -72,6 +75,12 @@ class TokenizerStage(KeptStage[TokenizerEntry]):
 
     def in_manifest(self, manifest: Manifest) -> TokenizerEntry:
         return manifest.tokenizer
+
+    def published(self, project: Project, kept: TokenizerEntry) -> TokenizerEntry:
+        """An origin that is an absolute path keeps only its last part."""
+        names = PublicNames.of(project)
+        origin = re.sub(r"(?s)^(like )?[/~].*/(?=.)", r"\1", kept.origin)
+        return replace(kept, origin=origin, inputs={names.name(name): digest for name, digest in kept.inputs.items()})
 
     def wants_to_keep(self, build: Build) -> bool:
         """A local one is read again each time, so that an edit to it takes effect."""
@@ -145,7 +154,8 @@ class TokenizerStage(KeptStage[TokenizerEntry]):
 
     def contribute(self, build: Build, domain: str, result: Result[TokenizerEntry], contents: Contents) -> None:
         require_no_pii(build, result.summary, RETRAIN)  # the tokenizer's own step may not have been in this run
-        contents.tokenizer, contents.reports = result.summary, report_tokenizer(build, result.summary)
+        contents.tokenizer = self.published(build.project, result.summary)
+        contents.reports = report_tokenizer(build, result.summary)
         contents.copy_object(TOKENIZER_FOLDER, result.key)
         contents.inputs |= result.summary.inputs
 

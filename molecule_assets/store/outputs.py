@@ -1,0 +1,42 @@
+"""Where a report or an export may be written: nowhere that it would replace a source, or become one."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from molecule_assets.errors import MoleculeError
+from molecule_assets.recipe import RECIPE_FILE, Project, load_project
+from molecule_assets.settings import Recipe
+from molecule_assets.store.lock_folder import LOCK_FOLDER
+from molecule_assets.store.objects import STORE_FOLDER
+from molecule_assets.store.public_names import local_names, paths_in
+from molecule_assets.store.releases import MANIFEST_FILE, store_holding
+
+
+def require_own_place(out: Path, release: Path, inputs: Iterable[str]) -> None:
+    """`out` is resolved, and `inputs` are the names of the files that the release was built from."""
+    is_in_a_release = any(
+        (folder / MANIFEST_FILE).is_file() and (folder / "inputs.json").is_file() for folder in out.parents
+    )
+    places = (os.path.realpath(place) for place in _places_in_use(release, inputs if out.exists() else ()))
+    if is_in_a_release or any(_overlap(str(out), place) for place in places):
+        raise MoleculeError(f"{out}: overlaps the project's data or its store. Give --out a place of its own.")
+
+
+def _places_in_use(release: Path, inputs: Iterable[str]) -> Iterator[Path]:
+    yield release
+    if (store := store_holding(release)) is None:
+        return
+    root = store.root.parent
+    yield from (root / name for name in (STORE_FOLDER, "data", RECIPE_FILE, LOCK_FOLDER))
+    project = Project(root, Recipe())
+    with suppress(MoleculeError):  # a release can be exported while its recipe is being mended
+        project = load_project(root)
+    listed = (project.locate(written) for _, written in paths_in(project.recipe))
+    yield from (path for path in listed if path.exists() and not root.is_relative_to(path.resolve()))
+    yield from map(project.locate, local_names(project, inputs).values())
+
+
+def _overlap(one: str, other: str) -> bool:
+    return f"{one}/".startswith(f"{other}/") or f"{other}/".startswith(f"{one.rstrip('/')}/")
