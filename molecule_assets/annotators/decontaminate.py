@@ -10,6 +10,7 @@ import numpy as np
 from molecule_assets.columns import Columns
 from molecule_assets.engine.inputs import Stored
 from molecule_assets.engine.tasks import Task
+from molecule_assets.errors import raise_together
 from molecule_assets.matching.overlap import OverlapIndex, items_of
 from molecule_assets.records import Drop, text_of
 from molecule_assets.sources.discover import BENCHMARKS
@@ -24,6 +25,7 @@ from molecule_assets.stages.read.warnings import read_warnings, require_no_warni
 from molecule_assets.store.atomic import Draft
 from molecule_assets.store.objects import Store
 
+NO_ITEM = ("empty", "above_header", "user_filter")  # rows that were read, and hold nothing to look for
 PLACES_FILE = "places.json"
 ARRAYS = {"hashes": "<u8", "items": "<u4", "needed": "<i8", "stock_hashes": "<u8", "stock_bounds": "<i8"}
 
@@ -81,6 +83,8 @@ def _for_every_domain(build: Build) -> list[Annotation]:
     parsed = {source: result.summary for source, result in parse_files(build, build.sources.benchmarks).items()}
     files, listing = [parsed[source] for source in build.sources.benchmarks], build.sources.listings[BENCHMARKS]
     require_readable(parsed, build.recipe.read)
+    if build.recipe.read.max_unreadable is None:
+        raise_together([problem for file in files for problem in _unread_items(file)])
     warnings = without_quotes(build, read_warnings(parsed, listing))
     require_no_warnings(warnings, build.recipe.read)
     announce_reading(build, files, warnings, listing)
@@ -88,7 +92,7 @@ def _for_every_domain(build: Build) -> list[Annotation]:
         return []
     index = build.runner.make_one(IndexBenchmarks(files))
     for file in files:
-        if unread := file.dropped.total():
+        if unread := sum(count for reason, count in file.dropped.items() if reason not in NO_ITEM):
             build.notice(
                 f"{file.name}: {unread:,} of its {file.rows:,} records could not be read, "
                 "so are not looked for in the data."
@@ -99,6 +103,16 @@ def _for_every_domain(build: Build) -> list[Annotation]:
             )
     inputs = {file.name: file.digest for file in files} | plugin_inputs(build, parsed)
     return [Annotation(BenchmarkOverlap(Stored(index.key)), NoOverlap(), inputs, warnings)]
+
+
+def _unread_items(file: ParsedFile) -> Iterator[str]:
+    """An item that cannot be read cannot be kept out of the training data."""
+    drops = [(chunk.first_line + line, drop) for chunk in file.chunks for line, drop in chunk.first_drops]
+    for line, drop in [(line, drop) for line, drop in drops if drop.reason not in NO_ITEM][:1]:
+        yield (
+            f"{file.name}:{line}: this item cannot be read ({drop.reason}: {drop.detail}), so it cannot be kept out "
+            "of the data. Correct it, or set max_unreadable under [read] in molecule.toml to build without it."
+        )
 
 
 @lru_cache(maxsize=1)

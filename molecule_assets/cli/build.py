@@ -1,17 +1,20 @@
 """`build`: run the asset graph, and say what came of it."""
 
 from argparse import Namespace
+from pathlib import Path
 
 from molecule_assets import api
 from molecule_assets.cli.summary import domains_table, files_table, headline, teachers_table
 from molecule_assets.recipe import load_project
+from molecule_assets.store.lock_folder import ENTRY_FILE, LOCK_FOLDER
 from molecule_assets.store.objects import Store
 from molecule_assets.store.releases import current_release
 from molecule_assets.terminal import say
 
 
 def build(arguments: Namespace) -> None:
-    before = current_release(Store.of(load_project(arguments.project).root))
+    root = load_project(arguments.project).root
+    before, locked = current_release(Store.of(root)), _lock_entries(root)
     with api.build(
         arguments.project,
         workers=arguments.workers,
@@ -23,3 +26,9 @@ def build(arguments: Namespace) -> None:
         say(files_table([source for _, source in release.sources()]))
         say(f"\n{teachers_table(release)}{domains_table(release)}\n")
         say(f"{headline(release)}, in build/current{' (unchanged)' if release.id == before else ''}")
+    if _lock_entries(root) != locked:
+        say(f"Commit {LOCK_FOLDER}/, so that the ids stay if build/ is lost.")
+
+
+def _lock_entries(root: Path) -> dict[Path, bytes]:
+    return {path: path.read_bytes() for path in (root / LOCK_FOLDER).glob(f"[!.]*/{ENTRY_FILE}")}

@@ -39,8 +39,10 @@ class SftShards(ShardKind):
         return SftEncoder(*files, current_tokenizer(build).eos_id, settings)
 
     def announce(self, build: Build, domain: str, summary: Shards) -> None:
-        if summary.entry.read and not build.recipe.sft.template and _default_template(build) == "human-assistant":
-            build.notice("This tokenizer has no model's chat template, so the SFT shards use human-assistant.")
+        tokenizer = current_tokenizer(build)
+        has_a_template = build.recipe.sft.template or chat_template_in(build.store.path(tokenizer.key))
+        if summary.entry.read and not has_a_template and not tokenizer.has_chatml:
+            build.notice("This tokenizer has no chat template, so the SFT shards use the human-assistant template.")
         for change, count in summary.entry.changes.items():
             build.notice(f"{domain}: in {counted(count, 'conversation')}, {CHANGES[change]}.")
         super().announce(build, domain, summary)

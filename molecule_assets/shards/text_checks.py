@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from molecule_assets.errors import counted
 from molecule_assets.ordering import is_among
 from molecule_assets.records import GOLD_ONLY, text_of
 from molecule_assets.release.ledger import read_drops
@@ -92,8 +93,8 @@ def _validation_size(store: Store, subject: Subject) -> Iterator[str]:
     is_wanted = merge.declares_val or (merge.val_fraction > 0 and entry.kept >= LEAST_CORPUS_RECORDS)
     if is_wanted and entry.val_documents < LEAST_VAL_RECORDS and entry.val_tokens < LEAST_VAL_TOKENS:
         yield (
-            f"its validation split has {entry.val_documents:,} records and {entry.val_tokens:,} tokens, too few for a "
-            'loss to mean anything. Raise val_fraction, or give it a source with use = "val"'
+            f"its validation split has {counted(entry.val_documents, 'record')} and {entry.val_tokens:,} tokens, "
+            'too few for a loss to mean anything. Raise val_fraction, or give it a source with use = "val"'
         )
 
 

@@ -140,7 +140,6 @@ class KeptStage(Stage[K]):
         is_whole = all((folder / name).is_file() for name in names) and not (names and damage(folder, lock.files))
         if not is_whole or not self._is_locked(build, lock):
             write_lock(root, self.name, lock, {name: build.store.read(kept.key, name) for name in names})
-            build.notice(f"Wrote {LOCK_FOLDER}/{self.name}. Commit it, so that the ids stay if build/ is lost.")
         remember_lock(build.store, self.name, lock)
 
     def _is_locked(self, build: Build, lock: Lock[K]) -> bool:

@@ -1,5 +1,8 @@
 import json
 
+import pytest
+
+from molecule_assets import MoleculeError
 from tests.speech.test_caching import changed
 from tests.support import ONE_DOMAIN, sentences, shared
 
@@ -81,3 +84,23 @@ def test_a_change_to_the_benchmarks_is_noticed_and_rebuilds_the_merges(site):
     assert (changed(site), list(leaks(site)), changed(site)) == (["data/eval/b.jsonl"], [2], [])
     benchmark.unlink()
     assert (changed(site), leaks(site)) == (["data/eval/b.jsonl"], {})
+
+
+def test_no_note_says_that_a_benchmark_is_trained_on(site):
+    site.recipe(ONE_DOMAIN + SMALL)
+    site.write(TEACHER, sentences(40))
+    site.write("data/eval/baker_test.jsonl", [{"question": QUESTION, "answer": "119"}])
+    site.write("data/eval/test/pool.jsonl", [{"question": CHINESE, "choices": ["一小时", "两小时"], "answer": 1}])
+    site.build()
+    assert [notice for notice in site.notices if "data/eval" in notice] == []
+
+
+def test_an_item_that_cannot_be_read_stops_the_build_unless_the_recipe_allows_it(site):
+    site.write(TEACHER, [QUESTION, *sentences(9)])
+    items = [json.dumps({"question": text}) for text in (*sentences(30, 1), QUESTION)]
+    site.write("data/eval/b.jsonl", "\n".join(items[:-1]) + f"\n{items[-1][:-1]}\n")
+    with pytest.raises(MoleculeError, match=r"data/eval/b\.jsonl:31: this item cannot be read.*max_unreadable"):
+        site.build()
+    site.append("molecule.toml", "[read]\nmax_unreadable = 1\n")
+    site.build()
+    assert "1 of its 31 records could not be read" in str(site.notices)

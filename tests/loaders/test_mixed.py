@@ -158,6 +158,8 @@ def test_neither_memory_nor_a_pickle_grows_with_the_bin(five, tmp_path):
         copy = shutil.copytree(five.current, tmp_path / str(tokens))
         manifest = json.loads((copy / "manifest.json").read_text())
         manifest["domains"]["general"]["tokens"] = tokens
+        manifest["files"]["general.bin"]["bytes"] = tokens * 4
+        del manifest["checksum"]
         (copy / "manifest.json").write_text(json.dumps(manifest))
         os.truncate(copy / "general.bin", tokens * 4)
         tracemalloc.start()

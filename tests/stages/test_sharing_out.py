@@ -81,7 +81,7 @@ def all_that_is_said(site):
             source.update(chunks=None, columns=None)
     names = [source.file for _, source in release.sources() if source.read]
     return (
-        manifest | {"files": None, "tokenizer": None},
+        manifest | {"checksum": None, "files": None, "tokenizer": None},
         {name: data for name, data in files.items() if name.endswith((".bin", ".mask", ".jsonl", "inputs.json"))},
         [trace_line(release, name, 1) for name in names[::7]],
         list(site.notices),

@@ -10,7 +10,7 @@ from molecule_assets.records import GOLD_ONLY
 from molecule_assets.release.manifest import ReadWarning
 from molecule_assets.settings import ReadSettings
 from molecule_assets.settings.sources import SPEECH_PARTS
-from molecule_assets.sources.discover import Listing, Source
+from molecule_assets.sources.discover import BENCHMARKS, Listing, Source
 from molecule_assets.sources.layout import PAGE_SUFFIXES, suffix_of
 from molecule_assets.sources.recipe_lines import recipe_line
 from molecule_assets.sources.shapes import NUMBERED_ANSWER
@@ -32,6 +32,11 @@ COUNTS_FROM_ONE = (
     "Numbers are read as counting from 0. Turn them into letters with prepare."
 )
 HOW_TO_USE_A_VERDICT = "name it in filter.where or select.by, or for several answers in fields.scores"
+NOT_DATA = {
+    "about a data set": "describes a data set, and is not read as data",
+    "no manifest": "is no manifest, or stands beside a corpus that has its own, and is not read",
+    "no page": "is no web page, and is not read",
+}
 PASSED_OVER = {"not text": "images and other files that are not text", "unfinished": "unfinished downloads"}
 
 
@@ -115,6 +120,19 @@ def named_keys(audit: KeyAudit, source: Source) -> list[str]:
 
 def read_notes(files: Sequence[ParsedFile], listing: Listing) -> Iterator[str]:
     """What was decided from the files themselves. None of these is a doubt."""
+    for reason, note in NOT_DATA.items():
+        yield from _note_on([name for name, why in listing.passed_over.items() if why == reason], note)
+    yield from _hint_at_pages(files, listing)
+    if listing.kind != BENCHMARKS:  # which are never trained on, whatever their names and answers
+        yield from _notes_on_training(files, listing)
+
+
+def _note_on(names: Sequence[str], note: str) -> Iterator[str]:
+    if names:
+        yield f"{_some_of(names)}{': each' if names[1:] else ''} {note}."
+
+
+def _notes_on_training(files: Sequence[ParsedFile], listing: Listing) -> Iterator[str]:
     members = [(file.use, member) for file in files for member in file.members()]
     times_read = Counter(one.name for _, one in members)  # one transcript may serve several splits
 
@@ -130,21 +148,12 @@ def read_notes(files: Sequence[ParsedFile], listing: Listing) -> Iterator[str]:
             one.name for use, one in members if use is None and is_test(one.name)
         ],
         "is the validation split": used_as("val"),
-        "describes a data set, and is not read as data": [
-            name for name, why in listing.passed_over.items() if why == "about a data set"
-        ],
-        "is no manifest, or stands beside a corpus that has its own, and is not read": [
-            name for name, why in listing.passed_over.items() if why == "no manifest"
-        ],
-        "is no web page, and is not read": [name for name, why in listing.passed_over.items() if why == "no page"],
         "gives its answers as numbers, which are read as the options' places, counting from 0": [
             one.name for _, one in members if NUMBERED_ANSWER in one.how.shapes
         ],
     }
     for note, names in notes.items():
-        if names:
-            yield f"{_some_of(names)}{': each' if names[1:] else ''} {note}."
-    yield from _hint_at_pages(files, listing)
+        yield from _note_on(names, note)
     for file in [file for file in files if file.rows == file.dropped.total() > 0 and file.shapes][:MOST_NAMED]:
         if reasons := ", ".join(
             reason for reason in file.dropped if reason not in ("unanswered", "bad_json", GOLD_ONLY)
