@@ -105,21 +105,20 @@ def build_everything(root):
 
 
 def measure(root):
-    """For each step's names and versions: a digest of the keys that it was given, and one of what it made."""
+    """For each step's names and versions, and each key that it was given: a digest of what it made."""
     store, made = build_everything(root), defaultdict(dict)
     for key in sorted(store.all_keys()):
         info = store.info(key)
-        made[info.step][key] = [sorted(info.files.items()), info.summary]
-    return {
-        step: {"keys": key_of(list(own)), "output": key_of(list(own.values()))} for step, own in sorted(made.items())
-    }
+        made[info.step][key[:12]] = key_of(sorted(info.files.items()), info.summary)[:12]
+    return dict(sorted(made.items()))
 
 
 def changed_without_a_new_version(pinned, now):
+    """Key by key, so that a new fixture, which adds keys, hides no change in what the old ones give."""
     return [
         step
-        for step in now
-        if step in pinned and now[step] != pinned[step] and now[step]["keys"] == pinned[step]["keys"]
+        for step, outputs in now.items()
+        if any(pinned.get(step, {}).get(key, output) != output for key, output in outputs.items())
     ]
 
 
@@ -135,6 +134,12 @@ def test_each_step_s_output_is_pinned_to_its_version(tmp_path):
     assert changed_without_a_new_version(pinned, now) == [], "these give another output: raise their versions"
     assert now == pinned, f"a version or a key has changed. If that is meant, run: python -m {__name__}"
     assert {piece for step in now for piece in step.split(", ")} == set(versioned_pieces()), "run every step here"
+
+
+def test_a_new_key_hides_no_changed_output():
+    pinned = {"reader 1": {"a": "x", "b": "y"}, "merge 1": {"c": "z"}}
+    now = {"reader 1": {"a": "x", "b": "changed", "new": "w"}, "merge 1": {"c": "z", "new": "v"}, "merge 2": {"c": "u"}}
+    assert changed_without_a_new_version(pinned, now) == ["reader 1"]
 
 
 if __name__ == "__main__":
