@@ -44,7 +44,6 @@ class Recording:
     blocks: Callable[[], Iterator[np.ndarray]]  # from its start, each as `[frames, channels]`
     read: Callable[[int, int], np.ndarray] | None = None  # where seeking gives exactly the samples that reading does
     is_cut: bool = False  # it once had more than `frames`
-    is_plain: bool = True  # whether libsndfile, given the file as it is, reads all of it
 
 
 class _Forward(soundfile.SoundFile):  # type: ignore[misc]
@@ -125,7 +124,7 @@ def _chained(parts: list[AudioBytes], rate: int, channels: int, name: str) -> Re
                     yield from map(stream.resample_chunk, alike)
                     yield stream.resample_chunk(np.empty((0, channels), np.float32), last=True)
 
-    return Recording(rate, None, blocks, is_plain=False)
+    return Recording(rate, None, blocks)
 
 
 def _from_pyav(parts: list[AudioBytes], container: str, name: str) -> Recording:
@@ -162,7 +161,7 @@ def _from_pyav(parts: list[AudioBytes], container: str, name: str) -> Recording:
                         samples = block.to_ndarray().reshape(block.samples, -1)
                         yield samples.take(channels, 1, mode="clip")  # FFmpeg's own conversion would mix them
 
-    return Recording(first.sample_rate, None, blocks, is_plain=False)
+    return Recording(first.sample_rate, None, blocks)
 
 
 def _form(frame: Any) -> tuple[str, str, int]:

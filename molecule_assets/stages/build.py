@@ -22,7 +22,7 @@ from molecule_assets.sources.entries import remote_entries, remote_settings
 from molecule_assets.stages.stage import PREVIEW_CHARACTERS, WHOLE_PROJECT, Stage
 from molecule_assets.store.lock import writer_lock
 from molecule_assets.store.objects import DamagedObject, Store
-from molecule_assets.store.refs import Ref, read_ref, write_ref
+from molecule_assets.store.refs import Ref, has_ref, read_ref, write_ref
 from molecule_assets.store.snapshots import Snapshots
 from molecule_assets.version import code_version
 
@@ -129,10 +129,11 @@ class Build:
         raise MoleculeError(f"{stage} has not been built{f' for {domain}' if domain else ''}. {BUILD_EVERYTHING}")
 
     def result_if_built(self, stage: str, kind: type[S], domain: str = WHOLE_PROJECT) -> Result[S] | None:
-        """A result that another version of molecule-assets recorded may have another form, so its stage runs again."""
+        """The stage runs again if its ref is unreadable or another version's, whose result may have another form."""
         name = ref_name(stage, domain)
-        if name not in self._results and (ref := self.requested_ref(name) or read_ref(self.store, name)):
-            if ref.code != code_version():
+        if name not in self._results and (self.requested_ref(name) or has_ref(self.store, name)):
+            ref = self.requested_ref(name) or read_ref(self.store, name)
+            if ref is None or ref.code != code_version():
                 self.run(stage, [domain])
             elif (summary := self.store.find(ref.key, kind)) is not None:
                 self._results[name] = Result(ref.key, summary)

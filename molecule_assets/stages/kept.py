@@ -67,10 +67,6 @@ class KeptStage(Stage[K]):
         """Whether the recipe still asks for this one. Raises if the user must decide."""
         raise NotImplementedError
 
-    def mended(self, build: Build, kept: K) -> K:
-        """What a repair puts in the kept one's place. It must have the same ids."""
-        return kept
-
     def is_downloaded(self, kept: K) -> bool:
         """Whether `make` fetches this very one again, so that the lock needs none of its files."""
         return False
@@ -106,8 +102,6 @@ class KeptStage(Stage[K]):
                     f"{self.if_lost}"
                 )
             kept = self._from_lock(build, lock)
-        if build.request.repair and (mended := self.mended(build, kept)) != kept:
-            return Result(mended.key, mended, reused=False)
         if (ref := read_ref(build.store, self.name)) and ref.key != kept.key and build.store.has(ref.key):
             build.notice(
                 f"An earlier run made another {self.name} and did not release it, so the current release's is kept. "

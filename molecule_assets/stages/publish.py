@@ -51,7 +51,6 @@ KEEPS_ITS_DATA = CheckSpec(
 HAS_THE_LATEST_FILES = CheckSpec(
     "has_the_latest_files", "No file had changed, when the run started, without the run reading it.", blocking=False
 )
-VERSION_1_REFS = ("screens", "speech_vocabulary")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -190,7 +189,7 @@ class ReleaseStage(Stage[Manifest]):
             if build.requested_ref(name):
                 drop_ref(store, requested(name))
         for name in ref_names(store):
-            if ("/" in name and name not in released) or name in VERSION_1_REFS:
+            if "/" in name and name not in released:
                 drop_ref(store, name)
         roots = sorted({*released.values(), *build.runner.used})
         remember_build(store, FinishedBuild(release, recipe_digest(build.recipe), key_of(released), roots), keep)

@@ -24,12 +24,13 @@ class FinishedBuild(msgspec.Struct, frozen=True):
 def read_ref(store: Store, name: str) -> Ref | None:
     """What a stage, or one partition of it such as `domain_bin/math`, last produced. None if that is unknown."""
     try:
-        data = (store.root / "refs" / name).read_bytes()
-        if data.isalnum():  # as the first release wrote it
-            return Ref(data.decode())
-        return msgspec.json.decode(data, type=Ref)
+        return msgspec.json.decode((store.root / "refs" / name).read_bytes(), type=Ref)
     except (FileNotFoundError, msgspec.DecodeError, UnicodeDecodeError):
         return None
+
+
+def has_ref(store: Store, name: str) -> bool:
+    return (store.root / "refs" / name).is_file()
 
 
 def write_ref(store: Store, name: str, ref: Ref) -> None:

@@ -8,8 +8,6 @@ import pytest
 from molecule_assets import MoleculeError
 from molecule_assets.engine.workers import LocalWorkers
 from molecule_assets.stages.speech import codes, encoding
-from molecule_assets.store.digests import digest_file, key_of
-from molecule_assets.store.objects import Store
 from tests.speech.clips import COUNTING_CODEC, MANIFEST, calls, save, stored_codes, tone, use_counting_codec
 from tests.speech.test_caching import add_clips
 from tests.speech.test_codecs import use_glm_bicodec
@@ -99,21 +97,6 @@ def test_codes_too_large_for_16_bits_are_kept_whole(site):
     site.write("my_codec.py", COUNTING_CODEC.replace(": 100,", ": 99999,").replace("[tenths],", "[70000 + tenths],"))
     add_clips(site, [1])
     assert stored_codes(site.build(), "coarse") == [[70001]]
-
-
-def test_the_first_release_s_codes_are_carried_over_unless_it_cut_the_file_short(site):
-    use_counting_codec(site)
-    add_clips(site, [1])
-    store, codec = Store.of(site.root), site.build().manifest["speech"]["codec"]["key"]
-    whole = save(site, "whole.mp3", tone(0.5))
-    joined = site.write("data/joined.mp3", whole.read_bytes() * 2)
-    for path in (whole, joined):
-        for stream in ("coarse", "semantic"):
-            key = key_of("clip codes 1", codec, (digest_file(path).xxh128, 0.0, None), stream)
-            with store.draft() as draft:
-                store.commit(draft, key, {"codes": [77], "drop": None})
-    site.write(MANIFEST, [{"audio": path.name, "text": "x"} for path in (whole, joined)])
-    assert (stored_codes(site.build(), "coarse"), encoded(site)) == ([[77], [10]], 1)
 
 
 @pytest.mark.parametrize("part", ["RESAMPLER", "DECODER"])

@@ -11,9 +11,8 @@ from huggingface_hub import constants
 from huggingface_hub.utils import _http
 
 from molecule_assets import MoleculeError
-from molecule_assets.stages.tokenizer import tasks
 from molecule_assets.tokenizing.byte_bpe import train_byte_bpe
-from molecule_assets.tokenizing.hub import Download, download_if_present
+from molecule_assets.tokenizing.hub import download_if_present
 from tests.support import ONE_DOMAIN, sentences
 
 FIRST, SECOND, LISTING = "a" * 40, "b" * 40, "the list of files"
@@ -122,36 +121,6 @@ def test_offline_mode_takes_what_an_earlier_download_cached(site, hub, monkeypat
     shutil.rmtree(site.root / "build")
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     assert settings_of(site.build()) == online
-
-
-@pytest.fixture
-def incomplete(site, hub, monkeypatch):
-    """A store whose download has only tokenizer.json, and no commit on record."""
-    alone = {"tokenizer.json": site.write("elsewhere/tokenizer.json", FILES["tokenizer.json"])}
-    with monkeypatch.context() as patch:
-        patch.setattr(tasks, "download", lambda *arguments: Download(alone, None))
-        assert settings_of(site.build())[0] == "<|endoftext|>"
-
-
-@pytest.mark.usefixtures("incomplete")
-def test_repair_mends_an_incomplete_copy_and_says_so(site, hub):
-    assert settings_of(site.build(repair=True)) == HEALTHY
-    assert "Repaired the kept copy of owner/model" in str(site.notices)
-    hub.failures = {LISTING: (503, "")}
-    assert settings_of(site.build(repair=True)) == HEALTHY
-    assert "kept copy" not in str(site.notices)
-
-
-@pytest.mark.usefixtures("incomplete")
-@pytest.mark.parametrize("trouble", ["could not be compared", "now has other ids"])
-def test_repair_keeps_the_copy_if_the_hub_is_down_or_has_moved_on(site, hub, trouble):
-    before = site.current.name
-    if "ids" in trouble:
-        hub.commits[FIRST]["tokenizer.json"] = train_byte_bpe(sentences(20, 1), 290, ["<|end|>"]).to_str()
-    else:
-        hub.failures = {LISTING: (503, "")}
-    assert site.build(repair=True).id == before
-    assert trouble in str(site.notices)
 
 
 def test_an_outage_at_a_codec_s_file_is_not_taken_for_its_absence(hub):

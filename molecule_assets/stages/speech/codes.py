@@ -16,7 +16,6 @@ from molecule_assets.speech.codecs import codec_kind, count_gpus
 from molecule_assets.speech.layouts import streams_of
 from molecule_assets.stages.build import Build
 from molecule_assets.stages.contents import Contents
-from molecule_assets.stages.speech.carry_over import carry_over
 from molecule_assets.stages.speech.codec import codec_plan, current_codec, has_speech
 from molecule_assets.stages.speech.encoding import ACTIVITY, Encoding, Seats, Wanted, WantedFile
 from molecule_assets.stages.speech.manifest import utterances
@@ -113,8 +112,6 @@ def _encode_missing(build: Build, task: ListCodes) -> int:
     """Returns how many clips that was."""
     wanted = entries_of(kept_records(build.store, task.manifest))
     files = _missing(build, task.family, wanted)
-    if files and carry_over(build.runner, build.store, task.family, files):
-        files = _missing(build, task.family, wanted)
     if files:
         encoding = Encoding(build.store, task.family, codec_plan(build, current_codec(build)))
         if encoding.run(build.runner, files, build.once(_seats)):

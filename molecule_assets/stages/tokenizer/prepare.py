@@ -14,7 +14,7 @@ from molecule_assets.stages.build import Build
 from molecule_assets.stages.contents import Contents
 from molecule_assets.stages.kept import KeptStage, has_outgrown
 from molecule_assets.stages.merge import require_records
-from molecule_assets.stages.stage import WHOLE_PROJECT, Metadata, Option
+from molecule_assets.stages.stage import Metadata, Option
 from molecule_assets.stages.tokenizer.pii import require_no_pii
 from molecule_assets.stages.tokenizer.report import report_tokenizer
 from molecule_assets.stages.tokenizer.tasks import (
@@ -30,7 +30,7 @@ from molecule_assets.store.lock_folder import LOCK_FOLDER
 from molecule_assets.store.public_names import PublicNames
 from molecule_assets.store.refs import Ref, write_ref
 from molecule_assets.store.releases import current_release
-from molecule_assets.tokenizing.bundle import TOKENIZER_FILE, Bundle
+from molecule_assets.tokenizing.bundle import TOKENIZER_FILE
 from molecule_assets.tokenizing.existing import tokenizer_files
 from molecule_assets.tokenizing.hub import is_hub_id
 
@@ -107,31 +107,6 @@ class TokenizerStage(KeptStage[TokenizerEntry]):
                 'and set path = "my_tokenizer" under [tokenizer] in molecule.toml'
             )
         return True
-
-    def mended(self, build: Build, kept: TokenizerEntry) -> TokenizerEntry:
-        """A download with no commit on record may lack a file that an outage hid. Its ids are never changed."""
-        name = build.recipe.tokenizer.path
-        if not name or kept.revision:
-            return kept
-        download = DownloadTokenizer(name)
-        if (stored := download.find(build.store)) and not stored.commit:
-            build.store.discard(download.key)
-        try:
-            fresh = self.make(build, [WHOLE_PROJECT])[0].summary
-        except MoleculeError as error:
-            build.notice(f"The kept copy of {name} could not be compared with the hub's, and is used as it is. {error}")
-            return kept
-        before, after = (Bundle.load(build.store.path(entry.key)) for entry in (kept, fresh))
-        if before.tokenizer.get_vocab() != after.tokenizer.get_vocab():
-            build.notice(f"The hub's {name} now has other ids than the kept copy, which is used as it is.")
-            return kept
-        if (before.roles, before.chat_template) != (after.roles, after.chat_template):
-            build.notice(
-                f"Repaired the kept copy of {name}: its EOS, other special tokens or chat template were not the hub's. "
-                f"Its EOS was {before.roles['eos_token']} and is now {after.roles['eos_token']}.",
-                is_warning=True,
-            )
-        return fresh
 
     def is_current(self, build: Build, domain: str, result: Result[TokenizerEntry]) -> bool:
         return result.summary.settings == settings_digest(build.recipe.tokenizer)
