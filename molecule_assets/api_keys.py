@@ -37,13 +37,13 @@ def api_keys(text: str) -> Iterator[tuple[int, int]]:
         end = runs.find(b" ", start)
         if not text[start:end].strip("-_."):
             continue
-        yield from (found.span() for found in KEY.finditer(text, start, end) if _looks_random(found[0]))
+        yield from (found.span() for found in KEY.finditer(text, start, end) if _is_no_placeholder(found[0]))
         if end - start >= 40 and (secret := AWS_SECRET.search(text, max(0, start - 30), end + 1)):
             yield secret.span(1)
     if end:
         yield from (found.span() for found in PRIVATE_KEY.finditer(text))
 
 
-def _looks_random(key: str) -> bool:
+def _is_no_placeholder(key: str) -> bool:
     """Not `sk-xxxxxxxxxxxxxxxxxxxxxxxx` from a manual, or a long name in code."""
     return len(set(key[4:])) > 4 and bool(re.search("[0-9A-Z]", key))

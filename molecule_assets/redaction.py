@@ -1,7 +1,7 @@
 """Hide credentials in what we print or publish about a user's files. This does not depend on `rewrite.pii`.
 
-`without_credentials` hides what is surely one, so it may be given any text. `excerpt` is for a value that we quote
-without knowing what it is, and hides whatever could be one too.
+The functions go from the most sparing to the most wary. `without_keys` may be given text that will be trained on, and
+`without_credentials` any text that is only shown. `excerpt` and `quotation` are for a value that was not read.
 """
 
 import re
@@ -24,24 +24,40 @@ VALUE = rf"({CHARACTER}{{4,}}+)(?![(\[])"  # and not a call or an item in code
 
 AFTER_A_SURE_NAME = re.compile(rf"(?ia)(?:(?:{SURE_NAME}){IS}|\bbearer ){VALUE}")
 AFTER_A_VAGUE_NAME = re.compile(rf"(?ia)(?:{VAGUE_NAME}{IS}|\bbasic ){VALUE}")
+IN_A_HEADER = re.compile(rf"(?ia)\bbearer ({CHARACTER}{{12,}})")
+IN_A_QUERY = re.compile(rf"(?ia)[?&][\w-]{{0,30}}(?:{SURE_NAME}|{VAGUE_NAME})=([^\s&#\"']+)")
+SPEAKS_OF_CREDENTIALS = re.compile(
+    rf"(?ia){SURE_NAME}|(?<![a-z])(?:key|token|bearer|curl|(?:un)?auth(?!or\b)\w*|40[137])\b"
+)
 PASSWORD_IN_A_URL = re.compile(r"://[^\s/:@]{0,200}:([^\s/]{1,500})@")
 HOLDS_CREDENTIALS = re.compile(rf"(?i)(?:{SURE_NAME}|headers|(?<![a-z])env)(?![a-z])")
 LONG_WORD = re.compile(rf"(?a){CHARACTER}{{12,}}")
 
-Span = tuple[int, int]
+
+def without_keys(text: str) -> str:
+    """Hides what can only be a credential: a key in its issuer's form, a bearer token, or a password in a URL."""
+    return _hide(text, _keys(text))
 
 
 def without_credentials(text: str) -> str:
-    """Hides keys in their issuers' forms, passwords in URLs, and a secret-looking value after a name such as token."""
+    """Hides keys, and also a secret-looking value after a name such as password."""
     return _hide(text, _credentials(text))
 
 
 def excerpt(text: str, most: int) -> str:
-    """The start of a value, without credentials, values after a name such as password, or random-looking words."""
+    """The start of a name or a short value, without credentials or any other random-looking word."""
     text = text[: most + LOOKAHEAD]
-    named = (found.span(1) for name in (AFTER_A_SURE_NAME, AFTER_A_VAGUE_NAME) for found in name.finditer(text))
     random = (found.span() for found in LONG_WORD.finditer(text) if _looks_random(found[0]))
-    return _hide(text, [*_credentials(text), *named, *random])[:most]
+    return _hide(text, [*_credentials(text), *random])[:most]
+
+
+def quotation(text: str, most: int) -> str:
+    """The start of a message or an unread value. One that speaks of credentials may give them in any form."""
+    return HIDDEN if speaks_of_credentials(text[: most + LOOKAHEAD]) else excerpt(text, most)
+
+
+def speaks_of_credentials(text: str) -> bool:
+    return SPEAKS_OF_CREDENTIALS.search(text) is not None
 
 
 def start_of(text: str, most: int) -> str:
@@ -55,9 +71,15 @@ def names_a_credential(key: str) -> bool:
     return HOLDS_CREDENTIALS.search(key) is not None
 
 
-def _credentials(text: str) -> Iterator[Span]:
+def _keys(text: str) -> Iterator[tuple[int, int]]:
     yield from api_keys(text)
     yield from (found.span(1) for found in PASSWORD_IN_A_URL.finditer(text))
+    yield from (found.span(1) for found in IN_A_HEADER.finditer(text) if _looks_random(found[1]))
+
+
+def _credentials(text: str) -> Iterator[tuple[int, int]]:
+    yield from _keys(text)
+    yield from (found.span(1) for found in IN_A_QUERY.finditer(text))
     yield from (found.span(1) for found in AFTER_A_SURE_NAME.finditer(text) if _is_no_word(found[1]))
     yield from (found.span(1) for found in AFTER_A_VAGUE_NAME.finditer(text) if _looks_random(found[1]))
 
@@ -81,7 +103,7 @@ def _has_letters_and_digits(text: str) -> bool:
     return bool(re.search("[A-Za-z]", text) and re.search("[0-9]", text))
 
 
-def _hide(text: str, spans: Iterable[Span]) -> str:
+def _hide(text: str, spans: Iterable[tuple[int, int]]) -> str:
     pieces, at = [], 0
     for start, end in sorted(spans):
         if start >= at:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from molecule_assets.errors import MoleculeError
 from molecule_assets.recipe import RECIPE_FILE, load_project
+from molecule_assets.store.objects import STORE_FOLDER
 from molecule_assets.terminal import say
 
 PACKAGE = Path(__file__).parent.parent
@@ -31,6 +32,8 @@ def init(arguments: Namespace) -> None:
         else:
             (root / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(original, root / name)
+    if not (root / ".gitignore").exists():
+        (root / ".gitignore").write_text(f"/{STORE_FOLDER}/\n__pycache__/\n")
     for domain in load_project(root).domains:
         (root / "data" / "raw" / domain).mkdir(parents=True, exist_ok=True)
     first = (

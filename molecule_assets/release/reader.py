@@ -97,12 +97,12 @@ class Release:
         dtype = self.format_of(kind).dtype or self.dtype
         counts = self.domain(domain).ledger(kind).counts(split)
         if (stem := shard_stem(domain, split, kind)) not in (self.contents.segments or ()):
-            return Shard(self.path / stem, dtype, *counts, hold=self._hold)
+            return Shard(self.path / stem, dtype, *counts, hold=self._held())
         if stem not in self._segmented:
             entries, columns = tuple(self._segments_of(stem)), tuple(self.format_of(kind).columns)
             paths = tuple(self.path / segment_name(entry.digest) for entry in entries)
             self._segmented[stem] = SegmentedShard(
-                self.path / stem, dtype, *counts, entries, paths, columns, hold=self._hold
+                self.path / stem, dtype, *counts, entries, paths, columns, hold=self._held()
             )
         return self._segmented[stem]
 
@@ -124,7 +124,7 @@ class Release:
         """What a domain's bins, or its shards of one kind, left out, by `file`, `line`, `reason` and `detail`."""
         self.domain(domain)
         name = ledger_name(domain, kind or BIN)
-        return _while_holding(self._hold, read_drops(self.path / name)) if name in self.contents.files else iter(())
+        return self._held().during(read_drops(self.path / name)) if name in self.contents.files else iter(())
 
     def domain(self, name: str) -> DomainEntry:
         if name not in self.contents.domains:
@@ -172,6 +172,10 @@ class Release:
             "This copy was pulled with --no-records. Pull it again without that." if self.is_left_out(name) else REPAIR
         )
 
+    def _held(self) -> Hold:
+        """What is taken from a closed release holds it anew."""
+        return self._hold or Hold(self.path)
+
     def _require_its_name(self) -> None:
         """A manifest with no checksum shows damage only by no longer being what its folder is named for."""
         if self.path.name == self.id:
@@ -205,11 +209,6 @@ class Release:
 
 
 ReleaseLike = str | os.PathLike[str] | Release
-
-
-def _while_holding(hold: Hold | None, drops: Iterator[DroppedRecord]) -> Iterator[DroppedRecord]:
-    """A generator keeps its arguments alive, and so the release."""
-    yield from drops
 
 
 @lru_cache(maxsize=8)

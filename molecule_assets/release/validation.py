@@ -66,6 +66,13 @@ def _contradictions(manifest: Manifest) -> Iterator[str]:
     """Where one part of the manifest disagrees with another."""
     if not manifest.domains:
         yield "it has no domain"
+    tokenizer = manifest.tokenizer
+    if (manifest.eos_id, manifest.pad_id, manifest.vocab_size) != (
+        tokenizer.eos_id,
+        tokenizer.pad_id,
+        tokenizer.vocab_size,
+    ):
+        yield "its EOS, pad or vocabulary size is not its tokenizer's"
     needed = [INPUTS_FILE, f"{TOKENIZER_FOLDER}/tokenizer.json"]
     for source in _sources(manifest):
         needed += [records_name(digest) for digest in source.chunks]

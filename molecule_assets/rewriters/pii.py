@@ -9,7 +9,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from molecule_assets.cleaning.pii import masked, without_pii
+from molecule_assets.cleaning.pii import found_pii, without_pii
 from molecule_assets.columns import Value
 from molecule_assets.errors import MoleculeError
 from molecule_assets.records import Conversation, Drop, Record, Turn, Utterance
@@ -55,10 +55,13 @@ def plan(build: Build, domain: str, corpora: list[Corpus]) -> Rewriting | None:
     if not (kinds := build.recipe.rewrite_of(domain).pii_kinds):
         return None
     in_names = set(kinds) & {"email", "id_number", "phone"}
-    named = [name for corpus in corpora for name in corpus.inputs if masked(name, in_names) != name]
+    named = [name for corpus in corpora for name in corpus.inputs if found_pii(name, in_names)]
     if named:
+        shown = named[0]
+        for value in found_pii(shown, in_names):  # enough of it to find the file by
+            shown = shown.replace(value, f"{value[:3]}…{value[-2:]}")
         raise MoleculeError(
-            f"{named[0]}: its name holds personal data, and a release names its files. Rename it"
+            f"{shown}: its name holds personal data, and a release names its files. Rename it"
             f"{f' and {len(named) - 1:,} more' if named[1:] else ''}, or leave that kind out of rewrite.pii."
         )
     return Rewriting(lambda chunk: RemovePii(kinds))

@@ -21,7 +21,7 @@ from molecule_assets.records import (
     drop_of,
     gold_items,
 )
-from molecule_assets.redaction import HIDDEN, excerpt, names_a_credential
+from molecule_assets.redaction import HIDDEN, excerpt, names_a_credential, quotation
 from molecule_assets.sources.labels import is_label, is_seconds, is_verdict, kind_of_key, may_be_a_time
 from molecule_assets.sources.shapes.messages import is_trained_throughout
 from molecule_assets.sources.shapes.outcome import BAD_WORDS, VERDICT_KEYS, is_a_bare_no, names_a_fault, verdict_of
@@ -283,7 +283,7 @@ def example_of(key: str, value: object) -> str:
     if names_a_credential(key):
         return HIDDEN
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
-    text = excerpt(text, EXAMPLE_CHARACTERS + 1)
+    text = quotation(text, EXAMPLE_CHARACTERS + 1)
     if len(text) > EXAMPLE_CHARACTERS:  # never within an address or a number, which `pii` would then not know
         text = UNFINISHED.sub("", text[:EXAMPLE_CHARACTERS]) + "…"
     return text.encode(errors="replace").decode()

@@ -39,7 +39,8 @@ def without_overshoot(clip: Clip, length: Length) -> Clip:
     """A segment that ends a little after its recording ends with it. In a file that is cut short, speech is missing."""
     overshoot = (clip.end or 0) - length.frames / length.rate
     is_small = END_ROUNDING_SECONDS < overshoot <= MOST_OVERSHOOT_SECONDS
-    return replace(clip, end=None) if is_small and not length.is_cut else clip
+    starts_within = (clip.begin or 0) < length.frames / length.rate
+    return replace(clip, end=None) if is_small and starts_within and not length.is_cut else clip
 
 
 def implausibility(utterance: Utterance) -> str | None:

@@ -70,10 +70,7 @@ class ChunkWriter:
         if type(record) is Drop:
             record = _shareable(record)
         try:
-            if type(record) is Conversation and record.fault:  # its hashes stay those of the text as read
-                packed = pack_records(record.with_texts(without_credentials))
-            else:
-                packed = pack_records(record)
+            packed = pack_records(record)
         except UnicodeEncodeError:
             record = NOT_UNICODE
             packed = pack_records(record)

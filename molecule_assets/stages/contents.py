@@ -30,7 +30,7 @@ from molecule_assets.release.manifest import (
 from molecule_assets.settings import Recipe
 from molecule_assets.settings.sections import stated
 from molecule_assets.stages.build import Build
-from molecule_assets.stages.renaming import RenameInLines
+from molecule_assets.stages.renaming import RENAMED_FILE, RenameInLines
 from molecule_assets.stages.verdicts import LEDGER_FILE, UNANSWERED_FILE, Merge
 from molecule_assets.store.atomic import Draft
 from molecule_assets.store.digests import FileDigest, blocks_of, digest_blocks, digest_bytes, digest_file, key_of
@@ -143,7 +143,7 @@ class Contents:
         """Each holder's `file`, one after another. Every line names a source."""
         if self.names.folders:
             tasks = [RenameInLines(StoredFile.of(self._store, holder, file), self.names) for holder in holders]
-            holders = [result.key for result in self._build.runner.make(tasks)]
+            holders, file = [result.key for result in self._build.runner.make(tasks)], RENAMED_FILE
         if len(holders) == 1:
             self.link(name, holders[0], file)
         else:

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import msgspec
 import numpy as np
 
-from molecule_assets.columns import Column, RowColumns, pack_row_columns
+from molecule_assets.columns import Column, RowColumns, Value, pack_row_columns
 from molecule_assets.engine.exchange import Sheet
 from molecule_assets.engine.tasks import Task
 from molecule_assets.errors import MoleculeError
-from molecule_assets.records import Drop, pack_records
+from molecule_assets.records import Conversation, Drop, Record, pack_records
+from molecule_assets.redaction import HIDDEN, names_a_credential, without_credentials
 from molecule_assets.stages.annotate import AnnotateChunk, Annotations, Rule
 from molecule_assets.stages.chunks import (
     COLUMNS_FILE,
@@ -100,36 +101,50 @@ class Redacted(msgspec.Struct, frozen=True):
 class ReleaseChunk(Task[Redacted], frozen=True):
     """A chunk as a release holds it, with the user's annotators' columns.
 
-    A filter may drop a record for being a secret, so the text and the columns of the `filtered` rows go.
+    A filter may drop a record for being a secret, so the text and the columns of the `filtered` rows go. A teacher's
+    failure, which is there only for its prompt or its bad answer, loses its credentials.
     """
 
-    step, version, activity = "release chunk", 1, "Removing filtered records"
+    step, version, activity = "release chunk", 2, "Removing filtered records"
     chunk: Chunk
     filtered: list[int]
+    failed: list[int]
     annotations: list[AnnotateChunk]
-    names: PublicNames | None = None  # for speech rows and pairs that may name a file outside the project
+    names: PublicNames | None  # for speech rows and pairs that may name a file outside the project
 
     def run(self, store: Store, draft: Draft) -> Redacted:
-        is_renamed = self.names is not None and not self.chunk.count(RecordType.CONVERSATION)
-        if self.filtered or is_renamed:
+        if self.filtered or self.failed or self.names:
             records = load_records(store, self.chunk.records)
-            if self.names is not None:
-                records = [with_public_names(record, self.names) for record in records]
-            for row in self.filtered:
-                records[row] = REDACTED
-            draft.write(RECORDS_FILE, pack_records(records))
-        own = load_row_columns(store, self.chunk)
-        added = {
-            name: column.tolist() if isinstance(column, np.ndarray) else list(column)
-            for task in self.annotations
-            for name, column in task.load(store).columns.items()
-        }
-        if self.names is not None and REJECTED_FROM in own.values:
-            added[REJECTED_FROM] = [place and self.names.name(str(place)) for place in own.values[REJECTED_FROM]]
-        if self.chunk.columns_digest or added:
-            draft.write(
-                COLUMNS_FILE, pack_row_columns(RowColumns(own.samples, own.values | added).without(self.filtered))
-            )
+            released = self._records(records)
+            if released != records:
+                draft.write(RECORDS_FILE, pack_records(released))
+        columns = self._columns(store)
+        if self.chunk.columns_digest or columns.values:
+            draft.write(COLUMNS_FILE, pack_row_columns(columns))
         return Redacted(
             *(draft.files[name].xxh128 if name in draft.files else None for name in (RECORDS_FILE, COLUMNS_FILE))
         )
+
+    def _records(self, as_read: list[Record]) -> list[Record]:
+        records = [with_public_names(record, self.names) for record in as_read] if self.names else list(as_read)
+        for row in self.failed:
+            failure = records[row]
+            assert isinstance(failure, Conversation)
+            records[row] = failure.with_texts(without_credentials)
+        for row in self.filtered:
+            records[row] = REDACTED
+        return records
+
+    def _columns(self, store: Store) -> RowColumns:
+        own = load_row_columns(store, self.chunk)
+        values: dict[str, list[Value]] = {name: list(column) for name, column in own.values.items()}
+        for task in self.annotations:
+            for name, column in task.load(store).columns.items():
+                values[name] = column.tolist() if isinstance(column, np.ndarray) else list(column)
+        if self.names and REJECTED_FROM in values:
+            values[REJECTED_FROM] = [place and self.names.name(str(place)) for place in values[REJECTED_FROM]]
+        for name, cells in values.items():
+            for row in self.failed:
+                if isinstance(cell := cells[row], str):
+                    cells[row] = HIDDEN if names_a_credential(name) else without_credentials(cell)
+        return RowColumns(own.samples, values).without(self.filtered)

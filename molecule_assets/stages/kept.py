@@ -21,9 +21,8 @@ from molecule_assets.release.manifest import CodecEntry, Manifest, TokenizerEntr
 from molecule_assets.release.reader import Release
 from molecule_assets.stages.build import Build
 from molecule_assets.stages.stage import WHOLE_PROJECT, Option, Stage
-from molecule_assets.store.digests import damage
+from molecule_assets.store.digests import FileDigest, damage
 from molecule_assets.store.lock_folder import (
-    ENTRY_FILE,
     HISTORY_FILE,
     LOCK_FOLDER,
     Lock,
@@ -37,6 +36,7 @@ from molecule_assets.store.lock_folder import (
 from molecule_assets.store.objects import Store
 from molecule_assets.store.refs import read_ref
 from molecule_assets.store.releases import current_release, publication_times, release_path
+from molecule_assets.urls import is_plain
 
 GROWTH_LIMIT = 10
 READ_ONLY = (errno.EROFS, errno.EACCES, errno.EPERM)
@@ -87,15 +87,16 @@ class KeptStage(Stage[K]):
         if not self.wants_to_keep(build):
             return None
         released, lock = self._last_released(build.store), self.lock(build)
-        kept = released and self._as_made(build, released)
-        if lock and self._takes_precedence(build, lock, kept):
+        kept = None if released is None else self._as_made(build, released)
+        if lock and self._follows_the_lock(build, lock, kept):
             entry = self._from_lock(build, lock)
             if kept:
                 build.notice(f"{LOCK_FOLDER} has another {self.name} than the last release, and is followed.")
             return Result(entry.key, entry, reused=False)
-        if kept is None or not self.still_serves(build, kept):
+        if released is None or kept is None or not self.still_serves(build, kept):
             return None
-        if not self._restore(build.store, kept, released or kept):
+        is_whole = self._find(build.store, kept.key) == kept or self._restore(build.store, released)
+        if not is_whole:
             if lock is None or lock.entry.key != kept.key:
                 raise MoleculeError(
                     f"{build.store.root}: the kept {self.name} is damaged, in the store and in every release. "
@@ -128,34 +129,40 @@ class KeptStage(Stage[K]):
             )
 
     def _write_lock(self, build: Build, kept: K) -> None:
-        root, lock = build.project.root, self._lock_for(build.store, kept)
-        names = [] if self.is_downloaded(kept) else list(build.store.files(kept.key))
-        folder = lock_path(root, self.name)
-        is_whole = all((folder / name).is_file() for name in names) and not (names and damage(folder, lock.files))
-        if not is_whole or not self._is_locked(build, lock):
-            write_lock(root, self.name, lock, {name: build.store.read(kept.key, name) for name in names})
+        lock = self._lock_for(build.store, kept)
+        if not self._is_written(build, lock):
+            files = {name: build.store.read(kept.key, name) for name in self._files_beside(lock)}
+            write_lock(build.project.root, self.name, lock, files)
         remember_lock(build.store, self.name, lock)
 
-    def _is_locked(self, build: Build, lock: Lock[K]) -> bool:
+    def _is_written(self, build: Build, lock: Lock[K]) -> bool:
         try:
-            return self.lock(build) == lock
+            written = self.lock(build)
         except MoleculeError:  # it is damaged, and the user has asked for a new one
             return False
+        if written is None or written.identity != lock.identity:
+            return False
+        return not damage(lock_path(build.project.root, self.name), self._files_beside(written))
 
     def _lock_for(self, store: Store, kept: K) -> Lock[K]:
         files = store.files(kept.key)
-        return Lock(kept, {name: digest for name, digest in files.items() if fnmatch(name, self.id_files)})
+        id_files = {name: files[name] for name in sorted(files) if fnmatch(name, self.id_files)}
+        other_files = {name: files[name] for name in sorted(files) if name not in id_files}
+        return Lock(kept, id_files, {} if self.is_downloaded(kept) else other_files)
 
-    def _takes_precedence(self, build: Build, lock: Lock[K], released: K | None) -> bool:
-        """Whether the lock's is used, and not the last release's. Raises if the user must choose."""
-        if released is None:
+    def _files_beside(self, lock: Lock[K]) -> dict[str, FileDigest]:
+        return {} if self.is_downloaded(lock.entry) else lock.id_files | lock.other_files
+
+    def _follows_the_lock(self, build: Build, lock: Lock[K], kept: K | None) -> bool:
+        """Whether the lock's is used in place of `kept`, the last release's. Raises if the user must choose."""
+        if kept is None:
             return self.still_serves(build, lock.entry)
-        *replaced, last = lock_history(build.store).get(self.name) or [""]
-        is_in_store = build.store.info(released.key) is not None
-        is_the_same = lock == self._lock_for(build.store, released) if is_in_store else lock.entry == released
-        if is_the_same or lock.identity == last or not self.still_serves(build, lock.entry):
+        history = lock_history(build.store).get(self.name, [])
+        if history[-1:] == [lock.identity]:  # nobody has changed it since this store wrote it
             return False
-        if lock.identity in replaced:
+        if self._is_of(build.store, lock, kept) or not self.still_serves(build, lock.entry):
+            return False
+        if lock.identity in history and self.still_serves(build, kept):
             raise MoleculeError(
                 f"{LOCK_FOLDER}/{self.name}: is one that a later release has replaced, so the two have other ids. "
                 "Either:\n"
@@ -164,21 +171,27 @@ class KeptStage(Stage[K]):
             )
         return True
 
+    def _is_of(self, store: Store, lock: Lock[K], kept: K) -> bool:
+        if store.info(kept.key) is None:
+            return lock.entry == kept
+        return lock.identity == self._lock_for(store, kept).identity
+
     def _from_lock(self, build: Build, lock: Lock[K]) -> K:
         """Put the lock's into the store. Raises unless it has the very ids that were locked."""
         store, entry = build.store, lock.entry
         if self.is_downloaded(entry):
-            folder = store.path(self.make(build, [WHOLE_PROJECT])[0].key)
-            names, problem = list(store.files(folder.name)), "the hub no longer gives the one that it names"
+            key = self.make(build, [WHOLE_PROJECT])[0].key
+            folder, names = store.path(key), list(store.files(key))
+            problem = "the hub no longer gives the one that it names"
         else:
-            folder = lock_path(build.project.root, self.name)
-            names, problem = _files_in(folder), "a file is missing or changed. Restore it from version control"
-        if damage(folder, lock.files):
+            folder, names = lock_path(build.project.root, self.name), list(self._files_beside(lock))
+            problem = "a file is missing or changed. Restore it from version control"
+        if not all(map(is_plain, names)) or damage(folder, lock.id_files | lock.other_files):
             raise MoleculeError(
                 f"{LOCK_FOLDER}/{self.name}: {problem}. To go on with other ids, which old checkpoints will not fit, "
                 "delete that folder."
             )
-        if store.info(entry.key) and self._lock_for(store, entry).files != lock.files:
+        if store.info(entry.key) and self._lock_for(store, entry).id_files != lock.id_files:
             # The same corpus gave other values on this machine, and what was cached under that key has them.
             entry = replace(entry, key=lock.identity)
         if self._find(store, entry.key) != entry:
@@ -211,24 +224,18 @@ class KeptStage(Stage[K]):
         stored = self._find(build.store, released.key)
         return stored if stored and self.published(build.project, stored) == released else released
 
-    def _restore(self, store: Store, kept: K, released: K) -> bool:
-        """Whether the store has it whole, if need be by way of a release's copy."""
-        if self._find(store, kept.key) == kept:
-            return True
+    def _restore(self, store: Store, released: K) -> bool:
+        """Put it back into the store from a release's copy. Returns whether some copy was whole."""
         prefix = f"{self.name}/"
         for release in _readable_releases(store, list(publication_times(store))[::-1]):
             files = {path: digest for path, digest in release.contents.files.items() if path.startswith(prefix)}
             if self.in_manifest(release.contents) == released and not damage(release.path, files):
-                self._commit(store, kept, {path.removeprefix(prefix): release.path / path for path in files})
+                self._commit(store, released, {path.removeprefix(prefix): release.path / path for path in files})
                 return True
         return False
 
     def _find(self, store: Store, key: str) -> K | None:
         return store.find(key, self.summary_type)
-
-
-def _files_in(lock: Path) -> list[str]:
-    return sorted(path.name for path in lock.iterdir() if path.name != ENTRY_FILE and not path.name.startswith("."))
 
 
 def _readable_releases(store: Store, names: list[str]) -> Iterator[Release]:

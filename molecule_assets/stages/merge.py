@@ -16,7 +16,7 @@ from molecule_assets.settings.sections import stated
 from molecule_assets.stages.annotate import AnnotateChunk, Annotation
 from molecule_assets.stages.blocked_ids import name_unused_ids
 from molecule_assets.stages.build import Build
-from molecule_assets.stages.chunks import COLUMNS_FILE, RECORDS_FILE
+from molecule_assets.stages.chunks import COLUMNS_FILE, RECORDS_FILE, Chunk, Flag, load_table
 from molecule_assets.stages.contents import Contents
 from molecule_assets.stages.decide.lookup import MINHASH
 from molecule_assets.stages.decide.stretches import ChunkToMerge
@@ -177,13 +177,14 @@ def release_chunks(
 ) -> Iterator[tuple[str, str | None]]:
     """Link each chunk, without its filtered records, and yield the digests of its records and its columns."""
     tasks = {}
-    is_changed = merge.summary.filtered or annotations or names
-    for number, merged in enumerate(merged_chunks(build.store, Stored(merge.key)) if is_changed else []):
-        rows = np.flatnonzero(merged.verdicts == Verdict.FILTERED).tolist()
-        if rows or annotations or names:
-            tasks[number] = ReleaseChunk(
-                merged.chunk, rows, [task for one in annotations if (task := one.task_for(merged.chunk))], names
-            )
+    has_drops = any(chunk.dropped for _, chunk in merge.summary.chunks)
+    may_change = merge.summary.filtered or has_drops or annotations or names
+    for number, merged in enumerate(merged_chunks(build.store, Stored(merge.key)) if may_change else []):
+        filtered = np.flatnonzero(merged.verdicts == Verdict.FILTERED).tolist()
+        failed = _failed_rows(build, merged.chunk)
+        if filtered or failed or annotations or names:
+            columns = [task for annotation in annotations if (task := annotation.task_for(merged.chunk))]
+            tasks[number] = ReleaseChunk(merged.chunk, filtered, failed, columns, names)
     changed = dict(zip(tasks, build.runner.make(list(tasks.values())), strict=True))
     for number, (_, chunk) in enumerate(merge.summary.chunks):
         key, files = (changed[number].key, changed[number].summary) if number in changed else (chunk.key, chunk)
@@ -191,6 +192,13 @@ def release_chunks(
         if files.columns_digest:
             contents.link(columns_name(files.columns_digest), key, COLUMNS_FILE)
         yield files.digest or chunk.digest, files.columns_digest
+
+
+def _failed_rows(build: Build, chunk: Chunk) -> list[int]:
+    """Those that were dropped as they were read, and still have their prompts."""
+    if not chunk.dropped:
+        return []
+    return np.flatnonzero(load_table(build.store, chunk)["flags"] & Flag.HAS_PROMPT).tolist()
 
 
 def drop_examples(build: Build, holder: str, dropped: Mapping[str, int], in_release: str) -> Metadata:

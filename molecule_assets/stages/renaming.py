@@ -16,12 +16,13 @@ from molecule_assets.store.objects import DamagedObject, Store
 from molecule_assets.store.public_names import PublicNames
 
 LINES_AT_ONCE = 50_000
+RENAMED_FILE = "lines"
 
 
 class RenameInLines(Task[int], frozen=True):
     """A ledger, or a list of unanswered prompts, with public names. The summary is its number of lines."""
 
-    step, version, activity = "rename", 1, "Naming the sources"
+    step, version, activity = "rename", 2, "Naming the sources"
     lines: StoredFile
     names: PublicNames
 
@@ -31,7 +32,7 @@ class RenameInLines(Task[int], frozen=True):
             raise DamagedObject(folder)
         public_name, in_text = lru_cache(4096)(self.names.name), lru_cache(4096)(self.names.in_text)
         count = 0
-        with (folder / name).open("rb") as original, draft.open(name) as renamed:
+        with (folder / name).open("rb") as original, draft.open(RENAMED_FILE) as renamed:
             while rows := [msgspec.json.decode(line) for line in islice(original, LINES_AT_ONCE)]:
                 for row in rows:
                     row["file"] = public_name(row["file"])

@@ -27,7 +27,7 @@ def retry_timeouts(build: Build, tasks: Sequence[AnnotateChunk]) -> None:
 
 
 def is_due(annotated: Annotated) -> bool:
-    """After the first few tries, each waits for as long as all the earlier ones took together."""
+    """After the first few tries, the time since the first must double before the next."""
     tries = annotated.tried_at
     return len(tries) < TRIES_WITHOUT_A_WAIT or time.time() - tries[-1] >= tries[-1] - tries[0]
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from molecule_assets.errors import MoleculeError
 from molecule_assets.store.atomic import drafting, replace_file
@@ -26,12 +27,17 @@ E = TypeVar("E")
 
 class Lock(msgspec.Struct, Generic[E], frozen=True):
     entry: E  # as in the manifest
-    files: dict[str, FileDigest]  # those that decide the ids
+    id_files: dict[str, FileDigest]  # those that decide the ids
+    other_files: dict[str, FileDigest]
+    checksum: str = ""  # of the fields above
     format_version: int = FORMAT_VERSION
 
     @property
     def identity(self) -> str:
-        return key_of(self.entry, self.files)
+        return key_of(self.entry, sorted(self.id_files.items()))
+
+    def with_checksum(self) -> "Lock[E]":
+        return replace(self, checksum=key_of(self.identity, sorted(self.other_files.items())))
 
 
 def lock_path(project: Path, name: str) -> Path:
@@ -39,24 +45,32 @@ def lock_path(project: Path, name: str) -> Path:
 
 
 def read_lock(project: Path, name: str, entry_type: type[E]) -> Lock[E] | None:
-    shown = f"{LOCK_FOLDER}/{name}/{ENTRY_FILE}"
-    try:
-        data = (lock_path(project, name) / ENTRY_FILE).read_bytes()
-        require_known_format(shown, data)
-        return msgspec.json.decode(data, type=Lock[entry_type])  # type: ignore[valid-type]
-    except FileNotFoundError:
+    """None if there is none. Raises if its entry is missing or was changed."""
+    shown, folder = f"{LOCK_FOLDER}/{name}/{ENTRY_FILE}", lock_path(project, name)
+    if not any(folder.glob("*")):
         return None
+    try:
+        data = (folder / ENTRY_FILE).read_bytes()
+        require_known_format(shown, data)
+        lock: Lock[E] = msgspec.json.decode(data, type=Lock[entry_type])  # type: ignore[valid-type]
+        as_written = msgspec.json.decode(data, type=Lock[dict[str, object]])  # later versions add fields to an entry
+        if as_written == as_written.with_checksum():
+            return lock
+        problem = "does not match its checksum"
+    except FileNotFoundError:
+        problem = "is missing"
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise MoleculeError(
-            f"{shown}: is damaged ({error}). Restore it from version control. Or delete its folder, which keeps the "
-            f"current release's {name} if there is one, and otherwise makes a new one with other ids."
-        ) from None
+        problem = f"is damaged ({error})"
+    raise MoleculeError(
+        f"{shown}: {problem}. Restore it from version control. Or delete its folder, which keeps the current "
+        f"release's {name} if there is one, and otherwise makes a new one with other ids."
+    )
 
 
 def write_lock(project: Path, name: str, lock: Lock[E], files: Mapping[str, bytes]) -> None:
     """A crash may leave none, and never half of one. The next release then writes it again."""
     with drafting(project / LOCK_FOLDER, UNFINISHED) as draft:
-        draft.write(ENTRY_FILE, msgspec.json.format(msgspec.json.encode(lock)) + b"\n")
+        draft.write(ENTRY_FILE, msgspec.json.format(msgspec.json.encode(lock.with_checksum())) + b"\n")
         draft.write(".gitattributes", GIT_ATTRIBUTES)
         for file, data in files.items():
             draft.write(file, data)

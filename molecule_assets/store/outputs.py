@@ -19,23 +19,34 @@ def require_own_place(out: Path, release: Path, inputs: Iterable[str]) -> None:
     is_in_a_release = any(
         (folder / MANIFEST_FILE).is_file() and (folder / "inputs.json").is_file() for folder in out.parents
     )
-    places = (os.path.realpath(place) for place in _places_in_use(release, inputs if out.exists() else ()))
+    places = (os.path.realpath(place) for place in _places_in_use(out, release, inputs))
     if is_in_a_release or any(_overlap(str(out), place) for place in places):
-        raise MoleculeError(f"{out}: overlaps the project's data or its store. Give --out a place of its own.")
+        raise MoleculeError(f"{out}: overlaps a project's data or its store. Give --out a place of its own.")
 
 
-def _places_in_use(release: Path, inputs: Iterable[str]) -> Iterator[Path]:
+def _places_in_use(out: Path, release: Path, inputs: Iterable[str]) -> Iterator[Path]:
+    """Those of the release's own project, and of any that `out` is in."""
     yield release
-    if (store := store_holding(release)) is None:
-        return
-    root = store.root.parent
-    yield from (root / name for name in (STORE_FOLDER, "data", RECIPE_FILE, LOCK_FOLDER))
-    project = Project(root, Recipe())
+    for folder in (out, *out.parents):
+        if (folder / RECIPE_FILE).is_file() or (folder / STORE_FOLDER / "store.json").is_file():
+            yield from _places_of(_project_at(folder))
+    if store := store_holding(release):
+        project = _project_at(store.root.parent)
+        yield from _places_of(project)
+        if out.exists():
+            yield from map(project.locate, local_names(project, inputs).values())
+
+
+def _project_at(root: Path) -> Project:
     with suppress(MoleculeError):  # a release can be exported while its recipe is being mended
-        project = load_project(root)
+        return load_project(root)
+    return Project(root, Recipe())
+
+
+def _places_of(project: Project) -> Iterator[Path]:
+    yield from (project.root / name for name in (STORE_FOLDER, "data", RECIPE_FILE, LOCK_FOLDER))
     listed = (project.locate(written) for _, written in paths_in(project.recipe))
-    yield from (path for path in listed if path.exists() and not root.is_relative_to(path.resolve()))
-    yield from map(project.locate, local_names(project, inputs).values())
+    yield from (path for path in listed if path.exists() and not project.root.is_relative_to(path.resolve()))
 
 
 def _overlap(one: str, other: str) -> bool:

@@ -38,7 +38,7 @@ def download(hub_id: str, required: str, optional: Sequence[str], revision: str 
             commit, present = revision, _listing(hub_id, revision)[1]
     except HubUnavailable:
         if (cached := _from_cache(hub_id, [required, *optional], revision)) and required in cached:
-            return Download(cached, revision)
+            return Download(cached, cached[required].parent.name)  # the cache has a folder for each commit
         raise
     if required not in present:
         raise MoleculeError(

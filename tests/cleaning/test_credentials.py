@@ -6,6 +6,7 @@ from tokenizers import Tokenizer
 from molecule_assets import MoleculeError
 from molecule_assets.redaction import excerpt, without_credentials
 from tests.cleaning.test_nothing_leaks import contents
+from tests.stages.test_select import pairs
 from tests.support import ONE_DOMAIN, sentences
 from tests.tokenizing.chats import assistant, user
 
@@ -18,6 +19,9 @@ SECRETS = {
     "in a URL": "tr0ub4dor",
     "in a failed prompt": "hf_" + "Kd93Jf72Hs61" * 3,
     "in a bad answer": "Vb61xQ09mZ72kL55",
+    "beside a 401": "swordfish",
+    "in prose": "letmein",
+    "in a column": "AKIA" + "Q7ZP4MX2" * 2,
     "as a key": "ghp_" + "Wn38Xc47Bv56" * 3,
 }
 UNREAD = "a private remark about the customer, which nobody asked to have published anywhere"
@@ -49,17 +53,21 @@ def plant(site):
         },
         {"prompt": f"Why does {SECRETS['in a failed prompt']} fail?", "response": "Be", "finish_reason": "length"},
         {"prompt": "e", "response": f"Send Authorization: Bearer {SECRETS['in a bad answer']}", "is_correct": False},
+        {"custom_id": "e", "response": None, "error": {"code": 401, "message": f"No {SECRETS['beside a 401']} here"}},
+        {"custom_id": "f", "response": None, "error": f"Cannot sign in with the password '{SECRETS['in prose']}'"},
+        {"prompt": "g", "response": "No", "finish_reason": "length", "tag": SECRETS["in a column"]},
         {SECRETS["as a key"]: 1},
     ]
     site.write(TEACHER, rows)
-    requests = [{"custom_id": name, "body": {"messages": [user(name)]}} for name in "bcd"]
+    requests = [{"custom_id": name, "body": {"messages": [user(name)]}} for name in "bcdef"]
     site.write("data/requests.jsonl", requests)
 
 
 @pytest.mark.parametrize("pii", ["", "[rewrite]\npii = true\n"])
 def test_nothing_printed_or_published_holds_a_credential(site, cli, pii):
     plant(site)
-    site.recipe(f"{ONE_DOMAIN}[tokenizer]\nvocab_size = 300\n[select]\npairs = true\n{pii}")
+    source = f'teacher = [{{ path = "{TEACHER}", columns = ["tag"] }}]\n'
+    site.recipe(f"{ONE_DOMAIN}{source}[tokenizer]\nvocab_size = 300\n[select]\npairs = true\n{pii}")
     printed = site.run("molecule-assets", "build") + cli("preview", site.root / TEACHER)
     printed += cli("show", site.root) + cli("show", site.root, "--domain", "math", "--json")
     cli("report", site.root, "--out", site.root / "out/report.html")
@@ -113,7 +121,7 @@ def test_a_kept_tokenizer_that_spells_what_pii_removes_stops_the_build(site):
     site.write(TEACHER, [f"{text} Write to zhouxiaolan@quietharbour.example" for text in sentences(60)])
     before = site.build().id
     site.append("molecule.toml", "[rewrite]\npii = true\n")
-    with pytest.raises(MoleculeError, match=r"vocabulary spells.*--retrain-tokenizer") as stopped:
+    with pytest.raises(MoleculeError, match=r"(?s)vocabulary spells.*--retrain-tokenizer") as stopped:
         site.build()
     assert "zhouxiaolan" not in str(stopped.value)
     assert site.current.name == before
@@ -143,3 +151,23 @@ def test_tool_call_ids_are_scanned_and_still_match_their_results(site):
     first, second = (call.id for call in record.turns[1].tool_calls)
     assert first != second
     assert {turn.content: turn.tool_call_id for turn in record.turns[2:4]} == {"found 0": first, "found 1": second}
+
+
+def test_what_is_trained_on_or_asked_again_keeps_its_words(site):
+    good, bad = 'connect(0, password="hunter22")', 'conect(0, password="hunter22")'
+    rows = [{"prompt": "How?", "completion": answer, "label": answer == good} for answer in (good, bad)]
+    site.write(TEACHER, [*rows, {"prompt": f"Fix {bad}", "completion": "It", "finish_reason": "length"}])
+    site.append("molecule.toml", "[select]\npairs = true\n")
+    assert bad in pairs(site)[0]["rejected_ids"]
+    assert "hunter22" in (site.current / "math.unanswered.jsonl").read_text()
+
+
+def test_renaming_a_domain_does_not_hide_what_its_text_left_in_the_vocabulary(site):
+    site.write("a.jsonl", [f"{text} Write to zhouxiaolan@quietharbour.example" for text in sentences(60)])
+    site.write("b.jsonl", sentences(9, 1))
+    other = '[domains.other]\nraw = ["b.jsonl"]\nrewrite = { pii = true }\n'
+    site.recipe(f'{other}[domains.mail]\nraw = ["a.jsonl"]\n')
+    site.build()
+    site.recipe(f'{other}[domains.letters]\nraw = ["a.jsonl"]\nrewrite = {{ pii = true }}\n')
+    with pytest.raises(MoleculeError, match="vocabulary spells"):
+        site.build()

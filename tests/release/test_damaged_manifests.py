@@ -43,6 +43,7 @@ def test_one_changed_digit_is_refused(pair, cli, tmp_path, is_copy):
         lambda manifest: manifest["segments"]["math"][0].update(chunk=-1),
         lambda manifest: manifest["segments"]["sft/math"].clear(),
         lambda manifest: manifest.pop("segments"),
+        lambda manifest: manifest.update(eos_id=2),
         lambda manifest: manifest["domains"]["math"].update(tokens=5),
         lambda manifest: manifest["domains"]["code"]["sources"][0].update(chunks=[]),
         lambda manifest: manifest["domains"]["code"]["sources"][0].update(chunks=["0" * 32]),

@@ -11,6 +11,7 @@ TAKE = {
     "documents": lambda release: release.documents("code"),
     "tokens": lambda release: release.tokens("code"),
     "dropped": lambda release: release.dropped("code"),
+    "after close": lambda release: release.close() or release.documents("code"),
     "a pickle": lambda release: pickle.loads(pickle.dumps(release.documents("code"))),
 }
 

@@ -119,3 +119,19 @@ def test_nothing_is_written_over_a_source_or_a_release(site, home, cli, tmp_path
     for _ in range(2):
         cli("report", site.root, "--out", home.root / "shared/report.html")
     assert open_release(site.root).id in (home.root / "shared/report.html").read_text()
+
+
+def test_an_outside_source_with_nothing_dropped_and_nothing_unanswered(site, tmp_path):
+    path = Site(tmp_path / HOME).write("a.jsonl", [{"prompt": "1 + 1", "response": "2"}])
+    site.recipe(f'[domains.math]\nteacher = ["{path}"]\nselect = {{ keep = 1 }}\n')
+    site.build()
+    assert (site.files()["math.dropped.jsonl"], site.files()["math.unanswered.jsonl"]) == (b"", b"")
+
+
+def test_a_copied_release_is_not_written_over_another_project(pair, site, cli, tmp_path):
+    copy = shutil.copytree(pair.build().path, tmp_path / "copy")
+    source = site.write("data/raw/math/a.jsonl", sentences(3))
+    for out in (site.root, site.root / "data"):
+        assert "overlaps" in cli("export", copy, "--format", "parquet", "--out", out, "--overwrite", status=1)
+    assert "overlaps" in cli("report", copy, "--out", site.root / "data/new.html", status=1)
+    assert source.exists()

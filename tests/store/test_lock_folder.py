@@ -83,11 +83,17 @@ def test_a_codebook_that_another_processor_fitted_replaces_ours_with_its_codes(s
     assert starter.files()["speech/general.bin"] == other.files()["speech/general.bin"]
 
 
-@pytest.mark.parametrize("name", ["tokenizer.json", "entry.json"])
-def test_a_damaged_lock_never_leads_to_new_ids(pair, name):
+@pytest.mark.parametrize("name", ["tokenizer.json", "tokenizer_config.json", "entry.json"])
+@pytest.mark.parametrize("how", ["conflict", "edit", "loss"])
+def test_a_damaged_lock_never_leads_to_new_ids(pair, name, how):
     pair.build()
     copy = clone(pair, "copy")
-    copy.write(f"molecule.lock/tokenizer/{name}", "<<<<<<< HEAD\n")
+    path = copy.root / "molecule.lock/tokenizer" / name
+    text = path.read_text()
+    path.unlink()
+    if how != "loss":
+        edited = text.replace("[EOS]", "[SEP]").replace('"eos_id": 1', '"eos_id": 2')
+        path.write_text(f"<<<<<<< HEAD\n{text}" if how == "conflict" else edited)
     with pytest.raises(MoleculeError, match=r"molecule\.lock/tokenizer.*version control"):
         copy.build()
 
@@ -118,3 +124,26 @@ def test_a_glob_does_not_read_the_lock_as_data(site):
     site.recipe('[domains.math]\nraw = ["**/*.json*"]\n')
     site.write("a.jsonl", sentences(9))
     assert site.build().id == site.build().id
+
+
+def test_going_back_to_a_branch_with_other_settings_takes_its_tokenizer(pair):
+    pair.build()
+    main, ids = clone(pair, "main"), ids_of(pair)
+    pair.append("molecule.toml", 'special_tokens = ["<new>"]\n')
+    pair.build()
+    pair.recipe((main.root / "molecule.toml").read_text())
+    take_lock(pair, main)
+    pair.append(TEACHER, MORE)
+    pair.build()
+    assert ids_of(pair) == ids
+
+
+def test_a_clone_s_uncommitted_refit_is_not_undone(starter):
+    starter.build()
+    copy = clone(starter, "copy")
+    copy.build()
+    copy.write("data/speech_general.jsonl", "".join((copy.root / "data/speech_general.jsonl").open().readlines()[:3]))
+    copy.build(refit=True)
+    take_lock(copy, starter)
+    with pytest.raises(MoleculeError, match="speech_codec: is one that a later release has replaced"):
+        copy.build()

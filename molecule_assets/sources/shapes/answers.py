@@ -100,7 +100,7 @@ def answers_of_response(response: Row) -> list[Answer]:
         response = {"status_code": response.get("status_code"), **inner}
     require_finished(response)
     if error := response.get("error"):
-        raise Unusable("failed", message_of(error))
+        raise Unusable("failed", message_of(error, response.get("status")))
     feedback = response.get("promptfeedback") or response.get("prompt_feedback")
     if isinstance(feedback, dict) and (why := feedback.get("blockReason") or feedback.get("block_reason")):
         raise Unusable("filtered", f"the provider blocked the prompt: {excerpt(str(why), 60)}")

@@ -112,7 +112,7 @@ def _answers_beside_error(row: Row) -> list[Answer]:
         raise http_error(response["status_code"], error or inner)
     if error or (status and not response):  # Google's APIs put the error under status
         code = error.get("code") if isinstance(error, dict) else None
-        raise Unusable(BATCH_FAULTS.get(str(code), "failed"), message_of(error or status))
+        raise Unusable(BATCH_FAULTS.get(str(code), "failed"), message_of(error or status, status))
     require_finished(row)
     if isinstance(response, dict) and ("role" not in response or is_response(as_row(response, "response"))):
         return answers_of_response(as_row(response, "response"))

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass, field
 
 from molecule_assets.records import Role, ToolCall, Turn
-from molecule_assets.redaction import excerpt
+from molecule_assets.redaction import excerpt, quotation
 from molecule_assets.sources.shapes.outcome import require_finished, truth_of
 from molecule_assets.sources.shapes.values import (
     Row,
@@ -94,7 +94,7 @@ def message_turns(message: Row) -> list[Turn]:
         return parts.results if is_only_results else [*parts.results, Turn(role, content, tool_call_id=call_id)]
     require_finished(message)
     if message.get("refusal"):
-        raise Unusable("refused", excerpt(str(message["refusal"]), 200))
+        raise Unusable("refused", quotation(str(message["refusal"]), 200))
     if message.get("tool_calls"):
         parts.calls += map(tool_call, as_list(message["tool_calls"], "tool_calls"))
     if message.get("function_call"):
@@ -199,7 +199,7 @@ def _add_part(parts: Parts, part: Row) -> None:
         call_id = part.get("tool_use_id") or part.get("tooluseid") or part.get("id")
         parts.results += message_turns({"role": "tool", "content": body, "tool_call_id": call_id})
     elif kind == "refusal":
-        raise Unusable("refused", excerpt(str(part.get("refusal")), 200))
+        raise Unusable("refused", quotation(str(part.get("refusal")), 200))
     elif kind != "redacted_thinking":  # which is ciphertext
         raise Unusable("non_text", f"has a part of type {excerpt(kind, 40)}, and only text is read")
 

@@ -1,7 +1,7 @@
 """Whether anything says that an answer is unfinished or bad. Only the stop reasons listed as good are accepted."""
 
 from molecule_assets.records import Drop
-from molecule_assets.redaction import excerpt
+from molecule_assets.redaction import excerpt, speaks_of_credentials
 from molecule_assets.sources.shapes.values import Row, Unusable, as_row, from_cell
 
 # The first with a value decides: beside a finish_reason, vLLM's stop_reason is only the string that it stopped at.
@@ -129,13 +129,13 @@ def truth_of(value: object) -> bool | None:
 
 
 def http_error(status: object, error: object) -> Unusable:
-    """A server that refuses a key often repeats it, in any form, so its words are not kept."""
-    is_about_the_key = str(status).partition(".")[0] in ("401", "403", "407")
-    message = "the credentials were refused" if is_about_the_key else message_of(error)
-    return Unusable("http_error", f"status {excerpt(str(status), 40)}: {message}")
+    return Unusable("http_error", f"status {excerpt(str(status), 40)}: {message_of(error, status)}")
 
 
-def message_of(error: object) -> str:
+def message_of(error: object, status: object = None) -> str:
+    """A server that refuses a key often repeats it, in any form. So no message that has to do with one is kept."""
+    if speaks_of_credentials(f"{status} {error}"):
+        return "its message is about credentials, and is not quoted"
     while isinstance(error, dict) and (
         inner := error.get("error") or error.get("message") or error.get("errorMessage")
     ):

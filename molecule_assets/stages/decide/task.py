@@ -22,7 +22,7 @@ from molecule_assets.store.objects import Store
 
 
 class MergeDomain(InWaves[Merge], frozen=True):
-    step, version, activity = "merge", 9, "Merging"
+    step, version, activity = "merge", 10, "Merging"
     chunks: list[ChunkToMerge]
     select: SelectSettings | None
     near_threshold: float | None

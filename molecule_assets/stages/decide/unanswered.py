@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from molecule_assets.records import Conversation, Record, Turn
+from molecule_assets.redaction import without_keys
 from molecule_assets.stages.chunks import load_records
 from molecule_assets.stages.decide.stretches import ChunkToMerge
 from molecule_assets.store.objects import Store
@@ -27,6 +28,7 @@ def as_requests(store: Store, chunks: list[ChunkToMerge], records: np.ndarray) -
 def _as_request(record: Record, file: str, place: np.void) -> dict[str, object]:
     """With an answer added, as `response` or as one more message, it is a row that can be read again."""
     assert isinstance(record, Conversation)
+    record = record.with_texts(without_keys)  # the list is published, and is meant to be sent to a teacher
     extras = {"tools": record.tools and json.loads(record.tools), "gold": record.gold}
     messages = list(map(_as_message, record.turns[: record.prompt_length]))
     row = {"id": f"{place['prompt']:016x}", "messages": messages, **{key: one for key, one in extras.items() if one}}

@@ -101,7 +101,7 @@ def join_batches(build: Build, files: dict[Source, ParsedFile]) -> Completed:
 
 
 class JoinBatches(Task[list[ParsedFile]], frozen=True):
-    step, version, activity = "join", 7, "Joining batch results"
+    step, version, activity = "join", 8, "Joining batch results"
     files: dict[str, ParsedFile]
     own: list[str]  # those of them that the domain lists
     named: Named

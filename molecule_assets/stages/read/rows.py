@@ -48,7 +48,7 @@ class ReadRow(NamedTuple):
 class RowReader(Versioned, frozen=True):
     """Raise its version when any format or shape reads differently."""
 
-    step, version = "reader", 12
+    step, version = "reader", 13
     settings: SourceSettings
     audio_field: str | None
     is_benchmark: bool

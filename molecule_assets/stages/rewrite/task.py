@@ -52,7 +52,7 @@ class Rewritten(msgspec.Struct, frozen=True):
 class RewriteChunk(Task[Rewritten], frozen=True):
     """Every record keeps its row, its split and its prompt's group, which were decided from the text as read."""
 
-    step, version, activity = "rewrite", 1, "Rewriting"
+    step, version, activity = "rewrite", 2, "Rewriting"
     chunk: Chunk
     rewriters: list[Rewriter]
     place: Hint[tuple[str, int]]  # its file and its first line, for an error

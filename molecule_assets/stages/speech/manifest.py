@@ -82,7 +82,7 @@ class Resolved(Struct, frozen=True):
 
 
 class ResolveAudio(Task[Resolved], frozen=True):
-    step, version, activity = "resolve audio", 8, "Checking audio"
+    step, version, activity = "resolve audio", 9, "Checking audio"
     chunk: Chunk
     # A file's name and a place in it, by each path as the manifest writes it, but for those that it may not name.
     audio: dict[str, tuple[str, str]]

@@ -88,13 +88,14 @@ def require_no_pii(build: Build, tokenizer: TokenizerEntry, how_to_retrain: str)
     if count:
         raise MoleculeError(
             "The tokenizer was trained before rewrite.pii was turned on, and its vocabulary spells some of what is "
-            f"now removed ({counted(count, 'token')}). Nothing was released. Run: {how_to_retrain}"
+            f"now removed ({counted(count, 'token')}). Nothing was released. Either:\n"
+            f"  retrain it: {how_to_retrain}\n"
+            "  or publish it as it is: copy molecule.lock/tokenizer or a release's tokenizer/ to my_tokenizer, and set "
+            'path = "my_tokenizer" under [tokenizer] in molecule.toml'
         )
 
 
 def _kinds_since(build: Build, tokenizer: TokenizerEntry, domain: str) -> tuple[str, ...]:
-    """The kinds that are now removed from a domain, but were in the text that the tokenizer was trained on."""
-    if tokenizer.pii is not None and domain not in tokenizer.pii:  # the domain is newer than the tokenizer
-        return ()
+    """The kinds that are now removed from a domain, but not when it was trained. A new domain may be one renamed."""
     removed_then = (tokenizer.pii or {}).get(domain, [])
     return tuple(kind for kind in build.recipe.rewrite_of(domain).pii_kinds if kind not in removed_then)
