@@ -14,6 +14,10 @@ class MoleculeError(Exception):
     """A problem that the user can fix. The message says what, where, and what to do."""
 
 
+class StepUnfit(Exception):
+    """A step cannot work as it was set up. No record is at fault, so trying each one alone would not help."""
+
+
 class MissingExtra(MoleculeError, ImportError):
     """An optional dependency is not installed."""
 

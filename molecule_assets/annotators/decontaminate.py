@@ -17,6 +17,7 @@ from molecule_assets.sources.discover import BENCHMARKS
 from molecule_assets.stages.annotate import Annotation, Annotations, Annotator, Rule, TextRecord, text_batches
 from molecule_assets.stages.build import Build
 from molecule_assets.stages.chunks import load_entries
+from molecule_assets.stages.read.build_sources import sources_of
 from molecule_assets.stages.read.corpus import announce_reading, plugin_inputs, without_quotes
 from molecule_assets.stages.read.parse import parse_files
 from molecule_assets.stages.read.parsed_file import ParsedFile
@@ -80,8 +81,8 @@ def plan(build: Build, domain: str) -> list[Annotation]:
 
 
 def _for_every_domain(build: Build) -> list[Annotation]:
-    parsed = {source: result.summary for source, result in parse_files(build, build.sources.benchmarks).items()}
-    files, listing = [parsed[source] for source in build.sources.benchmarks], build.sources.listings[BENCHMARKS]
+    parsed = {source: result.summary for source, result in parse_files(build, sources_of(build).benchmarks).items()}
+    files, listing = [parsed[source] for source in sources_of(build).benchmarks], sources_of(build).listings[BENCHMARKS]
     require_readable(parsed, build.recipe.read)
     if build.recipe.read.max_unreadable is None:
         raise_together([problem for file in files for problem in _unread_items(file)])

@@ -15,6 +15,7 @@ from molecule_assets.sources.recipe_lines import toml_value
 from molecule_assets.sources.shapes.outcome import truth_of
 from molecule_assets.stages.annotate import Annotation, Rule
 from molecule_assets.stages.build import Build
+from molecule_assets.stages.read.build_sources import sources_of
 from molecule_assets.stages.read.corpus import Corpus, text_corpora
 from molecule_assets.stages.read.parsed_file import ParsedFile
 
@@ -103,7 +104,7 @@ def _require_columns(build: Build, has_read_speech: bool) -> None:
     for name in sorted({name for domain in recipe.domains for name in recipe.row_columns_of(domain)}):
         naming = [domain for domain in recipe.domains if name in recipe.row_columns_of(domain)]
         corpora = [text_corpora(build, domain, if_built=True) for domain in naming]
-        for domain in (domain for domain in naming if build.sources.of(domain, "speech")):
+        for domain in (domain for domain in naming if sources_of(build).of(domain, "speech")):
             speech = build.result_if_built("speech_corpus", Corpus, domain) if has_read_speech else None
             corpora.append([speech.summary] if speech else [])
         files = [file for own in corpora for corpus in own for file in corpus.files]
@@ -126,7 +127,7 @@ def _require_columns(build: Build, has_read_speech: bool) -> None:
 
 def _require_scores(build: Build, domains: list[str]) -> None:
     """Where no source has a score, one that names its scores has the wrong key."""
-    for source in (one for domain in domains for kind in TEXT_KINDS for one in build.sources.of(domain, kind)):
+    for source in (one for domain in domains for kind in TEXT_KINDS for one in sources_of(build).of(domain, kind)):
         if source.settings.fields and (keys := source.settings.fields.keys("scores")):
             raise MoleculeError(
                 f"{source.name}: fields.scores names {', '.join(keys)}, which no row has, so there is no column score "

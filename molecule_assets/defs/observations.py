@@ -11,6 +11,7 @@ from molecule_assets.errors import MoleculeError
 from molecule_assets.graph import Files
 from molecule_assets.release.reader import open_release
 from molecule_assets.stages.build import Build
+from molecule_assets.stages.read.build_sources import sources_of
 from molecule_assets.stages.stage import Metadata
 from molecule_assets.store.public_names import PublicNames
 
@@ -25,7 +26,7 @@ def observe(
     The UI calls an asset that it cannot observe itself "never materialized", so each is a materialization too.
     Neither has a data version: Dagster takes those before a step runs, and would call its result out of date.
     """
-    kind, sources = files.kind, build.sources
+    kind, sources = files.kind, sources_of(build)
     own = [source for domain in domains for source in sources.of(domain, kind)] if kind else sources.benchmarks
     names = PublicNames.of(build.project)
     read = {names.name(source.name): snapshot for source in own if (snapshot := build.snapshots.taken(source.path))}

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import msgspec
 
+LEDGER_FILE, UNANSWERED_FILE = "dropped.jsonl", "unanswered.jsonl"  # in the objects that a release takes them from
+
 
 class DroppedRecord(msgspec.Struct, frozen=True, gc=False, omit_defaults=True):
     file: str

@@ -20,6 +20,7 @@ from molecule_assets.stages.build import BUILD_EVERYTHING, Build
 from molecule_assets.stages.chunks import RecordType
 from molecule_assets.stages.contents import Contents
 from molecule_assets.stages.encode import Encode, Encoded, ExampleEncoder
+from molecule_assets.stages.read.build_sources import has_speech_sources
 from molecule_assets.stages.shards import ShardKind
 from molecule_assets.stages.speech.codec import current_codec, has_speech, published_codec
 from molecule_assets.stages.speech.codes import DomainCodes, current_family, entries_of
@@ -106,7 +107,7 @@ class SpeechShards(ShardKind):
     merge = "speech_manifest"
 
     def applies(self, build: Build, domain: str) -> bool:
-        return super().applies(build, domain) and has_speech(build)
+        return has_speech_sources(build, domain) and has_speech(build)
 
     def encoder(self, build: Build) -> SpeechEncoder:
         max_length = build.recipe.speech.max_length

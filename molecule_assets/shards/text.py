@@ -17,6 +17,7 @@ from molecule_assets.stages.checks import Check, TokenCheck
 from molecule_assets.stages.chunks import RecordType
 from molecule_assets.stages.encode import Encode, Encoded, ExampleEncoder
 from molecule_assets.stages.merge import drop_examples
+from molecule_assets.stages.read.build_sources import sources_of
 from molecule_assets.stages.shards import ShardKind
 from molecule_assets.stages.stage import Findings, Metadata
 from molecule_assets.stages.tokenizer.prepare import current_tokenizer, tokenizer_file
@@ -73,7 +74,8 @@ class TextShards(ShardKind):
         """A domain may well have speech alone."""
         findings = super().check(build, domains)
         return {
-            name: own | {"has_data": []} if build.sources.of(name, "speech") else own for name, own in findings.items()
+            name: own | {"has_data": []} if sources_of(build).of(name, "speech") else own
+            for name, own in findings.items()
         }
 
     @property

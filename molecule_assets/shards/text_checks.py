@@ -7,12 +7,12 @@ import numpy as np
 from molecule_assets.errors import counted
 from molecule_assets.ordering import is_among
 from molecule_assets.records import GOLD_ONLY, text_of
-from molecule_assets.release.ledger import read_drops
+from molecule_assets.release.ledger import LEDGER_FILE, read_drops
 from molecule_assets.release.shard import Shard
 from molecule_assets.release.verify import id_problems, ledger_problems, size_problems
 from molecule_assets.stages.checks import Check, Limits, Subject, TokenCheck
 from molecule_assets.stages.chunks import load_records
-from molecule_assets.stages.verdicts import LEDGER_FILE, Merge
+from molecule_assets.stages.verdicts import Merge
 from molecule_assets.store.objects import Store
 from molecule_assets.tokenizing.encoder import Encoder, load_encoder
 

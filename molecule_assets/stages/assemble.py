@@ -10,13 +10,13 @@ import numpy as np
 from molecule_assets.engine.inputs import Stored, StoredFile
 from molecule_assets.engine.tasks import Task
 from molecule_assets.errors import MoleculeError
-from molecule_assets.release.ledger import DroppedRecord, encode_drops
+from molecule_assets.release.ledger import LEDGER_FILE, DroppedRecord, encode_drops
 from molecule_assets.release.manifest import SPLITS, SegmentEntry, ShardEntry, Split
 from molecule_assets.release.segments import SegmentedShard
 from molecule_assets.release.shard import DTYPES, INDEX, Shard
 from molecule_assets.stages.chunks import Chunk, load_row_columns, load_table
 from molecule_assets.stages.encode import EncodeChunk, Encoded
-from molecule_assets.stages.verdicts import KEPT, LEDGER_FILE
+from molecule_assets.stages.verdicts import KEPT
 from molecule_assets.store.atomic import Draft, DraftFile
 from molecule_assets.store.objects import Store
 

@@ -17,8 +17,6 @@ from molecule_assets.recipe import Project, load_project
 from molecule_assets.redaction import LOOKAHEAD, without_credentials
 from molecule_assets.remote import Services
 from molecule_assets.remote.mirror import Mirror
-from molecule_assets.sources.discover import Sources, discover
-from molecule_assets.sources.entries import remote_entries, remote_settings
 from molecule_assets.stages.stage import PREVIEW_CHARACTERS, WHOLE_PROJECT, Stage
 from molecule_assets.store.lock import writer_lock
 from molecule_assets.store.objects import DamagedObject, Store
@@ -67,40 +65,16 @@ class Build:
         self._noticed: set[str] = set()
         self._results: dict[str, Result[Any]] = {}
         self._once: dict[object, Any] = {}
-        self._sources: Sources | None = None
-        self._has_fetched = False
-        self._fetch_error: MoleculeError | None = None
-
-    @property
-    def sources(self) -> Sources:
-        """Remote ones are as they were last fetched, unless the recipe has changed them."""
-        if self._sources is None:
-            if self.mirror.index.settings != remote_settings(self.recipe):
-                self._fetch()
-            self._sources = discover(self.project)
-        return self._sources
 
     @cached_property
     def mirror(self) -> Mirror:
         return Mirror(self.project.root, self.services)
 
-    def _fetch(self) -> None:
-        """Once in a run, even if it fails, so that an outage is not waited out again by each stage."""
-        if not self._has_fetched and (wanted := remote_entries(self.recipe)):
-            try:
-                self.mirror.fetch(wanted, remote_settings(self.recipe), self.snapshots, self.reporter.progress)
-            except MoleculeError as error:
-                self._fetch_error = error
-            self._has_fetched, self._sources = True, None
-        if self._fetch_error:
-            raise MoleculeError(str(self._fetch_error))
-
     def run(self, stage: str, domains: Sequence[str] | None = None, options: Collection[str] = ()) -> dict[str, Any]:
         """Run a stage for those of `domains` that it applies to, by default all. Returns each one's Result."""
         self.options.update(options)
         try:
-            if self.stages[stage].reads_files:  # so an outage cannot stop a run that is past reading
-                self._fetch()
+            self.stages[stage].before_run(self)
             with self.removing_damage():
                 return self.stages[stage].run(self, self.partitions(stage, domains))
         except MoleculeError as error:

@@ -1,14 +1,14 @@
 """What goes into a release. Each stage adds its files and figures, and the manifest is made from them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import msgspec
 from msgspec.structs import asdict, replace
 
 from molecule_assets.engine.inputs import StoredFile
-from molecule_assets.engine.tasks import Result
+from molecule_assets.release.ledger import LEDGER_FILE, UNANSWERED_FILE
 from molecule_assets.release.manifest import (
     BIN,
     INPUTS_FILE,
@@ -22,6 +22,7 @@ from molecule_assets.release.manifest import (
     ShardFormat,
     SourceEntry,
     SpeechEntry,
+    TeacherEntry,
     TokenizerEntry,
     TokenizerReport,
     format_version_of,
@@ -31,7 +32,6 @@ from molecule_assets.settings import Recipe
 from molecule_assets.settings.sections import stated
 from molecule_assets.stages.build import Build
 from molecule_assets.stages.renaming import RENAMED_FILE, RenameInLines
-from molecule_assets.stages.verdicts import LEDGER_FILE, UNANSWERED_FILE, Merge
 from molecule_assets.store.atomic import Draft
 from molecule_assets.store.digests import FileDigest, blocks_of, digest_blocks, digest_bytes, digest_file, key_of
 from molecule_assets.store.objects import DamagedObject
@@ -56,7 +56,9 @@ class Contents:
         self.rewrites: dict[str, Counter[str]] = defaultdict(Counter)
         self.reports: dict[str, TokenizerReport] = {}
         self._build, self._store, self._formats = build, build.store, formats
-        self._merges: dict[str, Result[Merge]] = {}
+        self.teachers: dict[str, dict[str, TeacherEntry]] = {}
+        self._unanswered: dict[str, int] = {}  # these two by domain
+        self._unanswered_holders: dict[str, str] = {}
         self._origins: dict[str, Path | bytes | list[Path]] = {}  # linked, written or joined
         # All three are by domain, and by kind of shard or the name of its list of sources.
         self._ledgers: dict[tuple[str, str], ShardEntry] = {}
@@ -87,16 +89,17 @@ class Contents:
     def sources_of(self, domain: str) -> list[SourceEntry]:
         return self._sources[domain, "sources"]
 
-    def add_teachers(self, domain: str, merge: Result[Merge]) -> None:
-        self._merges[domain] = merge
+    def add_unanswered(self, domain: str, count: int, holder: str) -> None:
+        """The object `holder` lists those prompts."""
+        self._unanswered[domain], self._unanswered_holders[domain] = count, holder
 
-    def finish(self) -> Manifest:
-        self.names = PublicNames.of(self._build.project, [*self.inputs, *self._build.sources.passed_over()])
+    def finish(self, passed_over: Iterable[str]) -> Manifest:
+        """`passed_over` are the files that were not read, which a warning may name."""
+        self.names = PublicNames.of(self._build.project, [*self.inputs, *passed_over])
         for (domain, kind), holders in self._ledger_holders.items():
             self._add_lines(ledger_name(domain, kind), holders, LEDGER_FILE)
-        for domain, merge in self._merges.items():
-            if merge.summary.unanswered is not None:
-                self._add_lines(f"{domain}.unanswered.jsonl", [merge.key], UNANSWERED_FILE)
+        for domain, holder in self._unanswered_holders.items():
+            self._add_lines(f"{domain}.unanswered.jsonl", [holder], UNANSWERED_FILE)
         self.write(INPUTS_FILE, _as_json({self.names.name(name): digest for name, digest in self.inputs.items()}))
         if self.versions:
             self.write(VERSIONS_FILE, _as_json(self.versions))
@@ -166,8 +169,10 @@ class Contents:
         self.digests[name], self._origins[name] = digest_blocks(blocks_of(*paths)), paths
 
     def _domain(self, domain: str) -> DomainEntry:
-        merge = self._merges[domain].summary
-        teachers = {self.names.name(name) if name in self.inputs else name: own for name, own in merge.teachers.items()}
+        teachers = {
+            self.names.name(name) if name in self.inputs else name: entry
+            for name, entry in self.teachers[domain].items()
+        }
         return DomainEntry(
             **asdict(self._ledgers[domain, BIN]),
             weight=self.recipe.domains[domain].weight,
@@ -179,7 +184,7 @@ class Contents:
             teachers=teachers,
             rewritten=self.rewritten[domain],
             rewrites=dict(sorted(self.rewrites[domain].items())),
-            unanswered=merge.unanswered,
+            unanswered=self._unanswered.get(domain),
             examples={kind: self._ledgers.get((domain, kind), ShardEntry()) for kind in self._formats if kind != BIN},
         )
 

@@ -3,14 +3,13 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
-from molecule_assets.errors import MoleculeError
+from molecule_assets.errors import MoleculeError, StepUnfit
 from molecule_assets.plugins.plugin import PluginNotLoaded
 from molecule_assets.store.objects import DamagedObject
-from molecule_assets.tokenizing.encoder import FastEncoderUnfit
 
 R = TypeVar("R")
 S = TypeVar("S")
-NOT_A_RECORD_S_FAULT = (OSError, MemoryError, ImportError, DamagedObject, FastEncoderUnfit, PluginNotLoaded)
+NOT_A_RECORD_S_FAULT = (OSError, MemoryError, ImportError, DamagedObject, StepUnfit, PluginNotLoaded)
 
 
 def isolating_failures(

@@ -10,7 +10,7 @@ from molecule_assets.engine.inputs import Stored
 from molecule_assets.engine.tasks import Result
 from molecule_assets.errors import MoleculeError, counted, place_in_words
 from molecule_assets.records import text_of
-from molecule_assets.release.ledger import first_drops
+from molecule_assets.release.ledger import LEDGER_FILE, first_drops
 from molecule_assets.release.manifest import BIN, SourceEntry, columns_name, ledger_name, records_name
 from molecule_assets.settings.sections import stated
 from molecule_assets.stages.annotate import AnnotateChunk, Annotation
@@ -22,11 +22,12 @@ from molecule_assets.stages.decide.lookup import MINHASH
 from molecule_assets.stages.decide.stretches import ChunkToMerge
 from molecule_assets.stages.decide.task import MergeDomain
 from molecule_assets.stages.filter import AnnotatorFailed, ReleaseChunk
+from molecule_assets.stages.read.build_sources import fetch_sources, sources_of
 from molecule_assets.stages.read.corpus import Corpus, ReadStage
 from molecule_assets.stages.retry import retry_timeouts
 from molecule_assets.stages.rewrite.corpora import RewritePlan, RewrittenCorpora, rewrite_corpora
 from molecule_assets.stages.stage import Metadata, Stage, counts_in_words, drop_metadata
-from molecule_assets.stages.verdicts import CHECK_TIMEOUT, LEDGER_FILE, Merge, Verdict, kept_records, merged_chunks
+from molecule_assets.stages.verdicts import CHECK_TIMEOUT, Merge, Verdict, kept_records, merged_chunks
 from molecule_assets.store.public_names import PublicNames, is_outside
 
 DROPS_SHOWN = 3  # for each reason
@@ -44,6 +45,10 @@ class MergeStage(Stage[Merge]):
     rewriters: Sequence[RewritePlan] = ()
     annotators: Sequence[Callable[[Build, str], list[Annotation]]] = ()
     selects: bool = False  # whether `[select]` applies
+
+    def before_run(self, build: Build) -> None:
+        if self.reads_files:  # so that an outage cannot stop a run that is past reading
+            fetch_sources(build)
 
     def plan(self, build: Build, domain: str) -> MergeDomain:
         annotations, chunks = self._annotations(build, domain), []
@@ -135,7 +140,9 @@ class MergeStage(Stage[Merge]):
             contents.inputs |= rewriting.inputs
         contents.add_ledger(domain, self.ledger, result.summary.ledger, result.key)
         if self.selects:
-            contents.add_teachers(domain, result)
+            contents.teachers[domain] = result.summary.teachers
+            if result.summary.unanswered is not None:
+                contents.add_unanswered(domain, result.summary.unanswered, result.key)
             build.once(name_unused_ids)
         audio = (name for corpus in rewritten.corpora if corpus.kind == "speech" for name in corpus.inputs)
         names = contents.names if any(map(is_outside, audio)) else None
@@ -223,7 +230,7 @@ def notice_drops(build: Build, domain: str, kind: str, dropped: dict[str, int]) 
 def require_records(build: Build) -> None:
     """Stop a build that would have nothing at all to train on."""
     merges = [build.result("teacher_merge", Merge, domain).summary for domain in build.project.domains]
-    manifests = [source.path for domain in build.project.domains for source in build.sources.of(domain, "speech")]
+    manifests = [source.path for domain in build.project.domains for source in sources_of(build).of(domain, "speech")]
     if not any(merge.kept for merge in merges) and not any(path.stat().st_size for path in manifests):
         reasons = ", ".join(sorted({reason for merge in merges for reason in merge.dropped}))
         files = ", ".join(sorted({file for merge in merges for file, _ in merge.chunks})[:5])

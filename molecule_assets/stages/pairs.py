@@ -14,7 +14,7 @@ from molecule_assets.engine.inputs import Stored
 from molecule_assets.engine.tasks import Result, Task, make_here
 from molecule_assets.errors import place_in_words
 from molecule_assets.records import Conversation, Drop, Record, Turn
-from molecule_assets.release.ledger import DroppedRecord, encode_drops
+from molecule_assets.release.ledger import LEDGER_FILE, DroppedRecord, encode_drops
 from molecule_assets.release.manifest import PREFERENCE
 from molecule_assets.sources.shapes.prompts import as_context
 from molecule_assets.stages.blocked_ids import blocked_ids
@@ -31,7 +31,7 @@ from molecule_assets.stages.contents import Contents
 from molecule_assets.stages.filter import REJECTED_FROM
 from molecule_assets.stages.merge import release_chunks
 from molecule_assets.stages.stage import Stage
-from molecule_assets.stages.verdicts import LEDGER_FILE, PAIR, PAIRS_FILE, VERDICTS_FILE, Merge, Verdict
+from molecule_assets.stages.verdicts import PAIR, PAIRS_FILE, VERDICTS_FILE, Merge, Verdict
 from molecule_assets.store.atomic import Draft
 from molecule_assets.store.objects import Store
 from molecule_assets.store.public_names import is_outside

@@ -24,6 +24,7 @@ from molecule_assets.stages.build import BUILD_EVERYTHING, Build, ref_name, requ
 from molecule_assets.stages.changes import files_left_behind, recipe_digest
 from molecule_assets.stages.contents import Contents
 from molecule_assets.stages.merge import require_records
+from molecule_assets.stages.read.build_sources import sources_of
 from molecule_assets.stages.shards import ShardKind, shard_formats
 from molecule_assets.stages.stage import (
     WHOLE_PROJECT,
@@ -66,12 +67,12 @@ class ReleaseStage(Stage[Manifest]):
         require_records(build)
         warnings = self._check(build)
 
-        recipe = build.recipe.shaping_a_release(has_speech=bool(build.sources.speech_domains))
+        recipe = build.recipe.shaping_a_release(has_speech=bool(sources_of(build).speech_domains))
         contents = Contents(build, recipe, shard_formats(build.stages))
         for stage, domain in self._upstream(build):
             stage.contribute(build, domain, build.latest(stage, domain), contents)
         contents.versions = build.mirror.versions(contents.inputs) | contents.versions  # the benchmarks' too
-        manifest = contents.finish()
+        manifest = contents.finish(sources_of(build).passed_over())
         contents.write(MANIFEST_FILE, encoded := encode_manifest(manifest))
         name = release_id(encoded)
         reused = _write(build, release_path(build.store, name), contents)
@@ -83,7 +84,7 @@ class ReleaseStage(Stage[Manifest]):
         make_current(build.store, name)
         for stage, domain in self._upstream(build):
             stage.after_release(build, domain, build.latest(stage, domain))
-        paths = {source.name: source.path for source in build.sources.every()}
+        paths = {source.name: source.path for source in sources_of(build).every()}
         for file in contents.inputs:  # the sensor knows a file only by its snapshot
             path = paths.get(file) or build.project.locate(file)
             if not (build.snapshots.taken(path) or build.snapshots.has_seen(path)):
@@ -195,7 +196,7 @@ class ReleaseStage(Stage[Manifest]):
         remember_build(store, FinishedBuild(release, recipe_digest(build.recipe), key_of(released), roots), keep)
         build.snapshots.save()
         collect_garbage(store, build.project.domains, keep)
-        build.mirror.keep_only([one.url for one in remote_entries(build.recipe)], build.sources.speech_domains)
+        build.mirror.keep_only([one.url for one in remote_entries(build.recipe)], sources_of(build).speech_domains)
 
 
 def _push(build: Build, name: str) -> None:
@@ -252,8 +253,8 @@ def _last_succession(build: Build) -> Succession:
 
 def _stray_warnings(build: Build, contents: Contents) -> list[str]:
     """Audio gets one line, since a corpus may have a million files that its manifest does not name."""
-    passed_over = build.sources.passed_over()
-    known = {*contents.inputs, *(source.name for source in build.sources.every())}
+    passed_over = sources_of(build).passed_over()
+    known = {*contents.inputs, *(source.name for source in sources_of(build).every())}
     strays = stray_files(build.project, known | {name for name, why in passed_over.items() if why != "audio"})
     audio = {name for name in strays if Path(name).suffix.lower() in AUDIO_SUFFIXES}
     strays = [name for name in strays if name not in audio]

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from molecule_assets.engine.inputs import StoredSlice
 from molecule_assets.engine.tasks import Task
+from molecule_assets.release.ledger import LEDGER_FILE
 from molecule_assets.release.manifest import SPLITS, SegmentEntry, ShardEntry
 from molecule_assets.stages.assemble import (
     ChunkToWrite,
@@ -18,7 +19,6 @@ from molecule_assets.stages.assemble import (
 )
 from molecule_assets.stages.chunks import Chunk, load_table
 from molecule_assets.stages.encode import EncodeChunk
-from molecule_assets.stages.verdicts import LEDGER_FILE
 from molecule_assets.store.atomic import Draft
 from molecule_assets.store.objects import Store
 

@@ -3,11 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, Generic, TypeVar
+from typing import TYPE_CHECKING, ClassVar, Generic, Literal, TypeVar
 
 from molecule_assets.engine.inputs import Input
 from molecule_assets.engine.tasks import Result, Task, summary_type
-from molecule_assets.sources.discover import SourceKind
 
 if TYPE_CHECKING:
     from molecule_assets.stages.build import Build
@@ -60,7 +59,7 @@ class Stage(Generic[S]):
     deps: tuple[str, ...]
     group: str = "text"
     part_of: str | None = None  # the asset that runs it, for a stage too small to be one
-    only_with: SourceKind | None = None  # it is skipped where there is no source of this kind
+    only_with: Literal["speech"] | None = None  # a run leaves it out where there is no source of this kind
 
     per_domain: ClassVar[bool] = True
     option: ClassVar[Option | None] = None
@@ -81,6 +80,9 @@ class Stage(Generic[S]):
     def make(self, build: "Build", domains: Sequence[str]) -> list[Result[S]]:
         return build.runner.make([self.plan(build, domain) for domain in domains])
 
+    def before_run(self, build: "Build") -> None:
+        """Called before anything else in a run of this stage, even before `applies`."""
+
     def run(self, build: "Build", domains: Sequence[str]) -> dict[str, Result[S]]:
         """Make each domain's result, and record it for the stages downstream."""
         results = dict(zip(domains, self.make(build, domains), strict=True))
@@ -90,8 +92,7 @@ class Stage(Generic[S]):
         return results
 
     def applies(self, build: "Build", domain: str) -> bool:
-        domains = [domain] if self.per_domain else build.project.domains
-        return self.only_with is None or any(build.sources.of(name, self.only_with) for name in domains)
+        return True
 
     def is_current(self, build: "Build", domain: str, result: Result[S]) -> bool:
         """Dagster allows partial runs, so a result may come from another recipe or other upstream results."""

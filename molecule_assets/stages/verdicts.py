@@ -13,8 +13,7 @@ from molecule_assets.release.manifest import ShardEntry, TeacherEntry
 from molecule_assets.stages.chunks import Chunk, load_records
 from molecule_assets.store.objects import Store
 
-VERDICTS_FILE, LEDGER_FILE = "verdicts.bin", "dropped.jsonl"
-PAIRS_FILE, UNANSWERED_FILE = "pairs.bin", "unanswered.jsonl"
+VERDICTS_FILE, PAIRS_FILE = "verdicts.bin", "pairs.bin"
 PAIR = np.dtype(
     [
         ("chosen", "<i8"),  # two records' numbers

@@ -9,6 +9,7 @@ import fastokens
 import numpy as np
 from tokenizers import Tokenizer
 
+from molecule_assets.errors import StepUnfit
 from molecule_assets.tokenizing.bundle import TOKENIZER_FILE, special_tokens
 from molecule_assets.tokenizing.marks import model_can_spell, with_marks
 
@@ -17,7 +18,7 @@ MOST_TOKENS_A_PIECE = 8
 REFERENCE_BATCH_CHARACTERS = 1 << 18  # `tokenizers` holds over 100 bytes for each token of a batch
 
 
-class FastEncoderUnfit(Exception):
+class FastEncoderUnfit(StepUnfit):
     """fastokens refused this tokenizer, or gave other ids than `tokenizers`."""
 
 

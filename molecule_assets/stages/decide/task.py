@@ -6,6 +6,7 @@ import numpy as np
 
 from molecule_assets.engine.exchange import Exchange, Shared, collect
 from molecule_assets.engine.tasks import CallAll, InWaves
+from molecule_assets.release.ledger import LEDGER_FILE, UNANSWERED_FILE
 from molecule_assets.settings import SelectSettings
 from molecule_assets.stages.chunks import Flag
 from molecule_assets.stages.decide import dedup, near, pairing, select, splits
@@ -16,7 +17,7 @@ from molecule_assets.stages.decide.limits import apply_limits
 from molecule_assets.stages.decide.lookup import Lookup
 from molecule_assets.stages.decide.stretches import ChunkToMerge, Stretches, count_stretches
 from molecule_assets.stages.decide.unanswered import as_requests
-from molecule_assets.stages.verdicts import LEDGER_FILE, PAIRS_FILE, UNANSWERED_FILE, VERDICTS_FILE, Merge, Verdict
+from molecule_assets.stages.verdicts import PAIRS_FILE, VERDICTS_FILE, Merge, Verdict
 from molecule_assets.store.atomic import Draft
 from molecule_assets.store.objects import Store
 

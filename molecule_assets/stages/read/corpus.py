@@ -15,6 +15,7 @@ from molecule_assets.sources.strays import require_data
 from molecule_assets.stages.build import Build
 from molecule_assets.stages.chunks import load_records
 from molecule_assets.stages.contents import Contents
+from molecule_assets.stages.read.build_sources import fetch_sources, sources_of
 from molecule_assets.stages.read.join import Completed, join_batches
 from molecule_assets.stages.read.packs import parse_in_packs
 from molecule_assets.stages.read.parse import prepare_plugin
@@ -64,9 +65,12 @@ class ReadStage(Stage[Corpus]):
 
     kind: SourceKind
 
+    def before_run(self, build: Build) -> None:
+        fetch_sources(build)
+
     def make(self, build: Build, domains: Sequence[str]) -> list[Result[Corpus]]:
-        require_data(build.project, build.sources)
-        results, lists = [], [build.sources.of(domain, self.kind) for domain in domains]
+        require_data(build.project, sources_of(build))
+        results, lists = [], [sources_of(build).of(domain, self.kind) for domain in domains]
         for domain, parsed in zip(domains, parse_in_packs(build, lists), strict=True):
             files = {source: result.summary for source, result in parsed.items()}
             result = build.runner.make_one(self.finish(build, domain, files))
@@ -101,7 +105,7 @@ class ReadStage(Stage[Corpus]):
         return {domain: {FULLY_READ.name: [one.in_words() for one in own]} for domain, own in warnings.items()}
 
     def _listing(self, build: Build, domain: str) -> Listing:
-        return build.sources.listings[f"domains.{domain}.{self.kind}"]
+        return sources_of(build).listings[f"domains.{domain}.{self.kind}"]
 
     def settings(self, build: Build, domain: str) -> str:
         recipe = build.recipe

@@ -25,6 +25,7 @@ from molecule_assets.stages import chunks
 from molecule_assets.stages.build import Build
 from molecule_assets.stages.chunk_writer import write_chunks
 from molecule_assets.stages.chunks import Entry, RecordType, load_entries
+from molecule_assets.stages.read.build_sources import sources_of
 from molecule_assets.stages.read.jobs import jobs_among
 from molecule_assets.stages.read.parse import parse_files
 from molecule_assets.stages.read.parsed_file import ParsedFile
@@ -57,13 +58,13 @@ def join_batches(build: Build, files: dict[Source, ParsedFile]) -> Completed:
     project = build.project
     named = {
         source.name: project.name_of(project.locate(source.settings.requests))
-        for source in build.sources.every()
+        for source in sources_of(build).every()
         if source.settings.requests
     }
     names = {named[source.name] for source in unjoined if source.name in named}
     for folder in {source.path.parent for source in unjoined if source.name not in named}:
         names.update(map(project.name_of, batch_files_in(folder)))
-    known = {source.name: source for source in build.sources.every()}
+    known = {source.name: source for source in sources_of(build).every()}
     listing = next(iter(unjoined)).listing
     others = [
         known.get(name) or Source(name, project.locate(name), SourceSettings(name), listing=listing)

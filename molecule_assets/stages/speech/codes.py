@@ -16,6 +16,7 @@ from molecule_assets.speech.codecs import codec_kind, count_gpus
 from molecule_assets.speech.layouts import streams_of
 from molecule_assets.stages.build import Build
 from molecule_assets.stages.contents import Contents
+from molecule_assets.stages.read.build_sources import has_speech_sources
 from molecule_assets.stages.speech.codec import codec_plan, current_codec, has_speech
 from molecule_assets.stages.speech.encoding import ACTIVITY, Encoding, Seats, Wanted, WantedFile
 from molecule_assets.stages.speech.manifest import utterances
@@ -65,7 +66,7 @@ class ListCodes(Task[DomainCodes], frozen=True):
 @dataclass(frozen=True, kw_only=True)
 class CodesStage(Stage[DomainCodes]):
     def applies(self, build: Build, domain: str) -> bool:
-        return super().applies(build, domain) and has_speech(build)
+        return has_speech_sources(build, domain) and has_speech(build)
 
     def plan(self, build: Build, domain: str) -> ListCodes:
         return ListCodes(Stored(build.result("speech_manifest", Merge, domain).key), current_family(build))

@@ -24,6 +24,7 @@ from molecule_assets.speech.segments import as_meant, implausibility, without_ov
 from molecule_assets.stages.build import Build
 from molecule_assets.stages.chunk_writer import ChunkWriter
 from molecule_assets.stages.chunks import Chunk, load_entries, load_records
+from molecule_assets.stages.read.build_sources import has_speech_sources
 from molecule_assets.stages.read.corpus import ReadStage
 from molecule_assets.stages.read.join import Completed
 from molecule_assets.stages.read.parsed_file import ParsedFile
@@ -126,6 +127,9 @@ class ResolveAudio(Task[Resolved], frozen=True):
 
 @dataclass(frozen=True, kw_only=True)
 class ReadSpeechStage(ReadStage):
+    def applies(self, build: Build, domain: str) -> bool:
+        return has_speech_sources(build, domain)
+
     def complete(self, build: Build, domain: str, parsed: dict[Source, ParsedFile]) -> Completed:
         """Each audio file joins the inputs, a missing one too, so that the sensor sees it change or arrive."""
         found = {

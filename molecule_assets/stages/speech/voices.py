@@ -16,6 +16,7 @@ from molecule_assets.stages.chunk_writer import ChunkWriter
 from molecule_assets.stages.chunks import Chunk, Entry, StoreChunk, load_entries
 from molecule_assets.stages.decide.task import MergeDomain
 from molecule_assets.stages.merge import MergeStage
+from molecule_assets.stages.read.build_sources import has_speech_sources
 from molecule_assets.stages.read.corpus import Corpus
 from molecule_assets.stages.read.rows import VOICE_OF
 from molecule_assets.stages.verdicts import KEPT, Merge, merged_chunks
@@ -72,6 +73,9 @@ class ChooseVoices(Task[Voices], frozen=True):
 
 @dataclass(frozen=True, kw_only=True)
 class SpeechMergeStage(MergeStage):
+    def applies(self, build: Build, domain: str) -> bool:
+        return has_speech_sources(build, domain)
+
     def plan(self, build: Build, domain: str) -> MergeDomain:
         """Voices are chosen among the rows that are kept, so where some are wanted the rows are merged twice."""
         first = super().plan(build, domain)
