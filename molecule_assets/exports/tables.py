@@ -12,11 +12,15 @@ from molecule_assets.release.manifest import BIN, PREFERENCE, SPLITS, Split
 from molecule_assets.store.digests import key_of
 
 ARROW_FILE = "data-00000-of-00001.arrow"
-COLUMNS_VERSION = 2  # raise it when the columns change, since `datasets` caches its maps by the fingerprint
+COLUMNS_VERSION = 2  # raise it when the columns change, so that `datasets` does not answer from its cache
 
 
 def write_parquet(request: ExportRequest) -> None:
-    """The README's front matter makes each table a configuration: `load_dataset(folder, "text")`."""
+    """The README's front matter makes each table a configuration: `load_dataset(folder, "text")`.
+
+    `datasets` caches a folder's rows by its name and its configurations, so each description names what it holds.
+    """
+    description = f"Release {request.release.id}, columns version {COLUMNS_VERSION}"
     configs: list[dict[str, object]] = []
     for table in [*table_names(request.release), "messages"]:
         files = [
@@ -25,7 +29,9 @@ def write_parquet(request: ExportRequest) -> None:
             if _write(request, path := f"{table}/{name}.parquet", _parquet_rows(request, table, split), ParquetWriter)
         ]
         if files:
-            configs.append({"config_name": table, "data_files": files, "default": not configs})
+            configs.append(
+                {"config_name": table, "description": description, "data_files": files, "default": not configs}
+            )
     request.draft.write(
         "README.md", f"---\nconfigs: {json.dumps(configs)}\n---\n\nRelease {request.release.id}.\n".encode()
     )

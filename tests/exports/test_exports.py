@@ -231,3 +231,12 @@ def test_a_folder_is_never_overwritten_unasked_nor_by_a_failed_export(five, expo
         assert "overlaps the project" in cli(
             "export", five.root, "--format", "parquet", "--out", place, "--overwrite", status=1
         )
+
+
+def test_load_dataset_does_not_give_an_earlier_export_s_rows_from_its_cache(site, tmp_path):
+    out, cache = tmp_path / "out", tmp_path / "cache"
+    for texts in (sentences(3), sentences(5, 1)):
+        site.write("data/teacher_math.jsonl", texts)
+        write_export(site.build(), "parquet", out, overwrite=True)
+        rows = datasets.load_dataset(str(out), "text", split="train", cache_dir=str(cache))
+        assert sorted(rows["text"]) == sorted(texts)
