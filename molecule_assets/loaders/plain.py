@@ -148,7 +148,7 @@ def make_loaders(
     """Training and validation loaders. Training shuffles and drops a short last batch; validation does neither.
 
     A release's domain has its own validation split. With a bare training file, give `val_source`.
-    In a process group each rank gets its share of the training batches, and all of the validation batches.
+    In a process group each rank gets its share of the training windows, and all of the validation windows.
     """
     train = WindowDataset(source, block_size, domain=domain, dtype=dtype, shift_labels=shift_labels)
     release, own = train._bin.release, train._bin.shard.stem.name

@@ -3,10 +3,9 @@
 import os
 import sys
 from collections.abc import Iterator
-from typing import Any
 
 import torch.distributed
-from torch.utils.data import DataLoader, DistributedSampler
+from torch.utils.data import BatchSampler, DataLoader, DistributedSampler
 
 from molecule_assets.errors import MoleculeError
 from molecule_assets.loaders.tensors import Tensors
@@ -55,8 +54,9 @@ def _require_data_parallel() -> None:
 
 
 class ShardedDataLoader(DataLoader[Tensors]):
-    """A DataLoader whose batches go to the ranks in turn. A last step that would leave a rank idle is left out.
+    """A DataLoader that gives each rank every `world_size`-th item, in the order of that rank's own shuffle.
 
+    So the shares do not overlap, whatever the ranks' generators hold. Every rank has the same number of batches.
     Its sampler covers all the data, because `accelerator.prepare` makes a new loader from it and shards that itself.
     """
 
@@ -64,9 +64,9 @@ class ShardedDataLoader(DataLoader[Tensors]):
         rank, world_size = self._rank()
         if world_size == 1:
             return super().__iter__()
-        batches: list[Any] = list(self.batch_sampler or ())
-        own = batches[rank : len(self) * world_size : world_size]
-        return iter(DataLoader(self.dataset, batch_sampler=own, num_workers=self.num_workers))
+        own = [index for index in self.sampler if index % world_size == rank]
+        batches = list(BatchSampler(own, self.batch_size or 1, self.drop_last))[: len(self)]
+        return iter(DataLoader(self.dataset, batch_sampler=batches, num_workers=self.num_workers))
 
     def __len__(self) -> int:
         batches, (_, world_size) = super().__len__(), self._rank()

@@ -27,7 +27,11 @@ def main(project, folder, launcher, rank):
         "whole": mix.loader(4, rank=0, world_size=1),
         "examples": MixedDataset(SFTDataset(project), num_samples=10).loader(1),
         "make_loaders": make_loaders(project, 16, domain="math", batch_size=1)[0],
+        "a seed for each rank": make_loaders(project, 16, domain="math", batch_size=3, seed=int(rank))[0],
+        "rank 0 has peeked": make_loaders(project, 16, domain="math", batch_size=3)[0],
     }
+    if rank == "0":
+        next(iter(loaders["rank 0 has peeked"]))
     if launcher == "accelerate":
         from accelerate import Accelerator
 

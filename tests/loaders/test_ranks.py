@@ -4,7 +4,8 @@ import json
 import os
 
 import pytest
-from torch.utils.data import DistributedSampler
+import torch
+from torch.utils.data import DataLoader, DistributedSampler
 
 from molecule_assets import MoleculeError
 from molecule_assets.loaders import MixedDataset, MixedTokenDataset, SFTDataset, make_loaders
@@ -47,6 +48,20 @@ def test_make_loaders_gives_each_training_window_to_one_rank(five, ranks):
     windows = set(map(tuple, ids[: len(ids) // 16 * 16].reshape(-1, 16).tolist()))
     read = list(map(tuple, step_by_step(ranks, "make_loaders")))
     assert len(read) == len(set(read) & windows) == len(windows) // 2 * 2 == 2 * ranks[0]["length"]
+
+
+@pytest.mark.parametrize("name", ["a seed for each rank", "rank 0 has peeked"])
+def test_make_loaders_repeats_no_window_when_the_ranks_shuffle_differently(five, ranks, name):
+    read = list(map(tuple, step_by_step(ranks, name)))
+    window_count = len(five.release.tokens("math")) // 16
+    assert len(read) == len(set(read)) == window_count // 6 * 6
+
+
+def test_a_single_process_has_the_order_of_torch_s_own_shuffle(five):
+    train, _ = make_loaders(five.release, 16, domain="math", batch_size=3, seed=7)
+    plain = DataLoader(train.dataset, 3, shuffle=True, drop_last=True, generator=torch.Generator().manual_seed(7))
+    for _ in range(2):
+        assert [batch["input_ids"].tolist() for batch in train] == [batch["input_ids"].tolist() for batch in plain]
 
 
 def test_a_rank_that_the_group_cannot_give_is_asked_for(ranks):
