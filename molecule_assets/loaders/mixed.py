@@ -23,7 +23,7 @@ class MixedTokenDataset(StreamDataset):
     weights: by domain; None takes the recipe's. A domain left out has weight 0.
     phases: new weights from given positions on, as in `{100_000: {"math": 1}}`.
     position_ids: add positions that restart at each document. The loader's batches then also have the documents'
-        boundaries, for flash attention.
+        boundaries, for flash attention, and a false `use_cache`.
     shift_labels: give next-token targets, for a model that does not shift its labels.
     num_samples: where the stream ends. Without it the stream is endless, and `len` is the number of windows.
     """
@@ -82,7 +82,10 @@ class MixedTokenDataset(StreamDataset):
 
     def _model_inputs(self, start: int, count: int) -> Tensors:
         rows = self._rows(start, count)
-        return rows | sequence_boundaries(rows["position_ids"]) if self._position_ids else rows
+        if not self._position_ids:
+            return rows
+        # With a cache, transformers ignores the restarts. This is a tensor so that every value has `.to(device)`.
+        return rows | sequence_boundaries(rows["position_ids"]) | {"use_cache": torch.tensor(False)}
 
     def _rows(self, start: int, count: int) -> Tensors:
         rows = window_row(self._windows(start, count), self._shift_labels)

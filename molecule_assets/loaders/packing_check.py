@@ -19,10 +19,7 @@ def check_packing(model: Any) -> None:
     """Raise a MoleculeError if, in a batch of packed rows from `Collator`, one example affects another's logits.
 
     Call it on a transformers model that has the device, dtype and attention that it will train with, and before it is
-    wrapped for distributed training. The model's weights, gradients and mode are left as they were.
-
-    A model that passes gets `config.use_cache = False`, as under the Trainer. With a cache, transformers would ignore
-    the restarts of `position_ids` in a batch that does not turn it off, such as the mixer's.
+    wrapped for distributed training. The model's weights, gradients, mode and config are left as they were.
     """
     batch, other_batch = _two_batches(model)
     with _evaluating(model):
@@ -38,7 +35,6 @@ def check_packing(model: Any) -> None:
             f"{type(model).__name__} does not keep packed examples apart: changing one moved the logits of those after "
             f"it by {moved:.2g}. Its layers carry state along a row, or it ignores position_ids. {DO_NOT_PACK}"
         )
-    model.config.get_text_config().use_cache = False
 
 
 def _two_batches(model: Any) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -78,9 +78,9 @@ def on_device(batch):
     return {name: value.to(DEVICE) if torch.is_tensor(value) else value for name, value in batch.items()}
 
 
-def assert_as_if_alone(model, batch, lengths, **more):
+def assert_as_if_alone(model, batch, lengths):
     """Each sequence has the logits that it has when it is the model's whole input."""
-    together, compared = model.eval()(**batch, **more).logits, 0
+    together, compared = model.eval()(**batch).logits, 0
     for row, length in enumerate(lengths):
         starts = [0, *(place for place in range(1, length) if batch["position_ids"][row, place] == 0)]
         for start, end in pairwise([*starts, length]):
@@ -108,19 +108,24 @@ def test_two_packed_rows_give_each_example_the_logits_that_it_has_alone(five, ma
 def test_the_mixer_s_batch_gives_each_document_the_logits_that_it_has_alone(five, make_model, attention, shift_labels):
     mix = MixedTokenDataset(five.release, 128, position_ids=True, shift_labels=shift_labels)
     batch = {name: values.to(DEVICE) for name, values in next(iter(mix.loader(3))).items()}
-    assert_as_if_alone(make_model("llama", attention), batch, [128] * 3, use_cache=False)
-    loaders.check_packing(checked := make_model("llama", attention))
-    assert_as_if_alone(checked, batch, [128] * 3)
+    assert_as_if_alone(make_model("llama", attention), batch, [128] * 3)
 
 
-def test_a_checked_model_still_saves_and_generates_as_before(make_model, tmp_path):
-    model, prompt = make_model("llama").eval(), torch.tensor([[5, 6, 7]], device=DEVICE)
-    before = model.generate(prompt, max_new_tokens=5, do_sample=False)
+@pytest.mark.parametrize("name", ["llama", "gpt2", "mixtral"])
+def test_the_mixer_s_batch_from_a_worker_trains_with_gradient_checkpointing(five, make_model, name):
+    loader = MixedTokenDataset(five.release, 128, position_ids=True).loader(3, num_workers=1)
+    batch, model = on_device(next(iter(loader))), make_model(name)
+    assert_as_if_alone(model, batch, [128] * 3)
+    model.gradient_checkpointing_enable()
+    model.train()(**batch).loss.backward()
+    assert model.get_input_embeddings().weight.grad.any()
+
+
+def test_check_packing_leaves_the_model_s_config_as_it_was(make_model):
+    model = make_model("llama")
+    before = model.config.to_dict()
     loaders.check_packing(model)
-    model.save_pretrained(tmp_path)
-    for one in (model, transformers.AutoModelForCausalLM.from_pretrained(tmp_path).to(DEVICE)):
-        assert one.generation_config.use_cache
-        assert torch.equal(one.generate(prompt, max_new_tokens=5, do_sample=False), before)
+    assert model.config.to_dict() == before and model.config.use_cache
 
 
 @pytest.mark.parametrize(
