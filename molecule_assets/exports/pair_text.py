@@ -8,9 +8,7 @@ can bring a small template that writes the shard's text.
 import msgspec
 import pyarrow as pa
 
-from molecule_assets.exports.control_tokens import control_spellings, spells_control_token
 from molecule_assets.exports.messages import JSON_TYPE
-from molecule_assets.records import Conversation
 from molecule_assets.release.manifest import PAIR_PARTS
 from molecule_assets.release.reader import Release
 from molecule_assets.tokenizing.bundle import Bundle
@@ -54,20 +52,19 @@ class PairText:
         bundle = Bundle.load(release.tokenizer_path)
         self._applies = own_template_of(bundle) not in (None, *(template.jinja for template in TEMPLATES.values()))
         self._tokenizer, self._eos_token = bundle.tokenizer, bundle.roles.get("eos_token")
-        self._control_spellings = control_spellings(bundle.tokenizer)
 
-    def added_to(self, batch: pa.RecordBatch, pairs: list[Conversation]) -> pa.RecordBatch:
-        """`batch` has the messages and the ids of `pairs`."""
+    def added_to(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        """`batch` has the messages and the ids of each pair."""
         if not self._applies:
             return batch
         values = []
-        for row, pair in zip(batch.to_pylist(), pairs, strict=True):
+        for row in batch.to_pylist():
             if texts := self._texts(*(row[name] for name in PAIR_PARTS)):
                 sides = {side: list(map(msgspec.Raw, row[side])) for side in ("prompt", "chosen", "rejected")}
                 shard = {"eos_token": self._eos_token, "tools": msgspec.Raw(row["tools"] or "null"), **sides, **texts}
                 values.append({"chat_template": WRITE_SHARD_TEXT, "shard": shard})
             else:
-                values.append({} if self._is_plain(pair) else {"chat_template": STOP})
+                values.append({"chat_template": STOP})
         return batch.append_column(FIELD, pa.array(map(msgspec.json.encode, values), pa.string()))
 
     def _texts(self, prompt: list[int], chosen: list[int], rejected: list[int]) -> dict[str, str] | None:
@@ -79,9 +76,3 @@ class PairText:
             return None
         start = len(texts[0])
         return {"prompt_text": texts[0], "chosen_text": texts[1][start:], "rejected_text": texts[2][start:]}
-
-    def _is_plain(self, pair: Conversation) -> bool:
-        """Whether it has nothing that a template may leave out, and no text that would be read as a control token."""
-        turns = pair.turns + pair.rejected
-        has_more = any(turn.role in ("system", "tool") or turn.reasoning or turn.tool_calls for turn in turns)
-        return not (pair.tools or has_more or spells_control_token(self._control_spellings, turns))

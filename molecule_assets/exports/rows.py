@@ -72,7 +72,7 @@ def message_batches(release: Release, kind: str, split: Split, notes: list[str])
             if pair_text:
                 for name, values in _pair_ids(release.shard(kind, domain, split), rows.start, rows.stop).items():
                     batch = batch.append_column(name, values)
-                batch = pair_text.added_to(batch, talks)
+                batch = pair_text.added_to(batch)
             for name, values in _origins(release, domain, chunk, own, types, batch.schema.names).items():
                 batch = batch.append_column(name, values)
             yield batch

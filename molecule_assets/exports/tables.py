@@ -12,7 +12,7 @@ from molecule_assets.release.manifest import BIN, PREFERENCE, SPLITS, Split
 from molecule_assets.store.digests import key_of
 
 ARROW_FILE = "data-00000-of-00001.arrow"
-COLUMNS_VERSION = 2  # raise it when the columns change, so that `datasets` does not answer from its cache
+COLUMNS_VERSION = 3  # raise it when the columns change, so that `datasets` does not answer from its cache
 
 
 def write_parquet(request: ExportRequest) -> None:

@@ -120,14 +120,14 @@ def test_a_pair_that_no_text_can_give_stops_the_trainer_and_the_manual_s_lines_t
     assert dpo.by_the_manual() == dpo.in_shard and len(dpo.in_shard) == 4
 
 
-def test_plain_text_whose_tokens_merge_with_the_prompt_s_still_trains(site, dpo):
+def test_plain_text_whose_tokens_merge_with_the_prompt_s_stops_the_trainer_too(site, dpo):
     site.recipe(
         f'{ONE_DOMAIN}[tokenizer]\npath = "{hub("HuggingFaceTB/SmolLM2-135M-Instruct")}"\n[sft]\ntemplate = "tokenizer"'
     )
     site.write(TEACHER, [pair([FIRST], assistant("    return 7"), assistant("No."))])
     dpo.export(site.build())
-    assert dpo.rows[0]["chat_template_kwargs"] == {}
-    assert len(dpo.on_whole_rows()) == 2
+    with pytest.raises(Exception, match=r"No text gives this pair's ids.*ShardDPOTrainer"):
+        dpo.on_whole_rows()
     assert dpo.by_the_manual() == dpo.in_shard
 
 
