@@ -51,9 +51,8 @@ def _mix(request: ExportRequest, split: Split) -> Mix:
 
 def _split(request: ExportRequest, whole: Mix) -> tuple[Mix, Mix]:
     """A training mix, and a validation mix of what was taken out of it."""
-    shards = {domain: documents.shard for domain, (documents, _) in whole.items()}
     shares = {domain: share for domain, (_, share) in whole.items()}
-    train, val = hold_out(shards, least_tokens=DEFAULT_BLOCK_SIZE + 1)
+    train, val = hold_out(request.release, list(whole), least_tokens=DEFAULT_BLOCK_SIZE + 1)
     held = sum(documents.token_count for documents in val.values())
     request.notes.append(
         f"There is no validation data, and nanoGPT cannot start without, so {held:,} tokens are in val.bin and not in "

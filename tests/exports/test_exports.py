@@ -3,7 +3,9 @@
 import json
 import os
 import pickle
+import re
 import shlex
+import shutil
 from collections import Counter
 
 import datasets
@@ -11,10 +13,12 @@ import numpy as np
 import pytest
 from tokenizers import Tokenizer
 
+from molecule_assets import open_release
 from molecule_assets.cli import main
 from molecule_assets.exports import EXPORTS, nanogpt
 from molecule_assets.exports import export as write_export
 from molecule_assets.loaders import SFTDataset
+from molecule_assets.release.manifest import NO_RECORDS_FILE, RECORDS_FOLDER
 from molecule_assets.store.atomic import Draft
 from tests.exports.samples import doc_blocks
 from tests.support import ONE_DOMAIN, sentences
@@ -108,6 +112,37 @@ def test_nanogpt_without_validation_data_leaves_what_val_bin_holds_out_of_train_
     assert 1024 < held < 1200 and (tmp_path / "out/val.bin").stat().st_size > 2 * 1024
     assert any(f"{held:,} tokens are in val.bin and not in train.bin" in note for note in notes)
     assert not any("leaves out" in note for note in notes)
+
+
+def answered_four_times(site, layout="flat"):
+    """Sixty prompts, each answered twice in each of two domains, and once with space around it."""
+    site.recipe(f'{ONE_DOMAIN}[domains.code]\n[tokenizer]\nvocab_size = 300\n[release]\nlayout = "{layout}"')
+    answers = iter(sentences(240))
+    for domain, forms in {"math": ["Q{}?", "Q{}?"], "code": ["Q{}?", " Q{}?\n"]}.items():
+        rows = [{"prompt": form.format(n), "response": next(answers)} for form in forms for n in range(60)]
+        site.write(f"data/teacher_{domain}.jsonl", rows)
+    return site.build()
+
+
+@pytest.mark.parametrize("layout", ["flat", "segments"])
+def test_nanogpt_without_validation_data_keeps_all_answers_to_a_prompt_on_one_side(site, tmp_path, layout):
+    write_export(answered_four_times(site, layout), "nanogpt", out := tmp_path / "out")
+    tokenizer = Tokenizer.from_file(f"{out}/tokenizer/tokenizer.json")
+    train, val = (
+        set(re.findall(r"Q(\d+)\?", tokenizer.decode(np.fromfile(out / name, np.uint16).tolist())))
+        for name in ("train.bin", "val.bin")
+    )
+    assert val and not train & val and len(train | val) == 60
+
+
+def test_nanogpt_of_a_copy_without_records_still_holds_whole_documents_out(site, tmp_path):
+    copy = tmp_path / "copy"
+    shutil.copytree(answered_four_times(site).path, copy, ignore=shutil.ignore_patterns(RECORDS_FOLDER))
+    copy.chmod(0o755)
+    (copy / NO_RECORDS_FILE).touch()
+    write_export(open_release(copy), "nanogpt", tmp_path / "out")
+    train, val = (set(nanogpt_documents(tmp_path / "out", name)) for name in ("train.bin", "val.bin"))
+    assert val and not train & val and len(train | val) == 240
 
 
 def test_nanogpt_of_a_few_sentences_holds_one_out_and_names_the_block_size(site, tmp_path):
