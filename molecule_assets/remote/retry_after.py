@@ -1,26 +1,75 @@
-"""How long a server asks its client to wait, by `Retry-After` or `RateLimit`."""
+"""How long a server asks its client to wait, by `Retry-After`, `RateLimit` or `RateLimit-Reset`."""
 
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from datetime import MAXYEAR
 from email.utils import mktime_tz, parsedate_tz
+from typing import NamedTuple
 
-# One quota with no request left: `"api";r=0;t=60` as the hub writes it, or `remaining=0, reset=60` as older servers do.
-SPENT_QUOTA = re.compile(r"\b(?:r|remaining)\s*=\s*0\s*[;,]\s*(?:t|reset)\s*=\s*(\d+)")
-
-
-def seconds_asked_for(headers: Mapping[str, str]) -> float:
-    """The longest wait that any of them asks for, or 0."""
-    resets = [float(seconds) for seconds in SPENT_QUOTA.findall(headers.get("RateLimit", ""))]
-    return max(0.0, _retry_after(headers), *resets)
+NUMBER = r"\d+(?:\.\d+)?"
+PARAMETER = re.compile(rf"(\w+)\s*=\s*({NUMBER})")
+LEAST_UNIX_TIME = 1e9  # some servers give a reset as a time, and not as the seconds until then
 
 
-def _retry_after(headers: Mapping[str, str]) -> float:
-    """A date is measured from the server's own, since the two clocks may differ."""
-    given = headers.get("Retry-After", "").strip()
-    if re.fullmatch(r"\d+(\.\d+)?", given):
+class Quota(NamedTuple):
+    remaining: float  # requests. Infinite if the server does not say
+    reset_seconds: float
+
+
+def seconds_asked_for(status: int, headers: Mapping[str, str]) -> float | None:
+    """The longest wait that any header asks for, or None if none does.
+
+    A server may describe its quotas in every answer. So the one with the fewest requests left counts only if it is
+    spent, or if the status is 429.
+    """
+    quotas = list(_quotas(headers))
+    fewest = min((quota.remaining for quota in quotas), default=0) if status == 429 else 0
+    waits = [quota.reset_seconds for quota in quotas if quota.remaining == fewest]
+    retry_after = _retry_after(headers)
+    if retry_after is not None:
+        waits.append(retry_after)
+    return max(0.0, *waits) if waits else None
+
+
+def _quotas(headers: Mapping[str, str]) -> Iterator[Quota]:
+    """`"api";r=0;t=60` as the hub writes each. Older servers write `remaining=0, reset=60`, or a header for each."""
+    field = headers.get("RateLimit", "")
+    written = [_parameters(item) for item in field.split(",")]
+    older = _parameters(field)
+    for remaining, reset in [
+        *((parameters.get("r", ""), parameters.get("t", "")) for parameters in written),
+        (older.get("remaining", ""), older.get("reset", "")),
+        (headers.get("RateLimit-Remaining", ""), headers.get("RateLimit-Reset", "")),
+    ]:
+        if not _is_number(reset):
+            continue
+        seconds = float(reset) - _now(headers) if float(reset) >= LEAST_UNIX_TIME else float(reset)
+        yield Quota(float(remaining if _is_number(remaining) else "inf"), seconds)
+
+
+def _parameters(text: str) -> dict[str, str]:
+    return dict(PARAMETER.findall(text))
+
+
+def _is_number(text: str) -> bool:
+    return re.fullmatch(NUMBER, text.strip()) is not None
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    given = headers.get("Retry-After", "")
+    if _is_number(given):
         return float(given)
-    if (then := parsedate_tz(given)) is None:
-        return 0.0
-    now = parsedate_tz(headers.get("Date", ""))
-    return mktime_tz(then) - (mktime_tz(now) if now else time.time())
+    then = _unix_time(given)
+    return None if then is None else then - _now(headers)
+
+
+def _now(headers: Mapping[str, str]) -> float:
+    """By the server's own clock, since the two may differ."""
+    return _unix_time(headers.get("Date", "")) or time.time()
+
+
+def _unix_time(date: str) -> float | None:
+    """A year beyond the calendar's last counts as that one."""
+    parts = parsedate_tz(date)
+    return None if parts is None else mktime_tz((min(parts[0], MAXYEAR), *parts[1:]))

@@ -77,14 +77,14 @@ class Changed(RemoteError):
         super().__init__(name, cause)
 
 
-def error_for_status(name: str, status: int, about_keys: str, wait: float = 0) -> RemoteError:
-    """`wait` is the seconds that the server asks for."""
+def error_for_status(name: str, status: int, about_keys: str, wait: float | None = None) -> RemoteError:
+    """`wait` is the seconds that the server asks for, if it does."""
     if status in (404, 410):
         return NotThere(name)
     if status in (412, 416):
         return Changed(name)
-    if status == 429 or (wait and status == 503):
-        return RateLimited(name, f"the server takes no more requests for now (HTTP {status})", wait)
+    if status == 429 or (wait is not None and status in (403, 503)):
+        return RateLimited(name, f"the server takes no more requests for now (HTTP {status})", wait or 0)
     if status == 408 or status >= 500:
         return Trouble(name, f"the server answered with HTTP {status}")
     return RemoteError(name, f"the server refused it (HTTP {status}). {about_keys}")

@@ -138,7 +138,8 @@ def request(
 
 def require_success(name: str, response: requests.Response, about_keys: str) -> requests.Response:
     if response.status_code not in (200, 206):
-        raise error_for_status(name, response.status_code, about_keys, seconds_asked_for(response.headers))
+        wait = seconds_asked_for(response.status_code, response.headers)
+        raise error_for_status(name, response.status_code, about_keys, wait)
     return response
 
 

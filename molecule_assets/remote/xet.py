@@ -45,8 +45,8 @@ def download_with_xet(
 def _explanation(name: str, error: Exception, about_keys: str) -> RemoteError:
     refusal = error if isinstance(error, HfHubHTTPError) else error.__cause__
     if isinstance(refusal, HfHubHTTPError):
-        response = refusal.response
-        return error_for_status(name, response.status_code, about_keys, seconds_asked_for(response.headers))
+        status = refusal.response.status_code
+        return error_for_status(name, status, about_keys, seconds_asked_for(status, refusal.response.headers))
     if isinstance(error, ValueError) and "too large" in str(error):
         return RemoteError(
             name, f"{ONLY_XET}, and this server does not offer that. If it is a mirror, unset HF_ENDPOINT."

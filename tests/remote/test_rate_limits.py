@@ -19,6 +19,12 @@ A_MINUTE = {
     "date": (503, {"Date": formatdate(NOON, usegmt=True), "Retry-After": formatdate(NOON + 60, usegmt=True)}),
     "hub": (429, {"RateLimit": '"pages";r=90;t=280, "api";r=0;t=60', "Retry-After": 1}),
     "older": (429, {"RateLimit": "limit=100, remaining=0, reset=60"}),
+    "other order": (429, {"RateLimit": '"api";t=60;pk=:YQ==:;r=0, "pages";t=280;r=90'}),
+    "older, other order": (503, {"RateLimit": "reset=60, limit=100, remaining=0"}),
+    "not spent": (429, {"RateLimit": '"pages";r=90;t=280, "api";r=3;t=60'}),
+    "reset": (429, {"RateLimit-Reset": 60}),
+    "reset as a time": (429, {"Date": formatdate(NOON, usegmt=True), "RateLimit-Reset": NOON + 60}),
+    "forbidden": (403, {"Retry-After": 60}),
 }
 
 
@@ -51,6 +57,12 @@ def publish(site, service, server):
         ("hub", "get", "hub"),
         ("web", "head", "older"),
         ("web", "get", "date"),
+        ("hub", "get", "other order"),
+        ("web", "head", "older, other order"),
+        ("hub", "revision", "not spent"),
+        ("web", "get", "reset"),
+        ("web", "get", "reset as a time"),
+        ("web", "get", "forbidden"),
     ],
 )
 def test_a_wait_that_the_server_asks_for_is_waited_out_with_progress(site, request, clock, service, kind, form):
@@ -84,7 +96,8 @@ def test_preview_says_that_it_waits(site, web, clock, capsys, monkeypatch):
         ({"Retry-After": 86400}, "asks for a wait of 86,400 seconds", 0),
         ({"Retry-After": 300}, "after 3,600 seconds of waiting", 3600),
         ({"Retry-After": 1}, "after 20 seconds of waiting", 20),
-        ({"Retry-After": "soon", "RateLimit": '"api";r=9;t=200'}, "at each of 6 tries", 20),
+        ({"Retry-After": "Thu, 31 Dec 99999 00:00:00 GMT"}, "asks for a wait of", 0),
+        ({"Retry-After": "soon", "RateLimit": '"api";r=9'}, "at each of 6 tries", 20),
     ],
 )
 def test_a_limit_that_does_not_end_is_named(site, hub, clock, headers, message, most_waited):
@@ -93,6 +106,14 @@ def test_a_limit_that_does_not_end_is_named(site, hub, clock, headers, message, 
     with pytest.raises(MoleculeError, match=rf"takes no more requests for now \(HTTP 429\).*{message}.*HF_TOKEN"):
         site.build()
     assert clock.now <= most_waited
+
+
+def test_a_refusal_that_only_describes_its_quota_is_no_rate_limit(site, hub, clock):
+    publish(site, "hub", hub)
+    hub.proxy.fault = lambda kind: (403, {"RateLimit": '"api";r=9;t=200', "RateLimit-Reset": 200})
+    with pytest.raises(MoleculeError, match=r"refused it \(HTTP 403\)"):
+        site.build()
+    assert clock.now == 0
 
 
 @pytest.fixture
