@@ -4,13 +4,18 @@ The library reports an outage and a missing file alike, so the hub is asked whic
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from molecule_assets.errors import MoleculeError
+from molecule_assets.remote.patience import patiently
+from molecule_assets.remote.retry_after import seconds_asked_for
+from molecule_assets.remote.service import RateLimited, RemoteError, error_for_status
 
+T = TypeVar("T")
 TIMEOUT_SECONDS = 60
 
 
@@ -47,11 +52,10 @@ def download(hub_id: str, required: str, optional: Sequence[str], revision: str 
         )
     files = {}
     for name in (name for name in (required, *optional) if name in present):
-        with _explained(hub_id, name):
-            files[name] = Path(hf_hub_download(hub_id, name, revision=commit))
+        files[name] = Path(_ask(hub_id, name, partial(hf_hub_download, hub_id, name, revision=commit)))
     if revision is None:
-        with suppress(HubUnavailable), _explained(hub_id, required):
-            hf_hub_download(hub_id, required)  # tells the hub's cache which commit is the latest, for offline use
+        with suppress(HubUnavailable):  # this tells the hub's cache which commit is the latest, for offline use
+            _ask(hub_id, required, partial(hf_hub_download, hub_id, required))
     return Download(files, commit)
 
 
@@ -62,8 +66,7 @@ def download_if_present(hub_id: str, name: str) -> Path | None:
     if (cached := try_to_load_from_cache(hub_id, name)) is not None or constants.HF_HUB_OFFLINE:
         return Path(cached) if isinstance(cached, str) else None
     try:
-        with _explained(hub_id, name):
-            return Path(hf_hub_download(hub_id, name))
+        return Path(_ask(hub_id, name, partial(hf_hub_download, hub_id, name)))
     except HubUnavailable:
         if name in _listing(hub_id)[1]:
             raise
@@ -73,11 +76,13 @@ def download_if_present(hub_id: str, name: str) -> Path | None:
 def _listing(hub_id: str, revision: str | None = None) -> tuple[str | None, set[str]]:
     from huggingface_hub import HfApi
 
-    with _explained(hub_id, "list of files"):
+    def request() -> tuple[str | None, set[str]]:
         info = HfApi().model_info(hub_id, revision=revision, timeout=TIMEOUT_SECONDS)
         if info.siblings is None:
             return info.sha, set(HfApi().list_repo_files(hub_id, revision=info.sha))
         return info.sha, {file.rfilename for file in info.siblings}
+
+    return _ask(hub_id, "list of files", request)
 
 
 def _from_cache(hub_id: str, names: Sequence[str], revision: str | None) -> dict[str, Path] | None:
@@ -88,6 +93,19 @@ def _from_cache(hub_id: str, names: Sequence[str], revision: str | None) -> dict
     if None in found.values() and not constants.HF_HUB_OFFLINE:
         return None
     return {name: Path(path) for name, path in found.items() if isinstance(path, str)}
+
+
+def _ask(hub_id: str, what: str, request: Callable[[], T]) -> T:
+    """The hub's answer, once any rate limit has been waited out."""
+
+    def attempt() -> T:
+        with _explained(hub_id, what):
+            return request()
+
+    try:
+        return patiently(attempt)
+    except RemoteError as error:
+        raise HubUnavailable(f'molecule.toml: the {what} of "{hub_id}" could not be fetched: {error.cause}') from None
 
 
 @contextmanager
@@ -116,11 +134,17 @@ def _explained(hub_id: str, what: str) -> Iterator[None]:
         if isinstance(error, OSError) and error.errno:  # of this machine's disk
             raise
         refusal = error if isinstance(error, errors.HfHubHTTPError) else error.__cause__
-        if isinstance(refusal, errors.HfHubHTTPError) and refusal.response.status_code in (401, 403):
-            raise HubUnavailable(
-                f"{start} the hub refuses its {what} (HTTP {refusal.response.status_code}). Check the name, and that "
-                "your token, from hf auth login or HF_TOKEN, may read it."
-            ) from None
+        if isinstance(refusal, errors.HfHubHTTPError):
+            status = refusal.response.status_code
+            wait = seconds_asked_for(status, refusal.response.headers)
+            failure = error_for_status(f"hf://{hub_id}", status, about_keys="", wait=wait)
+            if isinstance(failure, RateLimited):
+                raise failure from None
+            if status in (401, 403):
+                raise HubUnavailable(
+                    f"{start} the hub refuses its {what} (HTTP {status}). Check the name, and that "
+                    "your token, from hf auth login or HF_TOKEN, may read it."
+                ) from None
         cause = str(error).strip().partition("\n")[0][:200] or type(error).__name__
         raise HubUnavailable(
             f"{start} its {what} could not be fetched from the hub ({cause}). Nothing was kept. "

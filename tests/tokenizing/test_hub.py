@@ -5,12 +5,14 @@ import json
 import shutil
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 
 import pytest
 from huggingface_hub import constants
 from huggingface_hub.utils import _http
 
 from molecule_assets import MoleculeError
+from molecule_assets.remote import patience
 from molecule_assets.tokenizing.byte_bpe import train_byte_bpe
 from molecule_assets.tokenizing.hub import download_if_present
 from tests.support import ONE_DOMAIN, sentences
@@ -42,6 +44,8 @@ class Handler(BaseHTTPRequestHandler):
         data = body.encode() if status == 200 else b""
         self.send_response(status)
         headers = {"X-Repo-Commit": commit, "ETag": f'"{hashlib.sha1(data).hexdigest()}"', "X-Error-Code": code}
+        if status == 429:
+            headers["RateLimit"] = '"api";r=0;t=60'
         for key, value in (headers | {"Content-Length": len(data)}).items():
             self.send_header(key, str(value))
         self.end_headers()
@@ -128,6 +132,39 @@ def test_an_outage_at_a_codec_s_file_is_not_taken_for_its_absence(hub):
     assert download_if_present("owner/model", "model.safetensors") is None
     with pytest.raises(MoleculeError, match="could not be fetched"):
         download_if_present("owner/model", "config.json")
+
+
+@pytest.fixture
+def clock(hub, monkeypatch):
+    """Only sleeping moves it. The hub's failures end when it reaches `recovery`."""
+    clock = SimpleNamespace(now=0, recovery=60)
+
+    def sleep(seconds):
+        clock.now += seconds
+        if clock.now >= clock.recovery:
+            hub.failures = {}
+
+    monkeypatch.setattr(patience, "time", SimpleNamespace(sleep=sleep, monotonic=lambda: clock.now))
+    return clock
+
+
+@pytest.mark.parametrize("name", [LISTING, "tokenizer.json", "chat_template.jinja"])
+def test_a_rate_limit_at_a_tokenizer_s_file_is_waited_out(site, hub, clock, capsys, name):
+    hub.failures = {name: (429, "")}
+    assert settings_of(site.build()) == HEALTHY and clock.now == 60
+    assert "Waiting 60 s, as hf://owner/model asks" in capsys.readouterr().err
+
+
+def test_a_rate_limit_at_a_codec_s_file_is_waited_out(hub, clock):
+    hub.failures = {"config.json": (429, "")}
+    assert download_if_present("owner/model", "config.json").read_text() == FILES["config.json"]
+    assert clock.now == 60
+
+
+def test_a_rate_limit_that_does_not_end_is_named(site, hub, clock):
+    hub.failures, clock.recovery = {LISTING: (429, "")}, 86400
+    with pytest.raises(MoleculeError, match=r"owner/model.*HTTP 429.*after 1,200 seconds of waiting.*HF_TOKEN"):
+        site.build()
 
 
 def test_a_lost_store_fetches_the_locked_commit_and_not_the_latest(site, hub, tmp_path):
