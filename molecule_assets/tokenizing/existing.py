@@ -18,7 +18,15 @@ from molecule_assets.tokenizing.bundle import (
 from molecule_assets.tokenizing.special import IM_END, IM_START, ROLES, SPEECH_MARKERS
 
 TEMPLATE_FILES = ("chat_template.jinja", "additional_chat_templates/tool_use.jinja")
-COMPANIONS = (GENERATION_FILE, "config.json", "special_tokens_map.json", CONFIG_FILE, *TEMPLATE_FILES)  # later ones win
+PROCESSOR_TEMPLATE_FILE = "chat_template.json"
+COMPANIONS = (  # later ones win
+    GENERATION_FILE,
+    PROCESSOR_TEMPLATE_FILE,
+    "config.json",
+    "special_tokens_map.json",
+    CONFIG_FILE,
+    *TEMPLATE_FILES,
+)
 USUAL_SPELLINGS = {"eos_token": ("[EOS]", "<|endoftext|>", "</s>", "<eos>"), "pad_token": ("[PAD]", "<pad>")}
 
 

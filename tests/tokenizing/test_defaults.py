@@ -1,5 +1,6 @@
 """What the SFT shards are when the recipe does not say, and what is told of examples that were cut."""
 
+import json
 import shutil
 
 import pytest
@@ -32,6 +33,15 @@ def test_a_chat_model_s_shards_are_laid_out_as_it_is_served(site):
 def test_a_tokenizer_s_own_template_wins_over_its_chatml_tokens(site, setting):
     write_tokenizer(site, OWN, ["<|im_start|>"])
     assert only_example(site, setting) == "user=2 + 2?<|im_end|>assistant=4<|im_end|>"
+
+
+@pytest.mark.parametrize(("own", "processor_s"), [("", OWN), (OWN, OWN.replace("=", ":"))])
+def test_a_processor_s_template_serves_a_tokenizer_that_has_none(site, own, processor_s):
+    write_tokenizer(site, own, ["<|im_start|>"])
+    if not own:
+        (site.root / "tokenizer/chat_template.jinja").unlink()
+    site.write("tokenizer/chat_template.json", json.dumps({"chat_template": processor_s}))
+    assert only_example(site, 'path = "tokenizer"') == "user=2 + 2?<|im_end|>assistant=4<|im_end|>"
 
 
 def test_a_release_s_tokenizer_brings_the_template_that_it_was_released_with(site):

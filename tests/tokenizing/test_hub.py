@@ -181,3 +181,9 @@ def test_a_lost_store_fetches_the_locked_commit_and_not_the_latest(site, hub, tm
         shutil.rmtree(lost)
     with pytest.raises(MoleculeError, match="the hub no longer gives"):
         site.build()
+
+
+def test_a_template_in_a_processor_s_file_is_fetched(site, hub):
+    del hub.commits[FIRST]["chat_template.jinja"]
+    hub.commits[FIRST]["chat_template.json"] = json.dumps({"chat_template": TEMPLATE})
+    assert settings_of(site.build()) == HEALTHY

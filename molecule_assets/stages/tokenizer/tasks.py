@@ -34,7 +34,7 @@ class Downloaded(msgspec.Struct, frozen=True):
 class DownloadTokenizer(Task[Downloaded], frozen=True):
     """Fetched once and kept, so that later builds work offline and cannot drift."""
 
-    step, version, activity, is_quick = "download", 3, "Downloading the tokenizer", True
+    step, version, activity, is_quick = "download", 4, "Downloading the tokenizer", True
     hub_id: str
     revision: str | None = None  # by default the latest
 
