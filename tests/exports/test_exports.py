@@ -263,7 +263,7 @@ def test_a_folder_is_never_overwritten_unasked_nor_by_a_failed_export(five, expo
     export(five, "nanogpt", "--overwrite")
     assert not mine.exists()
     for place in (five.root, five.root / "data", five.root / "build/x"):
-        assert "overlaps the project" in cli(
+        assert "overlaps a project" in cli(
             "export", five.root, "--format", "parquet", "--out", place, "--overwrite", status=1
         )
 
