@@ -14,9 +14,9 @@ import numpy as np
 import soundfile
 from measure import WORK
 
+from molecule_assets.engine.stages.build import Request, open_build
 from molecule_assets.engine.workers import LocalWorkers
 from molecule_assets.graph import STAGES
-from molecule_assets.stages.build import Request, open_build
 
 RATE = 16000
 MANIFEST = "data/speech_general.jsonl"

@@ -50,10 +50,10 @@ def step_alone(corpus: Path, settings: str = "") -> tuple[Path, Cost]:
 
 
 def steps(root: str, which: str) -> None:
+    from molecule_assets.core.terminal import Progress
+    from molecule_assets.engine.stages.build import Request, open_build
     from molecule_assets.engine.workers import LocalWorkers
     from molecule_assets.graph import STAGES
-    from molecule_assets.stages.build import Request, open_build
-    from molecule_assets.terminal import Progress
 
     with open_build(Path(root), STAGES, LocalWorkers(), Progress(), Request()) as build:
         for stage in ["tokenizer"] if which == "tokenizer" else ["raw_corpus", "teacher_corpus", "teacher_merge"]:

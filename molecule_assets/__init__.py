@@ -6,7 +6,7 @@ The public interface is what this module, `loaders` and `defs` list in `__all__`
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from molecule_assets.errors import MoleculeError
+from molecule_assets.core.errors import MoleculeError
 
 if TYPE_CHECKING:
     from molecule_assets.api import build

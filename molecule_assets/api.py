@@ -3,16 +3,16 @@
 import os
 from contextlib import closing
 
+from molecule_assets.core.errors import MoleculeError, describe_os_error
+from molecule_assets.core.terminal import Progress
 from molecule_assets.engine.workers import LocalWorkers
-from molecule_assets.errors import MoleculeError, describe_os_error
-from molecule_assets.recipe import load_project
+from molecule_assets.reading.discovery.discover import discover
+from molecule_assets.reading.discovery.entries import remote_entries
+from molecule_assets.reading.discovery.strays import require_data
+from molecule_assets.recipe.project import load_project
 from molecule_assets.release.reader import Release, open_release
-from molecule_assets.sources.discover import discover
-from molecule_assets.sources.entries import remote_entries
-from molecule_assets.sources.strays import require_data
 from molecule_assets.store.objects import Store
 from molecule_assets.store.snapshots import Snapshots, hash_ahead
-from molecule_assets.terminal import Progress
 
 BYTES_FOR_A_WORKER = 1 << 18  # of new text. For less, starting another only slows Dagster's own start
 

@@ -1,22 +1,23 @@
 """The one table of stages. Dagster's assets, staleness, a release's contents and the tests' builds follow from it."""
 
+from importlib import import_module
 from typing import Any, NamedTuple
 
-from molecule_assets.annotators import ANNOTATORS, SPEECH_ANNOTATORS
+from molecule_assets.cleaning.annotators import blocked, where
+from molecule_assets.cleaning.rewriters import REWRITERS, SPEECH_REWRITERS
+from molecule_assets.distilling.merge.stage import MergeStage
+from molecule_assets.distilling.pairs import PairsStage
+from molecule_assets.engine.stages.stage import Stage
+from molecule_assets.reading.discovery.discover import SourceKind
+from molecule_assets.reading.stages.corpus import ReadStage
 from molecule_assets.release.manifest import BIN
-from molecule_assets.rewriters import REWRITERS, SPEECH_REWRITERS
-from molecule_assets.shards import SHARD_KINDS
-from molecule_assets.sources.discover import SourceKind
-from molecule_assets.stages.merge import MergeStage
-from molecule_assets.stages.pairs import PairsStage
-from molecule_assets.stages.publish import ReleaseStage
-from molecule_assets.stages.read.corpus import ReadStage
-from molecule_assets.stages.speech.codec import CodecStage
-from molecule_assets.stages.speech.codes import CodesStage
-from molecule_assets.stages.speech.manifest import ReadSpeechStage
-from molecule_assets.stages.speech.voices import SpeechMergeStage
-from molecule_assets.stages.stage import Stage
-from molecule_assets.stages.tokenizer.prepare import TokenizerStage
+from molecule_assets.shards.kind import ShardKind
+from molecule_assets.shards.publish import ReleaseStage
+from molecule_assets.speech.stages.codec import CodecStage
+from molecule_assets.speech.stages.codes import CodesStage
+from molecule_assets.speech.stages.manifest import ReadSpeechStage
+from molecule_assets.speech.stages.voices import SpeechMergeStage
+from molecule_assets.tokenizing.stages.prepare import TokenizerStage
 
 
 class Files(NamedTuple):
@@ -38,6 +39,34 @@ FILES = (
         "speech",
         group="speech",
     ),
+)
+
+ANNOTATORS = tuple(
+    import_module(f"molecule_assets.{module}").plan
+    for module in (  # a record is dropped for the first rule that it fails, in this order
+        "cleaning.annotators.blocked",
+        "cleaning.annotators.decontaminate",
+        "cleaning.annotators.length",
+        "cleaning.annotators.repetition",
+        "cleaning.annotators.language",
+        "cleaning.annotators.quality",
+        "cleaning.annotators.where",
+        "cleaning.annotators.user_filter",
+        "cleaning.annotators.user_columns",
+        "distilling.verify",
+        "cleaning.annotators.minhash",
+    )
+)
+SPEECH_ANNOTATORS = (blocked.plan, where.plan_for_speech)
+
+SHARD_KINDS: tuple[ShardKind, ...] = tuple(
+    import_module(f"molecule_assets.{module}").KIND
+    for module in (
+        "shards.kinds.text",
+        "shards.kinds.sft",
+        "shards.kinds.preference",
+        "shards.kinds.speech",
+    )
 )
 
 # Each stage comes after its deps. The names of assets are public: add to them, but never rename one.

@@ -4,7 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import molecule_assets.graph  # noqa: F401 - every task's module
-from molecule_assets.errors import MoleculeError
+from molecule_assets.core.errors import MoleculeError
 from molecule_assets.store.objects import Store
 from molecule_assets.store.refs import read_ref
 from molecule_assets.tokenizing.encoder import FastEncoderUnfit, load_encoder

@@ -5,7 +5,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from molecule_assets.cli import main
-from molecule_assets.stages import chunks
+from molecule_assets.reading import chunks
 from tests.engine.cluster import Cluster
 from tests.support import ONE_DOMAIN, Site, sentences, unavailable
 

@@ -16,8 +16,8 @@ import pytest
 from tokenizers import Tokenizer
 
 from molecule_assets import open_release
+from molecule_assets.engine.stages.build import Request, open_build
 from molecule_assets.graph import STAGES
-from molecule_assets.stages.build import Request, open_build
 
 REPOSITORY = Path(__file__).parent.parent
 SHAPES = REPOSITORY / "tests/fixtures/shapes"

@@ -15,12 +15,14 @@ TEACHER = "data/teacher_math.jsonl"
 def test_a_shard_kind_and_an_annotator_are_each_one_file_and_one_line(site, tmp_path, cli):
     package = shutil.copytree(REPOSITORY / "molecule_assets", tmp_path / "extended/molecule_assets")
     examples = re.findall(
-        r"(?s)```python\n# (\w+)/(\w+)\.py\n(.*?)```", (REPOSITORY / "docs/architecture.md").read_text()
+        r"(?s)```python\n# ([\w/]+)/(\w+)\.py\n(.*?)```", (REPOSITORY / "docs/architecture.md").read_text()
     )
     for folder, name, source in examples:
         (package / folder / f"{name}.py").write_text(source)
-        table = package / folder / "__init__.py"
-        table.write_text(table.read_text().replace("    )\n)", f'        "{name}",\n    )\n)'))
+        table, module = package / "graph.py", folder.replace("/", ".")
+        before, line = table.read_text().rsplit(f'        "{module}.', 1)
+        last, after = line.split("\n", 1)
+        table.write_text(f'{before}        "{module}.{last}\n        "{module}.{name}",\n{after}')
     site.write(TEACHER, [{"prompt": "一加一？", "response": "二"}, "12345", None, "a document"])
     site.run("molecule-assets", "build", env=os.environ | {"PYTHONPATH": str(package.parent)})
     assert site.drops() == [(TEACHER, 2, "digits"), (TEACHER, 3, "bad_record")]

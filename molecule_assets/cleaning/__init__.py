@@ -1,1 +1,1 @@
-"""Measuring and rewriting text, in Chinese and English alike. Nothing here knows of records or the store."""
+"""Rewriting, measuring and filtering records, and deciding on duplicates and splits."""

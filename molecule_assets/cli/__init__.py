@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from molecule_assets.cli.arguments import parser
-from molecule_assets.errors import MoleculeError, describe_os_error
-from molecule_assets.terminal import say
+from molecule_assets.core.errors import MoleculeError, describe_os_error
+from molecule_assets.core.terminal import say
 
 
 def run() -> None:

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from molecule_assets import api
 from molecule_assets.cli.summary import domains_table, files_table, headline, teachers_table
-from molecule_assets.recipe import load_project
+from molecule_assets.core.terminal import say
+from molecule_assets.recipe.project import load_project
 from molecule_assets.store.lock_folder import ENTRY_FILE, LOCK_FOLDER
 from molecule_assets.store.objects import Store
 from molecule_assets.store.releases import current_release
-from molecule_assets.terminal import say
 
 
 def build(arguments: Namespace) -> None:

@@ -4,10 +4,10 @@ import shutil
 from argparse import Namespace
 from pathlib import Path
 
-from molecule_assets.errors import MoleculeError
-from molecule_assets.recipe import RECIPE_FILE, load_project
+from molecule_assets.core.errors import MoleculeError
+from molecule_assets.core.terminal import say
+from molecule_assets.recipe.project import RECIPE_FILE, load_project
 from molecule_assets.store.objects import STORE_FOLDER
-from molecule_assets.terminal import say
 
 PACKAGE = Path(__file__).parent.parent
 # A wheel carries the repository's own project as starter/. In a checkout it is the root itself.

@@ -4,18 +4,18 @@ from argparse import Namespace
 from datetime import datetime
 from pathlib import Path
 
-from molecule_assets.columns import Value
-from molecule_assets.errors import MoleculeError
+from molecule_assets.core.columns import Value
+from molecule_assets.core.errors import MoleculeError
+from molecule_assets.core.terminal import one_line, say, say_json, table
 from molecule_assets.inspection.diff import Diff, diff_releases
 from molecule_assets.inspection.report import render_report, report_domains
 from molecule_assets.inspection.trace import Omission, Origin, trace_line, trace_offset, trace_positions, trace_row
+from molecule_assets.recipe.cleaning import WEB
 from molecule_assets.release.reader import Release, open_release
-from molecule_assets.settings.cleaning import WEB
 from molecule_assets.store.atomic import replace_file
 from molecule_assets.store.objects import Store
 from molecule_assets.store.outputs import require_own_place
 from molecule_assets.store.releases import current_release, find_release, pinned_releases, publication_times
-from molecule_assets.terminal import one_line, say, say_json, table
 
 MOST_SOURCES = 20
 

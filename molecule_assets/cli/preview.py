@@ -4,13 +4,13 @@ import os
 from argparse import Namespace
 from pathlib import Path
 
-from molecule_assets.errors import MoleculeError, counted
+from molecule_assets.core.errors import MoleculeError, counted
+from molecule_assets.core.records import Conversation, Drop, Record
+from molecule_assets.core.terminal import counts, one_line, say, say_json, table
+from molecule_assets.core.urls import is_url
 from molecule_assets.inspection.trace import describe
-from molecule_assets.recipe import RECIPE_FILE, load_project
-from molecule_assets.records import Conversation, Drop, Record
-from molecule_assets.stages.read.preview import Preview, PreviewedRecord, preview_file, preview_url
-from molecule_assets.terminal import counts, one_line, say, say_json, table
-from molecule_assets.urls import is_url
+from molecule_assets.reading.stages.preview import Preview, PreviewedRecord, preview_file, preview_url
+from molecule_assets.recipe.project import RECIPE_FILE, load_project
 
 SHOWN_CHARACTERS = 400
 MOST_KEYS_SHOWN = 60

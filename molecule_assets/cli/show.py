@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from molecule_assets.cli.summary import domains_table, files_table, headline, teachers_table, tokenizer_table
-from molecule_assets.columns import Value
+from molecule_assets.core.columns import Value
+from molecule_assets.core.terminal import one_line, say, say_json, table
 from molecule_assets.release.reader import Release, ReleasedChunk, open_release
-from molecule_assets.terminal import one_line, say, say_json, table
 from molecule_assets.tokenizing.display import labelled_runs
 from molecule_assets.tokenizing.encoder import load_encoder
 

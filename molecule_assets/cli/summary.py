@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
+from molecule_assets.core.terminal import counts, table
+from molecule_assets.reading.files.layout import describe_format
 from molecule_assets.release.manifest import ShardEntry, SourceEntry
 from molecule_assets.release.reader import Release
-from molecule_assets.sources.layout import describe_format
-from molecule_assets.terminal import counts, table
 
 MOST_FILES = 12
 

@@ -4,10 +4,10 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
+from molecule_assets.core.terminal import Progress, say, say_json, table
 from molecule_assets.exports import export as write_export
 from molecule_assets.mixing.windows import plan_budget, repetition_warnings
 from molecule_assets.release.reader import open_release
-from molecule_assets.terminal import Progress, say, say_json, table
 
 
 def plan(arguments: Namespace) -> None:

@@ -3,12 +3,12 @@
 from argparse import Namespace
 from pathlib import Path
 
-from molecule_assets.errors import MoleculeError, counted
-from molecule_assets.recipe import load_project
+from molecule_assets.core.errors import MoleculeError, counted
+from molecule_assets.core.terminal import Progress, say, size
+from molecule_assets.core.urls import is_url, public_name
+from molecule_assets.recipe.project import load_project
 from molecule_assets.release.reader import open_release
 from molecule_assets.remote import transfer
-from molecule_assets.terminal import Progress, say, size
-from molecule_assets.urls import is_url, public_name
 
 
 def push(arguments: Namespace) -> None:

@@ -13,13 +13,13 @@ from argparse import Namespace
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
+from molecule_assets.core.errors import MoleculeError
+from molecule_assets.core.terminal import say
 from molecule_assets.defs.instance import instance_home, open_instance
 from molecule_assets.defs.loading import checked
 from molecule_assets.defs.placement import JOB_NAME
-from molecule_assets.errors import MoleculeError
-from molecule_assets.recipe import Project, load_project
+from molecule_assets.recipe.project import Project, load_project
 from molecule_assets.store.objects import Store
-from molecule_assets.terminal import say
 
 HOST, MODULE = "127.0.0.1", "molecule_assets.definitions"
 WATCH_SECONDS = 2

@@ -4,15 +4,15 @@ import sys
 from argparse import Namespace
 from functools import partial
 
-from molecule_assets.errors import MoleculeError
-from molecule_assets.recipe import load_project
+from molecule_assets.core.errors import MoleculeError
+from molecule_assets.core.terminal import say, size
+from molecule_assets.recipe.project import load_project
 from molecule_assets.release.reader import open_release
 from molecule_assets.release.verify import require_whole
 from molecule_assets.store.gc import collect_garbage
 from molecule_assets.store.lock import writer_lock
 from molecule_assets.store.objects import Store
 from molecule_assets.store.releases import find_release, set_pin
-from molecule_assets.terminal import say, size
 
 
 def verify(arguments: Namespace) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 
 import dagster as dg
 
+from molecule_assets.core.errors import MoleculeError
 from molecule_assets.defs.automation import RELOAD, every_domain
 from molecule_assets.defs.checks import check_results, check_specs
 from molecule_assets.defs.metadata import metadata_of
@@ -14,12 +15,11 @@ from molecule_assets.defs.observations import observe
 from molecule_assets.defs.placement import RETRAIN_JOB_NAME, Placement
 from molecule_assets.defs.release_input import RELEASES
 from molecule_assets.defs.resource import BUILD, StoreHold, plain_failures
-from molecule_assets.errors import MoleculeError
+from molecule_assets.engine.stages.build import Build
+from molecule_assets.engine.stages.stage import WHOLE_PROJECT, Stage
 from molecule_assets.graph import FILES, STAGES
-from molecule_assets.recipe import Project
-from molecule_assets.sources.discover import KINDS, discover
-from molecule_assets.stages.build import Build
-from molecule_assets.stages.stage import WHOLE_PROJECT, Stage
+from molecule_assets.reading.discovery.discover import KINDS, discover
+from molecule_assets.recipe.project import Project
 
 AT_FAULT = "The fault is in the domain"
 warnings.filterwarnings("ignore", "Parameter `backfill_policy`", dg.BetaWarning)

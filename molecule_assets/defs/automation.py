@@ -6,14 +6,14 @@ from dataclasses import dataclass, field, replace
 import dagster as dg
 import msgspec
 
+from molecule_assets.core.errors import MoleculeError, describe_os_error
 from molecule_assets.defs.history import failure_of, has_failed_partitions, last_run, red_assets
 from molecule_assets.defs.loading import checked
 from molecule_assets.defs.placement import Placement
 from molecule_assets.defs.remote_watch import RemoteLook, look_at_remote
 from molecule_assets.defs.resource import BUILD
-from molecule_assets.errors import MoleculeError, describe_os_error
-from molecule_assets.recipe import RECIPE_FILE, Project, load_project
-from molecule_assets.stages.changes import Changes, find_changes
+from molecule_assets.reading.discovery.changes import Changes, find_changes
+from molecule_assets.recipe.project import RECIPE_FILE, Project, load_project
 from molecule_assets.store.digests import key_of
 from molecule_assets.store.lock import current_writer
 from molecule_assets.store.objects import Store

@@ -5,9 +5,9 @@ from typing import Any
 
 import dagster as dg
 
-from molecule_assets.errors import MoleculeError
-from molecule_assets.stages.build import Build
-from molecule_assets.stages.stage import Stage
+from molecule_assets.core.errors import MoleculeError
+from molecule_assets.engine.stages.build import Build
+from molecule_assets.engine.stages.stage import Stage
 
 
 def check_specs(stage: Stage[Any], asset: dg.AssetKey) -> list[dg.AssetCheckSpec]:

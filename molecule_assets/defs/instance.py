@@ -12,8 +12,8 @@ import dagster as dg
 import yaml
 from sqlalchemy.exc import DatabaseError
 
+from molecule_assets.core.errors import MoleculeError
 from molecule_assets.defs.dagster_private import NO_COMPUTE_LOGS, KeptOpenEventLog
-from molecule_assets.errors import MoleculeError
 from molecule_assets.store.atomic import replace_file
 from molecule_assets.store.objects import Store
 

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import dagster as dg
 
-from molecule_assets.errors import MoleculeError
-from molecule_assets.recipe import RECIPE_FILE, Project, load_project
+from molecule_assets.core.errors import MoleculeError
+from molecule_assets.recipe.project import RECIPE_FILE, Project, load_project
+from molecule_assets.recipe.settings import DomainSettings, Recipe
 from molecule_assets.release.reader import open_release
-from molecule_assets.settings import DomainSettings, Recipe
 
 
 def checked(project: Project) -> Project:

@@ -5,10 +5,10 @@ from typing import Any
 
 import dagster as dg
 
+from molecule_assets.core.redaction import without_credentials
+from molecule_assets.engine.stages.build import Build
+from molecule_assets.engine.stages.stage import Markdown, Metadata, Stage, Table
 from molecule_assets.engine.tasks import Result
-from molecule_assets.redaction import without_credentials
-from molecule_assets.stages.build import Build
-from molecule_assets.stages.stage import Markdown, Metadata, Stage, Table
 
 DagsterValue = int | float | bool | str | dg.MetadataValue[Any]
 

@@ -6,13 +6,13 @@ from datetime import UTC, datetime
 
 import dagster as dg
 
+from molecule_assets.core.errors import MoleculeError
 from molecule_assets.defs.metadata import as_dagster_values
-from molecule_assets.errors import MoleculeError
+from molecule_assets.engine.stages.build import Build
+from molecule_assets.engine.stages.stage import Metadata
 from molecule_assets.graph import Files
+from molecule_assets.reading.discovery.build_sources import sources_of
 from molecule_assets.release.reader import open_release
-from molecule_assets.stages.build import Build
-from molecule_assets.stages.read.build_sources import sources_of
-from molecule_assets.stages.stage import Metadata
 from molecule_assets.store.public_names import PublicNames
 
 MOST_FILES_SHOWN = 50

@@ -7,9 +7,9 @@ from typing import Any
 
 import dagster as dg
 
-from molecule_assets.errors import MoleculeError, did_you_mean
+from molecule_assets.core.errors import MoleculeError, did_you_mean
 from molecule_assets.graph import FILES, STAGES
-from molecule_assets.recipe import Project
+from molecule_assets.recipe.project import Project
 
 JOB_NAME, RETRAIN_JOB_NAME = "build_release", "retrain_and_release"
 Upstream = Mapping[str, Iterable[Any]]  # for a file asset's name, whatever Dagster takes as a dependency

@@ -6,15 +6,15 @@ from functools import partial
 
 import dagster as dg
 
+from molecule_assets.core.reporting import Reporter
 from molecule_assets.defs.assets import project_assets
 from molecule_assets.defs.automation import nightly_schedule, sources_sensor
 from molecule_assets.defs.loading import checked, load_despite_mistakes
 from molecule_assets.defs.placement import RETRAIN_JOB_NAME, Placement, Upstream, place
 from molecule_assets.defs.release_input import RELEASES, ReleaseLoader
 from molecule_assets.defs.resource import BUILD, build_resource
-from molecule_assets.engine.runner import Reporter
 from molecule_assets.engine.workers import Workers
-from molecule_assets.recipe import Project
+from molecule_assets.recipe.project import Project
 
 
 def project_definitions(

@@ -4,9 +4,9 @@ import threading
 import time
 from dataclasses import dataclass
 
-from molecule_assets.errors import MoleculeError
-from molecule_assets.recipe import Project
-from molecule_assets.sources.entries import mirror_of, remote_entries
+from molecule_assets.core.errors import MoleculeError
+from molecule_assets.reading.discovery.entries import mirror_of, remote_entries
+from molecule_assets.recipe.project import Project
 from molecule_assets.store.digests import key_of
 
 PATIENCE_SECONDS = 40  # Dagster ends a tick at 60

@@ -9,17 +9,17 @@ from typing import Any
 
 import dagster as dg
 
+from molecule_assets.core.errors import MoleculeError, describe_os_error
+from molecule_assets.core.redaction import without_credentials
+from molecule_assets.core.reporting import Reporter
 from molecule_assets.defs.dagster_private import assets_of_run, runs_in_one_process
 from molecule_assets.defs.instance import close_abandoned_runs, prune_runs
 from molecule_assets.defs.loading import checked
 from molecule_assets.defs.placement import Placement
-from molecule_assets.engine.runner import Reporter
+from molecule_assets.engine.stages.build import Build, Request, open_build
 from molecule_assets.engine.workers import LocalWorkers, Workers
-from molecule_assets.errors import MoleculeError, describe_os_error
 from molecule_assets.graph import STAGES
-from molecule_assets.recipe import load_project
-from molecule_assets.redaction import without_credentials
-from molecule_assets.stages.build import Build, Request, open_build
+from molecule_assets.recipe.project import load_project
 from molecule_assets.store.objects import Store
 
 BUILD = "build"  # the resource's key

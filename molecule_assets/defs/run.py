@@ -7,6 +7,8 @@ from typing import Any
 import dagster as dg
 from sqlalchemy.exc import DatabaseError
 
+from molecule_assets.core.errors import MoleculeError
+from molecule_assets.core.reporting import Reporter
 from molecule_assets.defs.assets import AT_FAULT
 from molecule_assets.defs.automation import every_domain
 from molecule_assets.defs.history import red_assets
@@ -15,14 +17,12 @@ from molecule_assets.defs.loading import checked
 from molecule_assets.defs.placement import JOB_NAME, Placement
 from molecule_assets.defs.project import definitions_of
 from molecule_assets.defs.resource import BUILD
-from molecule_assets.engine.runner import Reporter
+from molecule_assets.engine.stages.stage import Stage
 from molecule_assets.engine.workers import Workers
-from molecule_assets.errors import MoleculeError
 from molecule_assets.graph import STAGES
-from molecule_assets.recipe import Project
-from molecule_assets.sources.discover import discover
-from molecule_assets.sources.entries import remote_entries
-from molecule_assets.stages.stage import Stage
+from molecule_assets.reading.discovery.discover import discover
+from molecule_assets.reading.discovery.entries import remote_entries
+from molecule_assets.recipe.project import Project
 from molecule_assets.store.objects import Store
 
 # Inside a notebook's event loop Dagster cannot run its own, which it does not need, and leaves this behind.

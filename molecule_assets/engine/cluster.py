@@ -11,10 +11,10 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any
 
+from molecule_assets.core.errors import MoleculeError, needs_extra
+from molecule_assets.core.version import code_version
 from molecule_assets.engine.workers import Call, batches
-from molecule_assets.errors import MoleculeError, needs_extra
 from molecule_assets.store.objects import Store
-from molecule_assets.version import code_version
 
 with needs_extra("dask", "Building on a cluster"):
     from distributed import Client, KilledWorker
@@ -108,7 +108,7 @@ def _guarded_task(beacon: Path, version: str) -> Callable[[bytes], list[Any]]:
 
         worker = get_worker().address
         try:
-            from molecule_assets.version import code_version
+            from molecule_assets.core.version import code_version
 
             theirs = code_version()
         except ImportError:
@@ -120,7 +120,7 @@ def _guarded_task(beacon: Path, version: str) -> Callable[[bytes], list[Any]]:
                 name=package,
             )
         if not beacon.is_dir():
-            from molecule_assets.errors import MoleculeError
+            from molecule_assets.core.errors import MoleculeError
 
             raise MoleculeError(
                 f"The worker at {worker} cannot see the store, {beacon.parent.parent}. "

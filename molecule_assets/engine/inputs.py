@@ -9,7 +9,7 @@ from typing import ClassVar, Generic, Self, TypeVar
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from molecule_assets.errors import MoleculeError
+from molecule_assets.core.errors import MoleculeError
 from molecule_assets.store.digests import digest_bytes, digest_file, key_of
 from molecule_assets.store.objects import DamagedObject, Store
 from molecule_assets.store.snapshots import MISSING, Snapshot, Snapshots, Stamp, is_settled, stamp_of

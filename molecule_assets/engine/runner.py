@@ -3,8 +3,9 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import count, islice
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
+from molecule_assets.core.reporting import Reporter
 from molecule_assets.engine.inputs import Stored, inputs_in
 from molecule_assets.engine.tasks import CallAll, FanOut, InWaves, Result, Task, execute, summary_type
 from molecule_assets.engine.workers import Workers
@@ -13,14 +14,6 @@ from molecule_assets.store.objects import Store
 S = TypeVar("S")
 MOST_LOOKED_UP_HERE, LOOKED_UP_IN_A_CALL = 4096, 256  # fewer take less time than starting a worker does
 Expected = tuple[type[Exception], ...]
-
-
-class Reporter(Protocol):
-    def progress(self, activity: str, done: int, total: int) -> None: ...
-
-    def notice(self, message: str) -> None: ...
-
-    def warning(self, message: str) -> None: ...
 
 
 class Runner:

@@ -13,7 +13,7 @@ import traceback
 from contextlib import suppress
 from multiprocessing.connection import Connection
 
-from molecule_assets.errors import MoleculeError
+from molecule_assets.core.errors import MoleculeError
 from molecule_assets.store.behind import BEHIND
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3

@@ -15,7 +15,7 @@ from multiprocessing.connection import Connection, Pipe, wait
 from pathlib import Path
 from typing import Any, Protocol
 
-from molecule_assets.errors import MoleculeError
+from molecule_assets.core.errors import MoleculeError
 from molecule_assets.store.behind import settle
 
 Call = Callable[[], Any]

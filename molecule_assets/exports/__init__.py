@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable
 from pathlib import Path
 
-from molecule_assets.errors import MoleculeError
+from molecule_assets.core.errors import MoleculeError
 from molecule_assets.exports.llamafactory import write_llamafactory
 from molecule_assets.exports.megatron import write_megatron
 from molecule_assets.exports.nanogpt import write_nanogpt

@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 import pyarrow as pa
 
-from molecule_assets.columns import RowColumns, Value
+from molecule_assets.core.columns import RowColumns, Value
 from molecule_assets.release.reader import Release
 
 OUR_OWN = {"input_ids", "labels", "text", "messages", "tools", "prompt", "chosen", "rejected", "domain", "file", "line"}

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from tokenizers import Tokenizer
 
-from molecule_assets.records import Turn
+from molecule_assets.core.records import Turn
 from molecule_assets.tokenizing.bundle import special_tokens
 
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
+from molecule_assets.core.records import Conversation
 from molecule_assets.exports.rows import runs_by_chunk
-from molecule_assets.records import Conversation
 from molecule_assets.release.manifest import BIN, records_name
 from molecule_assets.release.reader import Release
 from molecule_assets.release.shard import Shard

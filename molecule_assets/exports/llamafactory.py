@@ -7,17 +7,17 @@ from contextlib import ExitStack
 
 import msgspec
 
-from molecule_assets.errors import MoleculeError
+from molecule_assets.core.errors import MoleculeError
+from molecule_assets.core.records import Conversation, Drop
+from molecule_assets.core.terminal import counts
 from molecule_assets.exports.control_tokens import control_spellings, spells_control_token
 from molecule_assets.exports.request import SPLIT_NAMES, ExportRequest
 from molecule_assets.exports.rows import runs_by_chunk
 from molecule_assets.exports.sharegpt import CHANGES, CONTROL_TOKEN, changes_to, conversation_row, pair_row
-from molecule_assets.records import Conversation, Drop
 from molecule_assets.release.ledger import DroppedRecord, encode_drops
 from molecule_assets.release.manifest import BIN, PREFERENCE, Split
 from molecule_assets.release.reader import Release
 from molecule_assets.store.atomic import DraftFile
-from molecule_assets.terminal import counts
 from molecule_assets.tokenizing.encoder import parsed_tokenizer
 
 COLUMNS = {"messages": "conversations", "system": "system", "tools": "tools"}

@@ -12,7 +12,7 @@ from decimal import Decimal
 import msgspec
 import pyarrow as pa
 
-from molecule_assets.records import Conversation, ToolCall, Turn
+from molecule_assets.core.records import Conversation, ToolCall, Turn
 
 # Arrow's canonical JSON type, which `datasets` loads as its Json feature. Named so, it needs no recent pyarrow.
 JSON_TYPE = {"ARROW:extension:name": "arrow.json", "ARROW:extension:metadata": ""}

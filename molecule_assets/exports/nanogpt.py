@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from molecule_assets.errors import MoleculeError
+from molecule_assets.core.errors import MoleculeError
 from molecule_assets.exports.held_out import Documents, hold_out
 from molecule_assets.exports.request import ExportRequest
 from molecule_assets.mixing.windows import repetition_warnings

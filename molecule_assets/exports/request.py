@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from molecule_assets.errors import MoleculeError
+from molecule_assets.core.errors import MoleculeError
 from molecule_assets.mixing.weights import Weights, block_of
 from molecule_assets.release.manifest import Split
 from molecule_assets.release.reader import Release

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from molecule_assets.core.records import Conversation, text_of
 from molecule_assets.exports.columns import ColumnTypes, column_arrays, column_types
 from molecule_assets.exports.messages import MessageColumns
 from molecule_assets.exports.pair_text import PairText
 from molecule_assets.exports.speech import SPEECH, task_column
-from molecule_assets.records import Conversation, text_of
 from molecule_assets.release.manifest import BIN, MASK, PAIR_PARTS, PART, PREFERENCE, Split
 from molecule_assets.release.reader import Release, ReleasedChunk
 from molecule_assets.release.shard import IGNORE, Shard

@@ -10,7 +10,7 @@ from itertools import groupby, pairwise
 
 import msgspec
 
-from molecule_assets.records import Conversation, Drop, Turn
+from molecule_assets.core.records import Conversation, Drop, Turn
 
 CALLS_START, CALLS_END = "<tool_call>", "</tool_call>"
 BETWEEN_RESULTS = "\n</tool_response>\n<tool_response>\n"  # what Qwen's templates put there

@@ -5,10 +5,10 @@ from itertools import takewhile
 import numpy as np
 import pyarrow as pa
 
+from molecule_assets.core.speech_tasks import LAYOUTS, TEXT
 from molecule_assets.release.manifest import SpeechVocabulary
 from molecule_assets.release.reader import Release
 from molecule_assets.release.shard import Shard
-from molecule_assets.speech.layouts import LAYOUTS, TEXT
 
 SPEECH = "speech"  # the kind of shard
 

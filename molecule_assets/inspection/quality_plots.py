@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import msgspec
 import numpy as np
 
-from molecule_assets.errors import MoleculeError, counted, place_in_words
+from molecule_assets.core.errors import MoleculeError, counted, place_in_words
 from molecule_assets.release.quality import NearThreshold, QualitySurvey, Signal, survey_name
 from molecule_assets.release.reader import Release
 from molecule_assets.store.objects import Store

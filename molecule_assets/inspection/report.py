@@ -8,10 +8,10 @@ from pathlib import Path
 import jinja2
 import numpy as np
 
-from molecule_assets.errors import place_in_words, printable
+from molecule_assets.core.errors import place_in_words, printable
+from molecule_assets.core.redaction import start_of, without_credentials
 from molecule_assets.inspection.quality_plots import Plot, quality_plots
 from molecule_assets.inspection.trace import origin_of
-from molecule_assets.redaction import start_of, without_credentials
 from molecule_assets.release.ledger import DroppedRecord
 from molecule_assets.release.manifest import BIN, DomainEntry, Manifest
 from molecule_assets.release.reader import Release

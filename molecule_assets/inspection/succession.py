@@ -4,9 +4,9 @@ from collections import Counter
 
 import msgspec
 
+from molecule_assets.recipe.settings import DEFAULT_WEIGHTS
 from molecule_assets.release.manifest import SPLITS, DomainEntry, ledger_name
 from molecule_assets.release.reader import Release
-from molecule_assets.settings import DEFAULT_WEIGHTS
 
 NAMES_SHOWN = 3
 LEAST_SHARE_KEPT = 0.5

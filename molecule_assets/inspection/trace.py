@@ -7,14 +7,14 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from molecule_assets.columns import Value
-from molecule_assets.errors import MoleculeError, did_you_mean
+from molecule_assets.core.columns import Value
+from molecule_assets.core.errors import MoleculeError, did_you_mean
+from molecule_assets.core.records import Conversation, Record, Utterance, text_of
 from molecule_assets.mixing.weights import Weights
 from molecule_assets.mixing.windows import window_stream
-from molecule_assets.records import Conversation, Record, Utterance, text_of
+from molecule_assets.recipe.cleaning import REWRITTEN
 from molecule_assets.release.manifest import BIN, PREFERENCE, SPLITS, SourceEntry, Split
 from molecule_assets.release.reader import Release
-from molecule_assets.settings.cleaning import REWRITTEN
 from molecule_assets.tokenizing.encoder import load_encoder
 
 LINE_SPANNING = ("text", "document", "csv", "tsv", "html")

@@ -1,6 +1,6 @@
 """What a training script imports. docs/training.md shows each in use."""
 
-from molecule_assets.errors import needs_extra
+from molecule_assets.core.errors import needs_extra
 
 with needs_extra("torch", "molecule_assets.loaders"):
     import torch  # noqa: F401

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import DTypeLike
 
-from molecule_assets.errors import MoleculeError
+from molecule_assets.core.errors import MoleculeError
 from molecule_assets.release.manifest import SPLITS, Split
 from molecule_assets.release.reader import Release, ReleaseLike, open_release
 from molecule_assets.release.shard import DTYPES, Shard

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import torch
 
-from molecule_assets.errors import MoleculeError
+from molecule_assets.core.errors import MoleculeError
 from molecule_assets.loaders.boundaries import sequence_boundaries
 from molecule_assets.loaders.tensors import Tensors
 from molecule_assets.mixing.packing import labelled_window

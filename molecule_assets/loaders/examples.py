@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch.utils.data import Dataset
 
-from molecule_assets.errors import MoleculeError
+from molecule_assets.core.errors import MoleculeError
 from molecule_assets.loaders.collate import Collator
 from molecule_assets.loaders.stream_loader import StreamDataset, StreamLoader
 from molecule_assets.loaders.tensors import Tensors, masked_row

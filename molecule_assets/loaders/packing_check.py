@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from molecule_assets.errors import MoleculeError
+from molecule_assets.core.errors import MoleculeError
 from molecule_assets.loaders.collate import Collator
 
 ROWS = ((8, 8, 8), (8, 12))  # the lengths of each row's examples; the second row is also padded

@@ -7,7 +7,7 @@ import torch
 from numpy.typing import DTypeLike
 from torch.utils.data import DataLoader, Dataset
 
-from molecule_assets.errors import MoleculeError
+from molecule_assets.core.errors import MoleculeError
 from molecule_assets.loaders.bins import open_bin
 from molecule_assets.loaders.ranks import ShardedDataLoader
 from molecule_assets.loaders.tensors import Tensors, as_tensor, window_row

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import torch.distributed
 from torch.utils.data import BatchSampler, DataLoader, DistributedSampler
 
-from molecule_assets.errors import MoleculeError
+from molecule_assets.core.errors import MoleculeError
 from molecule_assets.loaders.tensors import Tensors
 from molecule_assets.mixing.stream import whole_number
 

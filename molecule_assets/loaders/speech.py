@@ -9,23 +9,24 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from molecule_assets.core.errors import MoleculeError
+from molecule_assets.core.records import Clip
+from molecule_assets.core.special_tokens import IM_END
+from molecule_assets.core.speech_tasks import LAYOUTS, TEXT, Codes, streams_of
 from molecule_assets.engine.inputs import UserFile
-from molecule_assets.errors import MoleculeError
+from molecule_assets.engine.plugins.plugin import read_plugin
 from molecule_assets.loaders.examples import ExampleDataset
 from molecule_assets.loaders.tensors import Tensors, as_tensor
-from molecule_assets.plugins.plugin import read_plugin
-from molecule_assets.recipe import load_project
-from molecule_assets.records import Clip
+from molecule_assets.reading.shapes.values import Unusable
+from molecule_assets.recipe.project import load_project
 from molecule_assets.release.manifest import CODEC_FOLDER, SpeechEntry
 from molecule_assets.release.reader import Release, ReleaseLike, open_release
-from molecule_assets.sources.shapes.values import Unusable
 from molecule_assets.speech.audio import clip_seconds, load_clip
 from molecule_assets.speech.codecs import CODECS, CodecPlan, CodecSource, checkpoints_of, encode_clip
-from molecule_assets.speech.layouts import LAYOUTS, TEXT, Codes, lay_out, streams_of
+from molecule_assets.speech.layouts import lay_out
 from molecule_assets.store.digests import digest_file
 from molecule_assets.store.public_names import local_names
 from molecule_assets.tokenizing.encoder import load_encoder
-from molecule_assets.tokenizing.special import IM_END
 
 AudioPath = str | os.PathLike[str]
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from torch.utils.data import DataLoader, Dataset
 
-from molecule_assets.errors import MoleculeError
+from molecule_assets.core.errors import MoleculeError
 from molecule_assets.loaders.ranks import resolve_rank
 from molecule_assets.loaders.tensors import Tensors
 from molecule_assets.mixing.stream import Stream, whole_number

@@ -15,7 +15,7 @@ from numbers import Integral
 
 import numpy as np
 
-from molecule_assets.errors import MoleculeError
+from molecule_assets.core.errors import MoleculeError
 from molecule_assets.mixing.permute import scramble, seed_for, shuffled
 from molecule_assets.mixing.weights import Weights, block_of
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from fractions import Fraction
 from numbers import Real
 
-from molecule_assets.errors import MoleculeError, did_you_mean
+from molecule_assets.core.errors import MoleculeError, did_you_mean
 
 Weights = Mapping[str, float]
 LARGEST_BLOCK = 100_000

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple, Self
 import msgspec
 import numpy as np
 
-from molecule_assets.columns import NO_COLUMNS, RowColumns, unpack_row_columns
-from molecule_assets.errors import MoleculeError, did_you_mean
-from molecule_assets.records import Conversation, Record, unpack_records
+from molecule_assets.core.columns import NO_COLUMNS, RowColumns, unpack_row_columns
+from molecule_assets.core.errors import MoleculeError, did_you_mean
+from molecule_assets.core.records import Conversation, Record, unpack_records
 from molecule_assets.release.hold import Hold
 from molecule_assets.release.ledger import DroppedRecord, read_drops
 from molecule_assets.release.manifest import (

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from molecule_assets.errors import MoleculeError
+from molecule_assets.core.errors import MoleculeError
 from molecule_assets.release.hold import Hold
 
 # `end` is in tokens and includes the EOS. `chunk` counts through the domain's sources; `row` is within that chunk.

@@ -6,7 +6,8 @@ from itertools import chain, product
 
 import msgspec
 
-from molecule_assets.errors import MoleculeError
+from molecule_assets.core.errors import MoleculeError
+from molecule_assets.core.urls import is_plain
 from molecule_assets.release.manifest import (
     INPUTS_FILE,
     NEWEST_FORMAT,
@@ -26,7 +27,6 @@ from molecule_assets.release.manifest import (
 from molecule_assets.release.shard import DTYPES, INDEX
 from molecule_assets.store.objects import is_hex, require_known_format
 from molecule_assets.store.releases import MANIFEST_FILE
-from molecule_assets.urls import is_plain
 
 
 def read_manifest(data: bytes, place: str, remedy: str) -> Manifest:

@@ -6,7 +6,7 @@ from itertools import product
 
 import numpy as np
 
-from molecule_assets.errors import MoleculeError
+from molecule_assets.core.errors import MoleculeError
 from molecule_assets.release.ledger import DroppedRecord
 from molecule_assets.release.manifest import BIN, MASK, PAIR_PARTS, PART, SPLITS, ShardEntry
 from molecule_assets.release.reader import Release

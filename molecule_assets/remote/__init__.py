@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
+from molecule_assets.core.urls import WEB, parts_of
 from molecule_assets.remote.service import Service
-from molecule_assets.urls import WEB, parts_of
 
 
 class Services:

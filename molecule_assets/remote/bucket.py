@@ -9,14 +9,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from molecule_assets.errors import needs_extra
+from molecule_assets.core.errors import needs_extra
+from molecule_assets.core.urls import parts_of
 from molecule_assets.remote.bucket_errors import GZIP_ENCODED, explanation
 from molecule_assets.remote.credentials import ABOUT_KEYS, CONFIGS, ROLE_VARIABLE, Config, no_keys
 from molecule_assets.remote.file_kinds import require_readable_encoding
 from molecule_assets.remote.patience import Patience
 from molecule_assets.remote.s3_address import corrected_address, first_address, has_named_endpoint
 from molecule_assets.remote.service import BLOCK_BYTES, Changed, RemoteError, RemoteFile, Trouble, timeout_seconds
-from molecule_assets.urls import parts_of
 
 PART_BYTES, MOST_PARTS = 5 << 20, 9000
 PAGE = 1000

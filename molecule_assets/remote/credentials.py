@@ -11,7 +11,7 @@ from typing import NoReturn
 
 import msgspec
 
-from molecule_assets.errors import MoleculeError
+from molecule_assets.core.errors import MoleculeError
 
 ROLE_VARIABLE = "MOLECULE_MACHINE_ROLE"
 Config = dict[str, str | bool]

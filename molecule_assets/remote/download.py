@@ -6,12 +6,12 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from molecule_assets.errors import MoleculeError
+from molecule_assets.core.errors import MoleculeError
+from molecule_assets.core.terminal import size
 from molecule_assets.remote.patience import Patience, patiently, require_wanted
 from molecule_assets.remote.service import CUT, Changed, Downloader, RemoteFile, Service, Trouble
 from molecule_assets.store.atomic import DraftFile, sync
 from molecule_assets.store.digests import FileDigest, digest_file
-from molecule_assets.terminal import size
 
 
 def download(service: Service, file: RemoteFile, path: Path, on_block: Callable[[int], None]) -> FileDigest:

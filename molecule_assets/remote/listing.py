@@ -8,10 +8,10 @@ from fnmatch import fnmatchcase
 from functools import partial
 from typing import NamedTuple
 
+from molecule_assets.core.urls import WEB, is_plain, parts_of
 from molecule_assets.remote import Services
 from molecule_assets.remote.patience import patiently, side_by_side
 from molecule_assets.remote.service import NotThere, RemoteError, RemoteFile
-from molecule_assets.urls import WEB, is_plain, parts_of
 
 GLOB = re.compile(r"[*?[]")
 WORTH_A_LISTING = 20  # files in one folder

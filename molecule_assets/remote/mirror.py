@@ -11,6 +11,7 @@ from pathlib import Path
 
 import msgspec
 
+from molecule_assets.core.urls import MIRROR_FOLDER, WEB, copy_of, parts_of
 from molecule_assets.remote import Services
 from molecule_assets.remote.download import Meter, download, require_room
 from molecule_assets.remote.listing import Wanted, list_files, look_up_all
@@ -20,7 +21,6 @@ from molecule_assets.store.atomic import replace_file
 from molecule_assets.store.digests import FileDigest, key_of
 from molecule_assets.store.objects import Store
 from molecule_assets.store.snapshots import Snapshots
-from molecule_assets.urls import MIRROR_FOLDER, WEB, copy_of, parts_of
 
 INDEX_FILE, JOURNAL_FILE = "index.json", "journal.jsonl"
 WITHOUT_ROOM = "Narrow their URLs with a glob or with exclude, or link build/ to a larger disk."

@@ -10,9 +10,9 @@ from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from typing import TypeVar
 
+from molecule_assets.core.terminal import say
+from molecule_assets.core.urls import root_of
 from molecule_assets.remote.service import RateLimited, RemoteError, Trouble, timeout_seconds
-from molecule_assets.terminal import say
-from molecule_assets.urls import root_of
 
 S = TypeVar("S")
 T = TypeVar("T")

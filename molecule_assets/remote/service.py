@@ -10,7 +10,7 @@ from typing import Protocol, runtime_checkable
 
 import msgspec
 
-from molecule_assets.errors import MoleculeError
+from molecule_assets.core.errors import MoleculeError
 
 BLOCK_BYTES = 1 << 20
 TIMEOUT_VARIABLE, TIMEOUT_SECONDS = "MOLECULE_NETWORK_TIMEOUT", 15.0

@@ -13,7 +13,8 @@ from pathlib import Path
 
 import msgspec
 
-from molecule_assets.errors import MoleculeError
+from molecule_assets.core.errors import MoleculeError
+from molecule_assets.core.urls import WEB, is_url, parts_of, problem_with, public_name
 from molecule_assets.remote import Services
 from molecule_assets.remote.bucket import Bucket
 from molecule_assets.remote.download import download
@@ -23,7 +24,6 @@ from molecule_assets.remote.service import Changed, NotThere, RemoteError, Remot
 from molecule_assets.store.digests import FileDigest
 from molecule_assets.store.objects import FORMAT_VERSION, is_hex, require_known_format
 from molecule_assets.store.releases import MANIFEST_FILE, release_id
-from molecule_assets.urls import WEB, is_url, parts_of, problem_with, public_name
 
 POINTER_FILE = "current.json"
 PARTS_AT_ONCE = 3

@@ -9,8 +9,9 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from molecule_assets.engine.runner import Reporter
-from molecule_assets.errors import MoleculeError
+from molecule_assets.core.errors import MoleculeError
+from molecule_assets.core.reporting import Reporter
+from molecule_assets.core.urls import SCHEMES, is_url
 from molecule_assets.release.manifest import NO_RECORDS_FILE, RECORDS_FOLDER
 from molecule_assets.release.reader import Release, open_release
 from molecule_assets.release.validation import read_manifest
@@ -22,7 +23,6 @@ from molecule_assets.store.digests import BLOCK_BYTES, FileDigest, damage, diges
 from molecule_assets.store.lock import writer_lock
 from molecule_assets.store.objects import Store
 from molecule_assets.store.releases import MANIFEST_FILE, make_current, publication_times, release_id, release_path
-from molecule_assets.urls import SCHEMES, is_url
 
 UPLOADS_AT_ONCE = 4
 CopyOut = Callable[[str, FileDigest, Path, Callable[[int], None]], None]  # a file of a release, to a path, checked

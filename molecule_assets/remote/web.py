@@ -10,6 +10,7 @@ import requests
 import urllib3
 from xxhash import xxh3_128
 
+from molecule_assets.core.urls import parts_of, root_of
 from molecule_assets.remote.file_kinds import PAGE_START, require_no_page, require_readable_encoding
 from molecule_assets.remote.patience import patiently
 from molecule_assets.remote.retry_after import seconds_asked_for
@@ -25,7 +26,6 @@ from molecule_assets.remote.service import (
     timeout_seconds,
 )
 from molecule_assets.store.digests import key_of
-from molecule_assets.urls import parts_of, root_of
 
 ABOUT_KEYS = "If its URL is signed, that may have expired. A password goes in the URL or in ~/.netrc."
 KEEPS_BEING_CUT = "the connection keeps being cut. Check the network, and try again."

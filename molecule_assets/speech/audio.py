@@ -10,10 +10,10 @@ import msgspec
 import numpy as np
 import soxr
 
-from molecule_assets.errors import MoleculeError
-from molecule_assets.records import Clip, Drop
-from molecule_assets.sources.corpora.containers import held_bytes
-from molecule_assets.sources.shapes.values import Unusable
+from molecule_assets.core.errors import MoleculeError
+from molecule_assets.core.records import Clip, Drop
+from molecule_assets.reading.shapes.values import Unusable
+from molecule_assets.reading.speech_corpora.containers import held_bytes
 from molecule_assets.speech.decoders import AudioBytes, Recording, cut_short, open_recording
 from molecule_assets.store.digests import digest_bytes
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from molecule_assets.errors import MoleculeError
+from molecule_assets.core.errors import MoleculeError
 from molecule_assets.tokenizing.hub import download_if_present, is_hub_id
 
 WAV2VEC2 = "wav2vec2-large-xlsr-53"

@@ -10,12 +10,12 @@ from typing import Protocol, cast
 
 import numpy as np
 
+from molecule_assets.core.errors import MoleculeError, needs_extra
+from molecule_assets.core.speech_tasks import STREAMS
 from molecule_assets.engine.inputs import Input, UserFile
-from molecule_assets.errors import MoleculeError, needs_extra
-from molecule_assets.plugins.loading import USER_ERRORS, running
-from molecule_assets.plugins.plugin import Plugin, plugin_failure
+from molecule_assets.engine.plugins.loading import USER_ERRORS, running
+from molecule_assets.engine.plugins.plugin import Plugin, plugin_failure
 from molecule_assets.speech.checkpoints import checkpoint_files
-from molecule_assets.speech.layouts import STREAMS
 from molecule_assets.speech.levels import Sound
 from molecule_assets.speech.mfcc import content_features
 from molecule_assets.speech.units import Codebook, Features, FittedCodec

@@ -17,8 +17,8 @@ import numpy as np
 import soundfile
 import soxr
 
-from molecule_assets.errors import needs_extra
-from molecule_assets.sources.shapes.values import Unusable
+from molecule_assets.core.errors import needs_extra
+from molecule_assets.reading.shapes.values import Unusable
 from molecule_assets.speech.framing import Part, mp3_parts, ogg_parts, tag_bytes
 
 AudioBytes = Path | bytes

@@ -4,8 +4,8 @@ import re
 
 from msgspec.structs import replace
 
-from molecule_assets.records import Clip, Utterance
-from molecule_assets.sources.shapes.values import Unusable
+from molecule_assets.core.records import Clip, Utterance
+from molecule_assets.reading.shapes.values import Unusable
 from molecule_assets.speech.audio import END_ROUNDING_SECONDS, Length
 
 ROUNDING_SECONDS = 0.1

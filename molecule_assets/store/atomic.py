@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 import xxhash
 
-from molecule_assets.errors import DISK_FULL
+from molecule_assets.core.errors import DISK_FULL
 from molecule_assets.store.digests import FileDigest, blocks_of
 
 WRITE_BACK_BYTES = 16 << 20

@@ -13,7 +13,7 @@ from typing import Generic, TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from molecule_assets.errors import MoleculeError
+from molecule_assets.core.errors import MoleculeError
 from molecule_assets.store.atomic import drafting, replace_file
 from molecule_assets.store.digests import FileDigest, key_of
 from molecule_assets.store.objects import FORMAT_VERSION, Store, require_known_format

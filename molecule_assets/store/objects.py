@@ -12,7 +12,7 @@ from typing import TypeVar
 
 import msgspec
 
-from molecule_assets.errors import MoleculeError
+from molecule_assets.core.errors import MoleculeError
 from molecule_assets.store.atomic import Draft, drafting, remove_folder, replace_file
 from molecule_assets.store.behind import BEHIND
 from molecule_assets.store.digests import FileDigest, damage, digest_bytes

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from molecule_assets.errors import MoleculeError
-from molecule_assets.recipe import RECIPE_FILE, Project, load_project
-from molecule_assets.settings import Recipe
+from molecule_assets.core.errors import MoleculeError
+from molecule_assets.recipe.project import RECIPE_FILE, Project, load_project
+from molecule_assets.recipe.settings import Recipe
 from molecule_assets.store.lock_folder import LOCK_FOLDER
 from molecule_assets.store.objects import STORE_FOLDER
 from molecule_assets.store.public_names import local_names, paths_in

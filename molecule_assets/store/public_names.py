@@ -14,9 +14,9 @@ from pathlib import Path
 
 import msgspec
 
-from molecule_assets.recipe import Project
-from molecule_assets.settings import Recipe
-from molecule_assets.settings.sources import SourceSettings
+from molecule_assets.recipe.project import Project
+from molecule_assets.recipe.settings import Recipe
+from molecule_assets.recipe.sources import SourceSettings
 from molecule_assets.store.atomic import replace_file
 from molecule_assets.store.digests import key_of
 from molecule_assets.store.objects import Store

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from molecule_assets.errors import MoleculeError
+from molecule_assets.core.errors import MoleculeError
 from molecule_assets.store.atomic import remove_folder, replace_file, replace_symlink, sync
 from molecule_assets.store.digests import digest_bytes
 from molecule_assets.store.objects import Store, is_hex, named_in_hex

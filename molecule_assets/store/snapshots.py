@@ -11,7 +11,7 @@ from threading import Thread
 
 import msgspec
 
-from molecule_assets.errors import MoleculeError
+from molecule_assets.core.errors import MoleculeError
 from molecule_assets.store.atomic import replace_file
 from molecule_assets.store.digests import FileDigest, digest_file
 from molecule_assets.store.objects import Store

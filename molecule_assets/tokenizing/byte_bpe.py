@@ -6,7 +6,7 @@ from heapq import heappop, heappush
 import rustbpe
 from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers
 
-from molecule_assets.errors import MoleculeError
+from molecule_assets.core.errors import MoleculeError
 
 # Qwen2's pattern. It must stay a stock one: fastokens has a fast path only for those.
 SPLIT_PATTERN = (

@@ -9,7 +9,7 @@ import fastokens
 import numpy as np
 from tokenizers import Tokenizer
 
-from molecule_assets.errors import StepUnfit
+from molecule_assets.core.errors import StepUnfit
 from molecule_assets.tokenizing.bundle import TOKENIZER_FILE, special_tokens
 from molecule_assets.tokenizing.marks import model_can_spell, with_marks
 

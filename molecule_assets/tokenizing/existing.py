@@ -6,7 +6,8 @@ from pathlib import Path
 
 from tokenizers import AddedToken, Tokenizer
 
-from molecule_assets.errors import MoleculeError
+from molecule_assets.core.errors import MoleculeError
+from molecule_assets.core.special_tokens import IM_END, IM_START, ROLES, SPEECH_MARKERS
 from molecule_assets.tokenizing.bundle import (
     CONFIG_FILE,
     GENERATION_FILE,
@@ -15,7 +16,6 @@ from molecule_assets.tokenizing.bundle import (
     parse_tokenizer,
     special_tokens,
 )
-from molecule_assets.tokenizing.special import IM_END, IM_START, ROLES, SPEECH_MARKERS
 
 TEMPLATE_FILES = ("chat_template.jinja", "additional_chat_templates/tool_use.jinja")
 PROCESSOR_TEMPLATE_FILE = "chat_template.json"

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from molecule_assets.errors import MoleculeError
+from molecule_assets.core.errors import MoleculeError
 from molecule_assets.remote.patience import patiently
 from molecule_assets.remote.retry_after import seconds_asked_for
 from molecule_assets.remote.service import RateLimited, RemoteError, error_for_status

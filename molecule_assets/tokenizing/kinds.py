@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from molecule_assets.settings import TokenizerSettings
+from molecule_assets.core.special_tokens import IM_END, IM_START, ROLES, SPECIAL_TOKENS, SPEECH_MARKERS
+from molecule_assets.recipe.settings import TokenizerSettings
 from molecule_assets.tokenizing.bundle import Bundle
 from molecule_assets.tokenizing.byte_bpe import train_byte_bpe
 from molecule_assets.tokenizing.existing import adopt
 from molecule_assets.tokenizing.retrain import char_bpe_pipeline, is_unigram, retrain_like
-from molecule_assets.tokenizing.special import IM_END, IM_START, ROLES, SPECIAL_TOKENS, SPEECH_MARKERS
 from molecule_assets.tokenizing.templates import CHATML_JINJA
 
 # More text gains little, and each trainer's memory grows with it: Unigram's by over 200 bytes a byte of Chinese.

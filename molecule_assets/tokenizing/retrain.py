@@ -8,9 +8,9 @@ from contextlib import contextmanager
 
 from tokenizers import AddedToken, Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
 
-from molecule_assets.errors import MoleculeError
+from molecule_assets.core.errors import MoleculeError
+from molecule_assets.core.special_tokens import ROLES, SPECIAL_TOKENS
 from molecule_assets.tokenizing.bundle import Bundle
-from molecule_assets.tokenizing.special import ROLES, SPECIAL_TOKENS
 
 LONGEST_PIECE = 256  # of a training line, in characters: Unigram's memory and rounding suffer on long ones
 BYTE_TOKENS = [f"<0x{byte:02X}>" for byte in range(256)]

@@ -4,8 +4,8 @@ import json
 from contextlib import suppress
 from dataclasses import replace
 
-from molecule_assets.errors import MoleculeError
-from molecule_assets.settings import SftSettings
+from molecule_assets.core.errors import MoleculeError
+from molecule_assets.recipe.settings import SftSettings
 from molecule_assets.tokenizing.bundle import CONFIG_FILE, GENERATION_FILE, Bundle
 from molecule_assets.tokenizing.own.template import OwnTemplate
 from molecule_assets.tokenizing.templates import CHATML_JINJA, TEMPLATES, VERSION_1_CHATML_JINJA

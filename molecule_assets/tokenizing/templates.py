@@ -6,9 +6,9 @@ The two forms stand side by side here, and a property test holds them to the sam
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from molecule_assets.records import Conversation, Record, Turn, text_of
+from molecule_assets.core.records import Conversation, Record, Turn, text_of
+from molecule_assets.core.special_tokens import IM_END, IM_START
 from molecule_assets.tokenizing.pieces import Piece
-from molecule_assets.tokenizing.special import IM_END, IM_START
 
 Special = Mapping[str, int]
 MARKERS = ("<think>", "</think>", "<tool_call>", "</tool_call>", "<tools>", "</tools>")  # which we write into turns

@@ -4,9 +4,9 @@ import pytest
 from tokenizers import Tokenizer
 
 from molecule_assets import MoleculeError
-from molecule_assets.redaction import excerpt, without_credentials
+from molecule_assets.core.redaction import excerpt, without_credentials
 from tests.cleaning.test_nothing_leaks import contents
-from tests.stages.test_select import pairs
+from tests.distilling.test_select import pairs
 from tests.support import ONE_DOMAIN, sentences
 from tests.tokenizing.chats import assistant, user
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from molecule_assets import MoleculeError
-from molecule_assets.cleaning.language import language_of
+from molecule_assets.cleaning.text.language import language_of
 from molecule_assets.inspection.trace import trace_line
 from tests.cleaning.texts import CHINESE, ENGLISH, GERMAN, JAPANESE, real
 from tests.support import ONE_DOMAIN, unavailable

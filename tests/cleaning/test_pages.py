@@ -8,7 +8,7 @@ from warcio import StatusAndHeaders, WARCWriter
 
 from molecule_assets import MoleculeError
 from molecule_assets.inspection.trace import trace_line
-from molecule_assets.sources.html import main_text
+from molecule_assets.reading.html import main_text
 from tests.cleaning.texts import CHINESE, ENGLISH
 from tests.support import ONE_DOMAIN, unavailable
 
@@ -164,10 +164,10 @@ def test_a_crawl_reads_back_with_its_urls(site, name):
 
 @pytest.mark.parametrize("compressed", [False, True])
 def test_a_crawl_that_is_cut_anywhere_within_a_record_is_an_error(tmp_path, compressed):
-    from molecule_assets.settings.sources import SourceSettings
-    from molecule_assets.sources.formats import read_values
-    from molecule_assets.sources.layout import detect_layout
-    from molecule_assets.sources.limits import UnreadableFile
+    from molecule_assets.reading.files.layout import detect_layout
+    from molecule_assets.reading.files.limits import UnreadableFile
+    from molecule_assets.reading.formats import read_values
+    from molecule_assets.recipe.sources import SourceSettings
 
     record = ("https://example.com/", "response", "200 OK", {"Content-Type": "text/html"}, b"<p>a\r\n\r\nb\n\nc</p>")
     data, path = warc([record] * 2, compressed=compressed), tmp_path / "a.warc"

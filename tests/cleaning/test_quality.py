@@ -5,10 +5,10 @@ import shutil
 import pytest
 
 from molecule_assets import MoleculeError, open_release
-from molecule_assets.annotators.quality import QualitySignals
-from molecule_assets.cleaning.quality import signals_of
+from molecule_assets.cleaning.annotators.quality import QualitySignals
+from molecule_assets.cleaning.text.quality import signals_of
 from molecule_assets.inspection.report import render_report, report_domains
-from molecule_assets.settings.cleaning import WEB
+from molecule_assets.recipe.cleaning import WEB
 from tests.cleaning.texts import CHINESE, ENGLISH, guwenguanzhi, prose, real
 from tests.support import ONE_DOMAIN
 

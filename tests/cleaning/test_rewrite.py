@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from molecule_assets import MoleculeError
+from molecule_assets.cleaning.rewriters import boilerplate, patterns
+from molecule_assets.cleaning.rewriters.rewrite import RewriteChunk
 from molecule_assets.inspection.trace import trace_line
-from molecule_assets.rewriters import boilerplate, patterns
-from molecule_assets.stages.rewrite.task import RewriteChunk
 from tests.cleaning.texts import CHINESE, ENGLISH, prose
 from tests.speech.clips import COUNTING_CODEC, MANIFEST, save
 from tests.support import ONE_DOMAIN, sentences

@@ -3,8 +3,8 @@ import shutil
 
 import pytest
 
-from molecule_assets.recipe import load_project
-from molecule_assets.settings import Recipe
+from molecule_assets.recipe.project import load_project
+from molecule_assets.recipe.settings import Recipe
 from tests.support import REPOSITORY, Site, shared
 
 

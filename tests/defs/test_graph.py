@@ -8,9 +8,9 @@ from molecule_assets import MoleculeError
 from molecule_assets.defs import instance as upkeep
 from molecule_assets.defs import project_definitions
 from molecule_assets.defs.instance import open_instance
-from molecule_assets.recipe import load_project
+from molecule_assets.recipe.project import load_project
 from molecule_assets.store.objects import Store
-from tests.stages.test_checks import forge, write_another_token
+from tests.shards.test_checks import forge, write_another_token
 from tests.support import Site
 
 MATERIALIZE = ["asset", "materialize", "-m", "molecule_assets.definitions", "--select", "*"]

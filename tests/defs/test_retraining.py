@@ -5,7 +5,7 @@ import pytest
 
 from molecule_assets.defs import project_definitions
 from molecule_assets.defs.automation import every_domain
-from molecule_assets.recipe import load_project
+from molecule_assets.recipe.project import load_project
 from tests.speech.test_caching import add_clips
 
 RENEW = {"tokenizer": {"config": {"retrain": True}}, "speech_codec": {"config": {"refit": True}}}

@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 from molecule_assets import open_release
 from molecule_assets.defs.automation import every_domain
 from molecule_assets.defs.instance import open_instance
-from molecule_assets.recipe import load_project
+from molecule_assets.recipe.project import load_project
 from molecule_assets.store.objects import Store
 from tests.defs.servers import LOCATION, graphql, launch, postgres, server_log, serving, serving_ui
 from tests.speech.clips import MANIFEST

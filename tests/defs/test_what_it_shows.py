@@ -6,7 +6,7 @@ import pytest
 from molecule_assets.defs import project_definitions
 from molecule_assets.defs.automation import every_domain
 from molecule_assets.defs.instance import open_instance
-from molecule_assets.recipe import load_project
+from molecule_assets.recipe.project import load_project
 from molecule_assets.store.objects import Store
 from tests.defs.test_graph import latest
 from tests.support import sentences

@@ -7,7 +7,7 @@ import pytest
 from molecule_assets.engine.inputs import Hint, Stored
 from molecule_assets.engine.runner import Runner
 from molecule_assets.engine.tasks import Task
-from molecule_assets.settings import SftSettings
+from molecule_assets.recipe.settings import SftSettings
 from molecule_assets.store.objects import DamagedObject, Store
 from tests.support import Notices, ThisProcess
 

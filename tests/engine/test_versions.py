@@ -14,10 +14,10 @@ from pathlib import Path
 import numpy as np
 
 from molecule_assets.engine.inputs import Versioned
-from molecule_assets.stages.tokenizer import tasks
 from molecule_assets.store.digests import key_of
 from molecule_assets.store.objects import Store
 from molecule_assets.tokenizing.hub import Download
+from molecule_assets.tokenizing.stages import tasks
 from tests.cleaning.planted import MAKERS
 from tests.speech.clips import COUNTING_CODEC, MANIFEST, save
 from tests.support import CASES, REPOSITORY, SHAPES, Site, sentences

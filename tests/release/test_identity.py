@@ -56,9 +56,9 @@ def test_a_later_version_with_another_default_makes_other_shards_and_keeps_the_t
     )
     before = site.build().manifest
     later = shutil.copytree(REPOSITORY / "molecule_assets", tmp_path / "later/molecule_assets")
-    settings = (later / "settings/__init__.py").read_text()
+    settings = (later / "recipe/settings.py").read_text()
     changed = settings.replace("Meta(ge=2)] = 4096", "Meta(ge=2)] = 40").replace("= 40960", "= 300")
-    (later / "settings/__init__.py").write_text(changed)
+    (later / "recipe/settings.py").write_text(changed)
     site.run("molecule-assets", "build", env=os.environ | {"PYTHONPATH": str(later.parent)})
     assert site.drops("sft/math") == [("data/teacher_math.jsonl", line, "too_long") for line in (2, 3, 4)]
     assert before["tokenizer"]["digest"].encode() in site.files()["manifest.json"]

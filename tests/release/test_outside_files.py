@@ -7,13 +7,13 @@ import pytest
 from tokenizers import Tokenizer
 
 from molecule_assets import open_release
+from molecule_assets.core.special_tokens import IM_END, IM_START, SPEECH_MARKERS
 from molecule_assets.loaders import speech_prompt
-from molecule_assets.recipe import load_project
-from molecule_assets.stages.changes import find_changes
+from molecule_assets.reading.discovery.changes import find_changes
+from molecule_assets.recipe.project import load_project
 from molecule_assets.store.objects import Store
 from molecule_assets.store.snapshots import Snapshots
 from molecule_assets.tokenizing.byte_bpe import train_byte_bpe
-from molecule_assets.tokenizing.special import IM_END, IM_START, SPEECH_MARKERS
 from tests.cleaning.test_nothing_leaks import contents
 from tests.cleaning.texts import ENGLISH, prose
 from tests.speech.test_corpora import CODEC, audio

@@ -11,10 +11,11 @@ import torch
 
 from molecule_assets import MoleculeError, loaders, open_release
 from molecule_assets.inspection.trace import trace_line, trace_offset
+from molecule_assets.reading import chunks
 from molecule_assets.release import joined
 from molecule_assets.release.verify import verify_release
 from molecule_assets.remote.transfer import pull, push
-from molecule_assets.stages import chunks, shards
+from molecule_assets.shards import kind as shards
 from tests.speech.clips import COUNTING_CODEC, MANIFEST, save, tone
 from tests.support import ONE_DOMAIN, Notices, Site, sentences
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from molecule_assets import MoleculeError
-from molecule_assets.records import Clip
+from molecule_assets.core.records import Clip
 from molecule_assets.speech.audio import load_clip
 from tests.speech.clips import MANIFEST, save, stored_codes, tone
 from tests.support import ONE_DOMAIN

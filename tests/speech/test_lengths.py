@@ -9,8 +9,8 @@ import pytest
 import soundfile
 
 from molecule_assets import MoleculeError
+from molecule_assets.core.records import Clip
 from molecule_assets.loaders import speech_prompt
-from molecule_assets.records import Clip
 from molecule_assets.speech import audio
 from molecule_assets.speech.audio import clip_seconds, load_clip, load_clips
 from tests.speech.clips import COUNTING_CODEC, MANIFEST, save, stored_codes, tone, use_counting_codec

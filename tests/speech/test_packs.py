@@ -7,7 +7,7 @@ import pytest
 
 from molecule_assets import MoleculeError
 from molecule_assets.engine.workers import LocalWorkers
-from molecule_assets.stages.speech import codes, encoding
+from molecule_assets.speech.stages import codes, encoding
 from tests.speech.clips import COUNTING_CODEC, MANIFEST, calls, save, stored_codes, tone, use_counting_codec
 from tests.speech.test_caching import add_clips
 from tests.speech.test_codecs import use_glm_bicodec

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from molecule_assets import MoleculeError
-from molecule_assets.stages.speech import fit
+from molecule_assets.speech.stages import fit
 from tests.store.test_upkeep import flip_a_byte
 from tests.support import Site, sentences
 

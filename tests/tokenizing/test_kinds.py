@@ -6,7 +6,7 @@ from tokenizers import Tokenizer
 from transformers import AutoTokenizer
 
 from molecule_assets import MoleculeError
-from molecule_assets.stages.tokenizer import tasks as step
+from molecule_assets.tokenizing.stages import tasks as step
 from tests.support import ONE_DOMAIN, hub, needing_hub, sentences
 
 TEACHER = "data/teacher_math.jsonl"

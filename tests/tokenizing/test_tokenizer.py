@@ -7,8 +7,8 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 from transformers import AutoTokenizer
 
 from molecule_assets import MoleculeError
-from molecule_assets.stages.tokenizer.sample import share_budget
 from molecule_assets.tokenizing import encoder
+from molecule_assets.tokenizing.stages.sample import share_budget
 from tests.support import ONE_DOMAIN, sentences
 
 TEACHER = "data/teacher_math.jsonl"

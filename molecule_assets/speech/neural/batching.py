@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from molecule_assets.errors import MoleculeError
+from molecule_assets.core.errors import MoleculeError
 from molecule_assets.speech.audio import SAMPLE_RATE
 from molecule_assets.speech.levels import Sound
 from molecule_assets.speech.neural.checkpoint import Tensors

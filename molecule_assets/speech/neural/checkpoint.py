@@ -14,7 +14,7 @@ from safetensors.torch import load_file
 from torch import Tensor
 from torch.nn import functional
 
-from molecule_assets.errors import MoleculeError
+from molecule_assets.core.errors import MoleculeError
 from molecule_assets.speech.neural.device import best_device, computing_in
 
 FIX = "Give the official checkpoint, or download it again."

@@ -6,7 +6,7 @@ from itertools import count
 from msgspec.structs import replace
 from xxhash import xxh3_64_hexdigest
 
-from molecule_assets.records import Conversation, Turn
+from molecule_assets.core.records import Conversation, Turn
 from molecule_assets.tokenizing.own.dialect import Dialect
 from molecule_assets.tokenizing.templates import turns_with_tools
 

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from molecule_assets.records import Conversation, Turn
+from molecule_assets.core.records import Conversation, Turn
 from molecule_assets.tokenizing.own.chats import Chat, Chats, Rendering, missing_from
 from molecule_assets.tokenizing.own.controls import END_THINK, THINK
 from molecule_assets.tokenizing.own.dialect import ANSWER, QUESTION

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from molecule_assets.records import Conversation, Turn
+from molecule_assets.core.records import Conversation, Turn
 from molecule_assets.tokenizing.own.controls import END_THINK, HIDE, THINK, Controls
 from molecule_assets.tokenizing.own.dialect import Dialect
 from molecule_assets.tokenizing.own.rendering import Message, Renderer

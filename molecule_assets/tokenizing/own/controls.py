@@ -7,7 +7,7 @@ import json
 import re
 from collections.abc import Mapping
 
-from molecule_assets.records import Conversation, ToolCall, Turn
+from molecule_assets.core.records import Conversation, ToolCall, Turn
 from molecule_assets.tokenizing.own.rendering import Refused
 
 HIDE, HIDDEN = "\ufdd2", re.compile("\ufdd2(\\d+)\ufdd2")

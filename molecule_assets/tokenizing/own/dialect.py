@@ -9,7 +9,7 @@ from itertools import product
 
 from xxhash import xxh3_64_hexdigest
 
-from molecule_assets.records import ToolCall, Turn
+from molecule_assets.core.records import ToolCall, Turn
 from molecule_assets.tokenizing.own.controls import END_THINK, THINK
 from molecule_assets.tokenizing.own.rendering import Message, Refused, Renderer
 

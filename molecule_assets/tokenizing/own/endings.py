@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 from typing import NamedTuple
 
-from molecule_assets.records import Conversation, Turn
+from molecule_assets.core.records import Conversation, Turn
 from molecule_assets.tokenizing.own.chats import Chats, Rendering
 from molecule_assets.tokenizing.own.controls import END_THINK, THINK
 from molecule_assets.tokenizing.own.dialect import ANSWER, CALL, QUESTION, RESULT, THOUGHT, TOOLS

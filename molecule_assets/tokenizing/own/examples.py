@@ -9,7 +9,7 @@ from functools import lru_cache
 from itertools import accumulate
 from typing import NamedTuple
 
-from molecule_assets.records import Conversation, Role, ToolCall, Turn
+from molecule_assets.core.records import Conversation, Role, ToolCall, Turn
 from molecule_assets.tokenizing.own.adapting import SYSTEM_IN_QUESTION, adapted, with_system_in_question
 from molecule_assets.tokenizing.own.answers import Answer, Answers
 from molecule_assets.tokenizing.own.chats import Chat, Chats, Rendering, missing_call, missing_from

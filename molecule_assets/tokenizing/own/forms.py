@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from jinja2 import nodes
 
-from molecule_assets.records import Conversation, Role, Turn
+from molecule_assets.core.records import Conversation, Role, Turn
 from molecule_assets.tokenizing.own.examples import OUTLINES_KEPT
 from molecule_assets.tokenizing.own.rendering import Refused
 from molecule_assets.tokenizing.pieces import Piece

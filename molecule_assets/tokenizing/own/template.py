@@ -4,8 +4,8 @@ from datetime import date
 
 import jinja2
 
-from molecule_assets.errors import MoleculeError
-from molecule_assets.records import Conversation
+from molecule_assets.core.errors import MoleculeError
+from molecule_assets.core.records import Conversation
 from molecule_assets.tokenizing.bundle import Bundle
 from molecule_assets.tokenizing.own.chats import Chats
 from molecule_assets.tokenizing.own.controls import END_THINK, HIDE, THINK, Controls

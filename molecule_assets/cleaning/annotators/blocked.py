@@ -1,0 +1,28 @@
+"""The filter `blocked`: records to leave out, by the ids that `trace` prints, or by their prompts' ids."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from molecule_assets.cleaning.annotate import Annotation, Rule
+from molecule_assets.cleaning.blocked_ids import blocked_ids
+from molecule_assets.cleaning.filter import ID_AS_READ, PROMPT_ID, RECORD_ID
+from molecule_assets.core.columns import Columns
+from molecule_assets.core.records import Drop
+from molecule_assets.engine.stages.build import Build
+
+
+class Blocked(Rule, frozen=True):
+    step, version, covers_faults = "blocked", 2, True
+    ids: list[int]
+
+    def drops(self, columns: Columns) -> Iterator[tuple[int, Drop]]:
+        as_read = np.array([one or 0 for one in columns.get(ID_AS_READ, ())], np.uint64)  # blocked before a rewrite
+        for ids in (np.asarray(columns[RECORD_ID]), np.asarray(columns[PROMPT_ID]), as_read):
+            for row in np.flatnonzero(np.isin(ids, np.array(self.ids, np.uint64))).tolist():
+                yield row, Drop("blocked", f"filter.blocked lists {ids[row]:016x}")
+
+
+def plan(build: Build, domain: str) -> list[Annotation]:
+    ids = [int(text, 16) for text in blocked_ids(build, domain)]
+    return [Annotation(None, Blocked(ids))] if ids else []

@@ -1,0 +1,154 @@
+"""Survey a domain's quality signals for the report, since a release has no columns for what was dropped."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from molecule_assets.cleaning.deciding.stretches import ChunkToMerge
+from molecule_assets.cleaning.filter import RECORD_TYPE, filter_chunk
+from molecule_assets.cleaning.text.language import SURE
+from molecule_assets.cleaning.text.quality import COUNTS, MOSTLY_CHINESE, STOP_WORD_LANGUAGES
+from molecule_assets.core.columns import Columns
+from molecule_assets.core.errors import place_in_words
+from molecule_assets.core.records import text_of
+from molecule_assets.core.redaction import start_of
+from molecule_assets.engine.inputs import Stored
+from molecule_assets.engine.stages.build import Build
+from molecule_assets.engine.stages.contents import Contents
+from molecule_assets.engine.tasks import Task, make_here
+from molecule_assets.reading.chunks import RecordType, load_records
+from molecule_assets.recipe.cleaning import Threshold
+from molecule_assets.release.quality import NearThreshold, QualitySurvey, Signal, survey_name
+from molecule_assets.store.atomic import Draft
+from molecule_assets.store.objects import Store
+from molecule_assets.store.public_names import PublicNames
+
+SURVEY_FILE = "quality.json"
+EXAMPLES, EXCERPT_CHARACTERS = 2, 400  # on each side of each threshold
+SHARE_EDGES = np.round(np.linspace(0, 1, 41), 3)
+COUNT_EDGES = np.array([0, *sorted({round(10 ** (power / 7)) for power in range(43)})], float)
+LENGTH_EDGES = np.linspace(0, 20, 41)
+
+
+class _Candidate(NamedTuple):
+    distance: float
+    chunk: int
+    row: int
+    example: NearThreshold
+
+
+class KeepExcerpts(Task[dict[str, str]], frozen=True):
+    """Texts by their places. Its key depends on them alone, so it can stand in a release."""
+
+    step, version, activity = "excerpts", 2, "Surveying quality"
+    texts: dict[str, str]
+
+    def run(self, store: Store, draft: Draft) -> dict[str, str]:
+        return self.texts
+
+
+class SurveyQuality(Task[Stored], frozen=True):
+    """No record that another filter drops is an example, since it may have been dropped for being a secret."""
+
+    step, version, activity = "quality survey", 2, "Surveying quality"
+    chunks: list[ChunkToMerge]
+    thresholds: dict[str, Threshold]
+    names: PublicNames
+
+    def run(self, store: Store, draft: Draft) -> Stored:
+        tallies = [_Tally(name, threshold, self.names) for name, threshold in self.thresholds.items()]
+        for number, one in enumerate(self.chunks):
+            table = one.table(store)
+            found = filter_chunk(store, one.chunk, table, one.teachers, one.steps, lambda row: "")
+            hidden = {row for row, drop in found.drops.items() if drop.reason != "quality"} | found.dropped_twice
+            may_be_shown = np.zeros(len(table), bool)
+            may_be_shown[np.unique(table["hash"][:, 0], return_index=True)[1]] = True  # of copies, only the first
+            may_be_shown[list(hidden)] = False
+            for tally in tallies:
+                tally.add(number, one, table, found.columns, may_be_shown)
+        candidates = [candidate for tally in tallies for candidate in tally.candidates]
+        excerpts = make_here(store, KeepExcerpts(self._excerpts(store, candidates)))
+        draft.write(SURVEY_FILE, msgspec.json.encode(QualitySurvey([one.signal for one in tallies], excerpts.key)))
+        return Stored(excerpts.key)
+
+    def _excerpts(self, store: Store, candidates: list[_Candidate]) -> dict[str, str]:
+        texts = {}
+        for number in {one.chunk for one in candidates}:
+            records = load_records(store, self.chunks[number].chunk.records)
+            for _, _, row, example in (one for one in candidates if one.chunk == number):
+                text = text_of(records[row])
+                excerpt = start_of(text, EXCERPT_CHARACTERS)
+                texts[place_in_words(example.file, example.line, example.sample)] = excerpt
+        return dict(sorted(texts.items()))
+
+
+class _Tally:
+    """One signal's histogram, and the documents nearest to each of its limits, over the chunks so far."""
+
+    def __init__(self, name: str, threshold: Threshold, names: PublicNames) -> None:
+        self._name, self._threshold, self._names = name, threshold, names
+        self._edges = LENGTH_EDGES if name == "word_length" else COUNT_EDGES if name in COUNTS else SHARE_EDGES
+        self._counts = np.zeros((2, len(self._edges) - 1), int)  # of those that pass, and those that fail
+        self._nearest: dict[tuple[str, bool], list[_Candidate]] = defaultdict(list)
+
+    def add(
+        self, number: int, chunk: ChunkToMerge, table: np.ndarray, columns: Columns, may_be_shown: np.ndarray
+    ) -> None:
+        values, is_judged = np.asarray(columns[self._name]), judged_by(self._threshold, columns)
+        failures = list(failures_of(self._threshold, values))
+        passes_all = ~np.any([np.zeros(len(values), bool), *(fails for _, _, fails in failures)], axis=0)
+        bars = np.clip(np.searchsorted(self._edges, values, "right") - 1, 0, len(self._edges) - 2)
+        np.add.at(self._counts, (1 - passes_all[is_judged], bars[is_judged]), 1)
+        for side, limit, fails in failures:
+            distances = abs(values - limit)
+            for passes, is_on_side in ((True, passes_all), (False, fails)):
+                rows, nearest = np.flatnonzero(is_on_side & is_judged & may_be_shown), self._nearest[side, passes]
+                for row in rows[np.argsort(distances[rows], kind="stable")[:EXAMPLES]].tolist():
+                    line, sample = int(table["line"][row]), int(table["sample"][row])
+                    file = self._names.name(chunk.file_of(row))
+                    example = NearThreshold(file, line, sample, float(values[row]), passes)
+                    nearest.append(_Candidate(float(distances[row]), number, row, example))
+                nearest[:] = sorted(nearest, key=lambda one: one.distance)[:EXAMPLES]
+
+    @property
+    def candidates(self) -> list[_Candidate]:
+        return [one for side in self._nearest.values() for one in side]
+
+    @property
+    def signal(self) -> Signal:
+        examples = sorted(dict.fromkeys(one.example for one in self.candidates), key=lambda example: example.value)
+        (least, most, applies_to), (passing, failing) = self._threshold, self._counts.tolist()
+        return Signal(self._name, least, most, applies_to, self._edges.tolist(), passing, failing, examples)
+
+
+def add_survey(
+    build: Build, domain: str, thresholds: dict[str, Threshold], chunks: list[ChunkToMerge], contents: Contents
+) -> None:
+    if with_documents := [one for one in chunks if one.chunk.count(RecordType.DOCUMENT)]:
+        survey = build.runner.make_one(SurveyQuality(with_documents, thresholds, contents.names))
+        contents.link(survey_name(domain), survey.key, SURVEY_FILE)
+
+
+def judged_by(threshold: Threshold, columns: Columns) -> np.ndarray:
+    """Only documents are judged. Rules made for web pages would drop nearly every conversation."""
+    is_document = np.asarray(columns[RECORD_TYPE]) == RecordType.DOCUMENT
+    if threshold.applies_to == "all":
+        return is_document
+    if threshold.applies_to == "listed":
+        if not isinstance(columns.get("language_confidence"), np.ndarray):  # a list would be the rows' own
+            return is_document
+        is_unlisted = [code not in STOP_WORD_LANGUAGES for code in columns["language"]]
+        return is_document & ~(np.array(is_unlisted) & (np.asarray(columns["language_confidence"]) >= SURE))
+    is_chinese = np.asarray(columns["chinese_share"]) >= MOSTLY_CHINESE
+    return is_document & (is_chinese == (threshold.applies_to == "Chinese"))
+
+
+def failures_of(threshold: Threshold, values: np.ndarray) -> Iterator[tuple[str, float, np.ndarray]]:
+    """For each limit that is set: a word for its wrong side, the limit, and which values lie there."""
+    if threshold.min is not None:
+        yield "under", threshold.min, values < threshold.min
+    if threshold.max is not None:
+        yield "over", threshold.max, values > threshold.max

@@ -1,0 +1,135 @@
+"""The filter `where`: conditions on columns. It adds no column of its own."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from molecule_assets.cleaning.annotate import Annotation, Rule
+from molecule_assets.core.columns import Columns, Value, as_float
+from molecule_assets.core.errors import MoleculeError, did_you_mean
+from molecule_assets.core.records import Drop
+from molecule_assets.engine.stages.build import Build
+from molecule_assets.reading.discovery.build_sources import sources_of
+from molecule_assets.reading.discovery.discover import TEXT_KINDS
+from molecule_assets.reading.discovery.recipe_lines import toml_value
+from molecule_assets.reading.shapes.outcome import truth_of
+from molecule_assets.reading.stages.corpus import Corpus, text_corpora
+from molecule_assets.reading.stages.parsed_file import ParsedFile
+from molecule_assets.recipe.cleaning import LANGUAGE_COLUMNS, WEB
+from molecule_assets.recipe.settings import Condition
+
+
+class Where(Rule, frozen=True):
+    step, version = "where", 1
+    column: str
+    condition: Condition
+
+    def drops(self, columns: Columns) -> Iterator[tuple[int, Drop]]:
+        """The detail gives a number that failed, but no text, which may be what the record was dropped for."""
+        values = columns.get(self.column)
+        if values is None:
+            values = [None] * len(columns["teacher"])
+        for row, value in enumerate(values.tolist() if isinstance(values, np.ndarray) else values):
+            if value is None:
+                yield row, Drop("where", f"has no {self.column}")
+            elif broken := self._broken_by(value):
+                shown = "" if isinstance(value, str) and as_float(value) is None else f" is {toml_value(value)}, which"
+                yield row, Drop("where", f"{self.column}{shown} is {broken}")
+
+    def _broken_by(self, value: Value) -> str | None:
+        condition = self.condition
+        if condition.min is not None or condition.max is not None:
+            if (number := as_float(value)) is None:
+                return "not a number"
+            if condition.min is not None and number < condition.min:
+                return f"under {condition.min:g}"
+            if condition.max is not None and number > condition.max:
+                return f"over {condition.max:g}"
+        if condition.in_ is not None and not _is_among(value, condition.in_):
+            return f"not {toml_value(condition.in_)[:80]}"
+        if condition.not_ is not None and _is_among(value, condition.not_):
+            return "excluded"
+        return None
+
+
+def plan(build: Build, domain: str) -> list[Annotation]:
+    """The conditions on the rows' own columns and the built-in ones."""
+    build.once(_require_columns, False)
+    return [one for name, one in _conditions(build, domain).items() if name not in (build.recipe.annotate or {})]
+
+
+def plan_for_speech(build: Build, domain: str) -> list[Annotation]:
+    """The conditions on the rows' own columns. The others measure text."""
+    build.once(_require_columns, True)
+    return [one for name, one in _conditions(build, domain).items() if name in build.recipe.row_columns_of(domain)]
+
+
+def plan_annotated(build: Build, domain: str) -> list[Annotation]:
+    """The conditions on the columns from `[annotate]`, which can be applied only after those are made."""
+    return [one for name, one in _conditions(build, domain).items() if name in (build.recipe.annotate or {})]
+
+
+def _conditions(build: Build, domain: str) -> dict[str, Annotation]:
+    from_rows = build.recipe.row_columns_of(domain)
+    return {
+        name: Annotation(
+            None,
+            Where(name, wanted if isinstance(wanted, Condition) else Condition(in_=wanted)),
+            applies_to=partial(_has_column, name) if name in from_rows else None,
+        )
+        for name, wanted in (build.recipe.filter_of(domain).where or {}).items()
+    }
+
+
+def _has_column(name: str, file: ParsedFile) -> bool:
+    return name in file.audit.columns
+
+
+def _is_among(value: Value, wanted: Value | tuple[Value, ...]) -> bool:
+    """A table's cell is text, so "7" is 7 and "True" is true."""
+    for one in wanted if isinstance(wanted, tuple) else (wanted,):
+        if isinstance(one, bool):
+            is_equal = truth_of(value) is one or (not isinstance(value, bool) and as_float(value) == one)
+        else:
+            is_equal = str(value) == one if isinstance(one, str) else as_float(value) == one
+        if is_equal:
+            return True
+    return False
+
+
+def _require_columns(build: Build, has_read_speech: bool) -> None:
+    """Of `where` and `by`. It waits until every domain that names the column has been read."""
+    recipe = build.recipe
+    for name in sorted({name for domain in recipe.domains for name in recipe.row_columns_of(domain)}):
+        naming = [domain for domain in recipe.domains if name in recipe.row_columns_of(domain)]
+        corpora = [text_corpora(build, domain, if_built=True) for domain in naming]
+        for domain in (domain for domain in naming if sources_of(build).of(domain, "speech")):
+            speech = build.result_if_built("speech_corpus", Corpus, domain) if has_read_speech else None
+            corpora.append([speech.summary] if speech else [])
+        files = [file for own in corpora for corpus in own for file in corpus.files]
+        if all(corpora) and files and not any(name in file.audit.columns for file in files):
+            if name == "score":
+                _require_scores(build, naming)
+            if name in (*LANGUAGE_COLUMNS, *WEB):
+                setting = 'languages = "any"' if name in LANGUAGE_COLUMNS else 'quality = "measure"'
+                raise MoleculeError(
+                    f"molecule.toml: where or by names the column {name}, which no source has. "
+                    f"To have it worked out, set {setting} under [filter]."
+                )
+            known = {*recipe.built_in_columns_of(naming[0]), *(recipe.annotate or {})}
+            known.update(key for file in files for key in (*file.audit.columns, *file.audit.keys))
+            raise MoleculeError(
+                f"molecule.toml: where or by names the column {name}, which no source has. "
+                f"{did_you_mean(name, sorted(known)[:30])} A key of the rows will do too."
+            )
+
+
+def _require_scores(build: Build, domains: list[str]) -> None:
+    """Where no source has a score, one that names its scores has the wrong key."""
+    for source in (one for domain in domains for kind in TEXT_KINDS for one in sources_of(build).of(domain, kind)):
+        if source.settings.fields and (keys := source.settings.fields.keys("scores")):
+            raise MoleculeError(
+                f"{source.name}: fields.scores names {', '.join(keys)}, which no row has, so there is no column score "
+                "for where or by. Correct it in molecule.toml."
+            )

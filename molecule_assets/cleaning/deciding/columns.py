@@ -1,0 +1,76 @@
+"""Every column that the merge's rules see. A Sheet of records has some of them.
+
+From the chunks' tables come those of `chunks.TABLE`, and `Stretch.load` adds:
+
+    record      its number through the whole domain
+    id          the first half of `hash`
+    is_answer   whether it is a conversation that could be read
+    is_val      whether its file is a declared validation split
+    cause       why it is dropped, as a Cause
+
+A rule's own Sheet also has `group`, the hash by which its rows were brought together. The rest are below.
+"""
+
+from enum import IntEnum
+
+import numpy as np
+
+from molecule_assets.cleaning.deciding.verdicts import Cause, Verdict
+from molecule_assets.engine.exchange import Sheet
+from molecule_assets.reading.chunks import Flag
+from molecule_assets.recipe.settings import SelectSettings
+
+NOBODY = -1  # in a column of records' numbers
+NO_TEXT = -1
+
+
+class Grade(IntEnum):
+    UNCHECKED = 0
+    WRONG = 1
+    RIGHT = 2
+    TOO_SLOW = 3
+
+
+def judged_columns(select: SelectSettings | None) -> Sheet:
+    """Those that judge.py fills in, as one row of their first values."""
+    by = select.by if select else ()
+    columns = {
+        "drop": np.array([None]),  # why a filter dropped it
+        "grade": np.array([Grade.UNCHECKED], np.uint8),
+        "rank": np.full((1, len(by)), np.inf),  # for each column of `by`, a number that is lowest for the best
+    }
+    for_selection = {
+        "text": np.full((1, len(by)), NO_TEXT, np.int32),  # for each, the place of its value among its stretch's texts
+        "gold": np.zeros(1, np.uint32),  # a hash of its gold answer
+        "result": np.array([None]),  # its final result, where votes are counted
+        "vote": np.zeros(1, np.uint64),  # a hash of that
+    }
+    return columns | for_selection if select else columns
+
+
+# Those that later rules fill in, likewise.
+DECIDED_COLUMNS = {
+    "instead": np.array([NOBODY]),  # the record because of which it is dropped, such as its original
+    "majority": np.array([None]),  # the result that most answers to its prompt give
+    "other_gold": np.array([NOBODY]),  # for one record of a prompt that has two golds, a record with the other
+    "is_alone": np.array([False]),  # whether it shares no band of its signature, so that later rounds can skip it
+    "side": np.array([Verdict.TRAIN], np.uint8),  # its split, even if it is dropped, since a pair may hold it
+    "is_kept_too": np.array([False]),  # whether it is dropped, and a kept answer has its text
+    "chosen": np.array([NOBODY]),  # what it loses to in a pair: itself, if the loser is its own `rejected`
+    "pair_side": np.zeros(1, np.uint8),  # that pair's split
+    "is_unanswered": np.array([False]),  # true of one record for each prompt that has no good answer
+}
+
+
+def is_alive(records: Sheet) -> np.ndarray:
+    return np.asarray(records["cause"] == Cause.NONE)
+
+
+def has(records: Sheet, flags: int) -> np.ndarray:
+    """Whether each has any of them."""
+    return np.asarray(records["flags"] & np.uint8(flags) != 0)
+
+
+def is_conversation(records: Sheet) -> np.ndarray:
+    """A usable answer, or one that was dropped as it was read and still has its prompt."""
+    return np.asarray(records["is_answer"] | has(records, Flag.HAS_PROMPT))

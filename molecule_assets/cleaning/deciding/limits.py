@@ -1,0 +1,57 @@
+"""A source's `limit`: keep the prompts of lowest hash that have up to that many distinct records.
+
+So growth displaces few, and teachers that were asked the same prompts keep the same ones. A prompt's answers are never
+parted, since the right one might go, so the first prompt stays even if it alone is over the limit.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from molecule_assets.cleaning.deciding.columns import is_alive
+from molecule_assets.cleaning.deciding.stretches import Stretch, Stretches, dropping, picked
+from molecule_assets.cleaning.deciding.verdicts import Cause
+from molecule_assets.core.ordering import is_first
+from molecule_assets.engine.exchange import Dealt, Sheet, collect
+from molecule_assets.mixing.permute import scramble
+
+UNLIMITED = -1
+
+
+def apply_limits(stretches: Stretches, limits: dict[int, int]) -> None:
+    """`limits` is by the source's number. Each part is a range of hashes, and is told what the lower ones hold."""
+    dealt, below, rules = stretches.deal(_limited, len(stretches)), Counter[int](), []
+    for counts in stretches.call_all([partial(_count, dealt, part) for part in range(len(stretches))]):
+        rules.append(partial(_over_limit, limits, below.copy()))
+        below.update(counts)
+    stretches.note_changes(stretches.apply(dealt, rules))
+
+
+def _limited(stretch: Stretch) -> Sheet:
+    records = stretch.load()
+    records["source"] = stretch.spread([one.limit[0] if one.limit else UNLIMITED for one in stretch.chunks])
+    records["place"] = scramble(records["prompt"])
+    return picked(records, is_alive(records) & (records["source"] != UNLIMITED), "place", "id", "source")
+
+
+def _count(dealt: list[Dealt], part: int) -> dict[int, int]:
+    return {source: int(distinct[-1]) for source, _, distinct in _by_source(collect(dealt, part))}
+
+
+def _over_limit(limits: dict[int, int], below: Counter[int], records: Sheet) -> Sheet:
+    over = [np.empty(0, np.int64)]
+    for source, rows, distinct in _by_source(records):
+        prompts = np.cumsum(is_first(records["group"][rows]))
+        if len(beyond := prompts[below[source] + distinct > limits[source]]):
+            is_the_first_prompt = (prompts == 1) & (below[source] == 0)
+            over.append(rows[(prompts >= beyond[0]) & ~is_the_first_prompt])
+    return dropping(records, np.concatenate(over), Cause.OVER_LIMIT)
+
+
+def _by_source(records: Sheet) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    """Each source's rows in the order of their hashes, and how many distinct records there are up to each."""
+    order = np.lexsort((records["id"], records["group"], records["source"]))
+    for rows in np.split(order, np.flatnonzero(is_first(records["source"][order])))[1:]:
+        yield int(records["source"][rows[0]]), rows, np.cumsum(is_first(records["group"][rows], records["id"][rows]))

@@ -1,0 +1,62 @@
+"""Read a few values from anywhere in a domain, such as the addresses of the records that copies repeat."""
+
+import mmap
+from collections.abc import Callable, Iterator
+from itertools import accumulate
+from pathlib import Path
+
+import numpy as np
+
+from molecule_assets.cleaning.annotate import COLUMNS_FILE
+from molecule_assets.cleaning.deciding.stretches import ChunkToMerge
+from molecule_assets.cleaning.matching.minhash import BINS
+from molecule_assets.core.columns import unpack_columns
+from molecule_assets.core.errors import place_in_words
+from molecule_assets.reading.chunks import TABLE, TABLE_FILE
+from molecule_assets.store.objects import Store
+
+MINHASH = "minhash"  # the step that makes signatures, and their column
+
+
+class Lookup:
+    """The files are mapped and not checked against their digests: the merge's first wave has just checked them."""
+
+    def __init__(self, store: Store, chunks: list[ChunkToMerge]) -> None:
+        self._store, self._chunks = store, [(one.file, one.chunk) for one in chunks]
+        self._starts = np.array(list(accumulate((one.chunk.rows for one in chunks), initial=0)))
+        self._signed = [
+            next((task.key for task, _ in one.steps if task and task.annotator.step == MINHASH), None) for one in chunks
+        ]
+
+    def places(self, records: np.ndarray) -> Callable[[int], str]:
+        """A function that gives the address of any of these records."""
+        records, found = np.unique(records), {}
+        for number, span, rows in self._by_chunk(records):
+            file, chunk = self._chunks[number]
+            table = np.frombuffer(_mapped(self._store.path(chunk.key) / TABLE_FILE), TABLE)[rows]
+            for record, row, line, sample in zip(
+                *(column.tolist() for column in (records[span], rows, table["line"], table["sample"])), strict=True
+            ):
+                found[record] = place_in_words(chunk.file_of(row, file), chunk.first_line + line, sample)
+        return found.__getitem__
+
+    def signatures(self, records: np.ndarray) -> np.ndarray:
+        distinct, places = np.unique(records, return_inverse=True)
+        found = np.zeros((len(distinct), BINS), "<u2")
+        for number, span, rows in self._by_chunk(distinct):
+            if key := self._signed[number]:
+                column = unpack_columns(_mapped(self._store.path(key) / COLUMNS_FILE)).get(MINHASH)
+                found[span] = column[rows] if isinstance(column, np.ndarray) else 0
+        return found[places]
+
+    def _by_chunk(self, ordered: np.ndarray) -> Iterator[tuple[int, slice, np.ndarray]]:
+        """The number of each chunk that has some of these records, which of them, and their rows in it."""
+        bounds = np.searchsorted(ordered, self._starts)
+        for number in np.flatnonzero(np.diff(bounds)).tolist():
+            span = slice(*bounds[number : number + 2])
+            yield number, span, ordered[span] - self._starts[number]
+
+
+def _mapped(path: Path) -> memoryview:
+    with path.open("rb") as file:
+        return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))

@@ -1,0 +1,90 @@
+"""Near dedup: records that share a band of their signatures meet in one part, and are then compared in full.
+
+A record is compared only with the first of each bucket that it falls in, so a million copies of one text cost a
+million comparisons. One that resembled only a copy gets another round, so chains do not drift.
+"""
+
+from functools import partial
+
+import numpy as np
+
+from molecule_assets.cleaning.deciding.columns import is_alive
+from molecule_assets.cleaning.deciding.dedup import precedence, sharing_a_group
+from molecule_assets.cleaning.deciding.lookup import Lookup
+from molecule_assets.cleaning.deciding.stretches import Stretch, Stretches
+from molecule_assets.cleaning.deciding.verdicts import Cause
+from molecule_assets.cleaning.matching.minhash import band_keys, similarity
+from molecule_assets.core.ordering import first_of_equals, is_first
+from molecule_assets.engine.exchange import Dealt, Shared, Sheet, collect, discard, joined, take
+
+MOST_ROUNDS, BLOCK_ROWS = 4, 1 << 14
+PARTS_FOR_A_STRETCH = 16  # a record has a row for each of about as many bands
+
+
+def drop_near_copies(stretches: Stretches, lookup: Shared[Lookup], threshold: float) -> None:
+    parts = PARTS_FOR_A_STRETCH * len(stretches)
+    for _ in range(MOST_ROUNDS):
+        candidates = stretches.apply(stretches.deal(partial(_bands, threshold), parts), [_firsts_of_buckets] * parts)
+        compared = stretches.each(partial(_compare, lookup, threshold, candidates), range(len(stretches)))
+        alone, matches = zip(*compared, strict=True)
+        discard(candidates)
+        if not len((copies := _without_chains(joined(matches)))["record"]):
+            return
+        stretches.note_own_changes(alone)
+        copies["cause"] = np.full(len(copies["record"]), Cause.NEAR_COPY, np.uint8)
+        stretches.note_changes([stretches.deal_by_record(copies)])
+
+
+def _bands(threshold: float, stretch: Stretch) -> Sheet:
+    records, own = stretch.load(), Lookup(stretch.store, stretch.chunks)
+    rows = np.flatnonzero(is_alive(records) & ~records["is_alone"])
+    signed, keys = [], []
+    for block in np.array_split(rows, 1 + len(rows) // BLOCK_ROWS):
+        is_judged = (signatures := own.signatures(block)).any(axis=1)
+        signed.append(block[is_judged])
+        keys.append(band_keys(signatures[is_judged], threshold))
+    for_each_band = np.concatenate(signed).repeat(keys[0].shape[1])
+    return take(records, for_each_band, ["record", "is_val", "rank"]) | {"group": np.concatenate(keys).ravel()}
+
+
+def _firsts_of_buckets(bands: Sheet) -> Sheet:
+    """Each record of a shared bucket, with the bucket's first as `instead`, and that one's `is_val` and `rank`."""
+    rows = sharing_a_group(bands["group"])
+    rows = rows[np.lexsort([key[rows] for key in (*precedence(bands), bands["group"])])]
+    firsts = rows[first_of_equals(is_first(bands["group"][rows]))]
+    found = {"record": bands["record"][rows], "instead": bands["record"][firsts]}
+    return found | take(bands, firsts, ["is_val", "rank"])
+
+
+def _compare(
+    lookup: Shared[Lookup], threshold: float, dealt: list[Dealt], stretch: Stretch, number: int
+) -> tuple[Dealt, Sheet]:
+    """The change that marks who is alone, and for each record that resembles some candidates, the first of them."""
+    found, signatures_of = collect(dealt, number), lookup().signatures
+    records, originals = found["record"], found["instead"]
+    alone = np.setdiff1d(stretch.start + np.arange(sum(one.chunk.rows for one in stretch.chunks)), records)
+    rows = np.lexsort((*precedence(found | {"record": originals}), records))
+    rows = rows[is_first(records[rows], originals[rows]) & (records[rows] != originals[rows])]
+    similar = [
+        block[similarity(signatures_of(records[block]), signatures_of(originals[block])) >= threshold]
+        for block in np.array_split(rows, 1 + len(rows) // BLOCK_ROWS)
+    ]
+    rows = np.concatenate(similar)
+    matches = take(found, rows[is_first(records[rows])], ["record", "instead"])
+    return stretch.exchange.keep({"record": alone, "is_alone": np.ones(len(alone), bool)}), matches
+
+
+def _without_chains(matches: Sheet) -> Sheet:
+    """A record is a copy unless what it resembles is one: so every second link of a chain, counted from its start.
+
+    The links are counted by pointer jumping, which halves every chain in each pass.
+    """
+    records, originals = matches["record"], matches["instead"]
+    above = np.searchsorted(records, originals)
+    is_linked = records.take(above, mode="clip") == originals if len(records) else np.empty(0, bool)
+    is_copy = np.ones(len(records), bool)  # whether an odd number of links lie between it and what it points `above`
+    while len(rows := np.flatnonzero(is_linked)):
+        next_up = above[rows]
+        is_copy[rows] ^= is_copy[next_up]
+        above[rows], is_linked[rows] = above[next_up], is_linked[next_up]
+    return take(matches, is_copy)

@@ -1,0 +1,186 @@
+"""A domain's records as stretches of chunks, and how a rule gets to see the records that share a hash.
+
+No call holds more than one stretch, or one part of the hashes. Records are numbered through the whole domain.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import accumulate, pairwise
+from typing import Any, TypeVar
+
+import msgspec
+import numpy as np
+
+from molecule_assets.cleaning.deciding.verdicts import Cause
+from molecule_assets.cleaning.filter import Step
+from molecule_assets.engine.exchange import Dealt, Exchange, Sheet, collect, discard, parts_by_hash, take
+from molecule_assets.engine.tasks import CallAll
+from molecule_assets.reading.chunks import TABLE, Chunk, RecordType, load_table
+from molecule_assets.reading.discovery.splits import Use
+from molecule_assets.store.objects import Store
+
+RECORDS_IN_A_STRETCH = 1 << 18
+MOST_STRETCHES = 1024  # each deals to every part, so beyond this many the stretches grow instead
+T = TypeVar("T")
+
+
+class ChunkToMerge(msgspec.Struct, frozen=True):
+    file: str
+    chunk: Chunk
+    steps: list[Step]
+    use: Use | None
+    teacher: str | None  # the source's `name`
+    limit: tuple[int, int] | None  # the number of its source, and how many records that may give
+    is_teacher_data: bool
+
+    @property
+    def teachers(self) -> list[str]:
+        """By the numbers in its `table`."""
+        return [self.teacher or name for name in (*(self.chunk.files or [self.file]), *self.chunk.teachers)]
+
+    def table(self, store: Store) -> np.ndarray:
+        table = load_table(store, self.chunk)
+        if files := self.chunk.files:
+            table["teacher"] = np.where(table["teacher"], table["teacher"] + len(files) - 1, self.chunk.file_numbers())
+        return table
+
+    def file_of(self, row: int) -> str:
+        return self.chunk.file_of(row, self.file)
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """Some chunks that follow one another, and what has been decided about their records so far."""
+
+    store: Store
+    exchange: Exchange
+    chunks: list[ChunkToMerge]
+    start: int  # the number of its first record
+    blank: Sheet  # one row, with what each column holds until a rule changes it
+    changes: tuple[tuple[list[Dealt], int], ...] = ()  # in order, each with this stretch's part
+
+    def load(self) -> Sheet:
+        """Every column of columns.py, with the changes so far."""
+        table = np.concatenate([np.empty(0, TABLE), *(one.table(self.store) for one in self.chunks)])
+        records = {name: table[name] for name in TABLE.names or ()}
+        records |= {name: value.repeat(len(table), axis=0) for name, value in self.blank.items()}
+        records |= {
+            "record": np.arange(self.start, self.start + len(table)),
+            "id": table["hash"][:, 0],
+            "is_answer": table["type"] == RecordType.CONVERSATION,
+            "is_val": self.spread([one.use == "val" for one in self.chunks]).astype(bool),
+            "cause": np.where(table["type"] == RecordType.DROP, np.uint8(Cause.AS_READ), np.uint8(Cause.NONE)),
+        }
+        for dealt, part in self.changes:
+            changed = collect(dealt, part)
+            rows = changed.pop("record") - self.start
+            for name, values in changed.items():
+                records[name][rows] = values
+        return records
+
+    def spread(self, for_each_chunk: Sequence[object]) -> np.ndarray:
+        return np.repeat(np.array(for_each_chunk), np.array([one.chunk.rows for one in self.chunks], int))
+
+    def spans(self) -> Iterator[tuple[ChunkToMerge, slice]]:
+        """Each chunk, with its rows in what `load` gives."""
+        bounds = pairwise(accumulate((one.chunk.rows for one in self.chunks), initial=0))
+        return ((one, slice(*span)) for one, span in zip(self.chunks, bounds, strict=True))
+
+
+Pick = Callable[[Stretch], Sheet]  # some rows, with their `record` and the hash that groups them, as `group`
+Rule = Callable[[Sheet], Sheet]  # from all the rows of some groups: the `record`s to change, and their new values
+
+
+class Stretches:
+    """The whole domain. Its methods' functions are pickled to the workers, so they must be a module's own.
+
+    Most rules need only `regroup`, or `change_each` if they compare no records. The rest are its steps.
+    """
+
+    def __init__(
+        self, store: Store, exchange: Exchange, call_all: CallAll, chunks: list[ChunkToMerge], blank: Sheet
+    ) -> None:
+        self.exchange, self.call_all = exchange, call_all
+        groups = cut_into_stretches(chunks, [one.chunk.rows for one in chunks])
+        self._starts = np.cumsum([0, *(sum(one.chunk.rows for one in group) for group in groups)])
+        self._all = [Stretch(store, exchange, group, int(self._starts[n]), blank) for n, group in enumerate(groups)]
+
+    def __len__(self) -> int:
+        return len(self._all)
+
+    def each(self, function: Callable[..., T], *arguments: Sequence[Any]) -> list[T]:
+        """Like `map` over the stretches."""
+        return self.call_all([partial(function, *own) for own in zip(self._all, *arguments, strict=True)])
+
+    def change_each(self, function: Callable[..., Sheet], *arguments: Sequence[Any]) -> None:
+        """Like `each`, for a function that gives changes to its own stretch's records."""
+        self.note_own_changes(self.each(partial(_keep, function), *arguments))
+
+    def regroup(self, pick: Pick, rule: Rule) -> None:
+        """Bring together the picked rows that share a `group`, and make the changes that the rule then gives."""
+        self.note_changes(self.apply(self.deal(pick, len(self)), [rule] * len(self)))
+
+    def deal(self, pick: Pick, parts: int) -> list[Dealt]:
+        """Each stretch's picked rows, in parts by their `group`."""
+        return self.each(partial(_deal_by_group, pick, parts))
+
+    def apply(self, dealt: list[Dealt], rules: Sequence[Rule]) -> list[Dealt]:
+        """Apply one rule to each part. What they give is dealt by `record`, with a part for each stretch."""
+        to_part = partial(_apply, self.exchange, self._starts, dealt)
+        changes = self.call_all([partial(to_part, part, rule) for part, rule in enumerate(rules)])
+        discard(dealt)
+        return changes
+
+    def deal_by_record(self, changes: Sheet) -> Dealt:
+        return _deal_by_stretch(self.exchange, self._starts, changes)
+
+    def note_changes(self, dealt: list[Dealt]) -> None:
+        """Each has a part for each stretch. A stretch applies its changes whenever it is loaded."""
+        self._all = [replace(one, changes=(*one.changes, (dealt, n))) for n, one in enumerate(self._all)]
+
+    def note_own_changes(self, kept: Sequence[Dealt]) -> None:
+        """Likewise, where each stretch has kept its own in one part."""
+        self._all = [replace(one, changes=(*one.changes, ([kept[n]], 0))) for n, one in enumerate(self._all)]
+
+
+def count_stretches(records: int) -> int:
+    return min(MOST_STRETCHES, max(1, math.ceil(records / RECORDS_IN_A_STRETCH)))
+
+
+def cut_into_stretches(chunks: list[T], sizes: list[int]) -> list[list[T]]:
+    """At least one, and about equal in records."""
+    stretches: dict[int, list[T]] = {0: []}
+    total = sum(sizes)
+    for chunk, start in zip(chunks, accumulate(sizes, initial=0), strict=False):
+        stretches.setdefault(start * count_stretches(total) // (total + 1), []).append(chunk)
+    return list(stretches.values())
+
+
+def picked(records: Sheet, rows: np.ndarray, by: str, *names: str) -> Sheet:
+    """These rows and columns, to be brought together by the column `by`."""
+    return take(records, rows, ["record", *names]) | {"group": records[by][rows]}
+
+
+def dropping(records: Sheet, rows: np.ndarray, cause: Cause, instead: np.ndarray | None = None) -> Sheet:
+    """The changes that drop these rows, each because of the row that `instead` names."""
+    changes = {"record": (numbers := records["record"][rows]), "cause": np.full(len(numbers), cause, np.uint8)}
+    return changes if instead is None else changes | {"instead": records["record"][instead]}
+
+
+def _keep(function: Callable[..., Sheet], stretch: Stretch, *arguments: object) -> Dealt:
+    return stretch.exchange.keep(function(stretch, *arguments))
+
+
+def _deal_by_group(pick: Pick, parts: int, stretch: Stretch) -> Dealt:
+    rows = pick(stretch)
+    return stretch.exchange.deal(rows, parts_by_hash(rows["group"], parts), parts)
+
+
+def _apply(exchange: Exchange, starts: np.ndarray, dealt: list[Dealt], part: int, rule: Rule) -> Dealt:
+    return _deal_by_stretch(exchange, starts, rule(collect(dealt, part)))
+
+
+def _deal_by_stretch(exchange: Exchange, starts: np.ndarray, rows: Sheet) -> Dealt:
+    return exchange.deal(rows, np.searchsorted(starts, rows["record"], "right") - 1, len(starts) - 1)

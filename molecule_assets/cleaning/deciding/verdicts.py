@@ -1,0 +1,94 @@
+"""What a merge decided, as later stages read it: one verdict for each record of a domain, in order."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+
+import msgspec
+import numpy as np
+
+from molecule_assets.core.records import Record
+from molecule_assets.engine.inputs import Stored
+from molecule_assets.reading.chunks import Chunk, load_records
+from molecule_assets.release.manifest import ShardEntry, TeacherEntry
+from molecule_assets.store.objects import Store
+
+VERDICTS_FILE, PAIRS_FILE = "verdicts.bin", "pairs.bin"
+PAIR = np.dtype(
+    [
+        ("chosen", "<i8"),  # two records' numbers
+        ("rejected", "<i8"),
+        ("is_given", "?"),  # whether the rejected side is that record's `rejected`, and not its own answer
+        ("verdict", "u1"),  # their split
+    ]
+)
+
+
+class Verdict(IntEnum):
+    DROPPED = 0  # for any other cause
+    TRAIN = 1
+    VAL = 2
+    FILTERED = 3  # dropped for what it says, so no release may hold it
+
+
+class Cause(IntEnum):
+    """Why a record is dropped."""
+
+    NONE = 0
+    AS_READ = 1
+    FILTERED = 2
+    OVER_LIMIT = 3
+    WRONG = 4
+    COPY = 5
+    NEAR_COPY = 6
+    HELD_OUT_PROMPT = 7
+    NOT_CHOSEN = 8
+    REJECTED_ELSEWHERE = 9
+    TIMED_OUT = 10
+
+
+CHECK_TIMEOUT = "check_timeout"  # the ledger's reason for TIMED_OUT
+KEPT = (Verdict.TRAIN, Verdict.VAL)
+
+
+class Merge(msgspec.Struct, frozen=True):
+    chunks: list[tuple[str, Chunk]]  # with their files' names: teacher data first, then raw
+    read: int
+    kept: int
+    val_records: int
+    dropped: dict[str, int] = {}
+    filtered: int = 0
+    train_bytes: int = 0
+    val_fraction: float = 0.0
+    declares_val: bool = False  # whether some file is a validation split
+    teachers: dict[str, TeacherEntry] = {}
+    pairs: int = 0
+    unanswered: int | None = None  # counted only where answers are selected
+    gold_conflicts: int = 0  # prompts that have two different golds
+    first_gold_conflict: list[str] = []  # the places of one's
+    blocked_pairs: list[str] = []  # the ids in `filter.blocked` that were found among the pairs
+
+    @property
+    def ledger(self) -> ShardEntry:
+        return ShardEntry(read=self.read, kept=self.kept, dropped=self.dropped)
+
+
+@dataclass(frozen=True)
+class MergedChunk:
+    file: str
+    chunk: Chunk
+    verdicts: np.ndarray
+
+
+def merged_chunks(store: Store, merge: Stored) -> list[MergedChunk]:
+    verdicts, start, chunks = np.frombuffer(store.read(merge.key, VERDICTS_FILE), np.uint8), 0, []
+    for file, chunk in store.summary(merge.key, Merge).chunks:
+        chunks.append(MergedChunk(file, chunk, verdicts[start : start + chunk.rows]))
+        start += chunk.rows
+    return chunks
+
+
+def kept_records(store: Store, merge: Stored, verdicts: Sequence[Verdict] = KEPT) -> Iterator[Record]:
+    for merged in merged_chunks(store, merge):
+        if len(rows := np.flatnonzero(np.isin(merged.verdicts, verdicts))):
+            yield from map(load_records(store, merged.chunk.records).__getitem__, rows)

@@ -1,0 +1,150 @@
+"""The rewrite `boilerplate`: find the lines that recur across a domain's documents, and remove them."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import msgspec
+import numpy as np
+
+from molecule_assets.cleaning.rewriters.rewrite import Rewrite, Rewriter, Rewriting
+from molecule_assets.cleaning.text.lines import candidate_lines, is_removable, line_hash, without_lines
+from molecule_assets.core.ordering import is_among
+from molecule_assets.core.terminal import one_line
+from molecule_assets.engine.inputs import StoredFile, StoredSlice
+from molecule_assets.engine.stages.build import Build
+from molecule_assets.engine.tasks import Task
+from molecule_assets.reading.chunks import Chunk, Entry, RecordType, load_records
+from molecule_assets.reading.stages.corpus import Corpus
+from molecule_assets.store.atomic import Draft
+from molecule_assets.store.objects import Store
+
+LINES_FILE = "lines.bin"
+LINE = np.dtype([("hash", "<u8"), ("document", "<u8"), ("bytes", "<u4")])  # a document is known by a hash of its text
+FOUND = np.dtype([("hash", "<u8"), ("is_common", "?")])
+COMMON_SHARE = 0.3  # of the documents
+MIN_DOCUMENTS, MIN_IN_A_SMALL_DOMAIN = 10, 3
+OWN_SHARE, OWN_BYTES = 0.1, 200
+LINES_IN_A_PASS = 1 << 22
+LINES_SHOWN, LINES_NAMED = 20, 5  # in the UI, and in a notice
+
+
+class HashLines(Task[int], frozen=True):
+    """Each document's different lines. The summary is how many there are."""
+
+    step, version, activity = "hash lines", 1, "Looking for boilerplate"
+    records: StoredFile
+
+    def run(self, store: Store, draft: Draft) -> int:
+        rows = []
+        for text in {record: None for record in load_records(store, self.records) if isinstance(record, str)}:
+            document, lines = line_hash(text.encode()), {line: None for _, line in candidate_lines(text.split("\n"))}
+            rows += [(line_hash(line), document, len(line)) for line in lines]
+        draft.write(LINES_FILE, np.array(rows, LINE))
+        return len(rows)
+
+    def load(self, store: Store) -> np.ndarray:
+        return np.frombuffer(store.read(self.key, LINES_FILE), LINE)
+
+
+class Boilerplate(msgspec.Struct, frozen=True):
+    lines: dict[str, StoredSlice]  # the FOUND lines that each chunk has, by the digest of its records
+    commonest: list[tuple[str, int]]  # with how many documents have each
+
+
+class FindBoilerplate(Task[Boilerplate], frozen=True):
+    """Only documents with text of their own count. Else ten near copies of an article would all lose the article."""
+
+    step, version, activity = "find boilerplate", 1, "Looking for boilerplate"
+    chunks: list[HashLines]
+    min_documents: int
+    common_documents: int
+
+    def run(self, store: Store, draft: Draft) -> Boilerplate:
+        suspects, _ = self._recurring(store, lambda lines: lines)
+        hashes, counts = self._recurring(store, lambda lines: _of_documents_with_own_text(lines, suspects))
+        wanted = {int(hashes[n]): int(counts[n]) for n in np.argsort(-counts, kind="stable")[: 5 * LINES_SHOWN]}
+        slices, texts, start = {}, dict[int, str](), 0
+        with draft.open(LINES_FILE) as file:
+            for chunk in self.chunks:
+                own = np.unique((lines := chunk.load(store)["hash"])[is_among(lines, hashes)])
+                if len(own) and chunk.records.digest not in slices:
+                    is_common = counts[np.searchsorted(hashes, own)] >= self.common_documents
+                    file.write(data := np.rec.fromarrays([own, is_common], FOUND).tobytes())
+                    slices[chunk.records.digest] = StoredSlice.of(self.key, LINES_FILE, start, data)
+                    start += len(data)
+                    texts |= _texts_of(store, chunk.records, (wanted.keys() - texts.keys()) & set(own.tolist()))
+        return Boilerplate(slices, [(texts[one], n) for one, n in wanted.items() if is_removable(texts[one])])
+
+    def _recurring(self, store: Store, chosen: Callable[[np.ndarray], np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        """Sorted hashes, and how many different documents have each. A pass holds only some of the hashes."""
+        passes = sum(chunk.summary(store) for chunk in self.chunks) // LINES_IN_A_PASS + 1
+        found = []
+        for number in range(passes):
+            parts = (chosen(chunk.load(store)) for chunk in self.chunks)
+            lines = np.concatenate([part[part["hash"] % passes == number] for part in parts])
+            lines = lines[is_among(lines["hash"], self._often(lines["hash"])[0])]  # few, so the next sort is quick
+            _, once_for_each_document = np.unique(lines["hash"] ^ lines["document"], return_index=True)
+            found.append(self._often(lines["hash"][once_for_each_document]))
+        hashes, counts = map(np.concatenate, zip(*found, strict=True))
+        return np.sort(hashes), counts[np.argsort(hashes)]
+
+    def _often(self, hashes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        different, counts = np.unique(hashes, return_counts=True)
+        return different[counts >= self.min_documents], counts[counts >= self.min_documents]
+
+
+class RemoveBoilerplate(Rewriter, frozen=True):
+    step, version = "boilerplate", 1
+    lines: StoredSlice  # only its own chunk's, so that a new line elsewhere rewrites nothing here
+
+    @contextmanager
+    def load(self, store: Store) -> Iterator[Rewrite]:
+        recurring = dict(np.frombuffer(self.lines.read(store), FOUND).tolist())
+
+        def rewrite(entry: Entry, changes: Counter[str]) -> Entry:
+            text, count = without_lines(entry.record, recurring) if isinstance(entry.record, str) else ("", 0)
+            if count:
+                changes["boilerplate"] += count
+            return entry._replace(record=text) if count else entry
+
+        yield rewrite
+
+
+def plan(build: Build, domain: str, corpora: list[Corpus]) -> Rewriting | None:
+    settings = build.recipe.rewrite_of(domain)
+    chunks = [c for corpus in corpora for file in corpus.files for c in file.chunks if c.count(RecordType.DOCUMENT)]
+    if not (settings.boilerplate and chunks):
+        return None
+    documents = sum(chunk.count(RecordType.DOCUMENT) for chunk in chunks)
+    least = max(MIN_IN_A_SMALL_DOMAIN, min(MIN_DOCUMENTS, (documents + 1) // 2))
+    least = least if settings.boilerplate is True else settings.boilerplate.min_documents
+    hashed = [HashLines(chunk.records) for chunk in chunks]
+    found = build.runner.make_one(FindBoilerplate(hashed, least, math.ceil(COMMON_SHARE * documents))).summary
+
+    def for_chunk(chunk: Chunk) -> Rewriter | None:
+        return RemoveBoilerplate(found.lines[chunk.digest]) if chunk.digest in found.lines else None
+
+    shown: list[dict[str, object]] = [
+        {"line": build.preview(line), "documents": count} for line, count in found.commonest[:LINES_SHOWN]
+    ]
+    if shown:
+        named = "; ".join(f'"{one_line(str(one["line"]), 50)}" in {one["documents"]:,}' for one in shown[:LINES_NAMED])
+        build.notice(f"{domain}: the commonest recurring lines, and how many documents have them: {named}.")
+    return Rewriting(for_chunk, shown={"boilerplate": shown})
+
+
+def _of_documents_with_own_text(lines: np.ndarray, suspects: np.ndarray) -> np.ndarray:
+    """The suspect ones among a chunk's lines, which stand document by document."""
+    is_suspect = is_among(lines["hash"], suspects)
+    documents = np.cumsum(lines["document"] != np.roll(lines["document"], 1))
+    whole, own = np.bincount(documents, lines["bytes"]), np.bincount(documents, lines["bytes"] * ~is_suspect)
+    has_own_text = own >= np.minimum(OWN_SHARE * whole, OWN_BYTES)
+    return lines[is_suspect & has_own_text[documents]]
+
+
+def _texts_of(store: Store, records: StoredFile, hashes: set[int]) -> dict[int, str]:
+    documents = (record for record in load_records(store, records) if isinstance(record, str)) if hashes else ()
+    lines = (line.strip() for text in documents for line in text.split("\n"))
+    return {one: line for line in lines if (one := line_hash(line.encode())) in hashes}

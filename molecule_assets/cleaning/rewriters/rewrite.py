@@ -1,0 +1,109 @@
+"""Pass a chunk's records through the rewriters."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import dataclass, field
+
+import msgspec
+
+from molecule_assets.cleaning.filter import AS_READ, ID_AS_READ
+from molecule_assets.core.errors import MoleculeError, place_in_words
+from molecule_assets.core.records import Conversation, Drop, Record, Turn
+from molecule_assets.engine.inputs import Hint, Versioned
+from molecule_assets.engine.stages.stage import counts_in_words
+from molecule_assets.engine.tasks import Task
+from molecule_assets.reading.chunk_writer import ChunkWriter
+from molecule_assets.reading.chunks import Chunk, Entry, load_entries, load_table
+from molecule_assets.recipe.cleaning import REWRITTEN
+from molecule_assets.store.atomic import Draft
+from molecule_assets.store.objects import Store
+
+EMPTIED = Drop("empty", "rewriting left it, or one of its turns, with no text")
+Rewrite = Callable[[Entry, Counter[str]], Entry]  # it adds what it changed to the counts, by kind
+
+
+class CannotRewrite(Exception):
+    """The message gives the cause and the fix; the caller adds the record's place."""
+
+
+class Rewriter(Versioned, frozen=True):
+    """Its fields are all that its result depends on, beside the record."""
+
+    def load(self, store: Store) -> AbstractContextManager[Rewrite]:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Rewriting:
+    """What the recipe asks for."""
+
+    for_chunk: Callable[[Chunk], Rewriter | None]
+    inputs: Mapping[str, str] = field(default_factory=dict)  # the digests of the user's files that it depends on
+    shown: Mapping[str, list[dict[str, object]]] = field(default_factory=dict)  # tables for the UI
+
+
+class Rewritten(msgspec.Struct, frozen=True):
+    chunk: Chunk | None  # None where nothing changed
+    records: int
+    changes: dict[str, int]
+
+
+class RewriteChunk(Task[Rewritten], frozen=True):
+    """Every record keeps its row, its split and its prompt's group, which were decided from the text as read."""
+
+    step, version, activity = "rewrite", 2, "Rewriting"
+    chunk: Chunk
+    rewriters: list[Rewriter]
+    place: Hint[tuple[str, int]]  # its file and its first line, for an error
+
+    def run(self, store: Store, draft: Draft) -> Rewritten:
+        entries, table = list(load_entries(store, [self.chunk])), load_table(store, self.chunk)
+        changes, records = Counter[str](), 0
+        with ExitStack() as loaded:
+            rewrites = [loaded.enter_context(rewriter.load(store)) for rewriter in self.rewriters]
+            for row, before in enumerate(entries):
+                after, own = self._rewrite(row, before, rewrites)
+                if own:
+                    entries[row], records = _marked(before, after, own, int(table["hash"][row, 0])), records + 1
+                    changes += own
+        if not records:
+            return Rewritten(None, 0, {})
+        writer = ChunkWriter()
+        for entry in entries:
+            writer.add(*entry)
+        chunk = writer.pack(as_read=table).write(draft, self.key)
+        return Rewritten(chunk, records, dict(changes))
+
+    def _rewrite(self, row: int, entry: Entry, rewrites: list[Rewrite]) -> tuple[Entry, Counter[str]]:
+        changes = Counter[str]()
+        try:
+            for rewrite in rewrites:
+                entry = rewrite(entry, changes)
+        except CannotRewrite as error:
+            file, first_line = self.place.value
+            place = place_in_words(self.chunk.file_of(row, file), first_line + entry.line, entry.sample)
+            raise MoleculeError(f"{place}: {error}") from None
+        return entry, +changes if changes else changes
+
+
+def _marked(before: Entry, after: Entry, changes: Counter[str], id_as_read: int) -> Entry:
+    """`blocked` and `where` still see what was read. Lookups are in no release."""
+    columns = after.columns or {}
+    lookups = {AS_READ + name: value for name, value in (before.columns or {}).items() if columns.get(name) != value}
+    return after._replace(
+        record=EMPTIED if _is_emptied(before.record, after.record) else after.record,
+        columns={**columns, REWRITTEN: counts_in_words(changes)},
+        lookups={**(before.lookups or {}), **lookups, ID_AS_READ: id_as_read},
+    )
+
+
+def _is_emptied(before: Record, after: Record) -> bool:
+    if isinstance(before, Conversation) and isinstance(after, Conversation):
+        sides = zip((*before.turns, *before.rejected), (*after.turns, *after.rejected), strict=True)
+        return not after.fault and any(_says_something(old) and not _says_something(new) for old, new in sides)
+    return isinstance(after, str) and not after.strip()
+
+
+def _says_something(turn: Turn) -> bool:
+    return turn.role in ("system", "tool") or bool(turn.content.strip() or turn.tool_calls)

@@ -1,0 +1,50 @@
+"""Apply a function to each text of a record that a model may be trained on."""
+
+import json
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from molecule_assets.core.records import Conversation, Turn
+from molecule_assets.reading.chunks import Entry
+
+Change = Callable[[str, str], str]  # of a text and its role
+
+
+def with_texts_changed(entry: Entry, change: Change) -> Entry:
+    """In tool calls and tool definitions these are the JSON's string values, so that it stays JSON."""
+    record = entry.record
+    if isinstance(record, str):
+        return entry._replace(record=change(record, "document"))
+    if not isinstance(record, Conversation):
+        return entry
+    turns, rejected = (tuple(_turn(turn, change) for turn in side) for side in (record.turns, record.rejected))
+    tools = record.tools and _json_changed(record.tools, "system", change)
+    return entry._replace(record=replace(record, turns=turns, rejected=rejected, tools=tools))
+
+
+def _turn(turn: Turn, change: Change) -> Turn:
+    return replace(
+        turn,
+        content=turn.content and change(turn.content, turn.role),
+        reasoning=turn.reasoning and change(turn.reasoning, turn.role),
+        tool_calls=tuple(
+            replace(call, arguments=_json_changed(call.arguments, turn.role, change)) for call in turn.tool_calls
+        ),
+    )
+
+
+def _json_changed(text: str, role: str, change: Change) -> str:
+    def changed(value: object) -> object:
+        if isinstance(value, dict):  # a tool's name and types must go on matching its calls
+            is_kept = ("name", "type", "required") if role == "system" else ()
+            return {key: item if key in is_kept else changed(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return list(map(changed, value))
+        return change(value, role) if isinstance(value, str) and value else value
+
+    try:
+        before = json.loads(text)
+    except ValueError:
+        return change(text, role)
+    return text if (after := changed(before)) == before else json.dumps(after, ensure_ascii=False)

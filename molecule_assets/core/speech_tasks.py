@@ -1,0 +1,28 @@
+"""The speech tasks: which clips and texts each takes, and in what order its sequence has them."""
+
+from molecule_assets.core.special_tokens import IM_END, SPEECH_MARKERS
+
+STREAMS = ("coarse", "global", "semantic")
+TEXT = "text"
+START_GLM, END_GLM, START_SEMANTIC, END_SEMANTIC, START_GLOBAL, END_GLOBAL, START_CONTENT, END_CONTENT = SPEECH_MARKERS
+
+Codes = tuple[str, str]  # a manifest's field, and one stream of that clip's codes
+Element = str | Codes  # a marker, TEXT, or codes
+
+_VOICE: tuple[Element, ...] = (START_GLOBAL, ("ref_audio", "global"), END_GLOBAL)
+_SOUND: tuple[Element, ...] = (START_SEMANTIC, ("audio", "semantic"), END_SEMANTIC)
+# GPA's layouts: the prompt, then the supervised part. `vc` really does end a content that it never starts.
+LAYOUTS: dict[str, tuple[tuple[Element, ...], tuple[Element, ...]]] = {
+    "stt": ((START_GLM, ("audio", "coarse"), END_GLM, *_SOUND, START_CONTENT), (TEXT, END_CONTENT, IM_END)),
+    "tts-a": ((*_VOICE, START_CONTENT, TEXT, END_CONTENT), (("audio", "semantic"), IM_END)),
+    "vc": ((*_VOICE, *_SOUND, END_CONTENT), (("vc_audio", "semantic"), IM_END)),
+}
+
+
+def streams_of(task: str, *, prompt_only: bool = False) -> dict[str, list[str]]:
+    """Which streams a task needs of each of its clips. Nothing else is ever computed."""
+    needed: dict[str, list[str]] = {}
+    for element in LAYOUTS[task][0] if prompt_only else sum(LAYOUTS[task], ()):
+        if isinstance(element, tuple):
+            needed.setdefault(element[0], []).append(element[1])
+    return needed

@@ -1,0 +1,1 @@
+"""Teachers' answers: checking them, choosing among them, and pairing them."""

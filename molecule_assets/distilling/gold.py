@@ -1,0 +1,80 @@
+"""A gold answer that one source gives serves the same prompt in the others."""
+
+from collections.abc import Sequence
+from functools import partial
+from itertools import accumulate
+
+import msgspec
+import numpy as np
+
+from molecule_assets.cleaning.deciding.stretches import count_stretches, cut_into_stretches
+from molecule_assets.core.ordering import first_with_same
+from molecule_assets.engine.exchange import Dealt, Exchange, Sheet, collect, joined, parts_by_hash, take
+from molecule_assets.engine.inputs import StoredSlice
+from molecule_assets.engine.stages.build import Build
+from molecule_assets.engine.tasks import CallAll, InWaves
+from molecule_assets.reading.chunks import Chunk, Flag, RecordType, load_golds, load_table
+from molecule_assets.store.atomic import Draft
+from molecule_assets.store.objects import Store
+
+BORROWED_FILE = "borrowed.msgpack"
+
+
+class ShareGold(InWaves[dict[str, StoredSlice]], frozen=True):
+    """The first gold for a prompt is the one that is lent. The summary is by each chunk's key."""
+
+    step, version, activity = "share gold", 3, "Finding gold answers"
+    chunks: list[Chunk]
+
+    @property
+    def is_large(self) -> bool:
+        return count_stretches(sum(chunk.rows for chunk in self.chunks)) > 1
+
+    def run_waves(self, store: Store, draft: Draft, exchange: Exchange, call_all: CallAll) -> dict[str, StoredSlice]:
+        stretches = cut_into_stretches(list(enumerate(self.chunks)), [chunk.rows for chunk in self.chunks])
+        firsts = np.array(list(accumulate(map(len, stretches), initial=0)))
+        dealt = call_all([partial(_deal_prompts, store, exchange, len(stretches), stretch) for stretch in stretches])
+        lent = call_all([partial(_lend, exchange, firsts, dealt, part) for part in range(len(stretches))])
+        borrowed, start = {}, 0
+        with draft.open(BORROWED_FILE) as file:
+            for part in range(len(stretches)):
+                golds = collect(lent, part)
+                order = np.lexsort((golds["prompt"], golds["chunk"]))
+                numbers, bounds = np.unique(golds["chunk"][order], return_index=True)
+                for number, rows in zip(numbers.tolist(), np.split(order, bounds)[1:], strict=True):
+                    own = dict(zip(golds["prompt"][rows].tolist(), golds["gold"][rows].tolist(), strict=True))
+                    file.write(data := msgspec.msgpack.encode(own))
+                    borrowed[self.chunks[number].key] = StoredSlice.of(self.key, BORROWED_FILE, start, data)
+                    start += len(data)
+        return borrowed
+
+
+def _deal_prompts(store: Store, exchange: Exchange, parts: int, chunks: list[tuple[int, Chunk]]) -> Dealt:
+    """Each chunk's prompts that have a gold, and those that lack one."""
+    sheets: list[Sheet] = []
+    for number, chunk in chunks:
+        golds, table = load_golds(store, chunk), load_table(store, chunk)
+        lacks_gold = (table["type"] == RecordType.CONVERSATION) & (table["flags"] & Flag.HAS_GOLD == 0)
+        prompts = np.append(np.array(list(golds), np.uint64), np.unique(table["prompt"][lacks_gold]))
+        texts = np.array([*golds.values(), *[None] * (len(prompts) - len(golds))], object)
+        sheets.append({"prompt": prompts, "gold": texts, "chunk": np.full(len(prompts), number)})
+    rows = joined(sheets)
+    return exchange.deal(rows, parts_by_hash(rows["prompt"], parts), parts)
+
+
+def _lend(exchange: Exchange, firsts: np.ndarray, dealt: list[Dealt], part: int) -> Dealt:
+    """`firsts` has the number of each stretch's first chunk."""
+    rows = collect(dealt, part)
+    has_gold = rows["gold"].astype(bool)
+    lender = first_with_same(rows["prompt"], np.flatnonzero(has_gold), borrowers := np.flatnonzero(~has_gold))
+    lent = take(rows, borrowers[lender >= 0]) | {"gold": rows["gold"][lender[lender >= 0]]}
+    return exchange.deal(lent, np.searchsorted(firsts, lent["chunk"], "right") - 1, len(firsts) - 1)
+
+
+def borrowed_gold(build: Build, chunks: Sequence[Chunk]) -> dict[str, StoredSlice]:
+    return build.runner.make_one(ShareGold(list(chunks))).summary if any(chunk.has_gold for chunk in chunks) else {}
+
+
+def load_borrowed(store: Store, borrowed: StoredSlice) -> dict[int, str]:
+    """By the prompt's hash."""
+    return msgspec.msgpack.decode(borrowed.read(store), type=dict[int, str]) if borrowed.size else {}

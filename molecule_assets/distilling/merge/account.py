@@ -1,0 +1,139 @@
+"""The last wave: turn what was decided about a stretch into its verdicts, its lines of the ledger and its counts."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from molecule_assets.cleaning.deciding.columns import NOBODY, Grade, has, is_alive
+from molecule_assets.cleaning.deciding.lookup import Lookup
+from molecule_assets.cleaning.deciding.stretches import ChunkToMerge, Stretch
+from molecule_assets.cleaning.deciding.verdicts import CHECK_TIMEOUT, Cause, Verdict
+from molecule_assets.core.columns import Columns
+from molecule_assets.core.records import Drop, drop_of
+from molecule_assets.core.redaction import without_credentials
+from molecule_assets.distilling.merge.judge import EXPECTED, RESULT, VERIFY
+from molecule_assets.distilling.pairing import pairs_among
+from molecule_assets.engine.exchange import Dealt, Shared, Sheet
+from molecule_assets.reading.chunks import Flag, RecordType, load_records
+from molecule_assets.release.ledger import DroppedRecord, encode_drops
+from molecule_assets.release.manifest import TeacherEntry
+from molecule_assets.store.objects import Store
+
+SHOWN_CHARACTERS = 80
+# For a record that is dropped because of another: the reason, and the start of the detail.
+INSTEAD = {
+    Cause.COPY: ("duplicate", "same as"),
+    Cause.NEAR_COPY: ("near_duplicate", "resembles"),
+    Cause.HELD_OUT_PROMPT: ("duplicate", "has the prompt of the validation record"),
+    Cause.NOT_CHOSEN: ("not_chosen", "the best answer to its prompt is"),
+    Cause.REJECTED_ELSEWHERE: ("marked_bad", "the same answer is rejected at"),
+}
+
+
+@dataclass(frozen=True)
+class Account:
+    verdicts: np.ndarray
+    ledger: Dealt  # with one column, `bytes`
+    reasons: Counter[str]
+    train_bytes: int
+    teachers: dict[str, np.ndarray]  # as `_teacher_sums` counts
+    pairs: np.ndarray
+    unanswered: np.ndarray
+    gold_conflicts: np.ndarray  # two records in each row
+
+
+def account_for(stretch: Stretch, lookup: Shared[Lookup], selects: bool) -> Account:
+    records = stretch.load()
+    verdicts = np.where(is_alive(records), records["side"], np.uint8(Verdict.DROPPED))
+    verdicts[records["cause"] == Cause.FILTERED] = Verdict.FILTERED
+    place_of = lookup().places(records["instead"][records["instead"] != NOBODY])
+    ledger, reasons = bytearray(), Counter[str]()
+    teachers: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(6))
+    for one, span in stretch.spans():
+        own = {name: column[span] for name, column in records.items()}
+        drops = list(_drops(stretch.store, one, own, place_of))
+        reasons.update(drop.reason for drop in drops)
+        ledger += encode_drops(drops)
+        for name, sums in _teacher_sums(one, own, selects):
+            teachers[name] += sums
+    in_conflict = records["other_gold"] != NOBODY
+    return Account(
+        verdicts,
+        stretch.exchange.keep({"bytes": np.frombuffer(ledger, np.uint8)}),
+        reasons,
+        int(records["bytes"][verdicts == Verdict.TRAIN].sum()),
+        dict(teachers),
+        pairs_among(records),
+        records["record"][records["is_unanswered"]],
+        np.stack([records["record"][in_conflict], records["other_gold"][in_conflict]], axis=1),
+    )
+
+
+def teacher_entries(accounts: Sequence[Account]) -> dict[str, TeacherEntry]:
+    entries = {}
+    for name in sorted({name for account in accounts for name in account.teachers}):
+        sums = np.sum([account.teachers[name] for account in accounts if name in account.teachers], axis=0)
+        usable, failures, correct, wrong, kept, characters = map(int, sums)
+        if usable or failures:
+            mean = round(characters / max(1, usable))
+            entries[name] = TeacherEntry(
+                usable + failures, failures, correct, wrong, usable - correct - wrong, kept, mean
+            )
+    return entries
+
+
+def _drops(store: Store, one: ChunkToMerge, records: Sheet, place_of: Callable[[int], str]) -> Iterator[DroppedRecord]:
+    """One chunk's lines of the ledger."""
+    if not len(rows := np.flatnonzero(~is_alive(records))):
+        return
+    as_read = load_records(store, one.chunk.records) if one.chunk.dropped else None
+    checked = _verifier_s_columns(store, one) if (records["cause"] == Cause.WRONG).any() else {}
+    columns = (records[name][rows].tolist() for name in ("cause", "line", "sample", "instead", "drop"))
+    for row, cause, line, sample, instead, by_filter in zip(rows.tolist(), *columns, strict=True):
+        if as_read and (fault := drop_of(as_read[row])):
+            drop = fault
+            if cause == Cause.FILTERED and drop.reason == "marked_bad":
+                drop = Drop(drop.reason, f"{drop.detail}; in no pair ({by_filter.reason})")
+        elif cause == Cause.FILTERED:
+            drop = by_filter
+        elif cause == Cause.OVER_LIMIT:
+            drop = Drop("over_limit", f"its source's limit is {one.limit[1] if one.limit else 0:,}")
+        elif cause == Cause.WRONG:
+            drop = _wrong_answer(records, checked, row)
+        elif cause == Cause.TIMED_OUT:
+            drop = Drop(CHECK_TIMEOUT, "select.verify did not finish within its limits")
+        else:
+            reason, words = INSTEAD[cause]
+            drop = Drop(reason, f"{words} {place_of(instead)}")
+        yield DroppedRecord(one.file_of(row), line, drop.reason, drop.detail, sample)
+
+
+def _verifier_s_columns(store: Store, chunk: ChunkToMerge) -> Columns:
+    return next(task for task, _ in chunk.steps if task and task.annotator.step == VERIFY).load(store).columns
+
+
+def _wrong_answer(records: Sheet, checked: Columns, row: int) -> Drop:
+    """It ends with the answer's id, since a pair may train on it and `trace` prints none for a dropped record."""
+    result = checked[RESULT][row]
+    detail = "it gives no result" if result is None else f"its result is {str(result)[:SHOWN_CHARACTERS]}"
+    if gold := checked[EXPECTED][row]:
+        detail += f", and the gold is {gold}"
+    elif majority := records["majority"][row]:
+        detail += f", and the majority's is {majority[:SHOWN_CHARACTERS]}"
+    return Drop("wrong_answer", f"{without_credentials(detail)}; id {records['id'][row]:016x}")
+
+
+def _teacher_sums(one: ChunkToMerge, records: Sheet, selects: bool) -> Iterator[tuple[str, np.ndarray]]:
+    """An answer is correct or wrong whether or not a filter, a limit or dedup then drops it."""
+    grades, names = records["grade"], one.teachers
+    is_answer = records["is_answer"] & (grades != Grade.TOO_SLOW)
+    if one.is_teacher_data or one.teacher or (selects and is_answer.any()):
+        is_failure = (records["type"] == RecordType.DROP) & ~has(records, Flag.SET_ASIDE) | (grades == Grade.TOO_SLOW)
+        measures = (is_answer, is_failure, grades == Grade.RIGHT, grades == Grade.WRONG, is_alive(records) & is_answer)
+        sums = [
+            np.bincount(records["teacher"], weights, len(names))
+            for weights in (*measures, records["answer_chars"] * is_answer)
+        ]
+        yield from zip(names, np.transpose(sums), strict=True)

@@ -1,0 +1,116 @@
+"""The first wave: apply the filters, and turn the annotators' columns into the arrays that later rules compare."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from xxhash import xxh3_64_intdigest
+
+from molecule_assets.cleaning.deciding.columns import NO_TEXT, Grade, judged_columns
+from molecule_assets.cleaning.deciding.stretches import ChunkToMerge, Stretch, Stretches
+from molecule_assets.cleaning.deciding.verdicts import Cause
+from molecule_assets.cleaning.filter import AnnotatorFailed, filter_chunk
+from molecule_assets.core.columns import Column, Columns, as_float
+from molecule_assets.core.errors import place_in_words
+from molecule_assets.engine.exchange import Dealt, Sheet, take
+from molecule_assets.recipe.settings import SelectSettings
+
+VERIFY = "verify"  # the verifier's step
+CORRECT, RESULT, EXPECTED = "verify.correct", "verify.result", "verify.expected"  # the verifier's columns
+GOLD_HASH = "verify.gold"  # equal for two spellings of one gold
+TIMED_OUT = "verify.timed_out"
+
+
+@dataclass(frozen=True)
+class Survey:
+    flags: int  # each that some record has
+    has_numbers: list[bool]  # whether some record has a number, for each column of `by`
+
+
+@dataclass(frozen=True)
+class _Judged:
+    changes: Dealt
+    survey: Survey
+    texts: list[list[str]]  # for each column of `by`, the stretch's values that are no numbers
+
+
+def judge(stretches: Stretches, select: SelectSettings | None) -> Survey:
+    judged = stretches.each(partial(_judge_or_fail, select))
+    for failure in (one for one in judged if isinstance(one, AnnotatorFailed)):
+        raise failure  # the first in the domain's order, whichever worker met one first
+    stretches.note_own_changes([one.changes for one in judged])
+    by = select.by if select else ()
+    has_numbers = [any(one.survey.has_numbers[place] for one in judged) for place in range(len(by))]
+    for place, name in enumerate(by):
+        if not has_numbers[place]:  # among numbers, a text such as "N/A" is no value
+            in_order = sorted({text for one in judged for text in one.texts[place]})
+            ranks = {text: _sign(name) * rank for rank, text in enumerate(in_order)}
+            stretches.change_each(
+                partial(_rank_texts, place), [np.array([ranks[text] for text in one.texts[place]]) for one in judged]
+            )
+    return Survey(int(np.bitwise_or.reduce([one.survey.flags for one in judged])), has_numbers)
+
+
+def _judge_or_fail(select: SelectSettings | None, stretch: Stretch) -> Any:
+    try:
+        return _judge(select, stretch)
+    except AnnotatorFailed as failure:
+        return failure
+
+
+def _judge(select: SelectSettings | None, stretch: Stretch) -> _Judged:
+    records, by = stretch.load(), select.by if select else ()
+    texts: list[dict[str, int]] = [{} for _ in by]
+    has_numbers = [False] * len(by)
+    for one, span in stretch.spans():
+        if one.steps:
+            own = {name: column[span] for name, column in records.items()}
+            found = filter_chunk(stretch.store, one.chunk, own, one.teachers, one.steps, partial(_place_of, one, own))
+            for row, drop in found.drops.items():
+                own["cause"][row], own["drop"][row] = Cause.FILTERED, drop
+            if select and select.verify:
+                _note_grades(own, found.columns, votes=select.verify == "majority")
+            for place, name in enumerate(by):
+                if (column := found.columns.get(name.removeprefix("-"))) is not None:
+                    has_numbers[place] |= _note_ranks(own, place, _sign(name), column, texts[place])
+    changed = np.arange(len(records["id"])) if select else np.flatnonzero(records["cause"] == Cause.FILTERED)
+    changes = stretch.exchange.keep(take(records, changed, ["record", "cause", *judged_columns(select)]))
+    survey = Survey(int(np.bitwise_or.reduce(records["flags"])), has_numbers)
+    return _Judged(changes, survey, list(map(list, texts)))
+
+
+def _note_grades(records: Sheet, columns: Columns, *, votes: bool) -> None:
+    if (correct := columns.get(CORRECT)) is None:
+        return
+    records["grade"][:] = [Grade.UNCHECKED if one is None else Grade.RIGHT if one else Grade.WRONG for one in correct]
+    records["grade"][np.array(columns[TIMED_OUT], bool)] = Grade.TOO_SLOW
+    records["gold"][:] = [int(str(gold)[:8], 16) if gold else 0 for gold in columns[GOLD_HASH]]
+    for row, result in enumerate(columns[RESULT] if votes else ()):
+        if isinstance(result, str):
+            records["vote"][row], records["result"][row] = xxh3_64_intdigest(result.encode()) | 1, result
+
+
+def _note_ranks(records: Sheet, place: int, sign: int, column: Column, texts: dict[str, int]) -> bool:
+    """Whether it had a number. A record with no value comes last."""
+    numbers = np.array(column if isinstance(column, np.ndarray) else list(map(as_float, column)), float)
+    records["rank"][:, place] = np.nan_to_num(sign * numbers, nan=np.inf, posinf=np.inf)
+    for row in (others := np.flatnonzero(np.isnan(numbers))).tolist():
+        if isinstance(value := column[row], str) and value.strip():
+            records["text"][row, place] = texts.setdefault(value, len(texts))
+    return len(others) < len(numbers)
+
+
+def _rank_texts(place: int, stretch: Stretch, ranks: np.ndarray) -> Sheet:
+    records = stretch.load()
+    records = take(records, records["text"][:, place] != NO_TEXT, ["record", "rank", "text"])
+    records["rank"][:, place] = ranks[records.pop("text")[:, place]]
+    return records
+
+
+def _sign(name: str) -> int:
+    return -1 if name.startswith("-") else 1
+
+
+def _place_of(one: ChunkToMerge, records: Sheet, row: int) -> str:
+    return place_in_words(one.file_of(row), records["line"][row], records["sample"][row])

@@ -1,0 +1,108 @@
+"""One domain's merge: the order of the rules, and the files that say what they decided."""
+
+from collections import Counter
+
+import numpy as np
+
+from molecule_assets.cleaning.deciding import dedup, near, splits
+from molecule_assets.cleaning.deciding.columns import DECIDED_COLUMNS, judged_columns
+from molecule_assets.cleaning.deciding.limits import apply_limits
+from molecule_assets.cleaning.deciding.lookup import Lookup
+from molecule_assets.cleaning.deciding.stretches import ChunkToMerge, Stretches, count_stretches
+from molecule_assets.cleaning.deciding.verdicts import PAIRS_FILE, VERDICTS_FILE, Merge, Verdict
+from molecule_assets.distilling import pairing, select
+from molecule_assets.distilling.merge.account import account_for, teacher_entries
+from molecule_assets.distilling.merge.judge import judge
+from molecule_assets.distilling.unanswered import as_requests
+from molecule_assets.engine.exchange import Exchange, Shared, collect
+from molecule_assets.engine.tasks import CallAll, InWaves
+from molecule_assets.reading.chunks import Flag
+from molecule_assets.recipe.settings import SelectSettings
+from molecule_assets.release.ledger import LEDGER_FILE, UNANSWERED_FILE
+from molecule_assets.store.atomic import Draft
+from molecule_assets.store.objects import Store
+
+
+class MergeDomain(InWaves[Merge], frozen=True):
+    step, version, activity = "merge", 10, "Merging"
+    chunks: list[ChunkToMerge]
+    select: SelectSettings | None
+    near_threshold: float | None
+    val_fraction: float
+    timed_out: list[tuple[str, list[int]]]  # the annotations' keys do not say which of their rows did
+
+    @property
+    def is_large(self) -> bool:
+        return count_stretches(sum(one.chunk.rows for one in self.chunks)) > 1
+
+    def run_waves(self, store: Store, draft: Draft, exchange: Exchange, call_all: CallAll) -> Merge:
+        stretches = Stretches(store, exchange, call_all, self.chunks, judged_columns(self.select) | DECIDED_COLUMNS)
+        lookup = exchange.share(Lookup(store, self.chunks))
+        self._decide(stretches, lookup)
+        return self._write(store, draft, stretches, lookup)
+
+    def _decide(self, stretches: Stretches, lookup: Shared[Lookup]) -> None:
+        """A record goes for the first rule that it fails, so none is lost as a copy of a wrong or filtered one."""
+        verify, uses = self.select and self.select.verify, {one.use for one in self.chunks}
+        survey = judge(stretches, self.select)
+        has_rejections = survey.flags & (Flag.HAS_REJECTED | Flag.MARKED_BAD)
+        if limits := dict(one.limit for one in self.chunks if one.limit):
+            apply_limits(stretches, limits)
+        if verify == "majority":
+            select.count_votes(stretches)
+        if verify:
+            select.drop_wrong(stretches)
+            select.note_gold_conflicts(stretches)
+        if has_rejections:
+            dedup.drop_rejected(stretches)
+        dedup.drop_copies(stretches)
+        if self.near_threshold is not None:
+            near.drop_near_copies(stretches, lookup, self.near_threshold)
+        if "val" in uses:
+            splits.hold_out(stretches)
+        if self.select and self.select.keep != "all":
+            select.keep_best(stretches, self.select.keep)
+        if self.val_fraction or "val" in uses:
+            # Selection groups prompts that differ in the space around them, so there that space must not decide.
+            by = "opening" if self.select else "split"
+            splits.split(stretches, self.val_fraction, by, declares_training="train" in uses)
+        if has_rejections or (self.select and self.select.pairs):
+            pairing.pair_answers(stretches, self.select, survey)
+        if self.select:
+            select.note_unanswered(stretches)
+
+    def _write(self, store: Store, draft: Draft, stretches: Stretches, lookup: Shared[Lookup]) -> Merge:
+        accounts = stretches.each(account_for, [lookup] * len(stretches), [bool(self.select)] * len(stretches))
+        counts, reasons = np.zeros(len(Verdict), np.int64), Counter[str]()
+        with draft.open(VERDICTS_FILE) as verdicts, draft.open(LEDGER_FILE) as ledger:
+            for account in accounts:
+                verdicts.write(account.verdicts)
+                ledger.write(collect([account.ledger])["bytes"])
+                counts += np.bincount(account.verdicts, minlength=len(Verdict))
+                reasons.update(account.reasons)
+        pairs = np.concatenate([account.pairs for account in accounts])
+        if len(pairs):
+            draft.write(PAIRS_FILE, pairs[np.lexsort((pairs["rejected"], pairs["chosen"]))])
+        unanswered = np.concatenate([account.unanswered for account in accounts])
+        if self.select:
+            with draft.open(UNANSWERED_FILE) as file:
+                for lines in as_requests(store, self.chunks, unanswered):
+                    file.write(lines)
+        conflicts = np.concatenate([account.gold_conflicts for account in accounts])
+        first_conflict = np.sort(conflicts[:1].ravel())
+        return Merge(
+            [(one.file, one.chunk) for one in self.chunks],
+            read=int(counts.sum()),
+            kept=int(counts[Verdict.TRAIN] + counts[Verdict.VAL]),
+            dropped=dict(sorted(reasons.items())),
+            filtered=int(counts[Verdict.FILTERED]),
+            val_records=int(counts[Verdict.VAL]),
+            train_bytes=sum(account.train_bytes for account in accounts),
+            val_fraction=self.val_fraction,
+            declares_val=any(one.use == "val" and one.chunk.rows for one in self.chunks),
+            teachers=teacher_entries(accounts),
+            pairs=len(pairs),
+            unanswered=len(unanswered) if self.select else None,
+            gold_conflicts=len(conflicts),
+            first_gold_conflict=list(map(lookup().places(first_conflict), first_conflict.tolist())),
+        )

@@ -1,0 +1,71 @@
+"""Which answers make preference pairs. A record is the rejected side of at most one, so it is noted there."""
+
+from functools import partial
+
+import numpy as np
+
+from molecule_assets.cleaning.deciding.columns import NOBODY, has, is_alive, is_conversation
+from molecule_assets.cleaning.deciding.stretches import Stretch, Stretches, picked
+from molecule_assets.cleaning.deciding.verdicts import PAIR, Cause, Verdict
+from molecule_assets.core.ordering import first_with_same
+from molecule_assets.distilling.merge.judge import Survey
+from molecule_assets.distilling.select import RANKED_BY, best_first, ranked
+from molecule_assets.engine.exchange import Sheet
+from molecule_assets.reading.chunks import Flag
+from molecule_assets.recipe.settings import SelectSettings
+from molecule_assets.recipe.sources import BUILT_IN_COLUMNS
+
+
+def pair_answers(stretches: Stretches, select: SelectSettings | None, survey: Survey) -> None:
+    """Only a number says that an answer is worse: to lose on length, on hash or in the alphabet does not."""
+    wants_more = bool(select and select.pairs)
+    by_score = bool(select and select.by and select.by[0].removeprefix("-") not in BUILT_IN_COLUMNS)
+    stretches.regroup(_by_text, _kept_too)
+    stretches.regroup(_by_prompt, partial(_pairs, wants_more, by_score and survey.has_numbers[0]))
+
+
+def pairs_among(records: Sheet) -> np.ndarray:
+    rows = np.flatnonzero(records["chosen"] != NOBODY)
+    pairs = np.empty(len(rows), PAIR)
+    pairs["chosen"], pairs["rejected"] = records["chosen"][rows], records["record"][rows]
+    pairs["is_given"], pairs["verdict"] = pairs["chosen"] == pairs["rejected"], records["pair_side"][rows]
+    return pairs
+
+
+def _by_text(stretch: Stretch) -> Sheet:
+    records = stretch.load()
+    return picked(records, is_conversation(records), "id", "cause")
+
+
+def _kept_too(records: Sheet) -> Sheet:
+    rows = np.flatnonzero(~is_alive(records) & np.isin(records["group"], records["group"][is_alive(records)]))
+    return {"record": records["record"][rows], "is_kept_too": np.ones(len(rows), bool)}
+
+
+def _by_prompt(stretch: Stretch) -> Sheet:
+    records = stretch.load()
+    return picked(records, is_conversation(records), "prompt", *RANKED_BY, "cause", "is_kept_too", "is_val", "side")
+
+
+def _pairs(wants_more: bool, by_score: bool, records: Sheet) -> Sheet:
+    prompts, causes, everyone = records["group"], records["cause"], np.arange(len(records["group"]))
+    best = first_with_same(prompts, best_first(records, np.flatnonzero(is_alive(records))), everyone)
+    # A copy's chosen answer is in the bins already, but its rejected one may be new.
+    is_usable = np.isin(causes, (Cause.NONE, Cause.COPY, Cause.NOT_CHOSEN, Cause.REJECTED_ELSEWHERE))
+    own = np.flatnonzero(has(records, Flag.HAS_REJECTED) & is_usable & (best >= 0))
+    may_lose = (best >= 0) & ~records["is_kept_too"]
+    rejected = np.flatnonzero(may_lose & has(records, Flag.MARKED_BAD) & (causes == Cause.AS_READ))
+    if wants_more:
+        may_lose &= ~np.isin(prompts, prompts[np.concatenate([own, rejected])])
+        rivals = ranked(records, np.flatnonzero(may_lose & (causes == Cause.WRONG)), list(records["rank"].T))
+        if by_score:
+            scores = records["rank"][:, 0]
+            is_worse = may_lose & (causes == Cause.NOT_CHOSEN) & np.isfinite(scores) & (scores > scores[best])
+            worst_first = ranked(records, np.flatnonzero(is_worse), list(records["rank"].T))[::-1]
+            rivals = np.concatenate([rivals, worst_first])
+        rejected = np.concatenate([rejected, rivals[np.unique(prompts[rivals], return_index=True)[1]]])
+    chosen, rejected = np.concatenate([own, best[rejected]]), np.concatenate([own, rejected])
+    # A declared validation prompt keeps no answer from another file, so its best one is in that split. Its pairs go
+    # there too, whichever file gave them, and so no side of a training pair is from a validation file.
+    sides = np.where(records["is_val"][best[rejected]], np.uint8(Verdict.VAL), records["side"][chosen])
+    return {"record": records["record"][rejected], "chosen": records["record"][chosen], "pair_side": sides}

@@ -1,0 +1,152 @@
+"""A domain's preference pairs as records of their own: each is the chosen conversation, with the rejected answer."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import IO
+
+import msgspec
+import numpy as np
+from msgspec.structs import replace
+
+from molecule_assets.cleaning.blocked_ids import blocked_ids
+from molecule_assets.cleaning.deciding.verdicts import PAIR, PAIRS_FILE, VERDICTS_FILE, Merge, Verdict
+from molecule_assets.cleaning.filter import REJECTED_FROM
+from molecule_assets.core.errors import place_in_words
+from molecule_assets.core.records import Conversation, Drop, Record, Turn
+from molecule_assets.distilling.merge.stage import release_chunks
+from molecule_assets.engine.inputs import Stored
+from molecule_assets.engine.stages.build import Build
+from molecule_assets.engine.stages.contents import Contents
+from molecule_assets.engine.stages.stage import Stage
+from molecule_assets.engine.tasks import Result, Task, make_here
+from molecule_assets.reading.chunk_writer import ChunkWriter
+from molecule_assets.reading.chunks import Chunk, StoreChunk, load_entries, load_records, load_table
+from molecule_assets.reading.shapes.prompts import as_context
+from molecule_assets.release.ledger import LEDGER_FILE, DroppedRecord, encode_drops
+from molecule_assets.release.manifest import PREFERENCE
+from molecule_assets.store.atomic import Draft
+from molecule_assets.store.objects import Store
+from molecule_assets.store.public_names import is_outside
+
+Rejected = tuple[tuple[Turn, ...], str]  # the answer, and where it is from
+
+
+class WritePairs(Task[Merge], frozen=True):
+    """Two answers to one prompt may lie in any two chunks, so the rejected ones are first set out in a scratch file.
+
+    Each source chunk's pairs make one chunk, named by its content, so a pair that changes has only its chunk encoded.
+    A pair has its id only once it is put together, so it is here that `filter.blocked` applies to it.
+    """
+
+    step, version, activity = "pairs", 2, "Pairing answers"
+    merge: Stored
+    blocked: list[str]
+
+    def run(self, store: Store, draft: Draft) -> Merge:
+        sources = store.summary(self.merge.key, Merge).chunks
+        pairs = np.frombuffer(store.read(self.merge.key, PAIRS_FILE), PAIR)
+        written, verdicts, seen, loaded = [], [], set(), None
+        listed, ledger, blocked = set(self.blocked), [], []
+        with tempfile.TemporaryFile(dir=draft.path) as scratch:
+            spans = _set_out(store, sources, np.unique(pairs[["rejected", "is_given"]]), scratch)
+            for file, chunk, start, own in _by_chunk(sources, pairs, pairs["chosen"]):
+                if chunk is not loaded:
+                    entries, loaded = list(load_entries(store, [chunk])), chunk
+                writer = ChunkWriter(of_pairs=True)
+                for chosen, rejected, is_given, verdict in own.tolist():
+                    packed = os.pread(scratch.fileno(), *spans[rejected, is_given])
+                    answer, place = msgspec.msgpack.decode(packed, type=Rejected)
+                    entry = entries[chosen - start]
+                    pair = _pair(entry.record, answer, is_given)
+                    if (identity := writer.identity_of(pair)) in seen:
+                        continue
+                    seen.add(identity)
+                    if (id_ := f"{int.from_bytes(identity[:8], 'little'):016x}") in listed:
+                        drop = Drop("blocked", f"filter.blocked lists {id_}")
+                        writer.add(entry.line, None, drop, entry.sample)
+                        verdicts.append(Verdict.FILTERED)
+                        ledger.append(DroppedRecord(file, entry.line, drop.reason, drop.detail, entry.sample))
+                        blocked.append(id_)
+                    else:
+                        columns = {**(entry.columns or {}), REJECTED_FROM: place}
+                        writer.add(entry.line, None, pair, entry.sample, columns)
+                        verdicts.append(verdict)
+                if writer.size:
+                    written.append((file, make_here(store, StoreChunk(writer.pack())).summary))
+        draft.write(VERDICTS_FILE, bytes(verdicts))
+        draft.write(LEDGER_FILE, encode_drops(ledger))
+        return Merge(
+            written,
+            read=len(verdicts),
+            kept=len(verdicts) - len(blocked),
+            val_records=verdicts.count(Verdict.VAL),
+            dropped={"blocked": len(blocked)} if blocked else {},
+            blocked_pairs=blocked,
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class PairsStage(Stage[Merge]):
+    def applies(self, build: Build, domain: str) -> bool:
+        return has_pairs(build, domain)
+
+    def plan(self, build: Build, domain: str) -> WritePairs:
+        return WritePairs(Stored(build.result("teacher_merge", Merge, domain).key), blocked_ids(build, domain))
+
+    def contribute(self, build: Build, domain: str, result: Result[Merge], contents: Contents) -> None:
+        contents.add_ledger(domain, PREFERENCE, result.summary.ledger, result.key)
+        sources = {source.file: source for source in contents.sources_of(domain)}
+        released = release_chunks(
+            build, result, [], contents, contents.names if any(map(is_outside, sources)) else None
+        )
+        by_file: dict[str, list[tuple[int, str, str | None]]] = {}
+        for (file, chunk), digests in zip(result.summary.chunks, released, strict=True):
+            by_file.setdefault(file, []).append((chunk.rows, *digests))
+        for file, chunks in by_file.items():
+            rows, records, columns = zip(*chunks, strict=True)
+            source = replace(sources[file], read=sum(rows), shapes={}, chunks=list(records), columns=list(columns))
+            contents.add_source(domain, PREFERENCE, source)
+
+
+def has_pairs(build: Build, domain: str) -> bool:
+    return build.result("teacher_merge", Merge, domain).summary.pairs > 0
+
+
+def _by_chunk(
+    chunks: list[tuple[str, Chunk]], items: np.ndarray, records: np.ndarray
+) -> Iterator[tuple[str, Chunk, int, np.ndarray]]:
+    """Each chunk and file with some of `items`, and the chunk's first record's number. `records` are the items'."""
+    start = 0
+    for own_file, chunk in chunks:
+        bounds = np.searchsorted(records, start + np.array([0, *(chunk.ends or [chunk.rows])])).tolist()
+        for file, first, last in zip(chunk.files or [own_file], bounds, bounds[1:], strict=False):
+            if first < last:
+                yield file, chunk, start, items[first:last]
+        start += chunk.rows
+
+
+def _set_out(
+    store: Store, chunks: list[tuple[str, Chunk]], rejected: np.ndarray, scratch: IO[bytes]
+) -> dict[tuple[int, bool], tuple[int, int]]:
+    """Each rejected answer's size and offset in `scratch`, by a PAIR's `rejected` and `is_given`."""
+    spans, loaded = {}, None
+    for file, chunk, start, own in _by_chunk(chunks, rejected, rejected["rejected"]):
+        if chunk is not loaded:
+            records, table, loaded = load_records(store, chunk.records), load_table(store, chunk), chunk
+        for number, is_given in own.tolist():
+            record, where = records[number - start], table[number - start]
+            assert isinstance(record, Conversation)
+            answer = record.rejected if is_given else record.turns[record.prompt_length :]
+            place = place_in_words(file, where["line"], where["sample"])
+            offset = scratch.tell()
+            spans[number, is_given] = scratch.write(msgspec.msgpack.encode((answer, place))), offset
+    scratch.flush()
+    return spans
+
+
+def _pair(chosen: Record, rejected: tuple[Turn, ...], is_given: bool) -> Conversation:
+    assert isinstance(chosen, Conversation)
+    cut = chosen.answer_start if is_given else chosen.prompt_length
+    return Conversation((*as_context(chosen.turns[:cut]), *chosen.turns[cut:]), chosen.tools, rejected)

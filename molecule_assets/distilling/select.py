@@ -1,0 +1,126 @@
+"""Select: among the answers to each prompt, tell the right from the wrong, rank them, and choose.
+
+Each rule works by sorting, so a prompt with 10,000 answers costs no more for each than one with two.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from molecule_assets.cleaning.deciding.columns import Grade, has, is_alive, is_conversation
+from molecule_assets.cleaning.deciding.stretches import Stretch, Stretches, dropping, picked
+from molecule_assets.cleaning.deciding.verdicts import Cause
+from molecule_assets.core.ordering import first_of_equals, first_with_same, is_first
+from molecule_assets.engine.exchange import Sheet
+from molecule_assets.mixing.permute import scramble
+from molecule_assets.reading.chunks import Flag
+
+LEAST_MAJORITY = 2
+NO_GOOD = (Cause.WRONG, Cause.TIMED_OUT, Cause.REJECTED_ELSEWHERE)
+RANKED_BY = ("id", "grade", "rank", "flags")  # the columns that `best_first` reads
+
+
+def count_votes(stretches: Stretches) -> None:
+    """Where there is no gold, the result that two or more answers give, and more than give any other, is right."""
+    stretches.regroup(_voters, _by_majority)
+
+
+def drop_wrong(stretches: Stretches) -> None:
+    stretches.change_each(_wrong)
+
+
+def keep_best(stretches: Stretches, count: int) -> None:
+    stretches.regroup(_rivals, partial(_not_chosen, count))
+
+
+def note_unanswered(stretches: Stretches) -> None:
+    """The prompts that have only wrong, bad or failed answers. Filtered records and those over a limit are ignored."""
+    stretches.regroup(_attempts, _unanswered)
+
+
+def note_gold_conflicts(stretches: Stretches) -> None:
+    stretches.regroup(_with_gold, _gold_conflicts)
+
+
+def best_first(records: Sheet, rows: np.ndarray) -> np.ndarray:
+    """A checked answer comes before an unchecked one, and of equals by `by`, one that its file calls chosen."""
+    keys = [records["grade"] != Grade.RIGHT, *records["rank"].T, ~has(records, Flag.HAS_REJECTED)]
+    return ranked(records, rows, keys)
+
+
+def ranked(records: Sheet, rows: np.ndarray, keys: Sequence[np.ndarray]) -> np.ndarray:
+    """`rows` by prompt, and each prompt's by these keys. A tie is broken by hash, and not by the order of files."""
+    ties = scramble(records["id"][rows])
+    return rows[np.lexsort((ties, *(key[rows] for key in reversed(keys)), records["group"][rows]))]
+
+
+def _voters(stretch: Stretch) -> Sheet:
+    records = stretch.load()
+    rows = is_alive(records) & records["is_answer"] & (records["grade"] == Grade.UNCHECKED)
+    return picked(records, rows, "prompt", "vote", "result")
+
+
+def _by_majority(records: Sheet) -> Sheet:
+    prompts, votes = records["group"], records["vote"]
+    cast = np.flatnonzero(votes)
+    cast = cast[np.lexsort((votes[cast], prompts[cast]))]
+    starts = np.flatnonzero(is_first(prompts[cast], votes[cast]))
+    counts, results = np.diff(starts, append=len(cast)), cast[starts]  # a row for each result of each prompt
+    order = np.lexsort((-counts, prompts[results]))
+    counts, results = counts[order], results[order]
+    is_tied = np.roll(~is_first(prompts[results], counts), -1)
+    winners = results[is_first(prompts[results]) & ~is_tied & (counts >= LEAST_MAJORITY)]
+    winner = first_with_same(prompts, winners, np.arange(len(prompts)))
+    rows = np.flatnonzero(winner >= 0)
+    return {
+        "record": records["record"][rows],
+        "grade": np.where(votes[rows] == votes[winner[rows]], Grade.RIGHT, Grade.WRONG).astype(np.uint8),
+        "majority": records["result"][winner[rows]],
+    }
+
+
+def _wrong(stretch: Stretch) -> Sheet:
+    records = stretch.load()
+    rows = is_alive(records) & np.isin(records["grade"], (Grade.WRONG, Grade.TOO_SLOW))
+    causes = np.where(records["grade"][rows] == Grade.WRONG, Cause.WRONG, Cause.TIMED_OUT)
+    return {"record": records["record"][rows], "cause": causes.astype(np.uint8)}
+
+
+def _rivals(stretch: Stretch) -> Sheet:
+    records = stretch.load()
+    return picked(records, is_alive(records) & records["is_answer"], "prompt", *RANKED_BY)
+
+
+def _not_chosen(keep: int, records: Sheet) -> Sheet:
+    in_rank = best_first(records, np.arange(len(records["group"])))
+    best = first_of_equals(is_first(records["group"][in_rank]))
+    is_surplus = np.arange(len(in_rank)) - best >= keep
+    return dropping(records, in_rank[is_surplus], Cause.NOT_CHOSEN, in_rank[best[is_surplus]])
+
+
+def _attempts(stretch: Stretch) -> Sheet:
+    records = stretch.load()
+    rows = is_conversation(records) & ~np.isin(records["cause"], (Cause.FILTERED, Cause.OVER_LIMIT))
+    return picked(records, rows, "prompt", "cause", "flags")
+
+
+def _unanswered(records: Sheet) -> Sheet:
+    has_failed = np.isin(records["cause"], (*NO_GOOD, Cause.AS_READ))
+    failed = np.flatnonzero(has_failed & ~np.isin(records["group"], records["group"][~has_failed]))
+    with_gold_first = failed[np.argsort(~has(records, Flag.HAS_GOLD)[failed], kind="stable")]
+    rows = with_gold_first[np.unique(records["group"][with_gold_first], return_index=True)[1]]
+    return {"record": records["record"][rows], "is_unanswered": np.ones(len(rows), bool)}
+
+
+def _with_gold(stretch: Stretch) -> Sheet:
+    records = stretch.load()
+    return picked(records, records["gold"] != 0, "prompt", "gold")
+
+
+def _gold_conflicts(records: Sheet) -> Sheet:
+    order = np.lexsort((records["gold"], records["group"]))
+    prompts = records["group"][order]
+    seconds = np.flatnonzero(is_first(records["gold"][order]) & ~is_first(prompts))
+    seconds = seconds[is_first(prompts[seconds])]
+    return {"record": records["record"][order[seconds]], "other_gold": records["record"][order[seconds - 1]]}

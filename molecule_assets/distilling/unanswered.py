@@ -1,0 +1,44 @@
+"""The prompts that have no good answer, as requests that a teacher can be given again."""
+
+import json
+from collections.abc import Iterator
+
+import msgspec
+import numpy as np
+
+from molecule_assets.cleaning.deciding.stretches import ChunkToMerge
+from molecule_assets.core.records import Conversation, Record, Turn
+from molecule_assets.core.redaction import without_keys
+from molecule_assets.reading.chunks import load_records
+from molecule_assets.store.objects import Store
+
+
+def as_requests(store: Store, chunks: list[ChunkToMerge], records: np.ndarray) -> Iterator[bytes]:
+    starts = np.cumsum([0, *(one.chunk.rows for one in chunks)])
+    bounds = np.searchsorted(records, starts)
+    for number in np.flatnonzero(np.diff(bounds)).tolist():
+        one = chunks[number]
+        loaded, table = load_records(store, one.chunk.records), one.table(store)
+        rows = (records[bounds[number] : bounds[number + 1]] - starts[number]).tolist()
+        yield msgspec.json.Encoder().encode_lines(
+            _as_request(loaded[row], one.file_of(row), table[row]) for row in rows
+        )
+
+
+def _as_request(record: Record, file: str, place: np.void) -> dict[str, object]:
+    """With an answer added, as `response` or as one more message, it is a row that can be read again."""
+    assert isinstance(record, Conversation)
+    record = record.with_texts(without_keys)  # the list is published, and is meant to be sent to a teacher
+    extras = {"tools": record.tools and json.loads(record.tools), "gold": record.gold}
+    messages = list(map(_as_message, record.turns[: record.prompt_length]))
+    row = {"id": f"{place['prompt']:016x}", "messages": messages, **{key: one for key, one in extras.items() if one}}
+    return row | {"file": file, "line": int(place["line"])}
+
+
+def _as_message(turn: Turn) -> dict[str, object]:
+    calls = [
+        {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
+        for call in turn.tool_calls
+    ]
+    extras = {"reasoning_content": turn.reasoning, "tool_calls": calls, "tool_call_id": turn.tool_call_id}
+    return {"role": turn.role, "content": turn.content, **{key: one for key, one in extras.items() if one}}

@@ -1,0 +1,203 @@
+"""The columns for `select.verify`: each answer's final result, the gold one, and whether they agree."""
+
+import importlib.util
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from molecule_assets.cleaning.annotate import AnnotateChunk, Annotation, Annotations, Annotator
+from molecule_assets.cleaning.annotators.user_columns import ColumnsOf
+from molecule_assets.core.columns import NO_COLUMNS, Value
+from molecule_assets.core.errors import MoleculeError, needs_extra
+from molecule_assets.core.records import Conversation, Record, gold_items
+from molecule_assets.distilling.answers.limited import Crashed, TookTooLong, in_own_process, time_limit
+from molecule_assets.distilling.answers.maths import same_in_maths
+from molecule_assets.distilling.answers.results import as_number, canonical, choice_result, exact_results, maths_result
+from molecule_assets.distilling.gold import borrowed_gold, load_borrowed
+from molecule_assets.distilling.merge.judge import CORRECT, EXPECTED, GOLD_HASH, RESULT, TIMED_OUT, VERIFY
+from molecule_assets.distilling.merge.stage import merged_corpora
+from molecule_assets.engine.inputs import StoredSlice
+from molecule_assets.engine.plugins.loading import USER_ERRORS, as_verdict, running
+from molecule_assets.engine.plugins.plugin import Plugin, PluginNotLoaded, plugin_failure
+from molecule_assets.engine.plugins.record_view import view_of
+from molecule_assets.engine.stages.build import Build
+from molecule_assets.reading.chunk_writer import prompt_hash
+from molecule_assets.reading.chunks import Chunk, load_row_columns
+from molecule_assets.reading.user_code import plugin_of
+from molecule_assets.store.digests import digest_bytes
+from molecule_assets.store.objects import Store
+
+USER_CHECK_SECONDS = 30
+SHOWN_CHARACTERS = 80
+
+
+class Checked(NamedTuple):
+    is_correct: bool | None = None  # None: there is nothing to check it against
+    result: str | None = None
+    expected: str | None = None
+    timed_out: bool = False
+
+
+class Verify(Annotator, frozen=True):
+    step, version, covers_bad_answers, may_time_out = VERIFY, 5, False, True
+    method: str
+    plugin: Plugin | None
+
+    def __call__(self, records: Sequence[Any], store: Store) -> Annotations:
+        checked, failures = [Checked()] * len(records), {}
+        for number, (record, own_columns) in enumerate(records):
+            if isinstance(record, Conversation):
+                try:
+                    checked[number] = self._check(record, own_columns)
+                except UserCheckFailed as failure:
+                    failures[number] = str(failure).encode(errors="replace").decode()
+        columns: dict[str, Sequence[Value]] = {
+            CORRECT: [one.is_correct for one in checked],
+            TIMED_OUT: [one.timed_out for one in checked],
+            RESULT: [one.result for one in checked],
+            EXPECTED: [one.expected and one.expected[:SHOWN_CHARACTERS] for one in checked],
+            GOLD_HASH: [one.expected and digest_bytes(canonical(one.expected).encode()) for one in checked],
+        }
+        return Annotations(columns, failures, [number for number, one in enumerate(checked) if one.timed_out])
+
+    def _check(self, record: Conversation, columns: Mapping[str, Value]) -> Checked:
+        if self.plugin:
+            return _by_user(self.plugin, record, columns)
+        answer, golds = record.last_answer.content, gold_items(record.gold)
+        question = record.turns[record.prompt_length - 1].content
+        if self.method == "majority":
+            result, expected = _vote(answer, question), [vote for gold in golds if (vote := _vote(gold))]
+            return Checked(result in expected, result, expected[0]) if expected else Checked(None, result)
+        if not golds:
+            return Checked()
+        if self.method == "exact":
+            return _exactly(answer, golds)
+        checked = _as_choice(answer, golds) if self.method == "choice" else _as_maths(answer, question, golds)
+        if checked == Checked() and _exactly(answer, golds).is_correct:  # a gold answer in words
+            return Checked(True)
+        return checked
+
+
+class VerifyChunk(AnnotateChunk, frozen=True):
+    """The annotator is given each record and its columns. One with no gold has that of another with its prompt."""
+
+    step, version, activity = "verify chunk", 2, "Checking answers"
+    borrowed: StoredSlice
+    columns: ColumnsOf | None  # only the user's function sees them, so a changed score runs no built-in check again
+
+    def inputs_for(self, store: Store, records: list[Record], rows: list[int]) -> list[Any]:
+        golds, given = load_borrowed(store, self.borrowed), [records[row] for row in rows]
+        for number, record in enumerate(given if golds else []):
+            if isinstance(record, Conversation) and not record.gold:
+                given[number] = replace(record, gold=golds.get(prompt_hash(record)))
+        columns = load_row_columns(store, self.columns.chunk) if self.columns else NO_COLUMNS
+        return [(record, columns.of(row)) for record, row in zip(given, rows, strict=True)]
+
+
+class UserCheckFailed(MoleculeError):
+    """The user's function raised, ended its process, or gave no verdict."""
+
+
+def plan(build: Build, domain: str) -> list[Annotation]:
+    settings = build.recipe.select_of(domain)
+    if settings is None or settings.verify is None:
+        return []
+    if settings.verify == "math" and importlib.util.find_spec("math_verify") is None:
+        with needs_extra("math", 'verify = "math"'):
+            raise ModuleNotFoundError(name="math-verify")
+    is_own = ":" in settings.verify
+    plugin = build.once(plugin_of, settings.verify, settings.files, "select.files") if is_own else None
+    chunks = [chunk for corpus in merged_corpora(build, domain) for file in corpus.files for chunk in file.chunks]
+    task = partial(_task, borrowed_gold(build, chunks), is_own)
+    return [Annotation(Verify(settings.verify, plugin), inputs=plugin.digests if plugin else {}, task=task)]
+
+
+def _task(borrowed: dict[str, StoredSlice], is_own: bool, annotator: Annotator, chunk: Chunk) -> AnnotateChunk:
+    columns = ColumnsOf(chunk) if is_own else None
+    return VerifyChunk(annotator, chunk.records, borrowed.get(chunk.key, StoredSlice()), columns)
+
+
+def _exactly(answer: str, golds: list[str]) -> Checked:
+    """Several golds are names for one thing."""
+    results, expected = exact_results(answer), [one for gold in golds for one in exact_results(gold)]
+    return Checked(not set(results).isdisjoint(expected), results[0][:SHOWN_CHARACTERS], expected[0])
+
+
+def _as_choice(answer: str, golds: list[str]) -> Checked:
+    """Several golds are all to be chosen. A gold number serves only an answer that gives a number too."""
+    result, letters = choice_result(answer), list(map(choice_result, golds))
+    if all(letters):
+        expected = "".join(sorted(set("".join(filter(None, letters)))))
+        return Checked(result == expected, result, expected)
+    if result is None and len(golds) == 1 and as_number(golds[0]) is not None:
+        return _as_maths(answer, "", golds)
+    return Checked()
+
+
+def _as_maths(answer: str, question: str, golds: list[str]) -> Checked:
+    """Several golds that differ are all to be given, as an equation's roots are."""
+    parts = {canonical(part): part for gold in golds if (part := maths_result(gold))}
+    if not parts:
+        return Checked()
+    result, expected = maths_result(answer, question), ", ".join(parts.values())
+    try:
+        return Checked(result is not None and same_in_maths(result, expected), result, expected)
+    except (TookTooLong, Crashed):  # the user cannot mend the library, so this must not stop the build
+        return Checked(None, result, expected, timed_out=True)
+
+
+def _vote(answer: str, question: str = "") -> str | None:
+    """A chosen letter, a result as maths, or a short answer as it stands."""
+    if letters := choice_result(answer, only_if_stated=True):
+        return letters
+    if result := maths_result(answer, question):
+        return canonical(result)
+    stated = exact_results(answer)[0]
+    return stated if 0 < len(stated) <= SHOWN_CHARACTERS else None
+
+
+def _by_user(plugin: Plugin, record: Conversation, columns: Mapping[str, Value]) -> Checked:
+    result = record.last_answer.content.strip()[-SHOWN_CHARACTERS:]
+    try:
+        return Checked(in_own_process(_call_user, plugin, record, columns), result, record.gold)
+    except TookTooLong:
+        return Checked(None, result, record.gold, timed_out=True)
+    except Crashed as crash:
+        raise UserCheckFailed(
+            f"{plugin.reference} ended its process on this answer ({crash}). "
+            "Correct it, or remove it from molecule.toml."
+        ) from None
+
+
+def _call_user(plugin: Plugin, record: Conversation, columns: Mapping[str, Value]) -> bool | None:
+    """A function of one argument gets the record. One of two gets the answer and the gold, where there is one."""
+    with running(plugin) as check, time_limit(USER_CHECK_SECONDS, of_processor=False):
+        takes_the_record = _required_arguments(plugin, check) == 1
+        try:
+            if takes_the_record:
+                verdict = check(view_of(record, columns))
+            else:
+                verdict = check(record.last_answer.content, record.gold) if record.gold else None
+            return None if verdict is None else as_verdict(verdict)
+        except USER_ERRORS as error:
+            raise UserCheckFailed(str(plugin_failure(plugin.reference, "failed on this answer", error))) from None
+
+
+def _required_arguments(plugin: Plugin, check: Callable[..., object]) -> int:
+    """One or two. Any other function is refused."""
+    try:
+        parameters = list(inspect.signature(check).parameters.values())
+    except (TypeError, ValueError):  # it is no function, or does not say what it takes
+        parameters = []
+    required = [
+        one for one in parameters if one.default is one.empty and one.kind not in (one.VAR_POSITIONAL, one.VAR_KEYWORD)
+    ]
+    if len(required) not in (1, 2) or any(one.kind is one.KEYWORD_ONLY for one in required):
+        raise PluginNotLoaded(
+            f"{plugin.modules[0].name}: {plugin.reference} requires ({', '.join(one.name for one in required)}), which "
+            "select.verify cannot give. Write it as check(record) or check(answer, gold), with defaults for any more."
+        )
+    return len(required)

@@ -1,0 +1,194 @@
+"""What goes into a release. Each stage adds its files and figures, and the manifest is made from them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import asdict, replace
+
+from molecule_assets.engine.inputs import StoredFile
+from molecule_assets.engine.stages.build import Build
+from molecule_assets.engine.stages.renaming import RENAMED_FILE, RenameInLines
+from molecule_assets.recipe.sections import stated
+from molecule_assets.recipe.settings import Recipe
+from molecule_assets.release.ledger import LEDGER_FILE, UNANSWERED_FILE
+from molecule_assets.release.manifest import (
+    BIN,
+    INPUTS_FILE,
+    VERSIONS_FILE,
+    DomainEntry,
+    Manifest,
+    ReadWarning,
+    SegmentEntry,
+    SftEntry,
+    ShardEntry,
+    ShardFormat,
+    SourceEntry,
+    SpeechEntry,
+    TeacherEntry,
+    TokenizerEntry,
+    TokenizerReport,
+    format_version_of,
+    ledger_name,
+)
+from molecule_assets.store.atomic import Draft
+from molecule_assets.store.digests import FileDigest, blocks_of, digest_blocks, digest_bytes, digest_file, key_of
+from molecule_assets.store.objects import DamagedObject
+from molecule_assets.store.public_names import PublicNames, as_published
+
+
+class Contents:
+    tokenizer: TokenizerEntry
+    sft: SftEntry
+    speech: SpeechEntry | None = None
+
+    def __init__(self, build: Build, recipe: Recipe, formats: dict[str, ShardFormat]) -> None:
+        self.names = PublicNames.of(build.project)  # stages give files as the build names them, and `finish` renames
+        self.recipe = recipe  # only the settings that shape the release
+        self.digests: dict[str, FileDigest] = {}
+        self.segments: dict[str, list[SegmentEntry]] = {}
+        self.inputs: dict[str, str] = {}
+        self.versions: dict[str, str | None] = {}
+        self.warnings: list[ReadWarning] = []
+        self.speech_seconds: dict[str, float] = {}
+        self.rewritten: Counter[str] = Counter()  # these two by domain
+        self.rewrites: dict[str, Counter[str]] = defaultdict(Counter)
+        self.reports: dict[str, TokenizerReport] = {}
+        self._build, self._store, self._formats = build, build.store, formats
+        self.teachers: dict[str, dict[str, TeacherEntry]] = {}
+        self._unanswered: dict[str, int] = {}  # these two by domain
+        self._unanswered_holders: dict[str, str] = {}
+        self._origins: dict[str, Path | bytes | list[Path]] = {}  # linked, written or joined
+        # All three are by domain, and by kind of shard or the name of its list of sources.
+        self._ledgers: dict[tuple[str, str], ShardEntry] = {}
+        self._ledger_holders: dict[tuple[str, str], list[str]] = defaultdict(list)
+        self._sources: dict[tuple[str, str], list[SourceEntry]] = defaultdict(list)
+
+    def link(self, name: str, key: str, file: str) -> None:
+        self.digests[name], self._origins[name] = self._store.files(key)[file], self._store.path(key) / file
+
+    def write(self, name: str, data: bytes) -> None:
+        self.digests[name], self._origins[name] = FileDigest(len(data), digest_bytes(data)), data
+
+    def copy_object(self, folder: str, key: str) -> None:
+        """A copy and not a link, so that the object can be restored from it."""
+        for file in self._store.files(key):
+            self.write(f"{folder}/{file}", self._store.read(key, file))
+
+    def add_ledger(self, domain: str, kind: str, entry: ShardEntry, holder: str) -> None:
+        """Continue a shard's ledger with one more step's. The object `holder` lists that step's drops."""
+        earlier = self._ledgers.get((domain, kind))
+        self._ledgers[domain, kind] = earlier.then(entry) if earlier else entry
+        if entry.dropped or not earlier:
+            self._ledger_holders[domain, kind].append(holder)
+
+    def add_source(self, domain: str, kind: str, source: SourceEntry) -> None:
+        self._sources[domain, self._formats[kind].sources].append(source)
+
+    def sources_of(self, domain: str) -> list[SourceEntry]:
+        return self._sources[domain, "sources"]
+
+    def add_unanswered(self, domain: str, count: int, holder: str) -> None:
+        """The object `holder` lists those prompts."""
+        self._unanswered[domain], self._unanswered_holders[domain] = count, holder
+
+    def finish(self, passed_over: Iterable[str]) -> Manifest:
+        """`passed_over` are the files that were not read, which a warning may name."""
+        self.names = PublicNames.of(self._build.project, [*self.inputs, *passed_over])
+        for (domain, kind), holders in self._ledger_holders.items():
+            self._add_lines(ledger_name(domain, kind), holders, LEDGER_FILE)
+        for domain, holder in self._unanswered_holders.items():
+            self._add_lines(f"{domain}.unanswered.jsonl", [holder], UNANSWERED_FILE)
+        self.write(INPUTS_FILE, _as_json({self.names.name(name): digest for name, digest in self.inputs.items()}))
+        if self.versions:
+            self.write(VERSIONS_FILE, _as_json(self.versions))
+        domains = {domain: self._domain(domain) for domain in self.recipe.domains}
+        return Manifest(
+            format_version=format_version_of(domains.values(), has_segments=bool(self.segments)),
+            dtype=self.recipe.dtype,
+            eos_id=self.tokenizer.eos_id,
+            pad_id=self.tokenizer.pad_id,
+            vocab_size=self.tokenizer.vocab_size,
+            val_fraction=self.recipe.val_fraction,
+            recipe=key_of(stated(self.recipe)),
+            tokenizer=self.tokenizer,
+            sft=self.sft,
+            speech=self.speech,
+            shards=self._formats,
+            warnings=[self._published(warning) for warning in dict.fromkeys(self.warnings)],
+            domains=domains,
+            files=dict(sorted(self.digests.items())),
+            segments=self.segments or msgspec.UNSET,
+        )
+
+    def place(self, draft: Draft, names: list[str]) -> None:
+        for name in names:
+            if isinstance(origin := self._origins[name], bytes):
+                draft.write(name, origin)
+            elif isinstance(origin, list):
+                draft.copy(name, *origin)
+            else:
+                draft.link(name, origin)
+
+    def _published(self, warning: ReadWarning) -> ReadWarning:
+        """A release quotes no value that was not read, and no path of its builder's."""
+        project = self._build.project
+        return replace(
+            warning,
+            file=self.names.name(as_published(project, warning.file)),
+            problem=self.names.in_text(warning.problem),
+            advice=as_published(project, warning.advice),
+            example=None,
+        )
+
+    def _add_lines(self, name: str, holders: list[str], file: str) -> None:
+        """Each holder's `file`, one after another. Every line names a source."""
+        if self.names.folders:
+            tasks = [RenameInLines(StoredFile.of(self._store, holder, file), self.names) for holder in holders]
+            holders, file = [result.key for result in self._build.runner.make(tasks)], RENAMED_FILE
+        if len(holders) == 1:
+            self.link(name, holders[0], file)
+        else:
+            self._join(name, holders, file)
+
+    def _public_sources(self, domain: str, kind: str) -> list[SourceEntry]:
+        sources = self._sources[domain, kind]
+        return (
+            [replace(source, file=self.names.name(source.file)) for source in sources]
+            if self.names.folders
+            else sources
+        )
+
+    def _join(self, name: str, keys: list[str], file: str) -> None:
+        """Never in memory, since a ledger may list most of a domain."""
+        paths = [self._store.path(key) / file for key in keys]
+        for key, path in zip(keys, paths, strict=True):
+            if digest_file(path) != self._store.files(key)[file]:
+                raise DamagedObject(path.parent)
+        self.digests[name], self._origins[name] = digest_blocks(blocks_of(*paths)), paths
+
+    def _domain(self, domain: str) -> DomainEntry:
+        teachers = {
+            self.names.name(name) if name in self.inputs else name: entry
+            for name, entry in self.teachers[domain].items()
+        }
+        return DomainEntry(
+            **asdict(self._ledgers[domain, BIN]),
+            weight=self.recipe.domains[domain].weight,
+            sources=self._public_sources(domain, "sources"),
+            tokenizer_report=self.reports[domain],
+            speech_sources=self._public_sources(domain, "speech_sources"),
+            preference_sources=self._public_sources(domain, "preference_sources"),
+            speech_seconds=self.speech_seconds.get(domain, 0.0),
+            teachers=teachers,
+            rewritten=self.rewritten[domain],
+            rewrites=dict(sorted(self.rewrites[domain].items())),
+            unanswered=self._unanswered.get(domain),
+            examples={kind: self._ledgers.get((domain, kind), ShardEntry()) for kind in self._formats if kind != BIN},
+        )
+
+
+def _as_json(by_name: Mapping[str, str | None]) -> bytes:
+    """msgspec's own sort is quadratic on names that are in order already."""
+    return msgspec.json.format(msgspec.json.encode(dict(sorted(by_name.items()))))

@@ -1,0 +1,204 @@
+"""Gather records into chunks, and work out each one's row of the table."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
+
+import msgspec
+import numpy as np
+from xxhash import xxh3_128_digest
+
+from molecule_assets.core.columns import RowColumns, Value, pack_row_columns
+from molecule_assets.core.records import GOLD_ONLY, Conversation, Drop, Record, Utterance, pack_records
+from molecule_assets.core.redaction import without_credentials
+from molecule_assets.engine.tasks import Result, make_here
+from molecule_assets.reading.chunks import (
+    COLUMNS_FILE,
+    GOLD_FILE,
+    LOOKUPS_FILE,
+    RECORDS_FILE,
+    TABLE,
+    TABLE_FILE,
+    Chunk,
+    Entry,
+    Flag,
+    PackedChunk,
+    RecordType,
+    StoreChunk,
+)
+from molecule_assets.store.objects import Store
+
+MOST_TEACHERS = 1000  # in one chunk. Any more go by their file's name
+SET_ASIDE = ("other_sample", "test_split", "user_filter", GOLD_ONLY)
+NO_HASH = bytes(16)
+NOT_UNICODE = Drop(
+    "bad_encoding",
+    "holds half of a character or bytes in another encoding. If the whole file is in another, set encoding",
+)
+
+
+class ChunkWriter:
+    def __init__(self, *, of_pairs: bool = False) -> None:
+        self.size = 0
+        self._of_pairs = of_pairs
+        self._packed: list[bytes] = []
+        self._lines: list[int] = []
+        self._types = bytearray()
+        self._hashes: list[bytes] = []
+        self._splits: list[bytes] = []
+        self._answer_chars: list[int] = []
+        self._shapes: list[str | None] = []
+        self._drops: list[tuple[int, Drop]] = []
+        self._teachers: dict[str, int] = {}
+        # The rest are by row, and hold only the rows that have some.
+        self._golds: dict[int, str] = {}
+        self._sparse: dict[str, dict[int, int]] = defaultdict(dict)
+        self._columns: dict[int, Mapping[str, Value]] = {}
+        self._lookups: dict[int, Mapping[str, Value]] = {}
+
+    def add(
+        self,
+        line: int,
+        shape: str | None,
+        record: Record,
+        sample: int = 0,
+        columns: Mapping[str, Value] | None = None,
+        lookups: Mapping[str, Value] | None = None,
+        teacher: str | None = None,
+    ) -> None:
+        row, answer_chars = len(self._packed), 0
+        if type(record) is Drop:
+            record = _shareable(record)
+        try:
+            packed = pack_records(record)
+        except UnicodeEncodeError:
+            record = NOT_UNICODE
+            packed = pack_records(record)
+        if type(record) is str:
+            kind, identity = RecordType.DOCUMENT, xxh3_128_digest(packed)
+            split = identity
+        elif type(record) is Conversation:
+            kind, identity = RecordType.DROP if record.fault else RecordType.CONVERSATION, self.identity_of(record)
+            split = xxh3_128_digest(pack_records(opening := record.first_prompt))
+            if opening != opening.strip():
+                self._sparse["opening"][row] = self._sparse["prompt"][row] = _short_hash(opening.strip())
+            answer_chars = len(record.turns[-1].content) + len(record.turns[-1].reasoning or "")
+            if len(record.turns) != 2 or record.tools or record.rejected or record.gold or record.fault:
+                self._note_conversation(row, line, record)
+        elif type(record) is Utterance:  # one recording stays in one split, whatever tasks use it
+            kind, identity = RecordType.UTTERANCE, xxh3_128_digest(pack_records(record.identity))
+            split = xxh3_128_digest(pack_records(record.clips["audio"].identity))
+        elif type(record) is Drop:
+            kind, identity, split, columns = RecordType.DROP, NO_HASH, NO_HASH, None
+            self._drops.append((line, record))
+            if record.reason in SET_ASIDE:
+                self._sparse["flags"][row] = Flag.SET_ASIDE
+        else:
+            kind, identity, split = RecordType.UNJOINED, NO_HASH, NO_HASH
+        if sample:
+            self._sparse["sample"][row] = sample
+        if teacher and (teacher in self._teachers or len(self._teachers) < MOST_TEACHERS):
+            self._sparse["teacher"][row] = self._teachers.setdefault(teacher, len(self._teachers) + 1)
+        if columns:
+            self._columns[row] = columns
+        if lookups:
+            self._lookups[row] = lookups
+        self._packed.append(packed)
+        self._lines.append(line)
+        self._types.append(kind)
+        self._hashes.append(identity)
+        self._splits.append(split)
+        self._answer_chars.append(answer_chars)
+        self._shapes.append(shape)
+        self.size += len(packed) + TABLE.itemsize
+
+    def identity_of(self, conversation: Conversation) -> bytes:
+        """Records with equal text are duplicates, unless tools or train flags make them different lessons."""
+        is_plain = conversation.tools is None and all(turn.train for turn in conversation.turns)
+        lesson = conversation.text if is_plain else ("conversation", conversation.turns, conversation.tools)
+        return xxh3_128_digest(pack_records((lesson, conversation.rejected) if self._of_pairs else lesson))
+
+    def is_at_a_cut(self, chunk_bytes: int) -> bool:
+        """Cuts depend on the records beside them, not on the offset, so an edit moves only those near it."""
+        half = chunk_bytes // 2
+        if self.size < half:
+            return False
+        return self.size >= 4 * half or int.from_bytes(self._hashes[-1]) % half < len(self._packed[-1])
+
+    def pack(self, as_read: np.ndarray | None = None) -> PackedChunk:
+        """`as_read` is the table of the same rows before they were rewritten."""
+        table = np.zeros(len(self._lines), TABLE)
+        table["line"], table["type"], table["answer_chars"] = self._lines, self._types, self._answer_chars
+        table["bytes"] = list(map(len, self._packed))
+        table["hash"] = np.frombuffer(b"".join(self._hashes), "<u8").reshape(-1, 2)
+        table["prompt"] = table["opening"] = table["split"] = np.frombuffer(b"".join(self._splits), "<u8")[1::2]
+        for name, values in self._sparse.items():
+            table[name][list(values)] = np.array(list(values.values()), TABLE[name])
+        if as_read is not None:
+            for name in ("split", "opening", "prompt"):
+                table[name] = as_read[name]
+        as_one_array = b"".join([b"\xdd", len(table).to_bytes(4), *self._packed])  # msgpack's array header
+        files = {RECORDS_FILE: as_one_array, TABLE_FILE: table.tobytes()}
+        if self._sparse["sample"] or self._columns:
+            samples = table["sample"].tolist() if self._sparse["sample"] else []
+            files[COLUMNS_FILE] = pack_row_columns(RowColumns(samples, self._by_name(self._columns)))
+        if self._lookups:
+            files[LOOKUPS_FILE] = pack_row_columns(RowColumns([], self._by_name(self._lookups)))
+        if self._golds:
+            by_prompt: dict[int, str] = {}
+            for row, gold in self._golds.items():
+                by_prompt.setdefault(int(table["prompt"][row]), gold)
+            files[GOLD_FILE] = msgspec.msgpack.encode(by_prompt)
+        types = np.bincount(table["type"], minlength=len(RecordType)).tolist()
+        return PackedChunk(files, types, dict(Counter(filter(None, self._shapes))), self._drops, list(self._teachers))
+
+    def _note_conversation(self, row: int, line: int, record: Conversation) -> None:
+        self._sparse["prompt"][row] = prompt_hash(record)
+        flags = Flag.HAS_REJECTED * bool(record.rejected) + Flag.HAS_GOLD * bool(record.gold)
+        if record.rejected:
+            self._sparse["rejected"][row] = int.from_bytes(self.identity_of(record.as_rejected())[:8], "little")
+        if record.gold:
+            self._golds[row] = record.gold
+        if record.fault:
+            self._drops.append((line, _shareable(record.fault)))
+            flags += Flag.HAS_PROMPT + Flag.MARKED_BAD * (record.fault.reason == "marked_bad")
+            flags += Flag.SET_ASIDE * (record.fault.reason in SET_ASIDE)
+        if flags:
+            self._sparse["flags"][row] = flags
+
+    def _by_name(self, by_row: dict[int, Mapping[str, Value]]) -> dict[str, list[Value]]:
+        values: dict[str, list[Value]] = {}
+        for row, columns in by_row.items():
+            for name, value in columns.items():
+                if name not in values:
+                    values[name] = [None] * len(self._packed)
+                values[name][row] = value
+        return values
+
+
+@lru_cache(maxsize=1024)
+def _shareable(drop: Drop) -> Drop:
+    """A release holds every drop's detail, which may quote a key or a server's message."""
+    return Drop(drop.reason, without_credentials(drop.detail))
+
+
+def prompt_hash(conversation: Conversation) -> int:
+    """As in the table. For a prompt that is one question, it is that of the opening."""
+    if conversation.prompt_length == 1 and not conversation.tools:
+        return _short_hash(conversation.first_prompt.strip())
+    return _short_hash([part and part.strip() for part in conversation.whole_prompt])
+
+
+def _short_hash(value: object) -> int:
+    return int.from_bytes(xxh3_128_digest(pack_records(value))[8:], "little")
+
+
+def write_chunks(store: Store, entries: Iterable[Entry], chunk_bytes: int) -> Iterator[Result[Chunk]]:
+    writer = ChunkWriter()
+    for entry in entries:
+        writer.add(*entry)
+        if writer.is_at_a_cut(chunk_bytes):
+            yield make_here(store, StoreChunk(writer.pack()))
+            writer = ChunkWriter()
+    if writer.size:
+        yield make_here(store, StoreChunk(writer.pack()))

@@ -1,0 +1,201 @@
+"""A chunk: a few MiB of parsed records, their columns, and a table of what merging needs to know about each."""
+
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
+from enum import IntEnum
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from molecule_assets.core.columns import NO_COLUMNS, RowColumns, Value, unpack_row_columns
+from molecule_assets.core.records import PREPARE_FAILED, Conversation, Drop, Record, Utterance, drop_of, unpack_records
+from molecule_assets.engine.inputs import Input, Stored, StoredFile
+from molecule_assets.engine.tasks import Task
+from molecule_assets.store.atomic import Draft
+from molecule_assets.store.digests import digest_bytes, key_of
+from molecule_assets.store.objects import Store
+
+CHUNK_BYTES = 4 << 20
+RECORDS_FILE, TABLE_FILE, COLUMNS_FILE = "records.msgpack", "table.bin", "columns.msgpack"
+LOOKUPS_FILE, GOLD_FILE = "lookups.msgpack", "gold.msgpack"
+TABLE = np.dtype(
+    [
+        ("line", "<u8"),
+        ("sample", "<u4"),
+        ("hash", "<u8", (2,)),
+        ("split", "<u8"),  # a hash of what decides the split
+        ("opening", "<u8"),  # the same, but for any space around a conversation's first prompt
+        ("prompt", "<u8"),  # a hash of all that comes before its last answer, but for space around each turn
+        ("rejected", "<u8"),  # the first half of the `hash` that its rejected answer would have as a record
+        ("bytes", "<u4"),
+        ("answer_chars", "<u4"),
+        ("teacher", "<u2"),  # 0 for its file, and else 1 more than its place in the chunk's `teachers`
+        ("type", "u1"),
+        ("flags", "u1"),
+    ]
+)
+
+
+class RecordType(IntEnum):
+    DROP = 0
+    DOCUMENT = 1
+    CONVERSATION = 2
+    UTTERANCE = 3
+    UNJOINED = 4  # a batch job's request or result
+
+
+class Flag(IntEnum):
+    """The bits of the table's `flags`."""
+
+    HAS_REJECTED = 1
+    HAS_GOLD = 2
+    HAS_PROMPT = 4  # a drop that is still a conversation
+    MARKED_BAD = 8
+    SET_ASIDE = 16  # a drop that is no failure of its teacher's
+
+
+def type_of(record: Record) -> RecordType:
+    return RecordType.DROP if drop_of(record) else _TYPES.get(type(record), RecordType.UNJOINED)
+
+
+_TYPES = {
+    Drop: RecordType.DROP,
+    str: RecordType.DOCUMENT,
+    Conversation: RecordType.CONVERSATION,
+    Utterance: RecordType.UTTERANCE,
+}
+
+
+class Entry(NamedTuple):
+    """A record at its address, which is its file, its line and its sample number."""
+
+    line: int
+    shape: str | None
+    record: Record
+    sample: int = 0
+    columns: Mapping[str, Value] | None = None
+    lookups: Mapping[str, Value] | None = None  # columns that only `where` and `by` see
+    teacher: str | None = None
+
+
+class Chunk(Stored, frozen=True):
+    may_hold_inputs = False
+    digest: str  # of the records alone, so their tokens are reused when only line numbers or columns change
+    columns_digest: str | None
+    types: list[int]  # how many records there are of each RecordType
+    shapes: dict[str, int]
+    dropped: dict[str, int]
+    first_drops: list[tuple[int, Drop]]  # one for each reason, with its line
+    teachers: list[str]
+    has_lookups: bool
+    has_gold: bool
+    lines: int = 0  # how many lines a span covers
+    first_line: int = 0  # what to add to its line numbers, which count from the span's start
+    files: tuple[str, ...] = ()  # where small files share it: their names, and the row after each one's last
+    ends: tuple[int, ...] = ()
+
+    def identity(self) -> object:
+        return self.key, self.first_line, key_of(self.files, self.ends) if self.files else None
+
+    def file_of(self, row: int, own_file: str) -> str:
+        return self.files[bisect_right(self.ends, row)] if self.files else own_file
+
+    def file_numbers(self) -> np.ndarray:
+        """For each row, its file's place among those that share the chunk."""
+        return np.searchsorted(self.ends, np.arange(self.rows), "right")
+
+    @property
+    def rows(self) -> int:
+        return sum(self.types)
+
+    @property
+    def is_final(self) -> bool:
+        """The user's function may have failed for a passing reason, so such a chunk is not cached."""
+        return PREPARE_FAILED not in self.dropped
+
+    def count(self, *types: RecordType) -> int:
+        return sum(self.types[one] for one in types)
+
+    @property
+    def records(self) -> StoredFile:
+        return StoredFile(self.key, RECORDS_FILE, self.digest)
+
+
+class PackedChunk(Input, frozen=True):
+    """A chunk's files, before it has a key."""
+
+    files: dict[str, bytes]
+    types: list[int]
+    shapes: dict[str, int]
+    drops: list[tuple[int, Drop]]
+    teachers: list[str]
+
+    def identity(self) -> object:
+        return [digest_bytes(data) for data in self.files.values()], self.shapes, self.teachers
+
+    def write(self, draft: Draft, key: str, lines: int = 0) -> Chunk:
+        for name, data in self.files.items():
+            draft.write(name, data)
+        return Chunk(
+            key,
+            digest=draft.files[RECORDS_FILE].xxh128,
+            columns_digest=draft.files[COLUMNS_FILE].xxh128 if COLUMNS_FILE in self.files else None,
+            types=self.types,
+            shapes=self.shapes,
+            dropped=dict(Counter(drop.reason for _, drop in self.drops)),
+            first_drops=list({drop.reason: (line, drop) for line, drop in reversed(self.drops)}.values()),
+            teachers=self.teachers,
+            has_lookups=LOOKUPS_FILE in self.files,
+            has_gold=GOLD_FILE in self.files,
+            lines=lines,
+        )
+
+
+class StoreChunk(Task[Chunk], frozen=True):
+    """A chunk that is named by its content, as those cut from a stream are."""
+
+    step, version, activity = "chunk", 6, "Reading"
+    packed: PackedChunk
+
+    def run(self, store: Store, draft: Draft) -> Chunk:
+        return self.packed.write(draft, self.key)
+
+    def is_worth_storing(self, summary: Chunk) -> bool:
+        return summary.is_final
+
+
+def load_records(store: Store, records: StoredFile) -> list[Record]:
+    return unpack_records(records.read(store))
+
+
+def load_table(store: Store, chunk: Chunk) -> np.ndarray:
+    """With lines numbered as in the chunk's file."""
+    table = np.frombuffer(store.read(chunk.key, TABLE_FILE), TABLE).copy()
+    table["line"] += chunk.first_line
+    return table
+
+
+def load_row_columns(store: Store, chunk: Chunk) -> RowColumns:
+    return unpack_row_columns(store.read(chunk.key, COLUMNS_FILE)) if chunk.columns_digest else NO_COLUMNS
+
+
+def load_lookups(store: Store, chunk: Chunk) -> RowColumns:
+    return unpack_row_columns(store.read(chunk.key, LOOKUPS_FILE)) if chunk.has_lookups else NO_COLUMNS
+
+
+def load_golds(store: Store, chunk: Chunk) -> dict[int, str]:
+    """By the prompt's hash."""
+    return msgspec.msgpack.decode(store.read(chunk.key, GOLD_FILE), type=dict[int, str]) if chunk.has_gold else {}
+
+
+def load_entries(store: Store, chunks: Collection[Chunk]) -> Iterator[Entry]:
+    """For a step that writes the records again. Their shapes were counted, and are not kept one by one."""
+    for chunk in chunks:
+        table, columns, lookups = load_table(store, chunk), load_row_columns(store, chunk), load_lookups(store, chunk)
+        lines, teachers, names = table["line"].tolist(), table["teacher"].tolist(), [None, *chunk.teachers]
+        for row, record in enumerate(load_records(store, chunk.records)):
+            yield Entry(
+                lines[row], None, record, columns.sample(row), columns.of(row), lookups.of(row), names[teachers[row]]
+            )

@@ -1,0 +1,1 @@
+"""Which files a project has, which domain each belongs to, and which have changed."""

@@ -1,0 +1,240 @@
+"""Which files belong to which domain."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import msgspec
+from msgspec.structs import astuple, replace
+
+from molecule_assets.core.errors import MoleculeError
+from molecule_assets.core.urls import is_url
+from molecule_assets.reading.discovery.entries import entries_of, is_excluded, mirror_of
+from molecule_assets.reading.discovery.passed_over import Reason, files_beside_pages, files_to_pass_over
+from molecule_assets.reading.discovery.splits import Use, uses_by_name, uses_of_manifests
+from molecule_assets.reading.discovery.walk import files_in, matches
+from molecule_assets.reading.speech_corpora import CORPORA, find_manifests
+from molecule_assets.reading.speech_corpora.manifests import Found
+from molecule_assets.recipe.project import RECIPE_FILE, Project
+from molecule_assets.recipe.settings import Recipe
+from molecule_assets.recipe.sources import Paths, SourceSettings
+from molecule_assets.store.objects import STORE_FOLDER
+
+SourceKind = Literal["teacher", "raw", "speech"]
+TEXT_KINDS: tuple[SourceKind, ...] = ("teacher", "raw")
+KINDS: tuple[SourceKind, ...] = (*TEXT_KINDS, "speech")
+DEFAULT_PATHS = {
+    "teacher": ("data/teacher_{}.*", "data/teacher_{}"),
+    "raw": ("data/raw/{}",),
+    "speech": ("data/speech_{}.jsonl", "data/speech_{}.jsonl.*"),
+}
+SPEECH_FOLDER = "data/speech_{}"  # a default too, where there is no such file, whose audio the folder may hold
+BENCHMARKS = "benchmarks"
+
+
+@dataclass(frozen=True)
+class Listing:
+    """One key of the recipe that lists paths, such as `domains.math.teacher`."""
+
+    key: str = "teacher"
+    entries: list[SourceSettings] = field(default_factory=list)  # those that match something
+    has_default_domains: bool = False
+    passed_over: dict[str, Reason] = field(default_factory=dict)  # by name
+
+    @property
+    def kind(self) -> str:
+        """A SourceKind, or `benchmarks`."""
+        return self.key.rpartition(".")[2]
+
+
+class Source(msgspec.Struct, frozen=True):
+    name: str
+    path: Path
+    settings: SourceSettings
+    audio_field: str | None = None  # set for a speech manifest alone
+    corpus: tuple[str, Found] | None = None  # its layout and what was found, for a manifest that is not only rows
+    use: Use | None = None  # its split, where that is not left to val_fraction
+    is_benchmark: bool = False
+    selects: bool = False  # whether its domain chooses among answers
+    wanted: tuple[str, ...] = ()  # the keys that its domain filters or sorts by
+    filtered_by: tuple[str, ...] = ()  # those of them that `where` names
+    verifies: bool = False  # whether its domain checks answers itself
+    listing: Listing = msgspec.field(default_factory=Listing)
+
+    def __eq__(self, other: object) -> bool:
+        """Whichever key of the recipe lists it."""
+        return isinstance(other, Source) and astuple(self)[:-1] == astuple(other)[:-1]
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+    @property
+    def companions(self) -> tuple[Path, ...]:
+        """The other files that a speech corpus's rows are made from."""
+        return self.corpus[1].companions if self.corpus else ()
+
+
+@dataclass(frozen=True)
+class Sources:
+    by_place: dict[tuple[str, SourceKind], list[Source]]
+    benchmarks: list[Source]
+    listings: dict[str, Listing]
+
+    def of(self, domain: str, kind: SourceKind) -> list[Source]:
+        return self.by_place[domain, kind]
+
+    @property
+    def speech_domains(self) -> list[str]:
+        return [domain for (domain, kind), sources in self.by_place.items() if kind == "speech" and sources]
+
+    def passed_over(self) -> dict[str, Reason]:
+        return {name: why for listing in self.listings.values() for name, why in listing.passed_over.items()}
+
+    def every(self) -> list[Source]:
+        """Those of the domains, which benchmarks are not."""
+        return [source for sources in self.by_place.values() for source in sources]
+
+
+class SelectionNeeds(NamedTuple):
+    """All that reading knows of `[select]` and `where`, so `keep` and thresholds read nothing again. See Source."""
+
+    selects: bool
+    wanted: tuple[str, ...]
+    filtered_by: tuple[str, ...]
+    verifies: bool
+
+
+def selection_needs(recipe: Recipe, domain: str) -> SelectionNeeds:
+    select, wanted = recipe.select_of(domain), recipe.row_columns_of(domain)
+    filtered_by = tuple(name for name in wanted if name in (recipe.filter_of(domain).where or ()))
+    return SelectionNeeds(select is not None, wanted, filtered_by, bool(select and select.verify))
+
+
+def discover(project: Project, kinds: Sequence[SourceKind] = KINDS) -> Sources:
+    """A file that is both teacher and raw data of one domain is read once, as teacher data."""
+    found, listings = {}, []
+    for domain, settings in project.recipe.domains.items():
+        taken: set[str] = set()
+        for kind in kinds:
+            defaults = [pattern.format(domain) for pattern in DEFAULT_PATHS[kind]]
+            key, needs = f"domains.{domain}.{kind}", selection_needs(project.recipe, domain)
+            if kind == "speech":
+                if not any(matches(project, pattern) for pattern in defaults):
+                    defaults = [SPEECH_FOLDER.format(domain)]
+                (sources, listing), taken = _speech_sources(project, settings.speech, defaults, key), set()
+                sources = [replace(one, wanted=needs.wanted) for one in sources]
+            else:
+                sources, listing = _data_sources(project, getattr(settings, kind), defaults, key)
+                sources = [replace(one, **needs._asdict()) for one in sources] if any(needs) else sources
+            found[domain, kind] = _with_their_splits(project, [one for one in sources if one.name not in taken])
+            taken.update(source.name for source in sources)
+            listings.append(listing)
+    benchmarks, listing = _data_sources(project, project.recipe.benchmarks, ["data/eval"], BENCHMARKS)
+    return Sources(found, list(map(as_benchmark, benchmarks)), {one.key: one for one in [*listings, listing]})
+
+
+def _data_sources(project: Project, declared: Paths, defaults: list[str], key: str) -> tuple[list[Source], Listing]:
+    """A file that the recipe names itself, or gives a format other than html, is never passed over."""
+    sources = find_sources(project, declared, defaults, key)
+    passed_over: dict[Path, Reason] = {}
+    for settings, paths in _by_entry(sources).items():
+        if paths[0] != project.locate(settings.path) and settings.format in (None, "html"):
+            passed_over |= files_beside_pages(paths) if settings.format else files_to_pass_over(paths)
+    listing = _listing(project, key, entries_of(declared, defaults), sources, passed_over)
+    kept = [source for source in sources if source.path not in passed_over] if passed_over else sources
+    return [replace(source, listing=listing) for source in kept], listing
+
+
+def _speech_sources(project: Project, declared: Paths, defaults: list[str], key: str) -> tuple[list[Source], Listing]:
+    """The manifests among the files, which in a corpus's folder are mostly audio."""
+    files, sources = find_sources(project, declared, defaults, key), []
+    passed_over: dict[Path, Reason] = {}
+    for settings, paths in _by_entry(files).items():
+        is_named = paths[0] == project.locate(settings.path)
+        manifests = find_manifests(paths, is_named=is_named, has_format=bool(settings.format))
+        if declared is not None and not manifests.found:
+            raise MoleculeError(
+                f'{RECIPE_FILE}: {key}: "{settings.path}" holds no transcripts. Give a file of rows with '
+                f"audio and text, or a corpus in one of these layouts: {', '.join(CORPORA)}."
+            )
+        passed_over |= manifests.passed_over
+        for layout, found in manifests.found:
+            corpus, name = (layout, found) if layout else None, project.name_of(found.path)
+            sources.append(Source(name, found.path, settings, project.recipe.speech.audio_field, corpus, found.use))
+    listing = _listing(project, key, entries_of(declared, defaults), files, passed_over)
+    in_order = sorted(dict.fromkeys(sources), key=lambda source: source.name)
+    return [replace(source, listing=listing) for source in in_order], listing
+
+
+def _by_entry(sources: list[Source]) -> dict[SourceSettings, list[Path]]:
+    by_entry: dict[SourceSettings, list[Path]] = {}
+    for source in sources:
+        by_entry.setdefault(source.settings, []).append(source.path)
+    return by_entry
+
+
+def _listing(
+    project: Project, key: str, entries: list[SourceSettings], files: list[Source], passed_over: dict[Path, Reason]
+) -> Listing:
+    matched = {source.settings for source in files}
+    names = dict(sorted((project.name_of(path), reason) for path, reason in passed_over.items()))
+    return Listing(key, [one for one in entries if one in matched], project.recipe.domains == Recipe().domains, names)
+
+
+def _with_their_splits(project: Project, sources: list[Source]) -> list[Source]:
+    declared = {project.locate(path) for path in {source.settings.path for source in sources}}
+    if any(source.audio_field for source in sources):
+        by_name = uses_of_manifests([source.name for source in sources])
+        uses = {source.path: by_name[source.name] for source in sources if source.name in by_name}
+    else:
+        uses = uses_by_name([source.path for source in sources], declared)
+    given = (one.settings.use or one.use or (uses.get(one.path) if uses else None) for one in sources)
+    return [replace(source, use=use) if use else source for source, use in zip(sources, given, strict=True)]
+
+
+def watched_files(project: Project, *, with_speech: bool) -> list[Source]:
+    """What the recipe names under `files`: those that the user's code reads."""
+    recipe = project.recipe
+    sections: list[object] = [*(recipe.annotate or {}).values(), *[recipe.speech] * with_speech]
+    for of_domain in (recipe.filter_of, recipe.select_of, recipe.rewrite_of):
+        sections += map(of_domain, recipe.domains)
+    patterns = {getattr(section, "files", ()) for section in sections}
+    return [source for files in patterns for source in find_sources(project, files, [], "files")]
+
+
+def as_benchmark(source: Source) -> Source:
+    """Grouped into long documents, a text file's questions would each be too small a part of one to be found."""
+    is_grouped = source.settings.split == "group" and ".txt" in map(str.lower, source.path.suffixes)
+    settings = replace(source.settings, split="line") if is_grouped else source.settings
+    return replace(source, settings=settings, is_benchmark=True)
+
+
+def find_sources(project: Project, declared: Paths, defaults: list[str], key: str) -> list[Source]:
+    """Files in sorted order. One that several entries match takes the first entry's settings.
+
+    A URL gives the copies from its last fetch, and none before the first.
+    """
+    found: dict[str, Source] = {}
+    entries, store = entries_of(declared, defaults), str(project.root / STORE_FOLDER)
+    fetched = mirror_of(project).index.listed if any(is_url(entry.path) for entry in entries) else {}
+    for settings in entries:
+        if is_url(settings.path):
+            paths = [str(project.locate(name)) for name in fetched.get(settings.path, ())]
+        elif not (paths := matches(project, settings.path)) and declared is not None:
+            raise MoleculeError(
+                f'{RECIPE_FILE}: {key}: "{settings.path}" matches no file. '
+                f"Correct it or remove it; paths start from {project.root}."
+            )
+        for path in (path for match in paths for path in files_in(match, store)):
+            name = _checked_name(project, path)
+            if name not in found and not (settings.exclude and is_excluded(name, settings)):
+                found[name] = Source(name, Path(path), settings)
+    return [found[name] for name in sorted(found)]
+
+
+def _checked_name(project: Project, path: str) -> str:
+    name = project.name_of(path)
+    if (shown := name.encode(errors="replace").decode()) != name:
+        raise MoleculeError(f"{shown}: this file's name is not UTF-8, so a ledger cannot hold it. Rename it.")
+    return name

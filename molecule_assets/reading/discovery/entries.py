@@ -1,0 +1,68 @@
+"""The entries of the recipe's lists of paths: what each excludes, and which are URLs."""
+
+from collections.abc import Iterator
+from fnmatch import fnmatch
+from functools import partial
+
+from molecule_assets.core.urls import is_url, root_of
+from molecule_assets.reading.discovery.passed_over import is_hidden_file, is_hidden_folder
+from molecule_assets.recipe.project import Project
+from molecule_assets.recipe.settings import Recipe
+from molecule_assets.recipe.sources import Paths, SourceSettings
+from molecule_assets.remote import Services
+from molecule_assets.remote.listing import Wanted, gives
+from molecule_assets.remote.mirror import Mirror
+from molecule_assets.store.digests import key_of
+
+
+def mirror_of(project: Project) -> Mirror:
+    return Mirror(project.root, Services(project.signed))
+
+
+def remote_entries(recipe: Recipe) -> list[Wanted]:
+    return [Wanted(entry.path, partial(_is_kept, entry), key) for key, entry in _with_urls(recipe)]
+
+
+def remote_settings(recipe: Recipe) -> str:
+    """A digest of all in the recipe that decides which files are fetched."""
+    return key_of([(entry.path, entry.exclude) for _, entry in _with_urls(recipe)])
+
+
+def entry_for(recipe: Recipe, name: str) -> SourceSettings | None:
+    """The first whose URL would give this file."""
+    return next((entry for _, entry in _with_urls(recipe) if gives(entry.path, name)), None)
+
+
+def entries_of(declared: Paths, defaults: list[str]) -> list[SourceSettings]:
+    entries = defaults if declared is None else [declared] if isinstance(declared, str) else declared
+    return [SourceSettings(entry) if isinstance(entry, str) else entry for entry in entries]
+
+
+def is_excluded(name: str, settings: SourceSettings) -> bool:
+    """The name of a bucket, a host or a repository is no folder, so only a pattern that is a URL matches it."""
+    path = name.removeprefix(root_of(name)) if is_url(name) else name
+    return any(
+        fnmatch(f"/{name if is_url(pattern) else path}", f"*/{pattern.strip('/')}{below}")
+        for pattern in settings.exclude
+        for below in ("", "/*")
+    )
+
+
+def _with_urls(recipe: Recipe) -> Iterator[tuple[str, SourceSettings]]:
+    declared = {"benchmarks": recipe.benchmarks}
+    for name, domain in recipe.domains.items():
+        declared |= {f"domains.{name}.{kind}": getattr(domain, kind) for kind in ("teacher", "raw", "speech")}
+    for key, paths in declared.items():
+        for entry in entries_of(paths, []):
+            if is_url(entry.path):
+                yield key, entry
+            if entry.requests and is_url(entry.requests):
+                yield key, SourceSettings(entry.requests)
+
+
+def _is_kept(entry: SourceSettings, name: str) -> bool:
+    """As on a disk, a hidden file or folder counts only where the recipe spells it out."""
+    spelled_out = set(entry.path.split("/"))
+    *folders, file = name.split("/")
+    is_hidden = any(is_hidden_folder(folder) for folder in folders if folder not in spelled_out)
+    return not (is_hidden or (file not in spelled_out and is_hidden_file(file)) or is_excluded(name, entry))

@@ -1,0 +1,107 @@
+"""Which of the files in a folder are not data. All but hidden files and editors' backups are named to the user."""
+
+import json
+import re
+from collections.abc import Collection
+from functools import lru_cache
+from os.path import splitext
+from pathlib import Path
+from typing import Literal
+
+from molecule_assets.reading.files.layout import (
+    ADVICE_FOR_SUFFIX,
+    FORMAT_OF_SUFFIX,
+    PAGE_SUFFIXES,
+    RECORD_FORMATS,
+    suffix_of,
+)
+from molecule_assets.store.lock_folder import LOCK_FOLDER
+
+HIDDEN_NAMES = {"__pycache__", "__macosx", "thumbs.db", "desktop.ini", LOCK_FOLDER}
+BACKUP_ENDINGS = ("~", ".bak", ".orig", ".swp", ".swo", ":zone.identifier")
+UNFINISHED_ENDINGS = (".tmp", ".part", ".crdownload", ".incomplete")
+AUDIO_SUFFIXES = frozenset(".wav .mp3 .flac .ogg .oga .opus .m4a .mp4 .aac .webm .aif .aiff .au .sph .wma".split())
+NOT_TEXT = frozenset(
+    ".png .jpg .jpeg .gif .webp .bmp .ico .icns .tif .tiff .avif .heic .psd .svg .ttf .otf .woff .woff2 .eot .wav .mp3 "
+    ".flac .ogg .m4a .mp4 .mov .avi .mkv .webm .pyc .so .o .a .dll .dylib .exe .class .jar .wasm".split()
+)
+DATASET_FILES = {"dataset_dict.json", "dataset_info.json", "dataset_infos.json", "state.json"}
+ABOUT_A_DATASET = re.compile(
+    r"(?i)(readme|licen[cs]e|citation|dataset_?card)([._-][\w.-]*)?|metadata\.json|dataset_infos?\.json"
+)
+CARD_KEYS = re.compile(r"(?m)^(configs|dataset_info|task_categories|size_categories|pretty_name):")
+
+Reason = Literal["not text", "unfinished", "about a data set", "audio", "no manifest", "no page"]
+
+
+def is_hidden_folder(name: str) -> bool:
+    return name.startswith(".") or name.lower() in HIDDEN_NAMES
+
+
+def is_hidden_file(name: str) -> bool:
+    is_backup = name.lower().endswith(BACKUP_ENDINGS) or name.startswith("~$") or (name[0] == name[-1] == "#")
+    return is_backup or is_hidden_folder(name)
+
+
+def holds_records(path: Path) -> bool:
+    return FORMAT_OF_SUFFIX.get(suffix_of(path)) in RECORD_FORMATS
+
+
+def files_to_pass_over(paths: Collection[Path]) -> dict[Path, Reason]:
+    """Of the files that one folder or glob of the recipe gives."""
+    found: dict[Path, Reason] = {}
+    saved_rows = lru_cache(maxsize=None)(_saved_rows)
+    about = []
+    for path in paths:
+        name = path.name.lower()
+        if name.endswith(UNFINISHED_ENDINGS):
+            found[path] = "unfinished"
+        elif (suffix := splitext(name)[1]) in NOT_TEXT:
+            found[path] = "not text"
+        elif name == "dataset_dict.json":
+            found[path] = "about a data set"
+        elif (name in DATASET_FILES or suffix == ".arrow") and (rows := saved_rows(path.parent)) is not None:
+            if path.name not in rows:
+                found[path] = "about a data set"
+        elif ABOUT_A_DATASET.fullmatch(name) and (not holds_records(path) or name.endswith(".json")):
+            about.append(path)
+    if about:
+        rest = set(paths) - found.keys() - set(about)
+        with_records = {folder for path in rest if holds_records(path) for folder in path.parents}
+        with_prose = {
+            folder for path in rest if not holds_records(path) and not _is_a_split(path) for folder in path.parents
+        }
+        with_records.update(folder for path in rest if _is_a_split(path) for folder in path.parents)
+        cards = {path.parent for path in about if _is_a_dataset_card(path)}
+        for path in about:
+            if path.parent in cards or path.parent in with_records - with_prose:
+                found[path] = "about a data set"
+    return found
+
+
+def files_beside_pages(paths: Collection[Path]) -> dict[Path, Reason]:
+    """A saved site's styles, scripts and pictures. A page may have any other ending, such as `.php?id=3`, or none."""
+    others = {*FORMAT_OF_SUFFIX, *NOT_TEXT, *ADVICE_FOR_SUFFIX, *UNFINISHED_ENDINGS, ".map", ".inv"}
+    others -= {*PAGE_SUFFIXES, ".php", ".warc", ".wet"}
+    return {path: "no page" for path in paths if re.split("[?@]", suffix_of(path))[0] in others}
+
+
+def _is_a_split(path: Path) -> bool:
+    return bool(re.fullmatch(r"(?i)(train|test|val|valid|validation|dev)\.txt", path.name))
+
+
+def _is_a_dataset_card(path: Path) -> bool:
+    try:
+        with path.open(encoding="utf-8", errors="replace") as file:
+            start = file.read(1 << 16)
+    except OSError:
+        return False
+    return start.startswith("---") and bool(CARD_KEYS.search(start.partition("\n---")[0]))
+
+
+def _saved_rows(folder: Path) -> list[str] | None:
+    """The files that hold the rows, if `datasets.save_to_disk` wrote this folder."""
+    try:
+        return [entry["filename"] for entry in json.loads((folder / "state.json").read_bytes())["_data_files"]]
+    except (OSError, ValueError, KeyError, TypeError):
+        return None

@@ -1,0 +1,155 @@
+"""What a file is: its compression, encoding and format, told from its name and first bytes."""
+
+import io
+import json
+import re
+from os.path import splitext
+from pathlib import Path
+
+import msgspec
+
+from molecule_assets.reading.files.encodings import detect_encoding
+from molecule_assets.reading.files.limits import UnreadableFile
+from molecule_assets.reading.files.streams import COMPRESSED_SUFFIXES, as_utf8, read_head
+from molecule_assets.recipe.sources import Format, SourceSettings
+
+HEAD_BYTES = 1 << 20
+DOCUMENT_SUFFIXES = (
+    "md markdown mdx rst adoc org tex bib html htm xhtml shtml xml svg css scss less py pyi pyx js mjs cjs jsx ts "
+    "tsx vue svelte "
+    "c h cc cpp cxx hpp hh cu cuh cs java kt kts scala go rs swift m mm rb php pl pm lua r jl dart zig nim hs ml mli "
+    "ex exs erl clj lisp el scm f f90 v sv vhd asm s sql sh bash zsh fish ps1 bat cmake mk gradle proto graphql "
+    "toml yaml yml ini cfg conf tf lean sol diff patch mod in sum lock rmd qmd"
+)
+SUFFIXES: dict[Format, str] = {
+    "json": "json jsonl ndjson jsonlines",  # the content decides between JSON and JSON lines
+    "csv": "csv",
+    "tsv": "tsv tab",
+    "parquet": "parquet pq",
+    "arrow": "arrow feather ipc",
+    "spreadsheet": "xlsx xlsm xls ods",
+    "notebook": "ipynb",
+    "text": "txt text log",
+    "document": DOCUMENT_SUFFIXES,
+    "warc": "warc wet",
+}
+PAGE_SUFFIXES = (".html", ".htm", ".xhtml", ".shtml")
+FORMAT_OF_SUFFIX = {f".{suffix}": name for name, suffixes in SUFFIXES.items() for suffix in suffixes.split()}
+TABLE_FORMATS = ("csv", "tsv", "spreadsheet")
+RECORD_FORMATS = ("json", "parquet", "arrow", *TABLE_FORMATS)
+MAGIC: dict[bytes, Format] = {b"PAR1\x15": "parquet", b"ARROW1\0": "arrow"}
+ADVICE = {
+    "numbers": "Save the sheet as CSV (UTF-8)",
+    "docx doc odt rtf pdf epub pptx": "Save its text as .txt or Markdown",
+    "zip tar tgz 7z rar": "Unpack it",
+}
+ADVICE_FOR_SUFFIX = {f".{suffix}": advice for suffixes, advice in ADVICE.items() for suffix in suffixes.split()}
+OR_EXCLUDE = "remove it, or list it under exclude in the recipe."
+
+
+class Layout(msgspec.Struct, frozen=True):
+    format: str  # a Format, or the layout of a speech corpus
+    compression: str | None = None
+    encoding: str | None = None  # None for a binary format, and for pages
+    line_end: str = "\n"
+
+    @property
+    def is_plain_json_lines(self) -> bool:
+        """Such a file can be cut at any newline, and its parts read side by side."""
+        return self == Layout("jsonl", None, "utf-8")
+
+    @property
+    def is_quick_to_unpack(self) -> bool:
+        return self.compression in (None, "gzip", "zstd")
+
+    def describe(self) -> str:
+        return describe_format(self.format, self.compression, self.encoding)
+
+
+def describe_format(*parts: str | None) -> str:
+    return ", ".join(filter(None, parts))
+
+
+def suffix_of(path: Path | str) -> str:
+    """In lower case, and without that of any compression."""
+    stem, suffix = splitext(str(path).lower())
+    return (splitext(stem)[1] if suffix in COMPRESSED_SUFFIXES else suffix).removesuffix(".")
+
+
+def detect_layout(path: Path, size: int, settings: SourceSettings) -> Layout:
+    return layout_of_head(path, *read_head(path, size, HEAD_BYTES), settings)
+
+
+def layout_of_head(path: Path, compression: str | None, head: bytes, settings: SourceSettings) -> Layout:
+    suffix = suffix_of(path)
+    if suffix in ADVICE_FOR_SUFFIX and not settings.format:
+        raise UnreadableFile(f"{suffix} files are not read. {ADVICE_FOR_SUFFIX[suffix]}; then {OR_EXCLUDE}")
+    if not head:
+        return Layout("document", compression, "utf-8")
+    if head.startswith(b"version https://git-lfs"):
+        raise UnreadableFile("it is a Git LFS pointer, not the data. Run: git lfs pull")
+
+    name = settings.format or next((name for magic, name in MAGIC.items() if head.startswith(magic)), None)
+    name = name or FORMAT_OF_SUFFIX.get(suffix)
+    name = "warc" if name == "html" and head.startswith(b"WARC/") else name
+    if name in ("parquet", "arrow", "spreadsheet", "html", "warc"):  # each page says what its encoding is
+        return Layout(name, compression)
+
+    encoding = detect_encoding(head, settings.encoding)
+    text = as_utf8(io.BytesIO(head), encoding, "\n").read()
+    # CR alone ends lines in files from old Macs, whose quoted CSV cells may still hold an LF.
+    first_end = re.search(rb"[\r\n]", text)
+    line_end = "\r" if first_end and first_end[0] == b"\r" and (name in ("csv", "tsv") or b"\n" not in text) else "\n"
+    if not settings.format:
+        lines = [line for line in text.split(line_end.encode(), 200)[:200] if line.strip()]
+        name = _format_from_content(name, suffix, lines, settings)
+    assert name is not None
+    if settings.records and name != "json":
+        raise UnreadableFile(f"records is set, but it is read as {name}, not JSON. Remove records for this file.")
+    if settings.header and name not in TABLE_FORMATS:
+        raise UnreadableFile(f"header is set, but it is read as {name}, not a table. Remove header for this file.")
+    if settings.fields and name in ("text", "document", "notebook") and not settings.prepare:
+        raise UnreadableFile(
+            f'fields is set, but it is read as plain {name}. Remove fields, or set format, such as "csv".'
+        )
+    return Layout(name, compression, encoding, line_end)
+
+
+def _format_from_content(named: Format | None, suffix: str, lines: list[bytes], settings: SourceSettings) -> Format:
+    holds_records = bool(lines) and all(line.startswith(b'{"') for line in lines[:5]) and _is_json(lines[0])
+    if named == "json" or (holds_records and (named is None or suffix == ".jl")):
+        return "json" if settings.records or _is_one_tree(lines) else "jsonl"
+    if named in ("text", "csv", "tsv") and holds_records:
+        raise UnreadableFile(
+            f'it is named {suffix} but holds JSON lines. Rename it .jsonl, or set format = "{named}" for it.'
+        )
+    if named is None and suffix:
+        raise UnreadableFile(
+            f'{suffix} is not a known format. Set format for it ("document", "text", "csv" or "jsonl"), {OR_EXCLUDE}'
+        )
+    return named or "document"
+
+
+def _is_one_tree(lines: list[bytes]) -> bool:
+    """Whether values run across lines, as in an array or a pretty-printed object."""
+    if not lines:
+        return False
+    first = lines[0].strip()
+    if first.startswith(b"["):
+        opens_an_array = first == b"[" or first.endswith(b",") or len(lines) == 1
+        return opens_an_array or not (_is_json(first) or any(map(_is_object_line, lines[1:3])))
+    if first == b"{":
+        return not any(map(_is_object_line, lines[1:3]))
+    return first.startswith(b"{") and len(lines) > 1 and not any(map(_is_object_line, lines))
+
+
+def _is_object_line(line: bytes) -> bool:
+    return line.lstrip().startswith(b"{") and _is_json(line)
+
+
+def _is_json(line: bytes) -> bool:
+    try:
+        json.loads(line.decode(errors="replace"), strict=False)
+    except (ValueError, RecursionError):
+        return False
+    return True

@@ -1,0 +1,57 @@
+"""A Jupyter notebook as one Markdown document: its cells in order, with code in fences, and without their outputs."""
+
+import re
+from collections.abc import Iterator
+from typing import IO
+
+import msgspec
+
+from molecule_assets.reading.files.limits import MAX_RECORD_BYTES, TOO_LARGE, UnreadableFile
+from molecule_assets.recipe.sources import SourceSettings
+
+
+class Cell(msgspec.Struct):
+    cell_type: str
+    source: str | list[str] = ""
+
+
+class Language(msgspec.Struct):
+    name: str = ""
+
+
+class Kernel(msgspec.Struct):
+    language: str = ""
+
+
+class NotebookMetadata(msgspec.Struct):
+    language_info: Language | None = None
+    kernelspec: Kernel | None = None
+
+    @property
+    def language(self) -> str:
+        return (self.language_info or Language()).name or (self.kernelspec or Kernel()).language
+
+
+class Notebook(msgspec.Struct):
+    cells: list[Cell]
+    metadata: NotebookMetadata = msgspec.field(default_factory=NotebookMetadata)
+
+
+def read_notebook(stream: IO[bytes], settings: SourceSettings) -> Iterator[tuple[int, object]]:
+    if len(data := stream.read(MAX_RECORD_BYTES + 1)) > MAX_RECORD_BYTES:
+        yield 1, TOO_LARGE
+        return
+    try:
+        notebook = msgspec.json.decode(data, type=Notebook)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise UnreadableFile(
+            f"it is not a notebook of format 4 ({error}). Open it in Jupyter and save it, or list it under exclude."
+        ) from None
+    blocks = []
+    for cell in notebook.cells:
+        if (text := "".join(cell.source)).strip():
+            fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`{3,}", text))])
+            code = f"{fence}{notebook.metadata.language}\n{text.rstrip(chr(10))}\n{fence}"
+            blocks.append(code if cell.cell_type == "code" else text)
+    if blocks:
+        yield 1, "\n\n".join(blocks)

@@ -1,0 +1,45 @@
+"""A benchmark's row. It needs no answer, and gives every form in which its question might be copied."""
+
+from contextlib import suppress
+
+from molecule_assets.core.records import Conversation, Drop, Record, Turn
+from molecule_assets.reading.shapes.messages import MEDIA_KEYS, turns_of
+from molecule_assets.reading.shapes.outcome import ABOUT_STOPPING, VERDICT_KEYS
+from molecule_assets.reading.shapes.prompts import PROMPT_KEYS, options_of, question_of, with_options
+from molecule_assets.reading.shapes.values import Row, Unusable, first_filled, from_cell, look_up
+
+NO_MATTER = frozenset({*ABOUT_STOPPING, *VERDICT_KEYS, *MEDIA_KEYS})
+
+
+def as_benchmark_row(row: Row) -> Row:
+    """A benchmark's item is looked for whatever the row says against its answer."""
+    return {key: value for key, value in row.items() if key not in NO_MATTER}
+
+
+def benchmark_item(row: Row, read: Record) -> Record:
+    """`read` is what the row gives as data. Each text to look for whatever its length becomes a user's turn."""
+    questions = [Turn("user", text) for text in _questions(row) if text]
+    if isinstance(read, Conversation):
+        return Conversation((*read.turns, *questions), read.tools, read.rejected, read.gold)
+    return Conversation(tuple(questions)) if questions and isinstance(read, Drop) else read
+
+
+def _questions(row: Row) -> list[str]:
+    texts: list[str] = []
+    with suppress(Unusable):
+        if (asked := first_filled(row, (*PROMPT_KEYS, "text"))) and isinstance(row[asked], str):
+            question = question_of(row, asked, str(row[asked]))
+            bare_options = "\n".join([question, *(text for _, text in options_of(row))])
+            texts += dict.fromkeys([with_options(question, row), question, bare_options])
+        if isinstance(stem := look_up(row, "question.stem") or row.get("ctx"), str):  # ARC and HellaSwag
+            texts.append(stem)
+        if isinstance(code := row.get("code"), str):
+            texts.append(code)
+        for key in ("turns", "messages", "conversations", "conversation", *PROMPT_KEYS):
+            if isinstance(turns := from_cell(row.get(key)), list):
+                turns = [one["content"] if isinstance(one, dict) and [*one] == ["content"] else one for one in turns]
+                if all(isinstance(turn, str) for turn in turns):
+                    texts += turns
+                else:
+                    texts += [turn.content for turn in turns_of(turns, key) if turn.role == "user"]
+    return texts

@@ -1,0 +1,51 @@
+"""A Kaldi data folder: `text` and `wav.scp`, and perhaps `segments` and `utt2spk`."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from molecule_assets.core.records import Drop
+from molecule_assets.reading.files.limits import UnreadableFile
+from molecule_assets.reading.speech_corpora.manifests import COMMAND, Found, Reading, Rows
+
+COMPANIONS = ("wav.scp", "segments", "utt2spk")
+
+
+def find_kaldi(path: Path, is_named: bool) -> Iterator[Found]:
+    if path.name == "text" or (is_named and path.name == "wav.scp"):
+        text, present = path.with_name("text"), [name for name in COMPANIONS if path.with_name(name).is_file()]
+        if "wav.scp" in present and text.is_file():
+            yield Found(text, tuple(map(path.with_name, present)), root=path.parent)
+
+
+def read_kaldi(reading: Reading) -> Rows:
+    recordings, segments, speakers = (_table(reading, name) for name in COMPANIONS)
+    for number, line in reading.keyed_lines():
+        if isinstance(line, Drop):
+            yield number, line
+            continue
+        name, text = line
+        recording, *times = segments.get(name, "").split() or [name]
+        if "segments" in reading.companions and len(times) not in (2, 3):
+            yield number, Drop("bad_segment", f"segments has no recording, start and end for {name}")
+        elif (audio := recordings.get(recording)) is None:
+            yield number, Drop("audio_missing", f"wav.scp has no line for {recording}")
+        elif audio.endswith("|"):
+            yield number, COMMAND
+        elif re.search(r"\.ark:\d+$", audio):
+            yield number, Drop("unsupported_audio", "its audio is inside a Kaldi archive. Convert that to files first")
+        else:
+            # Where speakers are not known, Kaldi has each utterance be its own.
+            speaker = speakers[name] if speakers.get(name, name) != name else None
+            cut = dict(zip(("begin_time", "end_time", "channel_selector"), times, strict=False))
+            yield number, {"id": name, "audio": audio, "text": text, "speaker": speaker, **cut}
+
+
+def _table(reading: Reading, name: str) -> dict[str, str]:
+    table: dict[str, str] = {}
+    for number, line in reading.keyed_lines(name) if name in reading.companions else ():
+        if isinstance(line, Drop):
+            raise UnreadableFile(f"line {number} of the {name} beside it {line.detail}.")
+        if table.setdefault(*line) != line[1]:
+            raise UnreadableFile(f"line {number} of the {name} beside it gives {line[0]} a second value. Remove one.")
+    return table

@@ -1,0 +1,181 @@
+"""`raw_corpus` and `teacher_corpus`: a domain's files as chunks of records."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import msgspec
+
+from molecule_assets.core.records import text_of
+from molecule_assets.engine.inputs import identity_of
+from molecule_assets.engine.stages.build import Build
+from molecule_assets.engine.stages.contents import Contents
+from molecule_assets.engine.stages.stage import CheckSpec, Findings, Metadata, Stage, counts_in_words, drop_metadata
+from molecule_assets.engine.tasks import Result, Task
+from molecule_assets.reading.chunks import load_records
+from molecule_assets.reading.discovery.build_sources import fetch_sources, sources_of
+from molecule_assets.reading.discovery.discover import TEXT_KINDS, Listing, Source, SourceKind, selection_needs
+from molecule_assets.reading.discovery.strays import require_data
+from molecule_assets.reading.stages.join import Completed, join_batches
+from molecule_assets.reading.stages.packs import parse_in_packs
+from molecule_assets.reading.stages.parse import prepare_plugin
+from molecule_assets.reading.stages.parsed_file import ParsedFile
+from molecule_assets.reading.stages.unreadable import require_readable
+from molecule_assets.reading.stages.warnings import read_notes, read_warnings, require_no_warnings
+from molecule_assets.release.manifest import ReadWarning
+from molecule_assets.store.atomic import Draft
+from molecule_assets.store.digests import key_of
+from molecule_assets.store.objects import Store
+
+FULLY_READ = CheckSpec(
+    "fully_read", "No key that holds text or a verdict, and no file, was passed over.", blocking=False
+)
+MOST_WARNINGS_SHOWN = 20
+FILES_SHOWN = 20
+
+
+class Corpus(msgspec.Struct, frozen=True):
+    kind: SourceKind
+    settings: str  # a digest of the recipe's keys that it was read under
+    files: list[ParsedFile]
+    inputs: dict[str, str]  # the digest of every file that it depends on, by name
+    warnings: list[ReadWarning]
+    versions: dict[str, str | None]  # of those of its inputs that are remote
+
+
+class ListCorpus(Task[Corpus], frozen=True):
+    step, version, activity, is_quick = "corpus", 8, "Reading", True
+    corpus: Corpus
+    made_from: list[ParsedFile]  # as first parsed, so that gc keeps those too
+
+    def run(self, store: Store, draft: Draft) -> Corpus:
+        return self.corpus
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadStage(Stage[Corpus]):
+    """It reads the files as they are at that moment, so its task cannot be planned ahead."""
+
+    kind: SourceKind
+
+    def before_run(self, build: Build) -> None:
+        fetch_sources(build)
+
+    def make(self, build: Build, domains: Sequence[str]) -> list[Result[Corpus]]:
+        require_data(build.project, sources_of(build))
+        results, lists = [], [sources_of(build).of(domain, self.kind) for domain in domains]
+        for domain, parsed in zip(domains, parse_in_packs(build, lists), strict=True):
+            files = {source: result.summary for source, result in parsed.items()}
+            result = build.runner.make_one(self.finish(build, domain, files))
+            results.append(replace(result, parts_made=sum(one.parts_made for one in parsed.values())))
+        return results
+
+    def finish(self, build: Build, domain: str, parsed: dict[Source, ParsedFile]) -> ListCorpus:
+        """The domain's corpus from its parsed files. Raises if one is misread, or under `strict` may be."""
+        require_readable(parsed, build.recipe.read)
+        completed = self.complete(build, domain, parsed)
+        warnings = without_quotes(build, read_warnings(completed.audited, self._listing(build, domain)))
+        require_no_warnings(warnings, build.recipe.read)
+        inputs = dict(sorted((completed.inputs | plugin_inputs(build, parsed)).items()))
+        corpus = Corpus(
+            self.kind, self.settings(build, domain), completed.files, inputs, warnings, build.mirror.versions(inputs)
+        )
+        return ListCorpus(corpus, completed.made_from)
+
+    def complete(self, build: Build, domain: str, parsed: dict[Source, ParsedFile]) -> Completed:
+        """Give the records what they take from other files."""
+        return join_batches(build, parsed)
+
+    def announce(self, build: Build, domain: str, summary: Corpus) -> None:
+        announce_reading(build, summary.files, summary.warnings, self._listing(build, domain))
+
+    @property
+    def checks(self) -> Sequence[CheckSpec]:
+        return [FULLY_READ]
+
+    def check(self, build: Build, domains: Sequence[str]) -> dict[str, Findings]:
+        warnings = {domain: build.latest(self, domain).summary.warnings for domain in domains}
+        return {domain: {FULLY_READ.name: [one.in_words() for one in own]} for domain, own in warnings.items()}
+
+    def _listing(self, build: Build, domain: str) -> Listing:
+        return sources_of(build).listings[f"domains.{domain}.{self.kind}"]
+
+    def settings(self, build: Build, domain: str) -> str:
+        recipe = build.recipe
+        for_selection = selection_needs(recipe, domain)
+        paths = getattr(recipe.domains[domain], self.kind)
+        return key_of(identity_of([paths, recipe.read, for_selection, *sorted(recipe.pii_kinds)]))
+
+    def is_current(self, build: Build, domain: str, result: Result[Corpus]) -> bool:
+        """A file that has changed since does not count: one may grow all day, and a run may cover one domain."""
+        return result.summary.settings == self.settings(build, domain)
+
+    def describe(self, build: Build, domain: str, result: Result[Corpus]) -> Metadata:
+        files = result.summary.files
+        members = [member for file in files for member in file.members()]
+        first_chunk = next((chunk for file in files[:FILES_SHOWN] for chunk in file.chunks), None)
+        texts = map(text_of, load_records(build.store, first_chunk.records) if first_chunk else [])
+        table = [
+            {
+                "file": build.masked(file.name),
+                "format": file.how.layout.describe(),
+                "shapes": counts_in_words(file.how.shapes),
+                "records": file.rows,
+            }
+            for file in members[:FILES_SHOWN]
+        ]
+        return {
+            "records": sum(file.rows for file in files),
+            **drop_metadata(sum((file.dropped for file in files), Counter())),
+            "file_count": len(members),
+            "files": table,
+            "chunks_parsed": result.parts_made,
+            "preview": build.preview(next(filter(None, texts), "")),
+        }
+
+    def contribute(self, build: Build, domain: str, result: Result[Corpus], contents: Contents) -> None:
+        contents.inputs |= result.summary.inputs
+        contents.versions |= result.summary.versions
+        contents.warnings += result.summary.warnings
+
+
+def text_corpora(build: Build, domain: str, *, if_built: bool = False) -> list[Corpus]:
+    """A domain's teacher and raw data. With `if_built`, nothing if either has not been read under this recipe."""
+    stages = [build.stages[f"{kind}_corpus"] for kind in TEXT_KINDS]
+    for stage in stages if if_built else []:
+        result = build.result_if_built(stage.name, Corpus, domain)
+        if result is None or not stage.is_current(build, domain, result):
+            return []
+    return [build.result(stage.name, Corpus, domain).summary for stage in stages]
+
+
+def without_quotes(build: Build, warnings: list[ReadWarning]) -> list[ReadWarning]:
+    """A warning quotes text and keys as they were read. Under `pii` it has no example at all."""
+    return [
+        msgspec.structs.replace(
+            warning,
+            key=build.masked(warning.key),
+            problem=build.masked(warning.problem),
+            advice=build.masked(warning.advice),
+            example=None if build.recipe.pii_kinds else warning.example,
+        )
+        for warning in warnings
+    ]
+
+
+def announce_reading(
+    build: Build, files: Sequence[ParsedFile], warnings: Sequence[ReadWarning], listing: Listing
+) -> None:
+    for note in read_notes(files, listing):
+        build.notice(note)
+    for warning in warnings[:MOST_WARNINGS_SHOWN]:
+        build.notice(warning.in_words(), is_warning=True)
+    if hidden := len(warnings[MOST_WARNINGS_SHOWN:]):
+        build.notice(
+            f"{listing.key} has {hidden:,} more warnings. See them with: molecule-assets show", is_warning=True
+        )
+
+
+def plugin_inputs(build: Build, sources: Iterable[Source]) -> dict[str, str]:
+    plugins = {plugin.reference: plugin for source in sources if (plugin := prepare_plugin(build, source))}
+    return {name: digest for plugin in plugins.values() for name, digest in plugin.digests.items()}

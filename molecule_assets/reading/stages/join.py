@@ -1,0 +1,229 @@
+"""Join batch results to their requests on `custom_id`.
+
+Different jobs reuse ids such as `request-1`, and a result does not say which job it came from. So files are
+paired only where one pairing is possible, judging by every batch file in their folder, or where the recipe
+names the pair.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from os.path import dirname
+
+from msgspec.structs import replace
+
+from molecule_assets.core.errors import MoleculeError
+from molecule_assets.core.records import BatchRequest, BatchResult, Conversation, Drop
+from molecule_assets.engine.inputs import Hint
+from molecule_assets.engine.stages.build import Build
+from molecule_assets.engine.tasks import Task
+from molecule_assets.reading import chunks
+from molecule_assets.reading.chunk_writer import write_chunks
+from molecule_assets.reading.chunks import Entry, RecordType, load_entries
+from molecule_assets.reading.discovery.build_sources import sources_of
+from molecule_assets.reading.discovery.discover import Source
+from molecule_assets.reading.discovery.neighbours import batch_files_in
+from molecule_assets.reading.shapes import settled
+from molecule_assets.reading.shapes.batch import joined_record
+from molecule_assets.reading.stages.jobs import jobs_among
+from molecule_assets.reading.stages.parse import parse_files
+from molecule_assets.reading.stages.parsed_file import ParsedFile
+from molecule_assets.reading.stages.unreadable import require_readable
+from molecule_assets.recipe.sources import SourceSettings
+from molecule_assets.store.atomic import Draft
+from molecule_assets.store.objects import Store
+
+NEVER_RAN = {"failed", "http_error", "expired", "canceled"}  # a retry of these is no sign of a second job
+
+Id = tuple[str, str]  # the API, and the custom_id
+Named = dict[str, str]  # the recipe's pairs: a result file's name, and its request file's
+
+
+@dataclass(frozen=True)
+class Completed:
+    files: list[ParsedFile]
+    inputs: dict[str, str]  # the digest of every file that they depend on, by name
+    made_from: list[ParsedFile]
+    audited: dict[Source, ParsedFile]  # the files whose unread keys the user should hear of
+
+
+def join_batches(build: Build, files: dict[Source, ParsedFile]) -> Completed:
+    """A request and its result become one record, at the result's line. A request left over is a drop."""
+    inputs = {one.name: one.digest for file in files.values() for one in file.members()}
+    unjoined = {
+        source: file for source, file in files.items() if any(c.count(RecordType.UNJOINED) for c in file.chunks)
+    }
+    if not unjoined:
+        return Completed(list(files.values()), inputs, [], files)
+    project = build.project
+    named = {
+        source.name: project.name_of(project.locate(source.settings.requests))
+        for source in sources_of(build).every()
+        if source.settings.requests
+    }
+    names = {named[source.name] for source in unjoined if source.name in named}
+    for folder in {source.path.parent for source in unjoined if source.name not in named}:
+        names.update(map(project.name_of, batch_files_in(folder)))
+    known = {source.name: source for source in sources_of(build).every()}
+    listing = next(iter(unjoined)).listing
+    others = [
+        known.get(name) or Source(name, project.locate(name), SourceSettings(name), listing=listing)
+        for name in sorted(names)
+    ]
+    parsed = {source: result.summary for source, result in parse_files(build, others).items()} | unjoined
+    consulted = dict(sorted({file.name: file for file in parsed.values()}.items()))
+
+    own, selects = {file.name for file in unjoined.values()}, next(iter(unjoined)).selects
+    tasks = [
+        JoinBatches(
+            {name: consulted[name] for name in job},
+            [name for name in job if name in own],
+            {name: named[name] for name in job if name in named},
+            chunks.CHUNK_BYTES,
+            selects,
+            Hint(listing.key.rpartition(".")[2]),
+        )
+        for job in jobs_among(build, consulted, named)
+        if not own.isdisjoint(job)
+    ]
+    joined = {file.name: file for result in build.runner.make(tasks) for file in result.summary}
+    # All that is left of a request file is its drops, so only the files that kept their rows are judged again.
+    results = {
+        source: joined[source.name] for source, file in unjoined.items() if joined[source.name].rows >= file.rows
+    }
+    require_readable(results, build.recipe.read)
+    by_name = {file.name: file for file in files.values()} | joined
+    return Completed(
+        [by_name[name] for name in sorted(by_name)],
+        inputs | {name: file.digest for name, file in consulted.items()},
+        list(consulted.values()),
+        files | {source: file for source, file in parsed.items() if source.name in joined},
+    )
+
+
+class JoinBatches(Task[list[ParsedFile]], frozen=True):
+    step, version, activity = "join", 8, "Joining batch results"
+    files: dict[str, ParsedFile]
+    own: list[str]  # those of them that the domain lists
+    named: Named
+    chunk_bytes: int
+    selects: bool
+    recipe_key: Hint[str]  # for an error's advice
+
+    def run(self, store: Store, draft: Draft) -> list[ParsedFile]:
+        pairing = _Pairing(store, self.files, self.named, self.recipe_key.value)
+        prompts = {name: pairing.prompts_for(name) for name in self.own if name in pairing.results}
+        # A request file that serves this domain's results is in its ledger, whether the recipe lists it or not.
+        served = sorted({*self.own, *(request for name in prompts for request in pairing.requests_of(name))})
+        joined = []
+        for name in served:
+            file = self.files[name]
+            entries = _joined_entries(store, file, prompts.get(name, {}), pairing.answered_in(name), name in self.own)
+            entries = (entry._replace(record=settled(entry.record, self.selects)) for entry in entries)
+            written = [result.summary for result in write_chunks(store, entries, self.chunk_bytes)]
+            if written:  # the shapes were counted before the join
+                written[0] = replace(written[0], shapes=file.shapes)
+            joined.append(replace(file, key=self.key, chunks=written))
+        return joined
+
+
+def _joined_entries(
+    store: Store, file: ParsedFile, requests: dict[Id, BatchRequest], answered: set[Id], is_own: bool
+) -> Iterator[Entry]:
+    for entry in load_entries(store, file.chunks):
+        record = entry.record
+        if isinstance(record, BatchRequest):
+            if (record.api, record.custom_id) not in answered:
+                unanswered = Drop("unanswered", f"no result has the custom_id {record.custom_id}")
+                has_prompt = isinstance(record.prompt, Conversation)
+                yield entry._replace(record=joined_record(record, unanswered) if has_prompt else unanswered)
+        elif not isinstance(record, BatchResult):
+            if is_own or isinstance(record, Drop):
+                yield entry
+        elif request := requests.get((record.api, record.custom_id)):
+            yield entry._replace(record=joined_record(request, record.answer))
+        elif isinstance(record.answer, Drop):
+            yield entry._replace(record=record.answer)
+        else:
+            yield entry._replace(record=Drop("no_request", f"no readable request has the custom_id {record.custom_id}"))
+
+
+class _Pairing:
+    """The ids in each batch file. It holds all the requests' prompts in memory."""
+
+    def __init__(self, store: Store, files: dict[str, ParsedFile], named: Named, recipe_key: str) -> None:
+        self._named, self._recipe_key = named, recipe_key
+        self._requests: dict[str, dict[Id, BatchRequest]] = defaultdict(dict)
+        self._answers: dict[str, dict[Id, int]] = defaultdict(dict)  # a hash of each answer
+        self._repeated: dict[str, str] = {}
+        self._damaged = {name for name, file in files.items() if any(chunk.dropped for chunk in file.chunks)}
+        self.results: dict[str, set[Id]] = defaultdict(set)
+        for name, file in files.items():
+            for _, _, record, sample, *_ in load_entries(store, file.chunks):
+                if isinstance(record, BatchRequest):
+                    if self._requests[name].setdefault((record.api, record.custom_id), record) != record:
+                        self._repeated[name] = record.custom_id
+                elif isinstance(record, BatchResult):
+                    self.results[name].add(id_ := (record.api, record.custom_id))
+                    if not sample and (not isinstance(record.answer, Drop) or record.answer.reason not in NEVER_RAN):
+                        if self._answers[name].setdefault(id_, hash(record.answer)) != hash(record.answer):
+                            self._repeated[name] = record.custom_id
+        self._candidates = {name: self._could_have_asked(name) for name in self.results}
+
+    def requests_of(self, results: str) -> list[str]:
+        """The request files that these results could belong to."""
+        return self._candidates[results]
+
+    def answered_in(self, requests: str) -> set[Id]:
+        return set().union(*(ids for name, ids in self.results.items() if requests in self.requests_of(name)))
+
+    def _could_have_asked(self, results: str) -> list[str]:
+        if results in self._named:
+            return [self._named[results]]
+        beside = (name for name in self._requests if dirname(name) == dirname(results))
+        return [name for name in beside if not self._requests[name].keys().isdisjoint(self.results[results])]
+
+    def prompts_for(self, results: str) -> dict[Id, BatchRequest]:
+        candidates = self.requests_of(results)
+        prompts: dict[Id, BatchRequest] = {}
+        for name in candidates:
+            if name in self._repeated:
+                raise MoleculeError(
+                    f"{name}: two different requests have the custom_id {self._repeated[name]}. "
+                    "Keep each job's requests and results in files of their own."
+                )
+            for id_ in self.results[results].intersection(self._requests.get(name, {})):
+                if prompts.setdefault(id_, self._requests[name][id_]) != self._requests[name][id_]:
+                    raise self._ambiguous(
+                        results, f"its custom_id {id_[1]} is in several request files: {', '.join(candidates)}"
+                    )
+        if results not in self._named:
+            self._require_certain(results, candidates, prompts)
+        return prompts
+
+    def _require_certain(self, results: str, candidates: list[str], prompts: dict[Id, BatchRequest]) -> None:
+        if not candidates:
+            raise self._ambiguous(
+                results, "it holds batch results, which have no prompts, and no request file beside it has their ids"
+            )
+        if (strangers := self.results[results] - prompts.keys()) and self._damaged.isdisjoint(candidates):
+            raise self._ambiguous(
+                results, f"its custom_id {min(strangers)[1]} is not in {candidates[0]}, which may be another job's"
+            )
+        if results in self._repeated:
+            raise self._ambiguous(
+                results, f"it has two answers for the custom_id {self._repeated[results]}, so may hold two jobs"
+            )
+        own = self._answers.get(results, {})
+        for other, answers in self._answers.items():
+            is_rival = other != results and not set(candidates).isdisjoint(self.requests_of(other))
+            if is_rival and (clashes := [id_ for id_ in own.keys() & answers.keys() if own[id_] != answers[id_]]):
+                raise self._ambiguous(
+                    results, f"{other} also answers the custom_id {min(clashes)[1]}, so one may be another job's"
+                )
+
+    def _ambiguous(self, results: str, cause: str) -> MoleculeError:
+        entry = f'{{ path = "{results}", requests = "..." }}'
+        return MoleculeError(
+            f"{results}: {cause}.\n  Name its request file in molecule.toml: {self._recipe_key} = [{entry}]"
+        )

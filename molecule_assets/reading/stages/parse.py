@@ -1,0 +1,279 @@
+"""Parse source files into chunks, reading only what has changed."""
+
+import io
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property, partial
+from itertools import chain, islice
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+from msgspec.structs import replace
+
+from molecule_assets.core.errors import raise_together
+from molecule_assets.engine.inputs import Hint, Input, UserFile
+from molecule_assets.engine.plugins.plugin import Plugin, read_plugin
+from molecule_assets.engine.stages.build import Build
+from molecule_assets.engine.tasks import FanOut, Result, Task, make_here
+from molecule_assets.reading import chunks
+from molecule_assets.reading.chunk_writer import ChunkWriter, write_chunks
+from molecule_assets.reading.chunks import Chunk
+from molecule_assets.reading.discovery.discover import Source
+from molecule_assets.reading.files.layout import Layout, detect_layout, suffix_of
+from molecule_assets.reading.files.limits import UnreadableFile
+from molecule_assets.reading.files.spans import find_spans, spans_of, with_fine_end
+from molecule_assets.reading.files.streams import as_utf8, detect_compression, open_bytes
+from molecule_assets.reading.formats import read_values
+from molecule_assets.reading.formats.columnar import parts_of_parquet, read_parquet
+from molecule_assets.reading.formats.json_lines import read_json_lines
+from molecule_assets.reading.rows.unread import KeyAudit
+from molecule_assets.reading.speech_corpora import CORPORA
+from molecule_assets.reading.speech_corpora.manifests import Reading
+from molecule_assets.reading.stages.parsed_file import ParsedFile, named
+from molecule_assets.reading.stages.rows import RowReader
+from molecule_assets.recipe.sources import SourceSettings
+from molecule_assets.store.atomic import Draft
+from molecule_assets.store.digests import digest_bytes
+from molecule_assets.store.objects import Store
+from molecule_assets.store.snapshots import Snapshot, Snapshots, still_holds
+
+ATTEMPTS = 3
+CHUNKS_IN_A_PART = 4  # of a Parquet file
+MOST_LANES = 4  # workers on one compressed stream. Beyond that, unpacking it sets the pace
+KEEPS_CHANGING = "it keeps being rewritten while it is read. Build again when that ends; appending is fine."
+
+
+class Rewritten(UnreadableFile):
+    """The file was changed, and not just appended to, while it was being read."""
+
+
+class GrowingFile(Input, frozen=True):
+    """A source file up to the size that it had when the build reached it, known by that content."""
+
+    may_hold_inputs = False
+    path: Path
+    snapshot: Snapshot
+
+    def identity(self) -> object:
+        return self.snapshot.digest.xxh128
+
+    @property
+    def size(self) -> int:
+        return self.snapshot.digest.bytes
+
+    def has_held(self) -> bool:
+        try:
+            return still_holds(self.path, self.snapshot)
+        except FileNotFoundError:
+            return False
+
+    def require_unchanged(self) -> None:
+        if not self.has_held():
+            raise Rewritten(KEEPS_CHANGING)
+
+
+class Span(Input, frozen=True):
+    """Whole lines of a JSON lines file."""
+
+    data: bytes
+
+    def identity(self) -> str:
+        return digest_bytes(self.data)
+
+
+class ParsedSpan(msgspec.Struct, frozen=True):
+    chunk: Chunk
+    audit: KeyAudit
+
+
+class ParseSpan(Task[ParsedSpan], frozen=True):
+    step, version, activity = "span", 4, "Reading"
+    span: Span
+    reader: RowReader
+
+    def run(self, store: Store, draft: Draft) -> ParsedSpan:
+        writer, audit, data = ChunkWriter(), KeyAudit(), self.span.data
+        for entry in self.reader.entries(read_json_lines(io.BytesIO(data), self.reader.settings), audit):
+            writer.add(*entry)
+        lines = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
+        return ParsedSpan(writer.pack().write(draft, self.key, lines), audit)
+
+    def is_worth_storing(self, summary: ParsedSpan) -> bool:
+        return summary.chunk.is_final
+
+
+class ParsedPart(NamedTuple):
+    place: int  # among its file's parts
+    chunks: list[Chunk]
+    audit: KeyAudit
+    made: int  # how many of the chunks were not in the store
+
+
+class InCorpus(Input, frozen=True):
+    """How to read a speech manifest that is more than a file of rows."""
+
+    layout: str
+    companions: list[UserFile]
+    facts: tuple[str, ...]
+
+    @classmethod
+    def of(cls, source: Source, snapshots: Snapshots) -> "InCorpus | None":
+        if source.corpus is None:
+            return None
+        layout, found = source.corpus
+        return cls(layout, [UserFile.of(path.name, path, snapshots) for path in found.companions], found.facts)
+
+
+def layout_of(path: Path, size: int, settings: SourceSettings, corpus: InCorpus | None) -> Layout:
+    if corpus is None or corpus.layout == "table":
+        return detect_layout(path, size, settings)
+    return Layout(corpus.layout, detect_compression(path))
+
+
+def values_of(
+    path: Path, size: int, layout: Layout, settings: SourceSettings, corpus: InCorpus | None
+) -> Iterator[tuple[int, object]]:
+    if corpus is None:
+        return read_values(path, size, layout, settings)
+    companions = {file.name: file.path for file in corpus.companions}
+    return CORPORA[corpus.layout].read(Reading(path, size, settings, companions, corpus.facts))
+
+
+class ParseFile(FanOut[ParsedFile, list[ParsedPart]], frozen=True):
+    """JSON lines and Parquet are cut into parts that are parsed side by side. Other files stream through one worker."""
+
+    step, version, activity = "file", 7, "Reading"
+    file: GrowingFile
+    suffix: str
+    reader: RowReader
+    chunk_bytes: int
+    corpus: InCorpus | None = None
+    workers: Hint[int] = Hint(1)  # its share of them
+    may_grow: bool = False  # as a teacher's output does
+
+    @cached_property
+    def layout(self) -> Layout:
+        return layout_of(self.file.path, self.file.size, self.reader.settings, self.corpus)
+
+    def split(self, store: Store) -> list[Callable[[], list[ParsedPart]]]:
+        path = self.file.path
+        with _explaining(OSError):
+            layout = self.layout
+            if layout.is_plain_json_lines and (spans := find_spans(path, self.file.size, self.chunk_bytes)):
+                spans = with_fine_end(path, spans, self.chunk_bytes) if self.may_grow else spans
+                return [partial(self._parse_span, store, start, end) for start, end in spans]
+            if layout.format == "jsonl" and not self.corpus:
+                lanes = self.workers.value if layout.is_quick_to_unpack and self.file.size > self.chunk_bytes else 1
+                return [partial(self._parse_lane, store, layout, lane, lanes) for lane in range(lanes)]
+            if layout == Layout("parquet") and not self.corpus:
+                if parts := parts_of_parquet(path, CHUNKS_IN_A_PART * self.chunk_bytes):
+                    return [partial(self._parse_rows, store, rows) for rows in parts]
+        return [partial(self._parse_whole, store, layout)]
+
+    def gather(self, store: Store, parts: Sequence[list[ParsedPart]]) -> ParsedFile:
+        placed, audit, line = [], KeyAudit(), 0
+        for part in sorted(chain.from_iterable(parts), key=lambda part: part.place):
+            audit.add(part.audit, line)
+            for chunk in part.chunks:
+                placed.append(replace(chunk, first_line=line))
+                line += chunk.lines
+        return ParsedFile(self.key, self.file.snapshot.digest.xxh128, self.layout, placed, audit)
+
+    def count_made(self, parts: Sequence[list[ParsedPart]]) -> int:
+        return sum(part.made for part in chain.from_iterable(parts))
+
+    def _parse_span(self, store: Store, start: int, end: int) -> list[ParsedPart]:
+        with _explaining(OSError), self.file.path.open("rb") as file:
+            file.seek(start)
+            data = file.read(end - start)
+        return [self._part_of_span(store, start, data)]
+
+    def _parse_lane(self, store: Store, layout: Layout, lane: int, lanes: int) -> list[ParsedPart]:
+        """Each worker unpacks the whole stream and parses its share of the spans, so no text passes between them."""
+        with _explaining(FileNotFoundError), open_bytes(self.file.path, self.file.size, layout.compression) as stream:
+            if (layout.encoding, layout.line_end) != ("utf-8", "\n"):
+                stream = as_utf8(stream, str(layout.encoding), layout.line_end)
+            spans = islice(enumerate(spans_of(stream, self.chunk_bytes)), lane, None, lanes)
+            return [self._part_of_span(store, place, data) for place, data in spans]
+
+    def _parse_rows(self, store: Store, rows: range) -> list[ParsedPart]:
+        with _explaining(FileNotFoundError), self.file.path.open("rb") as file:
+            part = self._part_of_values(store, rows.start, read_parquet(file, self.reader.settings, rows))
+        if part.chunks:  # with every column ignored there are no rows
+            part.chunks[-1] = replace(part.chunks[-1], lines=len(rows))
+        return [part]
+
+    def _parse_whole(self, store: Store, layout: Layout) -> list[ParsedPart]:
+        with _explaining(FileNotFoundError):
+            values = values_of(self.file.path, self.file.size, layout, self.reader.settings, self.corpus)
+            return [self._part_of_values(store, 0, values)]
+
+    def _part_of_span(self, store: Store, place: int, data: bytes) -> ParsedPart:
+        result = make_here(store, ParseSpan(Span(data), self.reader))
+        return ParsedPart(place, [result.summary.chunk], result.summary.audit, made=int(not result.reused))
+
+    def _part_of_values(self, store: Store, place: int, values: Iterator[tuple[int, object]]) -> ParsedPart:
+        results = list(write_chunks(store, self.reader.entries(values, audit := KeyAudit()), self.chunk_bytes))
+        return ParsedPart(place, [one.summary for one in results], audit, sum(not one.reused for one in results))
+
+
+def prepare_plugin(build: Build, source: Source) -> Plugin | None:
+    return build.once(_read_plugin, source.settings.prepare) if source.settings.prepare else None
+
+
+def _read_plugin(build: Build, reference: str) -> Plugin:
+    return read_plugin(build.project.root, reference)
+
+
+def parse_files(build: Build, sources: Sequence[Source]) -> dict[Source, Result[ParsedFile]]:
+    """Parse each source, or find it parsed. The files that cannot be read are all named in one error.
+
+    A file that is rewritten while it is read is read again, so no digest ever stands for a mixture.
+    """
+    parsed: dict[Source, Result[ParsedFile]] = {}
+    problems: dict[Source, object] = {}
+    pending = list(dict.fromkeys(sources))
+    for _ in range(ATTEMPTS):
+        files, tasks = {}, {}
+        build.snapshots.hash_changed(source.path for source in pending)
+        for source in pending:
+            try:
+                file = GrowingFile(source.path, build.snapshots.take(source.path))
+                files[source] = file, InCorpus.of(source, build.snapshots)
+            except OSError as error:
+                problems[source] = _cannot_read(error)
+        total = max(1, sum(file.size for file, _ in files.values()))
+        for source, (file, corpus) in files.items():
+            reader = RowReader.of(source, prepare_plugin(build, source))
+            workers = Hint(min(max(1, round(build.runner.width * file.size / total)), MOST_LANES))
+            suffix, may_grow = suffix_of(source.path), source.listing.kind == "teacher"
+            tasks[source] = ParseFile(file, suffix, reader, chunks.CHUNK_BYTES, corpus, workers, may_grow)
+        outcomes = build.runner.attempt(list(tasks.values()), expected=(UnreadableFile,))
+        pending = []
+        for (source, task), outcome in zip(tasks.items(), outcomes, strict=True):
+            if isinstance(outcome, Result):
+                parsed[source] = Result(outcome.key, named(outcome.summary, source), outcome.reused, outcome.parts_made)
+            elif isinstance(outcome, Rewritten) or not task.file.has_held():
+                pending.append(source)
+            else:
+                problems[source] = outcome
+    build.snapshots.save()
+    problems |= dict.fromkeys(pending, KEEPS_CHANGING)
+    raise_together(sorted({f"{source.name}: {problem}" for source, problem in problems.items()}))
+    return parsed
+
+
+@contextmanager
+def _explaining(kind: type[OSError]) -> Iterator[None]:
+    try:
+        yield
+    except kind as error:
+        raise _cannot_read(error) from None
+
+
+def _cannot_read(error: OSError) -> UnreadableFile:
+    return UnreadableFile(
+        f"it cannot be read ({error.strerror}). Check that it exists, its permissions, and any link to it."
+    )

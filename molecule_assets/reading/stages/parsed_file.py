@@ -1,0 +1,68 @@
+"""What reading gives for a file, or for a pack of small ones."""
+
+from collections import Counter
+from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from molecule_assets.engine.inputs import Stored
+from molecule_assets.reading.chunks import Chunk
+from molecule_assets.reading.discovery.discover import Source
+from molecule_assets.reading.discovery.splits import Use
+from molecule_assets.reading.files.layout import Layout
+from molecule_assets.reading.rows.unread import KeyAudit
+
+
+class HowRead(msgspec.Struct, frozen=True):
+    layout: Layout
+    shapes: dict[str, int]
+
+
+class Member(NamedTuple):
+    name: str
+    digest: str
+    how: HowRead
+    rows: int
+
+
+class ParsedFile(Stored, frozen=True):
+    """One file, or a pack of small ones that share a chunk and go by the first one's name."""
+
+    digest: str
+    layout: Layout
+    chunks: list[Chunk]
+    audit: KeyAudit
+    packed: tuple[tuple[str, int], ...] = ()  # for each file of a pack, its digest and which of `ways` is its own
+    ways: tuple[HowRead, ...] = ()
+    # These are not stored, since files with equal content share one object.
+    name: str = ""
+    use: Use | None = None
+    teacher: str | None = None
+    origin: str = ""  # the path of its source in the recipe
+    limit: tuple[str, int] | None = None  # that path, and the source's limit
+
+    def members(self) -> list[Member]:
+        if not self.packed:
+            return [Member(self.name, self.digest, HowRead(self.layout, self.shapes), self.rows)]
+        names, ends = self.chunks[0].files, self.chunks[0].ends
+        own = zip(names, self.packed, [0, *ends], ends, strict=False)
+        return [Member(name, digest, self.ways[number], end - start) for name, (digest, number), start, end in own]
+
+    @property
+    def rows(self) -> int:
+        return sum(chunk.rows for chunk in self.chunks)
+
+    @property
+    def shapes(self) -> dict[str, int]:
+        return dict(sum((Counter(chunk.shapes) for chunk in self.chunks), Counter()))
+
+    @property
+    def dropped(self) -> Counter[str]:
+        return sum((Counter(chunk.dropped) for chunk in self.chunks), Counter())
+
+
+def named(file: ParsedFile, source: Source) -> ParsedFile:
+    settings = source.settings
+    limit = (settings.path, settings.limit) if settings.limit else None
+    return replace(file, name=source.name, use=source.use, teacher=settings.name, origin=settings.path, limit=limit)

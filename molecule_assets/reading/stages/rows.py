@@ -1,0 +1,224 @@
+"""One source's rows as records: prepared by the user's function, shaped, and with every key accounted for."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import nullcontext
+from functools import cached_property, partial, reduce
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from molecule_assets.core.columns import Value
+from molecule_assets.core.records import PREPARE_FAILED, Drop, Record, Utterance
+from molecule_assets.core.redaction import excerpt
+from molecule_assets.engine.inputs import Versioned
+from molecule_assets.engine.plugins.loading import USER_ERRORS, running
+from molecule_assets.engine.plugins.plugin import Plugin, plugin_failure
+from molecule_assets.reading.chunks import Entry
+from molecule_assets.reading.discovery.discover import Source
+from molecule_assets.reading.files.layout import FORMAT_OF_SUFFIX, suffix_of
+from molecule_assets.reading.formats.json_tree import OutsideRecords
+from molecule_assets.reading.rows.labels import kind_of_key
+from molecule_assets.reading.rows.row_columns import as_value, columns_of
+from molecule_assets.reading.rows.samples import model_in, samples_of
+from molecule_assets.reading.rows.unread import KeyAudit, KeyPath, path_of
+from molecule_assets.reading.shapes import to_benchmark_records, to_records
+from molecule_assets.reading.shapes.fields import stated_answers
+from molecule_assets.reading.shapes.outcome import ABOUT_VERDICTS, VERDICT_KEYS, verdict_of
+from molecule_assets.reading.shapes.pairs import BESIDE_SAMPLES, CHOSEN_KEYS, gives_no_pair
+from molecule_assets.reading.shapes.values import Row, clean_key, is_message, plain_data
+from molecule_assets.reading.speech_corpora.lhotse import rows_of_cut
+from molecule_assets.reading.speech_corpora.rows import SpeechRow, read_speech_row
+from molecule_assets.recipe.sources import Fields, SourceSettings
+
+TEST_SPLIT = Drop("test_split", 'its file is a test split. To train on it, set use = "train" for that file')
+VOICE_OF = "speech.voice_of"  # the column that has the speaker of a row whose reference voice is still to be chosen
+# So that other rows are passed over without folding each key's case.
+CHOSEN_SPELLINGS = frozenset(spell(key) for key in CHOSEN_KEYS for spell in (str, str.capitalize, str.title, str.upper))
+
+
+class ReadRow(NamedTuple):
+    line: int
+    row: object  # as it was shaped: prepared, and without the keys to ignore
+    shape: str | None
+    records: list[Record]
+    values: Row  # all that the row holds, for its columns
+    speech: SpeechRow | None = None
+
+
+class RowReader(Versioned, frozen=True):
+    """Raise its version when any format or shape reads differently."""
+
+    step, version = "reader", 13
+    settings: SourceSettings
+    audio_field: str | None
+    is_benchmark: bool
+    is_test_split: bool
+    prepare: Plugin | None
+    selects: bool
+    wanted: tuple[str, ...]  # keys to look up for `where` and `by`
+    left_to_where: tuple[str, ...]  # verdicts that `where` names, which are not obeyed here
+    left_to_verify: bool  # whether those beside `fields.answers` are all left to `select.verify`
+
+    @classmethod
+    def of(cls, source: Source, prepare: Plugin | None) -> "RowReader":
+        settings = replace(source.settings, path="-", exclude=(), requests=None, use=None, name=None, limit=None)
+        if "warc" in (settings.format, FORMAT_OF_SUFFIX.get(suffix_of(source.path))) and "url" not in settings.ignore:
+            settings = replace(settings, columns=tuple(dict.fromkeys(["url", *settings.columns])))
+        is_test = source.use == "test"
+        return cls(
+            settings,
+            source.audio_field,
+            source.is_benchmark,
+            is_test,
+            prepare,
+            source.selects,
+            source.wanted,
+            left_to_where=tuple(name for name in source.filtered_by if _own_name(name) in VERDICT_KEYS),
+            left_to_verify=source.verifies and bool(settings.fields and settings.fields.answers),
+        )
+
+    def entries(self, values: Iterable[tuple[int, object]], audit: KeyAudit) -> Iterator[Entry]:
+        """A line's records are numbered from 0. What they leave of their rows is added to `audit`."""
+        last_line, sample, fields = 0, 0, self.settings.fields
+        for read in self.rows(values):
+            audit.add_row(read.line, read.row, read.records, self.accounted(read))
+            if fields and read.speech:
+                audit.found_fields += [key for key in dict.fromkeys(read.speech.taken) if key not in audit.found_fields]
+            elif fields:
+                audit.found_fields += (
+                    _keys_with_scores(read.values, fields, audit.found_fields) if fields.scores else ()
+                )
+            elif not CHOSEN_SPELLINGS.isdisjoint(read.values) and gives_no_pair(read.row, read.records[0]):
+                audit.add_unpaired(read.line)
+            for entry in self.entries_of(read):
+                last_line, sample = read.line, sample + 1 if read.line == last_line else 0
+                if entry.columns or entry.lookups:
+                    for found in (entry.columns or {}, entry.lookups or {}):
+                        audit.columns += [name for name in found if name not in audit.columns]
+                yield entry._replace(sample=sample) if sample else entry
+
+    def entries_of(self, read: ReadRow) -> list[Entry]:
+        """A row's records, each with its teacher and its columns."""
+        line, _, shape, records, row, speech = read
+        fields, count = self.settings.fields, len(records)
+        if speech:
+            columns, lookups = (columns_of(row, names, {}, 0, 1) for names in (self.settings.columns, self.wanted))
+            lookups |= {} if speech.voice_of is None else {VOICE_OF: speech.voice_of}
+            return [
+                Entry(line, record.task if isinstance(record, Utterance) else None, record, 0, columns, lookups)
+                for record in records
+            ]
+        if count == 1 and not self.column_paths and not (fields and fields.answers):
+            teacher = model_in(row) if len(row) > 1 and type(records[0]) is not str else None
+            return [Entry(line, shape, records[0], 0, None, None, teacher)]
+        entries, scores = [], self._scores(row, count)
+        for number, (record, sample) in enumerate(zip(records, samples_of(row, fields, count), strict=True)):
+            columns, lookups = (
+                columns_of(row, names, sample.beside, number, count) for names in (self.settings.columns, self.wanted)
+            )
+            if scores[number] is not None:
+                columns["score"] = scores[number]
+            teacher = model_in(sample.beside) or model_in(row) or sample.key
+            entries.append(Entry(line, shape, record, 0, columns, lookups, teacher))
+        return entries
+
+    def rows(self, values: Iterable[tuple[int, object]]) -> Iterator[ReadRow]:
+        read, ignored = self._read, list(map(path_of, (*self.settings.ignore, *self.left_to_where)))
+        with running(self.prepare) if self.prepare and not self.is_test_split else nullcontext() as prepare:
+            for line, value in values:
+                if type(value) is OutsideRecords:
+                    outside: object = value.keys
+                    yield ReadRow(line, reduce(_without, ignored, outside), None, [], {})
+                    continue
+                for row in self._rows_of(value, prepare) if prepare or self.audio_field else (value,):
+                    whole = row if type(row) is dict else {}
+                    if prepare and isinstance(value, dict):
+                        whole = value | whole
+                    row = reduce(_without, ignored, row) if ignored else row
+                    if self.audio_field and not self.is_test_split:
+                        speech = read_speech_row(row, self.settings, self.audio_field)
+                        shape = speech.records[0].task if isinstance(speech.records[0], Utterance) else None
+                        yield ReadRow(line, row, shape, speech.records, whole, speech)
+                        continue
+                    shape, records = read(row)
+                    if prepare and isinstance(row, dict):
+                        row = _what_speaks_against(reduce(_without, ignored, value)) | row
+                    yield ReadRow(line, row, shape, records, whole)
+
+    def accounted(self, read: ReadRow) -> set[KeyPath]:
+        """The keys of a row that have a use, though no record holds their text."""
+        return self.column_paths.union(map(path_of, read.speech.taken)) if read.speech else self.column_paths
+
+    @cached_property
+    def column_paths(self) -> set[KeyPath]:
+        scores = self.settings.fields.keys("scores") if self.settings.fields else []
+        return set(map(path_of, (*self.settings.columns, *self.wanted, *scores)))
+
+    def _scores(self, row: Row, count: int) -> list[Value]:
+        fields = self.settings.fields
+        scores = stated_answers(row, fields.keys("scores")) if fields and fields.scores else []
+        return [as_value(score.value) for score in scores] if len(scores) == count else [None] * count
+
+    @cached_property
+    def _read(self) -> Callable[[object], tuple[str | None, list[Record]]]:
+        if self.is_test_split:
+            return lambda row: (None, [TEST_SPLIT])
+        if self.is_benchmark:
+            return partial(to_benchmark_records, fields=self.settings.fields)
+        unheeded = ABOUT_VERDICTS if self.left_to_verify else set(map(_own_name, self.left_to_where))
+        return partial(to_records, fields=self.settings.fields, selects=self.selects, unheeded=unheeded)
+
+    def _rows_of(self, value: object, prepare: Callable[[object], object] | None) -> list[object]:
+        rows = self._prepared(prepare, value) if prepare else [value]
+        return [one for row in rows for one in rows_of_cut(row)] if self.audio_field else rows
+
+    def _prepared(self, prepare: Callable[[object], object], value: object) -> list[object]:
+        """The function returns a row, several, or none. A list of messages is one row."""
+        if isinstance(value, Drop):
+            return [value]
+        try:
+            given = prepare(plain_data(value))  # a copy, which the function may change
+            is_several = isinstance(given, list | tuple | Iterator)
+            rows = [row for row in (given if is_several else [given]) if row is not None]  # type: ignore[attr-defined]
+            if rows and is_several and all(map(is_message, rows)):
+                rows = [{"messages": rows}]
+            for row in rows:
+                if not isinstance(row, Mapping | str | list):
+                    raise TypeError(f"it returned {excerpt(repr(row), 60)}, not a dict, a list of them or None")
+            return list(map(plain_data, rows)) or [Drop("user_filter", f"{self.settings.prepare} returned no row")]
+        except USER_ERRORS as error:
+            failure = str(plugin_failure(str(self.settings.prepare), "failed on this row", error))
+            return [Drop(PREPARE_FAILED, failure.encode(errors="replace").decode())]
+
+
+def _own_name(key: str) -> str:
+    """The name that an item of the list under `key` has beside its answer, as `label` for `labels`."""
+    return BESIDE_SAMPLES.get(clean_key(key), clean_key(key))
+
+
+def _keys_with_scores(row: Row, fields: Fields, known: list[str]) -> list[str]:
+    unknown = [key for key in fields.keys("scores") if key not in known]
+    return [key for key in unknown if any(score.value is not None for score in stated_answers(row, [key]))]
+
+
+def _what_speaks_against(row: object) -> dict[str, object]:
+    """Its stop reasons and bad verdicts, which are accounted for even if `prepare` leaves them behind."""
+    return {
+        key: value
+        for key, value in (row.items() if isinstance(row, dict) else ())
+        if kind_of_key(key) == "stop" or (clean_key(key) in VERDICT_KEYS and verdict_of(clean_key(key), value) is False)
+    }
+
+
+def _without(value: object, path: KeyPath) -> object:
+    """A list on the way stands for each of its items."""
+    if isinstance(value, list):
+        return [_without(item, path[1:] if path[0] == "[]" and path[1:] else path) for item in value]
+    if not isinstance(value, dict):
+        return value
+    whole = ".".join(path)  # a key may have dots of its own
+    return {
+        key: _without(item, path[1:]) if clean_key(key) == path[0] else item
+        for key, item in value.items()
+        if clean_key(key) != whole
+    }

@@ -1,0 +1,77 @@
+"""When a file stops the build. A few bad records are dropped; many mean that we misunderstand the file."""
+
+from collections.abc import Mapping
+
+from molecule_assets.core.errors import raise_together
+from molecule_assets.core.records import PREPARE_FAILED, UNREADABLE, Drop
+from molecule_assets.reading.discovery.discover import Source
+from molecule_assets.reading.discovery.recipe_lines import recipe_line, toml_pairs
+from molecule_assets.reading.rows.advice import advise
+from molecule_assets.reading.stages.parsed_file import ParsedFile
+from molecule_assets.recipe.settings import ReadSettings
+
+MAX_UNREADABLE, MAX_UNREADABLE_FRACTION = 10, 0.05
+LEAST_OF_A_MAJORITY = 3
+HOLLOW = ("empty", "no_prompt", "missing_field", "audio_command", "unsupported_audio")
+MOST_ADVISED = 10  # files, since advice reads each one again
+
+
+def require_readable(files: Mapping[Source, ParsedFile], limits: ReadSettings) -> None:
+    problems: list[str] = []
+    for source, file in files.items():
+        if found := _problem_with(file, limits):
+            headline, line, drop, advice = found
+            if len(problems) < MOST_ADVISED:
+                problems.append(f"{file.name}: {headline}.\n  Line {line}: {explain(source, drop, advice)}")
+            else:
+                problems.append(file.name)
+    raise_together(problems, MOST_ADVISED)
+
+
+def explain(source: Source, drop: Drop, otherwise: str) -> str:
+    """Why a record is unreadable, and what to do about it."""
+    if drop.reason == PREPARE_FAILED:
+        return drop.detail
+    if drop.reason == "bad_encoding":
+        return f"{drop.detail}.\n  It goes {recipe_line(source, {'encoding': '...'})}"
+    advice = advise(source) if not source.corpus and drop.reason in ("unknown_shape", "bad_record", "bad_row") else None
+    cause = f"{drop.detail}, and {advice.cause}." if advice and advice.cause else f"{drop.detail}."
+    if advice and advice.settings:
+        return f"{cause} Set {toml_pairs(advice.settings)}.\n  That goes {recipe_line(source, advice.settings)}"
+    if advice and advice.examples and drop.reason == "unknown_shape":
+        width = max(map(len, advice.examples))
+        examples = "".join(f"\n    {key:{width}}  {example}" for key, example in advice.examples.items())
+        return (
+            f"{cause} Which key holds what?{examples}\n"
+            "  Name the text, or the prompt and the response, with fields; or turn each row into a known shape with "
+            f"prepare.\n  Either goes beside the file's path, under {source.listing.key} in molecule.toml."
+        )
+    return f"{cause}\n  {otherwise}"
+
+
+def _problem_with(file: ParsedFile, limits: ReadSettings) -> tuple[str, int, Drop, str] | None:
+    drops = [(chunk.first_line + line, drop) for chunk in file.chunks for line, drop in chunk.first_drops]
+    if not drops:
+        return None
+    dropped = file.dropped
+    unreadable = sum(dropped[reason] for reason in UNREADABLE)
+    hollow = unreadable + sum(dropped[reason] for reason in HOLLOW)
+    if dropped[PREPARE_FAILED]:
+        headline, advice = "could not be prepared", ""
+    elif hollow and hollow + dropped["incomplete"] == file.rows:
+        headline, advice = "has no readable record", "Correct the file or its settings, or remove it."
+    elif _is_too_many(unreadable, file.rows, limits):
+        headline = f"{unreadable:,} of its {file.rows:,} records are unreadable"
+        advice = "Correct them, or raise max_unreadable under [read] in molecule.toml to build without them."
+    else:
+        return None
+    line, drop = min(drops, key=lambda one: (one[1].reason != PREPARE_FAILED, one[1].reason not in UNREADABLE, one[0]))
+    return headline, line, drop, advice
+
+
+def _is_too_many(unreadable: int, rows: int, limits: ReadSettings) -> bool:
+    most, fraction = limits.max_unreadable, limits.max_unreadable_fraction
+    if most is None and fraction is None and unreadable >= LEAST_OF_A_MAJORITY and 2 * unreadable > rows:
+        return True
+    most = MAX_UNREADABLE if most is None else most
+    return unreadable > most and unreadable > (MAX_UNREADABLE_FRACTION if fraction is None else fraction) * rows

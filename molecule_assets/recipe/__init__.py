@@ -1,0 +1,1 @@
+"""`molecule.toml`: its keys, their defaults, and loading it."""

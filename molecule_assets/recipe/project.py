@@ -1,0 +1,160 @@
+"""Load a project's `molecule.toml`, and say plainly what is wrong with it."""
+
+import codecs
+import re
+import tomllib
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+from msgspec.inspect import DictType, LiteralType, StructType, Type, type_info
+
+from molecule_assets.core.errors import MoleculeError, did_you_mean
+from molecule_assets.core.urls import WEB, is_url, locate, parts_of, problem_with, public_name, url_of
+from molecule_assets.recipe.cleaning import RewriteSettings
+from molecule_assets.recipe.sections import Section
+from molecule_assets.recipe.settings import AnnotateSettings, DomainSettings, FilterSettings, Recipe, SelectSettings
+
+RECIPE_FILE = "molecule.toml"
+WITH_URLS = re.compile(r"(benchmarks|domains\.[^.]+\.(raw|teacher|speech))(\.path|\.requests)?|release\.push_to")
+NO_URLS = re.compile(r".*\.files|tokenizer\.(path|like)|speech\.(codebook|\w+_path)")
+
+
+@dataclass(frozen=True)
+class Project:
+    root: Path
+    recipe: Recipe  # whose URLs are public names, so that no message or digest can hold a secret
+    signed: dict[str, str] = field(default_factory=dict, repr=False)  # those URLs as they were written
+
+    @property
+    def domains(self) -> list[str]:
+        return list(self.recipe.domains)
+
+    def locate(self, name: str) -> Path:
+        """The file that a path in the recipe, or in a ledger, stands for."""
+        return locate(self.root, name)
+
+    @property
+    def destination(self) -> str | None:
+        to = self.recipe.release.push_to
+        return to if not to or is_url(to) else str(self.locate(to))
+
+    def name_of(self, path: Path | str) -> str:
+        return name_in(self.root, path)
+
+
+def name_in(root: Path, path: Path | str) -> str:
+    """How ledgers and messages name a file: by its URL, or relative to the project where possible."""
+    relative = str(path).removeprefix(f"{root}/")
+    return url_of(relative) or relative
+
+
+def load_project(root: str | Path) -> Project:
+    root = Path(root).expanduser().resolve()
+    if root.is_file():
+        raise MoleculeError(f"{root}: is a file. Give the project's folder, such as {root.parent}")
+    if not root.is_dir():
+        raise MoleculeError(f"{root}: no such folder. Create a project with: molecule-assets init {root}")
+    path, signed = root / RECIPE_FILE, dict[str, str]()
+    return Project(root, _parse(path.read_bytes(), signed) if path.exists() else Recipe(), signed)
+
+
+def _parse(data: bytes, signed: dict[str, str]) -> Recipe:
+    try:
+        is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        table = tomllib.loads(re.sub(r"\r\n?", "\n", data.decode("utf-16" if is_utf16 else "utf-8-sig")))
+    except UnicodeDecodeError:
+        raise MoleculeError(f"{RECIPE_FILE}: its encoding is not UTF-8. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise MoleculeError(
+            f'{RECIPE_FILE}: not valid TOML: {error}. Write key = "text" with straight quotes, and paths with /.'
+        ) from None
+    table = {key: _with_public_names(value, key, signed) for key, value in table.items()}
+    if isinstance(domains := table.get("domains"), dict):
+        for name, domain in domains.items():  # one by one, because msgspec's errors leave out a dict's keys
+            if isinstance(domain, dict):
+                _inherit(table, domain)
+            _convert(domain, DomainSettings, f"domains.{name}")
+    if isinstance(annotators := table.get("annotate"), dict):
+        for name, annotator in annotators.items():
+            _convert(annotator, AnnotateSettings, f"annotate.{name}")
+    return _convert(table, Recipe, "")
+
+
+def _with_public_names(value: object, key: str, signed: dict[str, str]) -> object:
+    """`value` is at `key` of the recipe. Each of its URLs is added to `signed`."""
+    if isinstance(value, dict):
+        return {name: _with_public_names(item, f"{key}.{name}", signed) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_with_public_names(item, key, signed) for item in value]
+    if not (isinstance(value, str) and is_url(value)):
+        return value
+    name = public_name(value)
+    if NO_URLS.fullmatch(key):
+        raise MoleculeError(f'{RECIPE_FILE}: {key}: "{name}" is a URL, which only sources may be. Give a local path.')
+    if not WITH_URLS.fullmatch(key):
+        return value
+    problem = problem_with(value)
+    if key == "release.push_to" and parts_of(value)[0] in ("hf", *WEB):
+        problem = "it cannot be pushed to. Give a folder, or an s3://, gs:// or az:// URL"
+    if signed.setdefault(name, value) != value and parts_of(value)[0] in WEB:
+        problem = "two URLs differ only in a query, which is no part of a file's name. Download one of them"
+    if problem:
+        raise MoleculeError(f'{RECIPE_FILE}: {key}: "{name}": {problem}.')
+    return name
+
+
+def _inherit(recipe: dict[str, object], domain: dict[str, object]) -> None:
+    """A domain's own `filter`, `select` and `rewrite` keep the recipe's keys that they do not set. `false` unsets one.
+
+    Its `blocked` and `where` add to the recipe's, since to replace them would let in what the recipe keeps out.
+    Its table of `quality` thresholds adds to the recipe's too.
+    """
+    for name, section in (("filter", FilterSettings), ("select", SelectSettings), ("rewrite", RewriteSettings)):
+        if isinstance(own := domain.get(name), dict):
+            general = recipe.get(name, {})
+            _convert(general, section, name)
+            assert isinstance(general, dict)
+            merged = general | own
+            if isinstance(own.get("blocked"), list):
+                merged["blocked"] = [*general.get("blocked", []), *own["blocked"]]
+            for key in ("where", "quality"):
+                if isinstance(own.get(key), dict) and isinstance(general.get(key), dict):
+                    merged[key] = general[key] | own[key]
+            if any(own.get(key) is False for key in ("function", "verify")) and "files" not in own:
+                merged.pop("files", None)
+            domain[name] = {key: value for key, value in merged.items() if value is not False}
+
+
+S = TypeVar("S", bound=Section)
+
+
+def _convert(table: object, section: type[S], prefix: str) -> S:
+    try:
+        return msgspec.convert(table, section)
+    except msgspec.ValidationError as error:
+        problem, _, location = str(error).partition(" - at `$")
+        path = location.rstrip("`")
+        where = (prefix + path).lstrip(".")
+        choices = _choices(type_info(section), re.findall(r"\.(\w+)", path))
+        if unknown := re.fullmatch(r"(?s)Object contains unknown field `(.*)`", problem):
+            key = f"{where}.{unknown[1]}".lstrip(".")
+            raise MoleculeError(f"{RECIPE_FILE}: unknown key {key}. {did_you_mean(unknown[1], choices)}") from None
+        if invalid := re.fullmatch(r"(?s)Invalid enum value (.*)", problem):
+            problem = f"{invalid[1]} is not allowed. Choose from: {', '.join(choices)}"
+        problem = problem.replace(" | null", "").replace("object", "table").replace("`", "")
+        raise MoleculeError(": ".join(filter(None, [RECIPE_FILE, where, problem])) + ".") from None
+
+
+def _choices(kind: Type, path: list[str]) -> list[str]:
+    """The keys or values allowed at `path` below `kind`."""
+    if isinstance(kind, LiteralType):
+        return [str(value) for value in kind.values]
+    if isinstance(kind, StructType):
+        fields = {entry.encode_name: entry.type for entry in kind.fields}
+        return _choices(fields[path[0]], path[1:]) if path else list(fields)
+    if isinstance(kind, DictType):
+        return _choices(kind.value_type, path)
+    inner = [kind.item_type] if hasattr(kind, "item_type") else getattr(kind, "types", ())
+    return [choice for member in inner for choice in _choices(member, path)]

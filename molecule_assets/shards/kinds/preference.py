@@ -1,0 +1,92 @@
+"""`preference_shards`: each pair as its prompt, its chosen answer and its rejected one, laid out as for SFT."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+
+from molecule_assets.core.records import Conversation, Drop, Record
+from molecule_assets.distilling.pairs import has_pairs
+from molecule_assets.engine.stages.build import Build
+from molecule_assets.reading.chunks import RecordType
+from molecule_assets.release.manifest import CHOSEN, MASK, PART, PREFERENCE, PROMPT, REJECTED, ShardFormat
+from molecule_assets.release.shard import Shard
+from molecule_assets.release.verify import pair_problems
+from molecule_assets.shards.checks import EXAMPLES_ARE_SOUND, Limits, TokenCheck
+from molecule_assets.shards.encode import Encode, Encoded, ExampleEncoder
+from molecule_assets.shards.kind import ShardKind
+from molecule_assets.shards.kinds import sft
+from molecule_assets.shards.kinds.sft_encoder import SftEncoder
+from molecule_assets.store.objects import Store
+
+SAME_ANSWERS = Drop("same_answers", "the chosen and the rejected answer have the same tokens")
+NO_PROMPT = Drop("too_long", "its prompt alone is over sft.max_length")
+TWO_PROMPTS = Drop("template_refused", "the template gives its two answers different prompts")
+SEVERAL_EXAMPLES = Drop("template_refused", "the template rewrites the earlier turns of an answer that has several")
+
+
+class PairEncoder(ExampleEncoder, frozen=True):
+    step, version = "preference", 3
+    sft: SftEncoder
+
+    def load(self, store: Store, fast: bool) -> Encode:
+        return partial(self._encode, self.sft.load(store, fast))
+
+    def _encode(self, as_sft: Encode, records: Sequence[Record]) -> Encoded:
+        pairs = [record for record in records if isinstance(record, Conversation)]
+        sides = as_sft([side for pair in pairs for side in (pair, pair.as_rejected())])
+        examples = np.bincount(sides.examples()[0], minlength=2 * len(pairs))
+        bounds = np.cumsum(sides.lengths)[:-1]
+        side_ids, side_masks = np.split(sides.ids, bounds), np.split(sides.columns[MASK], bounds)
+        ids, masks, parts = [sides.ids[:0]], [sides.columns[MASK][:0]], [np.empty(0, np.uint8)]
+        lengths, drops, changes = np.zeros(len(pairs), np.int64), {}, {}
+        for number in range(len(pairs)):
+            good, bad = 2 * number, 2 * number + 1
+            if (drop := sides.drops.get(good) or sides.drops.get(bad)) or examples[good] + examples[bad] > 2:
+                drops[number] = drop or SEVERAL_EXAMPLES
+                continue
+            prompt, other_prompt = int(side_masks[good].argmax()), int(side_masks[bad].argmax())
+            if np.array_equal(side_ids[good], side_ids[bad]):
+                drops[number] = SAME_ANSWERS
+            elif not prompt or not np.array_equal(side_ids[good][:prompt], side_ids[bad][:other_prompt]):
+                is_cut = self.sft.settings.max_length in (len(side_ids[good]), len(side_ids[bad]))
+                drops[number] = NO_PROMPT if is_cut else TWO_PROMPTS
+            else:
+                sizes = [prompt, len(side_ids[good]) - prompt, len(side_ids[bad]) - prompt]
+                ids += [side_ids[good], side_ids[bad][prompt:]]
+                masks += [side_masks[good], side_masks[bad][prompt:]]
+                parts.append(np.repeat(np.array([PROMPT, CHOSEN, REJECTED], np.uint8), sizes))
+                lengths[number] = sum(sizes)
+                if good in sides.changes or bad in sides.changes:
+                    changes[number] = tuple(sorted({*sides.changes.get(good, ()), *sides.changes.get(bad, ())}))
+        columns = {MASK: np.concatenate(masks), PART: np.concatenate(parts)}
+        return Encoded(np.concatenate(ids), lengths, drops, columns, changes=changes)
+
+
+def _pair_problems(shard: Shard, limits: Limits) -> Iterator[str]:
+    return pair_problems(shard)
+
+
+class PreferenceShards(ShardKind):
+    kind = PREFERENCE
+    accepts = (RecordType.CONVERSATION,)
+    format = ShardFormat(sources="preference_sources", columns={MASK: "uint8", PART: "uint8"})
+    merge = "preference_pairs"
+
+    def applies(self, build: Build, domain: str) -> bool:
+        return has_pairs(build, domain)
+
+    def encoder(self, build: Build) -> PairEncoder:
+        return PairEncoder(sft.KIND.encoder(build))
+
+    @property
+    def checks(self) -> Sequence[TokenCheck]:
+        description = "Each pair is a prompt, then a chosen and a rejected answer that both have labels."
+        return [EXAMPLES_ARE_SOUND, TokenCheck("pairs_are_sound", description, blocking=True, problems=_pair_problems)]
+
+
+KIND = PreferenceShards(
+    name="preference_shards",
+    description="Each preference pair as the ids of its prompt, its chosen answer and its rejected one.",
+    deps=("preference_pairs", "tokenizer"),
+)

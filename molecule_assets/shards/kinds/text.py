@@ -1,0 +1,86 @@
+"""`domain_bin`: every kept record's text as ids, with one EOS after each."""
+
+from collections.abc import Sequence
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+
+from molecule_assets.cleaning.deciding.verdicts import Merge
+from molecule_assets.core.records import Record, text_of
+from molecule_assets.distilling.merge.stage import drop_examples
+from molecule_assets.engine.inputs import StoredFile
+from molecule_assets.engine.stages.build import Build
+from molecule_assets.engine.stages.stage import Findings, Metadata
+from molecule_assets.engine.tasks import Result
+from molecule_assets.reading.chunks import RecordType
+from molecule_assets.reading.discovery.build_sources import sources_of
+from molecule_assets.release.manifest import BIN, ShardEntry, ledger_name
+from molecule_assets.shards.assemble import Shards
+from molecule_assets.shards.checks import Check, TokenCheck
+from molecule_assets.shards.encode import Encode, Encoded, ExampleEncoder
+from molecule_assets.shards.kind import ShardKind
+from molecule_assets.shards.kinds.text_checks import TEXT_CHECKS
+from molecule_assets.store.objects import Store
+from molecule_assets.tokenizing.encoder import Encoder, load_encoder
+from molecule_assets.tokenizing.pieces import encode_pieces
+from molecule_assets.tokenizing.stages.prepare import current_tokenizer, tokenizer_file
+from molecule_assets.tokenizing.templates import MARKERS, text_pieces
+
+MANY_TOKENS_A_RECORD = 200
+
+
+class TextEncoder(ExampleEncoder, frozen=True):
+    step, version = "text", 2
+    tokenizer: StoredFile
+    eos_id: int
+
+    def load(self, store: Store, fast: bool) -> Encode:
+        encoder = load_encoder(store.path(self.tokenizer.holder), fast=fast)
+        return partial(self._encode if encoder.special.keys().isdisjoint(MARKERS) else self._with_markers, encoder)
+
+    def _with_markers(self, encoder: Encoder, records: Sequence[Record]) -> Encoded:
+        examples = [[*text_pieces(record, encoder.special), (self.eos_id, False)] for record in records]
+        ids, _, lengths = encode_pieces(encoder, examples)
+        return Encoded(ids, lengths)
+
+    def _encode(self, encoder: Encoder, records: Sequence[Record]) -> Encoded:
+        ids, lengths = encoder.encode([text_of(record) for record in records])
+        ends = np.cumsum(lengths)
+        if len(ids) < MANY_TOKENS_A_RECORD * len(records):
+            return Encoded(np.insert(ids, ends, self.eos_id), lengths + 1)
+        eos = np.array([self.eos_id], ids.dtype)  # for long records, copying slices is several times quicker
+        pieces = [piece for start, end in pairwise([0, *ends.tolist()]) for piece in (ids[start:end], eos)]
+        return Encoded(np.concatenate(pieces), lengths + 1)
+
+
+class TextShards(ShardKind):
+    kind = BIN
+    accepts = (RecordType.DOCUMENT, RecordType.CONVERSATION)
+
+    def encoder(self, build: Build) -> TextEncoder:
+        return TextEncoder(tokenizer_file(build), current_tokenizer(build).eos_id)
+
+    def ledger(self, build: Build, domain: str, shards: Shards) -> ShardEntry:
+        """A bin answers for every record of its domain."""
+        return build.result(self.merge, Merge, domain).summary.ledger.then(shards.entry)
+
+    def describe(self, build: Build, domain: str, result: Result[Shards]) -> Metadata:
+        merge = build.result(self.merge, Merge, domain)
+        drops = drop_examples(build, merge.key, merge.summary.dropped, ledger_name(domain, BIN))
+        return super().describe(build, domain, result) | drops
+
+    def check(self, build: Build, domains: Sequence[str]) -> dict[str, Findings]:
+        """A domain may well have speech alone."""
+        findings = super().check(build, domains)
+        return {
+            name: own | {"has_data": []} if sources_of(build).of(name, "speech") else own
+            for name, own in findings.items()
+        }
+
+    @property
+    def checks(self) -> Sequence[Check | TokenCheck]:
+        return TEXT_CHECKS
+
+
+KIND = TextShards(name="domain_bin", description="The token ids of each split, with an index of its documents.")

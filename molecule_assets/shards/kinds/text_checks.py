@@ -1,0 +1,120 @@
+"""What must hold of a domain's bins before they are released."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from molecule_assets.cleaning.deciding.verdicts import Merge
+from molecule_assets.core.errors import counted
+from molecule_assets.core.ordering import is_among
+from molecule_assets.core.records import GOLD_ONLY, text_of
+from molecule_assets.reading.chunks import load_records
+from molecule_assets.release.ledger import LEDGER_FILE, read_drops
+from molecule_assets.release.shard import Shard
+from molecule_assets.release.verify import id_problems, ledger_problems, size_problems
+from molecule_assets.shards.checks import Check, Limits, Subject, TokenCheck
+from molecule_assets.store.objects import Store
+from molecule_assets.tokenizing.encoder import Encoder, load_encoder
+
+HIGH_DROP_RATE = 0.2
+SAMPLE_DOCUMENTS, MOST_CHARACTERS_DECODED = 4, 20_000
+LEAST_VAL_RECORDS, LEAST_VAL_TOKENS, LEAST_CORPUS_RECORDS = 10, 10_000, 20
+NEVER_CANDIDATES = ("other_sample", "test_split", GOLD_ONLY)
+SET_ASIDE = (*NEVER_CANDIDATES, "wrong_answer", "not_chosen", "over_limit")  # the recipe asks for these: none is lost
+
+
+def _ledger(store: Store, subject: Subject) -> Iterator[str]:
+    return ledger_problems("the ledger", subject.ledger, read_drops(store.path(subject.merge.key) / LEDGER_FILE))
+
+
+def _ids(shard: Shard, limits: Limits) -> Iterator[str]:
+    return id_problems(shard, limits.id_limit, limits.eos_id)
+
+
+def _sizes(shard: Shard, limits: Limits) -> Iterator[str]:
+    return size_problems(shard)
+
+
+def _decodes(store: Store, subject: Subject) -> Iterator[str]:
+    """A lossy tokenizer cannot give the text back, so there the ids must be those of `tokenizers`."""
+    merged = store.summary(subject.merge.key, Merge).chunks
+    chunks = [(name, chunk) for file, chunk in merged for name in chunk.files or [file]]
+    for shard in subject.open(store):
+        spread_evenly = np.linspace(0, len(shard) - 1, min(len(shard), SAMPLE_DOCUMENTS), dtype=int)
+        for document in np.unique(spread_evenly).tolist():
+            encoder = load_encoder(store.path(subject.tokenizer.holder), fast=False)
+            where = shard.entry(document)
+            file, chunk = chunks[where["chunk"]]
+            text, ids = text_of(load_records(store, chunk.records)[where["row"]]), shard[document][:-1]
+            if (ids < 0).any() or not _is_text_of(encoder, ids, text):
+                yield f"{shard.file('bin').name}: document {document} does not decode to {file}:{where['line']}"
+
+
+def _is_text_of(encoder: Encoder, ids: np.ndarray, text: str) -> bool:
+    """A long document is judged by its start, since `tokenizers` holds over 100 bytes for each token."""
+    if len(text) <= MOST_CHARACTERS_DECODED:
+        return encoder.decode(ids) == text or encoder.encode_one(text) == ids.tolist()
+    start = encoder.encode_one(text[:MOST_CHARACTERS_DECODED])
+    start = start[: len(start) // 2]  # the cut may change the tokens near it
+    own = ids[: len(start)]
+    return own.tolist() == start or text.startswith(encoder.decode(own).rstrip("\ufffd"))
+
+
+def _splits(store: Store, subject: Subject) -> Iterator[str]:
+    train, held_out = subject.open(store)
+    val = held_out.index["hash"]
+    ids, suspects = np.sort(val[:, 0]), list[np.ndarray]()
+    for hashes in (block["hash"] for block in train.index_blocks()) if len(val) else ():
+        suspects += list(hashes[is_among(hashes[:, 0], ids)])  # by the first half of the hash, which is quick
+    if len(suspects) and (both := set(map(bytes, suspects)) & set(map(bytes, val))):
+        yield f"{len(both):,} records are in both the training and the validation split"
+
+
+def _has_data(store: Store, subject: Subject) -> Iterator[str]:
+    if not subject.ledger.tokens:
+        yield "has no training data, so its bin is empty"
+
+
+def _drop_rate(store: Store, subject: Subject) -> Iterator[str]:
+    dropped, read = subject.ledger.dropped, subject.ledger.read
+    reasons = {reason: count for reason, count in dropped.items() if reason not in SET_ASIDE}
+    candidates = read - sum(dropped.get(reason, 0) for reason in NEVER_CANDIDATES)
+    if (lost := sum(reasons.values())) > HIGH_DROP_RATE * candidates:
+        mostly = f"mostly as {max(reasons, key=reasons.__getitem__)}"
+        if set_aside := sum(dropped.values()) - lost:
+            yield f"dropped {lost:,} of its {read:,} records, {mostly}, beside {set_aside:,} that the recipe sets aside"
+        else:
+            yield f"dropped {lost / read:.0%} of its records, {mostly}"
+
+
+def _validation_size(store: Store, subject: Subject) -> Iterator[str]:
+    """A trial corpus of a few records is too small in every way, and needs no telling."""
+    merge, entry = store.summary(subject.merge.key, Merge), subject.ledger
+    is_wanted = merge.declares_val or (merge.val_fraction > 0 and entry.kept >= LEAST_CORPUS_RECORDS)
+    if is_wanted and entry.val_documents < LEAST_VAL_RECORDS and entry.val_tokens < LEAST_VAL_TOKENS:
+        yield (
+            f"its validation split has {counted(entry.val_documents, 'record')} and {entry.val_tokens:,} tokens, "
+            'too few for a loss to mean anything. Raise val_fraction, or give it a source with use = "val"'
+        )
+
+
+def _must(name: str, description: str, problems: Callable[[Store, Subject], Iterator[str]]) -> Check:
+    return Check(name, description, blocking=True, problems=problems)
+
+
+def _should(name: str, description: str, problems: Callable[[Store, Subject], Iterator[str]]) -> Check:
+    return Check(name, description, blocking=False, problems=problems)
+
+
+TEXT_CHECKS = (
+    _must("ledger_balances", "Read equals kept plus dropped, and every drop is listed.", _ledger),
+    TokenCheck(
+        "ids_in_vocabulary", "Every id is in the vocabulary, and EOS stands only where a document ends.", True, _ids
+    ),
+    TokenCheck("sizes_match_index", "Each bin is exactly as long as its index says.", True, _sizes),
+    _must("sample_decodes", "A sample of documents decodes to its source text.", _decodes),
+    _must("splits_are_disjoint", "No record is in both splits of a domain.", _splits),
+    _should("has_data", "The domain has training data.", _has_data),
+    _should("drop_rate", f"At most {HIGH_DROP_RATE:.0%} of the records were dropped.", _drop_rate),
+    _should("validation_size", "The validation split is large enough to mean something.", _validation_size),
+)

@@ -1,1 +1,0 @@
-"""From users' files to records: finding files, decoding their formats, and recognising record shapes."""

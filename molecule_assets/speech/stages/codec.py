@@ -1,0 +1,183 @@
+"""`speech_codec`: load a codec or fit one. A fitted codebook is kept until the user asks, as the tokenizer is."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from msgspec.structs import replace
+
+from molecule_assets.cleaning.deciding.verdicts import Merge
+from molecule_assets.core.errors import MoleculeError
+from molecule_assets.engine.inputs import Hint, Stored
+from molecule_assets.engine.stages.build import Build
+from molecule_assets.engine.stages.contents import Contents
+from molecule_assets.engine.stages.kept import KeptStage, has_outgrown
+from molecule_assets.engine.stages.stage import Metadata, Option, counts_in_words
+from molecule_assets.engine.tasks import Result, execute
+from molecule_assets.engine.workers import Seated
+from molecule_assets.reading.user_code import plugin_of
+from molecule_assets.recipe.project import Project
+from molecule_assets.recipe.speech import SpeechSettings
+from molecule_assets.release.manifest import CODEC_FOLDER, CodecEntry, Manifest
+from molecule_assets.speech.audio import RESAMPLER
+from molecule_assets.speech.codecs import CODEBOOK_PARTS, CODECS, CodecPlan, CodecSource, checkpoints_of, codec_kind
+from molecule_assets.speech.stages.fit import PrepareCodec, training_clips
+from molecule_assets.store.digests import key_of
+from molecule_assets.store.lock_folder import LOCK_FOLDER
+from molecule_assets.store.public_names import PublicNames
+from molecule_assets.tokenizing.hub import is_hub_id
+
+FIT_SECONDS = 1200
+REFIT = "molecule-assets build --refit-codec (which changes the codes, so old checkpoints will not fit)"
+
+
+def has_speech(build: Build) -> bool:
+    """Whether any domain kept a speech row. Without one no codec is loaded, and none is forgotten."""
+    return any(merge.summary.kept for merge in build.results_built("speech_manifest", Merge).values())
+
+
+def current_codec(build: Build) -> CodecEntry:
+    return build.result("speech_codec", CodecEntry).summary
+
+
+def published_codec(project: Project, codec: CodecEntry) -> CodecEntry:
+    """Its entry for a manifest, which has no absolute path."""
+    names = PublicNames.of(project)
+    return replace(
+        codec,
+        locations={key: names.name(project.name_of(location)) for key, location in codec.locations.items()},
+        digests={names.name(name): digest for name, digest in codec.digests.items()},
+        inputs={names.name(name): digest for name, digest in codec.inputs.items()},
+    )
+
+
+def codec_plan(build: Build, codec: CodecEntry) -> CodecPlan:
+    source = build.once(_source)
+    if (source.name, source.digests) != (codec.name, codec.digests):
+        raise MoleculeError(
+            f"The files of the codec {codec.name} have changed since speech_codec was built. Restore them, or run: "
+            f"{REFIT}"
+        )
+    return CodecPlan(source, build.store.path(codec.key))
+
+
+@dataclass(frozen=True, kw_only=True)
+class CodecStage(KeptStage[CodecEntry]):
+    option = Option("refit", "Fit a new codebook. Its codes will not fit old checkpoints.")
+    if_lost = f"Run: {REFIT}"
+    id_files = "*.npy"
+
+    def applies(self, build: Build, domain: str) -> bool:
+        return has_speech(build)
+
+    def plan(self, build: Build, domain: str) -> PrepareCodec:
+        project, settings, source = build.project, build.recipe.speech.in_effect(), build.once(_source)
+        codebook = []
+        if settings.codebook:
+            codebook = [build.user_file(project.locate(settings.codebook) / f"{part}.npy") for part in CODEBOOK_PARTS]
+        files = [*codebook, *(file for _, file in source.checkpoints)]
+        inputs = {file.name: file.digest for file in files if file.path.is_relative_to(project.root)}
+        entry = CodecEntry(
+            key="",
+            settings=_settings_digest(settings),
+            name=settings.codec,
+            locations=_locations(settings),
+            digests=source.digests,
+            resampler=RESAMPLER,
+            inputs=inputs | (source.plugin.digests if source.plugin else {}),
+            budget_seconds=float(FIT_SECONDS if _is_fitted(settings) else 0),
+        )
+        fitted_to = build.partitions("speech_manifest") if _is_fitted(settings) else []
+        manifests = [Stored(build.result("speech_manifest", Merge, name).key) for name in fitted_to]
+        return PrepareCodec(entry, source, codebook, manifests, settings.units, settings.precision, Hint(project.root))
+
+    def make(self, build: Build, domains: Sequence[str]) -> list[Result[CodecEntry]]:
+        """On the first worker that will encode, since any other would be left holding one more copy of the model."""
+        task = self.plan(build, "")
+        is_new = task.find(build.store) is None
+        if is_new:
+            build.runner.call(task.activity, [Seated(0, partial(execute, build.store, task))])
+        result = build.runner.make_one(task)
+        return [Result(result.key, result.summary, reused=not is_new)]
+
+    def in_manifest(self, manifest: Manifest) -> CodecEntry | None:
+        return manifest.speech.codec if manifest.speech else None
+
+    def published(self, project: Project, kept: CodecEntry) -> CodecEntry:
+        return published_codec(project, kept)
+
+    def wants_to_keep(self, build: Build) -> bool:
+        return build.recipe.speech.refit == "on-request" or not _is_fitted(build.recipe.speech)
+
+    def still_serves(self, build: Build, kept: CodecEntry) -> bool:
+        """Clips' codes are cached under the codec's key, so an unchanged codec keeps its key through an upgrade."""
+        settings = build.recipe.speech
+        if not _is_fitted(settings):
+            now_given = replace(self.plan(build, "").entry, key=kept.key, sizes=kept.sizes)
+            if kept.settings == now_given.settings and kept.digests != now_given.digests:
+                _require_local(build, kept)
+            return kept == now_given
+        if kept.settings != _settings_digest(settings):
+            return False
+        if kept.corpus_seconds < kept.budget_seconds:
+            manifests = [Stored(merge.key) for merge in build.results_built("speech_manifest", Merge).values()]
+            now = sum(clip.seconds for clip in training_clips(build.store, manifests))
+            if has_outgrown(kept.corpus_seconds, kept.budget_seconds, now):
+                stored = build.store.path(kept.key)
+                copy = build.project.name_of(stored) if stored.is_dir() else f"{LOCK_FOLDER}/{self.name}"
+                raise MoleculeError(
+                    f"The speech codebook was fitted to {kept.corpus_seconds:,.0f} s of audio, "
+                    f"and there is now {now:,.0f} s. Either:\n"
+                    f"  fit it again: {REFIT}\n"
+                    f"  or keep it: copy {copy} to my_codebook, "
+                    'and set codebook = "my_codebook" under [speech] in molecule.toml'
+                )
+        return True
+
+    def is_current(self, build: Build, domain: str, result: Result[CodecEntry]) -> bool:
+        return result.summary.settings == _settings_digest(build.recipe.speech)
+
+    def describe(self, build: Build, domain: str, result: Result[CodecEntry]) -> Metadata:
+        codec = result.summary
+        return {
+            "codec": codec.name,
+            "codes": counts_in_words(codec.sizes),
+            "fitted_to_seconds": min(codec.corpus_seconds, codec.budget_seconds),
+        }
+
+    def contribute(self, build: Build, domain: str, result: Result[CodecEntry], contents: Contents) -> None:
+        contents.copy_object(CODEC_FOLDER, result.key)
+        contents.inputs |= result.summary.inputs
+
+
+def _require_local(build: Build, kept: CodecEntry) -> None:
+    """A user who edits a checkpoint means it. One that changes on the hub must not change the codes unasked."""
+    locations = _locations(build.recipe.speech).values()
+    if any(is_hub_id(location, build.project.locate(location)) for location in locations):
+        raise MoleculeError(
+            f"The hub's files for the codec {kept.name} are not those that gave the released codes. Set its path "
+            f"under [speech] to a folder with the old ones, or run: {REFIT}"
+        )
+
+
+def _source(build: Build) -> CodecSource:
+    settings = build.recipe.speech
+    if settings.codec not in CODECS:
+        return CodecSource(settings.codec, plugin=plugin_of(build, settings.codec, settings.files, "speech.files"))
+    paths = checkpoints_of(build.project.root, settings.codec, _locations(settings))
+    source = CodecSource(settings.codec, tuple((role, build.user_file(path)) for role, path in paths.items()))
+    build.snapshots.save()  # gigabytes may have been hashed
+    return source
+
+
+def _is_fitted(settings: SpeechSettings) -> bool:
+    return codec_kind(settings.codec).features is not None and not settings.codebook
+
+
+def _settings_digest(settings: SpeechSettings) -> str:
+    precision = [] if settings.precision == "float32" else [settings.precision]  # older releases' digests lack it
+    return key_of(settings.codec, _locations(settings), settings.codebook, settings.in_effect().units, *precision)
+
+
+def _locations(settings: SpeechSettings) -> dict[str, str]:
+    return {key: getattr(settings, key) for key in codec_kind(settings.codec).checkpoints}

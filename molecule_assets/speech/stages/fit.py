@@ -1,0 +1,98 @@
+"""Make a codec ready: fit its codebook or take a given one, and try it on one clip."""
+
+import io
+from collections import defaultdict, deque
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+from msgspec.structs import replace
+
+from molecule_assets.cleaning.deciding.verdicts import KEPT, kept_records
+from molecule_assets.core.errors import MoleculeError
+from molecule_assets.core.records import Clip, Drop
+from molecule_assets.core.speech_tasks import STREAMS
+from molecule_assets.core.urls import locate
+from molecule_assets.engine.inputs import Hint, Stored, UserFile
+from molecule_assets.engine.tasks import Task
+from molecule_assets.release.manifest import CodecEntry
+from molecule_assets.speech.audio import SAMPLE_RATE, load_clips
+from molecule_assets.speech.codecs import (
+    PRECISION_FILE,
+    CodecPlan,
+    CodecSource,
+    codec_kind,
+    encode_clip,
+    load_codec,
+    load_features,
+    read_codebook,
+)
+from molecule_assets.speech.decoders import FORMATS
+from molecule_assets.speech.stages.manifest import utterances
+from molecule_assets.speech.units import Codebook, fit_codebook
+from molecule_assets.store.atomic import Draft
+from molecule_assets.store.digests import key_of
+from molecule_assets.store.objects import Store
+
+
+class PrepareCodec(Task[CodecEntry], frozen=True):
+    step, version, activity = "codec", 3, "Preparing the speech codec"
+    entry: CodecEntry  # all that is known of it beforehand
+    source: CodecSource
+    given_codebook: list[UserFile]
+    manifests: list[Stored]  # to fit a codebook to, where none is given
+    units: int
+    precision: str
+    root: Hint[Path]
+
+    def run(self, store: Store, draft: Draft) -> CodecEntry:
+        entry, codebook = replace(self.entry, key=self.key), Codebook()
+        if self.given_codebook:
+            codebook = read_codebook(self.given_codebook[0].path.parent)
+        elif codec_kind(self.source.name).features:
+            clips = training_clips(store, self.manifests)
+            entry = replace(entry, corpus_seconds=sum(clip.seconds for clip in clips))
+            if not (codebook := fit_codebook(self._sample(clips), load_features(self.source), self.units)):
+                raise MoleculeError(f"No audio file can be decoded, such as {clips[0].file}. {FORMATS}.")
+        for part, values in codebook.items():
+            np.save(buffer := io.BytesIO(), values)
+            draft.write(f"{part}.npy", buffer.getvalue())
+        if self.precision != "float32":
+            draft.write(PRECISION_FILE, self.precision.encode())
+        # One trial clip, so that a checkpoint that does not fit stops the build here, by name.
+        trial = CodecPlan(self.source, draft.path)
+        encode_clip(trial, np.sin(np.arange(SAMPLE_RATE, dtype=np.float32)) / 2, list(STREAMS))
+        return replace(entry, sizes={stream: int(load_codec(trial).sizes[stream]) for stream in STREAMS})
+
+    def _sample(self, clips: list[Clip]) -> Iterator[np.ndarray]:
+        """The first clips that can be decoded, up to the budget. speech_codes will drop the others' rows by name."""
+        waiting, seconds = deque(clips), 0.0
+        while waiting and seconds < self.entry.budget_seconds:
+            chosen, planned = [], seconds
+            while waiting and planned < self.entry.budget_seconds:
+                chosen.append(waiting.popleft())
+                planned += chosen[-1].seconds
+            loaded = self._load(chosen)
+            for clip in chosen:
+                if not isinstance(samples := loaded.pop(clip), Drop):
+                    seconds += clip.seconds
+                    yield samples
+
+    def _load(self, clips: list[Clip]) -> dict[Clip, np.ndarray | Drop]:
+        recordings = defaultdict(list)
+        for clip in clips:
+            recordings[clip.file, clip.place].append(clip)
+        return {
+            own[number]: samples
+            for (name, _), own in sorted(recordings.items())
+            for number, samples in load_clips(locate(self.root.value, name), own)
+        }
+
+
+def training_clips(store: Store, manifests: Sequence[Stored]) -> list[Clip]:
+    """In the order of their content's hashes. The validation split is used only if there is nothing else."""
+    for verdict in KEPT:
+        rows = (row for manifest in manifests for row in utterances(kept_records(store, manifest, [verdict])))
+        if clips := {key_of(clip.identity): clip for row in rows for clip in row.clips.values()}:
+            break
+    return [clips[key] for key in sorted(clips)]

@@ -1,0 +1,108 @@
+"""`speech_manifest`: the speech rows merged, with a reference voice for each synthesis row that names none."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import msgspec
+from msgspec.structs import replace
+
+from molecule_assets.cleaning.deciding.verdicts import KEPT, Merge, merged_chunks
+from molecule_assets.core.errors import counted
+from molecule_assets.core.records import Clip, Utterance
+from molecule_assets.distilling.merge.stage import MergeStage
+from molecule_assets.distilling.merge.task import MergeDomain
+from molecule_assets.engine.inputs import Stored
+from molecule_assets.engine.stages.build import Build
+from molecule_assets.engine.tasks import Task, make_here
+from molecule_assets.reading.chunk_writer import ChunkWriter
+from molecule_assets.reading.chunks import Chunk, Entry, StoreChunk, load_entries
+from molecule_assets.reading.discovery.build_sources import has_speech_sources
+from molecule_assets.reading.stages.corpus import Corpus
+from molecule_assets.reading.stages.rows import VOICE_OF
+from molecule_assets.store.atomic import Draft
+from molecule_assets.store.digests import key_of
+from molecule_assets.store.objects import Store
+
+Speaker = tuple[str, str]  # the source's path in the recipe, and the name that the speaker has in it
+
+
+class Voices(msgspec.Struct, frozen=True):
+    chunks: list[Chunk]
+    alone: int  # kept rows that are their own reference
+
+
+class ChooseVoices(Task[Voices], frozen=True):
+    """The kept clips of one speaker and split stand in a ring, by hash, and each has the next as its reference.
+
+    So a new clip changes the reference of one other, and needs no other clip to be encoded.
+    """
+
+    step, version, activity = "voices", 1, "Choosing reference voices"
+    merge: Stored  # in which each such row is its own reference
+    origins: list[str]  # for each chunk
+
+    def run(self, store: Store, draft: Draft) -> Voices:
+        merged, rings = merged_chunks(store, self.merge), defaultdict[tuple[Speaker, int], dict[str, Clip]](dict)
+        alone = 0
+        for one, origin in zip(merged, self.origins, strict=True):
+            for row, speaker, clip in _wanting_a_voice(list(load_entries(store, [one.chunk])), origin):
+                if one.verdicts[row] in KEPT and speaker[1]:
+                    rings[speaker, int(one.verdicts[row])][key_of(clip.identity)] = clip
+                alone += one.verdicts[row] in KEPT and not speaker[1]
+        references: dict[tuple[Speaker, str], Clip] = {}
+        for (speaker, _), ring in rings.items():
+            order = sorted(ring)
+            references |= {
+                (speaker, name): ring[after] for name, after in zip(order, order[1:] + order[:1], strict=True)
+            }
+            alone += len(ring) == 1
+        chunks = []
+        for one, origin in zip(merged, self.origins, strict=True):
+            entries, writer = list(load_entries(store, [one.chunk])), ChunkWriter()
+            for row, speaker, clip in _wanting_a_voice(entries, origin):
+                record = entries[row].record
+                assert isinstance(record, Utterance)
+                clips = record.clips | {"ref_audio": references.get((speaker, key_of(clip.identity)), clip)}
+                entries[row] = entries[row]._replace(record=replace(record, clips=clips))
+            for entry in entries:
+                writer.add(*entry)
+            chunks.append(make_here(store, StoreChunk(writer.pack())).summary)
+        return Voices(chunks, int(alone))
+
+
+@dataclass(frozen=True, kw_only=True)
+class SpeechMergeStage(MergeStage):
+    def applies(self, build: Build, domain: str) -> bool:
+        return has_speech_sources(build, domain)
+
+    def plan(self, build: Build, domain: str) -> MergeDomain:
+        """Voices are chosen among the rows that are kept, so where some are wanted the rows are merged twice."""
+        first = super().plan(build, domain)
+        if (voices := self._voices(build, domain, first)) is None:
+            return first
+        return replace(
+            first, chunks=[replace(one, chunk=new) for one, new in zip(first.chunks, voices.chunks, strict=True)]
+        )
+
+    def announce(self, build: Build, domain: str, summary: Merge) -> None:
+        super().announce(build, domain, summary)
+        if (voices := self._voices(build, domain, super().plan(build, domain))) and voices.alone:
+            build.notice(
+                f"{domain}: in {counted(voices.alone, 'tts-a row')} the reference voice is the clip itself, for lack "
+                "of another clip of its speaker in its split. If a key names the speaker, give it as fields.speaker."
+            )
+
+    def _voices(self, build: Build, domain: str, first: MergeDomain) -> Voices | None:
+        files = build.result("speech_corpus", Corpus, domain).summary.files
+        if not any(VOICE_OF in file.audit.columns for file in files):
+            return None
+        origins = [file.origin for file in files for _ in file.chunks]
+        return build.runner.make_one(ChooseVoices(Stored(build.runner.make_one(first).key), origins)).summary
+
+
+def _wanting_a_voice(entries: list[Entry], origin: str) -> Iterator[tuple[int, Speaker, Clip]]:
+    for row, entry in enumerate(entries):
+        speaker = (entry.lookups or {}).get(VOICE_OF)
+        if isinstance(speaker, str) and isinstance(entry.record, Utterance) and entry.record.task == "tts-a":
+            yield row, (origin, speaker), entry.record.clips["audio"]
