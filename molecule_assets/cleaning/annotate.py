@@ -24,7 +24,7 @@ from molecule_assets.store.atomic import Draft
 from molecule_assets.store.objects import Store
 
 if TYPE_CHECKING:
-    from molecule_assets.cleaning.deciding.stretches import ChunkToMerge
+    from molecule_assets.cleaning.deciding.row_ranges import ChunkToMerge
     from molecule_assets.engine.stages.contents import Contents
 
 COLUMNS_FILE, FAILURES_FILE = "columns.msgpack", "failures.msgpack"

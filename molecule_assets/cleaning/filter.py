@@ -11,7 +11,7 @@ from molecule_assets.core.columns import Column, RowColumns, Value, pack_row_col
 from molecule_assets.core.errors import MoleculeError
 from molecule_assets.core.records import Conversation, Drop, Record, pack_records
 from molecule_assets.core.redaction import HIDDEN, names_a_credential, without_credentials
-from molecule_assets.engine.exchange import Sheet
+from molecule_assets.engine.exchange import Table
 from molecule_assets.engine.stages.renaming import with_public_names
 from molecule_assets.engine.tasks import Task
 from molecule_assets.reading.chunks import (
@@ -52,7 +52,7 @@ class Filtered:
 def filter_chunk(
     store: Store,
     chunk: Chunk,
-    table: np.ndarray | Sheet,
+    table: np.ndarray | Table,
     teachers: Sequence[str],
     steps: Sequence[Step],
     place_of: Callable[[int], str],

@@ -6,13 +6,13 @@ STREAMS = ("coarse", "global", "semantic")
 TEXT = "text"
 START_GLM, END_GLM, START_SEMANTIC, END_SEMANTIC, START_GLOBAL, END_GLOBAL, START_CONTENT, END_CONTENT = SPEECH_MARKERS
 
-Codes = tuple[str, str]  # a manifest's field, and one stream of that clip's codes
-Element = str | Codes  # a marker, TEXT, or codes
+ClipStream = tuple[str, str]  # a manifest's field, and one stream of that clip's codes
+SequenceElement = str | ClipStream  # a marker, TEXT, or codes
 
-_VOICE: tuple[Element, ...] = (START_GLOBAL, ("ref_audio", "global"), END_GLOBAL)
-_SOUND: tuple[Element, ...] = (START_SEMANTIC, ("audio", "semantic"), END_SEMANTIC)
+_VOICE: tuple[SequenceElement, ...] = (START_GLOBAL, ("ref_audio", "global"), END_GLOBAL)
+_SOUND: tuple[SequenceElement, ...] = (START_SEMANTIC, ("audio", "semantic"), END_SEMANTIC)
 # GPA's layouts: the prompt, then the supervised part. `vc` really does end a content that it never starts.
-LAYOUTS: dict[str, tuple[tuple[Element, ...], tuple[Element, ...]]] = {
+LAYOUTS: dict[str, tuple[tuple[SequenceElement, ...], tuple[SequenceElement, ...]]] = {
     "stt": ((START_GLM, ("audio", "coarse"), END_GLM, *_SOUND, START_CONTENT), (TEXT, END_CONTENT, IM_END)),
     "tts-a": ((*_VOICE, START_CONTENT, TEXT, END_CONTENT), (("audio", "semantic"), IM_END)),
     "vc": ((*_VOICE, *_SOUND, END_CONTENT), (("vc_audio", "semantic"), IM_END)),

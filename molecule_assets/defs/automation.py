@@ -25,7 +25,7 @@ INPUTS_TAG = "molecule/inputs"  # a digest of the inputs for which the sensor as
 TICK_SECONDS, NAMES_IN_A_TAG = 10, 3
 MOST_ATTEMPTS = 3
 # A growing file is a new input at every tick. Beside a lasting fault, that would fill the disk with unreleased work.
-PATIENT_AFTER, PATIENT_SECONDS = 12, 900
+SLOW_DOWN_AFTER, SLOW_RETRY_SECONDS = 12, 900
 START_UP_SECONDS = 60  # a started run that has not taken the lock after this long is dead
 RELOAD_SECONDS = 120  # `ui` and the daemon reload by themselves. After this long, someone must be told
 NOT_STARTED = [dg.DagsterRunStatus.QUEUED, dg.DagsterRunStatus.NOT_STARTED]
@@ -106,7 +106,7 @@ def _tick(
             f"{count} runs failed on these same inputs, so waiting for a change. {failure_of(instance, last)}",
             attempts,
         )
-    if attempts.total >= PATIENT_AFTER and time.time() - attempts.latest < PATIENT_SECONDS and changes.names:
+    if attempts.total >= SLOW_DOWN_AFTER and time.time() - attempts.latest < SLOW_RETRY_SECONDS and changes.names:
         reason = f"{attempts.total} runs in a row failed, so trying only now and then. {failure_of(instance, last)}"
         return reason, attempts
     more = f" and {len(changes.names) - NAMES_IN_A_TAG:,} more" if changes.names[NAMES_IN_A_TAG:] else ""

@@ -7,7 +7,7 @@ import dagster as dg
 
 from molecule_assets.core.redaction import without_credentials
 from molecule_assets.engine.stages.build import Build
-from molecule_assets.engine.stages.stage import Markdown, Metadata, Stage, Table
+from molecule_assets.engine.stages.stage import Markdown, Metadata, MetadataTable, Stage
 from molecule_assets.engine.tasks import Result
 
 DagsterValue = int | float | bool | str | dg.MetadataValue[Any]
@@ -22,7 +22,7 @@ def as_dagster_values(described: Metadata) -> dict[str, DagsterValue]:
     return {name: _for_dagster(value) for name, value in described.items()}
 
 
-def _for_dagster(value: int | float | str | Path | Markdown | Table) -> DagsterValue:
+def _for_dagster(value: int | float | str | Path | Markdown | MetadataTable) -> DagsterValue:
     if isinstance(value, int | float | str):
         return _cell(value)
     if isinstance(value, Path):

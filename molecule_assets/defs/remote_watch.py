@@ -9,7 +9,7 @@ from molecule_assets.reading.discovery.entries import mirror_of, remote_entries
 from molecule_assets.recipe.project import Project
 from molecule_assets.store.digests import key_of
 
-PATIENCE_SECONDS = 40  # Dagster ends a tick at 60
+TIMEOUT_SECONDS = 40  # Dagster ends a tick at 60
 NAMES_KEPT = 3
 
 
@@ -40,6 +40,6 @@ def look_at_remote(project: Project, last: RemoteLook) -> RemoteLook:
             found.append({getattr(error, "name", None) or "a remote source": "cannot be listed"})
 
     (thread := threading.Thread(target=look, daemon=True)).start()
-    thread.join(PATIENCE_SECONDS)
+    thread.join(TIMEOUT_SECONDS)
     differences = found[0] if found else {"a remote source that is slow to list": None}
     return RemoteLook(now, tuple(differences)[:NAMES_KEPT], key_of(differences) if differences else "")

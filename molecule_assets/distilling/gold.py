@@ -7,12 +7,12 @@ from itertools import accumulate
 import msgspec
 import numpy as np
 
-from molecule_assets.cleaning.deciding.stretches import count_stretches, cut_into_stretches
+from molecule_assets.cleaning.deciding.row_ranges import count_row_ranges, cut_into_row_ranges
 from molecule_assets.core.ordering import first_with_same
-from molecule_assets.engine.exchange import Dealt, Exchange, Sheet, collect, joined, parts_by_hash, take
+from molecule_assets.engine.exchange import Exchange, Partitions, Table, collect, joined, parts_by_hash, take
 from molecule_assets.engine.inputs import StoredSlice
 from molecule_assets.engine.stages.build import Build
-from molecule_assets.engine.tasks import CallAll, InWaves
+from molecule_assets.engine.tasks import CallAll, ShuffleTask
 from molecule_assets.reading.chunks import Chunk, Flag, RecordType, load_golds, load_table
 from molecule_assets.store.atomic import Draft
 from molecule_assets.store.objects import Store
@@ -20,7 +20,7 @@ from molecule_assets.store.objects import Store
 BORROWED_FILE = "borrowed.msgpack"
 
 
-class ShareGold(InWaves[dict[str, StoredSlice]], frozen=True):
+class ShareGold(ShuffleTask[dict[str, StoredSlice]], frozen=True):
     """The first gold for a prompt is the one that is lent. The summary is by each chunk's key."""
 
     step, version, activity = "share gold", 3, "Finding gold answers"
@@ -28,16 +28,18 @@ class ShareGold(InWaves[dict[str, StoredSlice]], frozen=True):
 
     @property
     def is_large(self) -> bool:
-        return count_stretches(sum(chunk.rows for chunk in self.chunks)) > 1
+        return count_row_ranges(sum(chunk.rows for chunk in self.chunks)) > 1
 
-    def run_waves(self, store: Store, draft: Draft, exchange: Exchange, call_all: CallAll) -> dict[str, StoredSlice]:
-        stretches = cut_into_stretches(list(enumerate(self.chunks)), [chunk.rows for chunk in self.chunks])
-        firsts = np.array(list(accumulate(map(len, stretches), initial=0)))
-        dealt = call_all([partial(_deal_prompts, store, exchange, len(stretches), stretch) for stretch in stretches])
-        lent = call_all([partial(_lend, exchange, firsts, dealt, part) for part in range(len(stretches))])
+    def run_passes(self, store: Store, draft: Draft, exchange: Exchange, call_all: CallAll) -> dict[str, StoredSlice]:
+        row_ranges = cut_into_row_ranges(list(enumerate(self.chunks)), [chunk.rows for chunk in self.chunks])
+        firsts = np.array(list(accumulate(map(len, row_ranges), initial=0)))
+        partitions = call_all(
+            [partial(_partition_prompts, store, exchange, len(row_ranges), row_range) for row_range in row_ranges]
+        )
+        lent = call_all([partial(_lend, exchange, firsts, partitions, part) for part in range(len(row_ranges))])
         borrowed, start = {}, 0
         with draft.open(BORROWED_FILE) as file:
-            for part in range(len(stretches)):
+            for part in range(len(row_ranges)):
                 golds = collect(lent, part)
                 order = np.lexsort((golds["prompt"], golds["chunk"]))
                 numbers, bounds = np.unique(golds["chunk"][order], return_index=True)
@@ -49,26 +51,26 @@ class ShareGold(InWaves[dict[str, StoredSlice]], frozen=True):
         return borrowed
 
 
-def _deal_prompts(store: Store, exchange: Exchange, parts: int, chunks: list[tuple[int, Chunk]]) -> Dealt:
+def _partition_prompts(store: Store, exchange: Exchange, parts: int, chunks: list[tuple[int, Chunk]]) -> Partitions:
     """Each chunk's prompts that have a gold, and those that lack one."""
-    sheets: list[Sheet] = []
+    tables: list[Table] = []
     for number, chunk in chunks:
         golds, table = load_golds(store, chunk), load_table(store, chunk)
         lacks_gold = (table["type"] == RecordType.CONVERSATION) & (table["flags"] & Flag.HAS_GOLD == 0)
         prompts = np.append(np.array(list(golds), np.uint64), np.unique(table["prompt"][lacks_gold]))
         texts = np.array([*golds.values(), *[None] * (len(prompts) - len(golds))], object)
-        sheets.append({"prompt": prompts, "gold": texts, "chunk": np.full(len(prompts), number)})
-    rows = joined(sheets)
-    return exchange.deal(rows, parts_by_hash(rows["prompt"], parts), parts)
+        tables.append({"prompt": prompts, "gold": texts, "chunk": np.full(len(prompts), number)})
+    rows = joined(tables)
+    return exchange.partition(rows, parts_by_hash(rows["prompt"], parts), parts)
 
 
-def _lend(exchange: Exchange, firsts: np.ndarray, dealt: list[Dealt], part: int) -> Dealt:
-    """`firsts` has the number of each stretch's first chunk."""
-    rows = collect(dealt, part)
+def _lend(exchange: Exchange, firsts: np.ndarray, partitions: list[Partitions], part: int) -> Partitions:
+    """`firsts` has the number of each row range's first chunk."""
+    rows = collect(partitions, part)
     has_gold = rows["gold"].astype(bool)
     lender = first_with_same(rows["prompt"], np.flatnonzero(has_gold), borrowers := np.flatnonzero(~has_gold))
     lent = take(rows, borrowers[lender >= 0]) | {"gold": rows["gold"][lender[lender >= 0]]}
-    return exchange.deal(lent, np.searchsorted(firsts, lent["chunk"], "right") - 1, len(firsts) - 1)
+    return exchange.partition(lent, np.searchsorted(firsts, lent["chunk"], "right") - 1, len(firsts) - 1)
 
 
 def borrowed_gold(build: Build, chunks: Sequence[Chunk]) -> dict[str, StoredSlice]:

@@ -5,26 +5,26 @@ from functools import partial
 import numpy as np
 
 from molecule_assets.cleaning.deciding.columns import NOBODY, has, is_alive, is_conversation
-from molecule_assets.cleaning.deciding.stretches import Stretch, Stretches, picked
+from molecule_assets.cleaning.deciding.row_ranges import RowRange, RowRanges, picked
 from molecule_assets.cleaning.deciding.verdicts import PAIR, Cause, Verdict
 from molecule_assets.core.ordering import first_with_same
 from molecule_assets.distilling.merge.judge import Survey
 from molecule_assets.distilling.select import RANKED_BY, best_first, ranked
-from molecule_assets.engine.exchange import Sheet
+from molecule_assets.engine.exchange import Table
 from molecule_assets.reading.chunks import Flag
 from molecule_assets.recipe.settings import SelectSettings
 from molecule_assets.recipe.sources import BUILT_IN_COLUMNS
 
 
-def pair_answers(stretches: Stretches, select: SelectSettings | None, survey: Survey) -> None:
+def pair_answers(row_ranges: RowRanges, select: SelectSettings | None, survey: Survey) -> None:
     """Only a number says that an answer is worse: to lose on length, on hash or in the alphabet does not."""
     wants_more = bool(select and select.pairs)
     by_score = bool(select and select.by and select.by[0].removeprefix("-") not in BUILT_IN_COLUMNS)
-    stretches.regroup(_by_text, _kept_too)
-    stretches.regroup(_by_prompt, partial(_pairs, wants_more, by_score and survey.has_numbers[0]))
+    row_ranges.regroup(_by_text, _kept_too)
+    row_ranges.regroup(_by_prompt, partial(_pairs, wants_more, by_score and survey.has_numbers[0]))
 
 
-def pairs_among(records: Sheet) -> np.ndarray:
+def pairs_among(records: Table) -> np.ndarray:
     rows = np.flatnonzero(records["chosen"] != NOBODY)
     pairs = np.empty(len(rows), PAIR)
     pairs["chosen"], pairs["rejected"] = records["chosen"][rows], records["record"][rows]
@@ -32,22 +32,22 @@ def pairs_among(records: Sheet) -> np.ndarray:
     return pairs
 
 
-def _by_text(stretch: Stretch) -> Sheet:
-    records = stretch.load()
+def _by_text(row_range: RowRange) -> Table:
+    records = row_range.load()
     return picked(records, is_conversation(records), "id", "cause")
 
 
-def _kept_too(records: Sheet) -> Sheet:
+def _kept_too(records: Table) -> Table:
     rows = np.flatnonzero(~is_alive(records) & np.isin(records["group"], records["group"][is_alive(records)]))
     return {"record": records["record"][rows], "is_kept_too": np.ones(len(rows), bool)}
 
 
-def _by_prompt(stretch: Stretch) -> Sheet:
-    records = stretch.load()
+def _by_prompt(row_range: RowRange) -> Table:
+    records = row_range.load()
     return picked(records, is_conversation(records), "prompt", *RANKED_BY, "cause", "is_kept_too", "is_val", "side")
 
 
-def _pairs(wants_more: bool, by_score: bool, records: Sheet) -> Sheet:
+def _pairs(wants_more: bool, by_score: bool, records: Table) -> Table:
     prompts, causes, everyone = records["group"], records["cause"], np.arange(len(records["group"]))
     best = first_with_same(prompts, best_first(records, np.flatnonzero(is_alive(records))), everyone)
     # A copy's chosen answer is in the bins already, but its rejected one may be new.

@@ -9,10 +9,10 @@ from functools import partial
 import numpy as np
 
 from molecule_assets.cleaning.deciding.columns import Grade, has, is_alive, is_conversation
-from molecule_assets.cleaning.deciding.stretches import Stretch, Stretches, dropping, picked
+from molecule_assets.cleaning.deciding.row_ranges import RowRange, RowRanges, dropping, picked
 from molecule_assets.cleaning.deciding.verdicts import Cause
 from molecule_assets.core.ordering import first_of_equals, first_with_same, is_first
-from molecule_assets.engine.exchange import Sheet
+from molecule_assets.engine.exchange import Table
 from molecule_assets.mixing.permute import scramble
 from molecule_assets.reading.chunks import Flag
 
@@ -21,47 +21,47 @@ NO_GOOD = (Cause.WRONG, Cause.TIMED_OUT, Cause.REJECTED_ELSEWHERE)
 RANKED_BY = ("id", "grade", "rank", "flags")  # the columns that `best_first` reads
 
 
-def count_votes(stretches: Stretches) -> None:
+def count_votes(row_ranges: RowRanges) -> None:
     """Where there is no gold, the result that two or more answers give, and more than give any other, is right."""
-    stretches.regroup(_voters, _by_majority)
+    row_ranges.regroup(_voters, _by_majority)
 
 
-def drop_wrong(stretches: Stretches) -> None:
-    stretches.change_each(_wrong)
+def drop_wrong(row_ranges: RowRanges) -> None:
+    row_ranges.change_each(_wrong)
 
 
-def keep_best(stretches: Stretches, count: int) -> None:
-    stretches.regroup(_rivals, partial(_not_chosen, count))
+def keep_best(row_ranges: RowRanges, count: int) -> None:
+    row_ranges.regroup(_rivals, partial(_not_chosen, count))
 
 
-def note_unanswered(stretches: Stretches) -> None:
+def note_unanswered(row_ranges: RowRanges) -> None:
     """The prompts that have only wrong, bad or failed answers. Filtered records and those over a limit are ignored."""
-    stretches.regroup(_attempts, _unanswered)
+    row_ranges.regroup(_attempts, _unanswered)
 
 
-def note_gold_conflicts(stretches: Stretches) -> None:
-    stretches.regroup(_with_gold, _gold_conflicts)
+def note_gold_conflicts(row_ranges: RowRanges) -> None:
+    row_ranges.regroup(_with_gold, _gold_conflicts)
 
 
-def best_first(records: Sheet, rows: np.ndarray) -> np.ndarray:
+def best_first(records: Table, rows: np.ndarray) -> np.ndarray:
     """A checked answer comes before an unchecked one, and of equals by `by`, one that its file calls chosen."""
     keys = [records["grade"] != Grade.RIGHT, *records["rank"].T, ~has(records, Flag.HAS_REJECTED)]
     return ranked(records, rows, keys)
 
 
-def ranked(records: Sheet, rows: np.ndarray, keys: Sequence[np.ndarray]) -> np.ndarray:
+def ranked(records: Table, rows: np.ndarray, keys: Sequence[np.ndarray]) -> np.ndarray:
     """`rows` by prompt, and each prompt's by these keys. A tie is broken by hash, and not by the order of files."""
     ties = scramble(records["id"][rows])
     return rows[np.lexsort((ties, *(key[rows] for key in reversed(keys)), records["group"][rows]))]
 
 
-def _voters(stretch: Stretch) -> Sheet:
-    records = stretch.load()
+def _voters(row_range: RowRange) -> Table:
+    records = row_range.load()
     rows = is_alive(records) & records["is_answer"] & (records["grade"] == Grade.UNCHECKED)
     return picked(records, rows, "prompt", "vote", "result")
 
 
-def _by_majority(records: Sheet) -> Sheet:
+def _by_majority(records: Table) -> Table:
     prompts, votes = records["group"], records["vote"]
     cast = np.flatnonzero(votes)
     cast = cast[np.lexsort((votes[cast], prompts[cast]))]
@@ -80,32 +80,32 @@ def _by_majority(records: Sheet) -> Sheet:
     }
 
 
-def _wrong(stretch: Stretch) -> Sheet:
-    records = stretch.load()
+def _wrong(row_range: RowRange) -> Table:
+    records = row_range.load()
     rows = is_alive(records) & np.isin(records["grade"], (Grade.WRONG, Grade.TOO_SLOW))
     causes = np.where(records["grade"][rows] == Grade.WRONG, Cause.WRONG, Cause.TIMED_OUT)
     return {"record": records["record"][rows], "cause": causes.astype(np.uint8)}
 
 
-def _rivals(stretch: Stretch) -> Sheet:
-    records = stretch.load()
+def _rivals(row_range: RowRange) -> Table:
+    records = row_range.load()
     return picked(records, is_alive(records) & records["is_answer"], "prompt", *RANKED_BY)
 
 
-def _not_chosen(keep: int, records: Sheet) -> Sheet:
+def _not_chosen(keep: int, records: Table) -> Table:
     in_rank = best_first(records, np.arange(len(records["group"])))
     best = first_of_equals(is_first(records["group"][in_rank]))
     is_surplus = np.arange(len(in_rank)) - best >= keep
     return dropping(records, in_rank[is_surplus], Cause.NOT_CHOSEN, in_rank[best[is_surplus]])
 
 
-def _attempts(stretch: Stretch) -> Sheet:
-    records = stretch.load()
+def _attempts(row_range: RowRange) -> Table:
+    records = row_range.load()
     rows = is_conversation(records) & ~np.isin(records["cause"], (Cause.FILTERED, Cause.OVER_LIMIT))
     return picked(records, rows, "prompt", "cause", "flags")
 
 
-def _unanswered(records: Sheet) -> Sheet:
+def _unanswered(records: Table) -> Table:
     has_failed = np.isin(records["cause"], (*NO_GOOD, Cause.AS_READ))
     failed = np.flatnonzero(has_failed & ~np.isin(records["group"], records["group"][~has_failed]))
     with_gold_first = failed[np.argsort(~has(records, Flag.HAS_GOLD)[failed], kind="stable")]
@@ -113,12 +113,12 @@ def _unanswered(records: Sheet) -> Sheet:
     return {"record": records["record"][rows], "is_unanswered": np.ones(len(rows), bool)}
 
 
-def _with_gold(stretch: Stretch) -> Sheet:
-    records = stretch.load()
+def _with_gold(row_range: RowRange) -> Table:
+    records = row_range.load()
     return picked(records, records["gold"] != 0, "prompt", "gold")
 
 
-def _gold_conflicts(records: Sheet) -> Sheet:
+def _gold_conflicts(records: Table) -> Table:
     order = np.lexsort((records["gold"], records["group"]))
     prompts = records["group"][order]
     seconds = np.flatnonzero(is_first(records["gold"][order]) & ~is_first(prompts))

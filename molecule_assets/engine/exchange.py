@@ -1,4 +1,4 @@
-"""A shuffle between two waves of calls: each call deals its rows into hash partitions, and another collects one."""
+"""A shuffle between two passes: each call splits its rows into hash partitions, and a later one collects one."""
 
 import pickle
 import uuid
@@ -13,15 +13,15 @@ import numpy as np
 
 T = TypeVar("T")
 Shared = Callable[[], T]  # gives a value that many calls need, and is itself small
-Sheet = dict[str, np.ndarray]  # columns of one length
-Dealt = list[Sheet] | Path  # the parts, or the file that has their offsets and then each of them
+Table = dict[str, np.ndarray]  # columns of one length
+Partitions = list[Table] | Path  # the parts, or the file that has their offsets and then each of them
 
 
 @dataclass(frozen=True)
 class Exchange:
     folder: Path | None  # a draft's, which goes when the task ends. None where one process makes every call
 
-    def deal(self, rows: Sheet, parts: np.ndarray, count: int) -> Dealt:
+    def partition(self, rows: Table, parts: np.ndarray, count: int) -> Partitions:
         """`parts` gives each row's, below `count`. The rows of a part stay in their order."""
         if count == 1:
             return self.keep(rows)
@@ -29,14 +29,14 @@ class Exchange:
         bounds = np.searchsorted(parts[order], np.arange(count + 1)).tolist()
         return self._put([take(rows, order[start:end]) for start, end in pairwise(bounds)])
 
-    def keep(self, rows: Sheet) -> Dealt:
+    def keep(self, rows: Table) -> Partitions:
         """All in one part, for a later call to collect."""
         return self._put([rows])
 
     def share(self, value: T) -> Shared[T]:
         return partial(_shared, self.keep({"value": np.array([value], object)}))
 
-    def _put(self, parts: list[Sheet]) -> Dealt:
+    def _put(self, parts: list[Table]) -> Partitions:
         if self.folder is None:
             return parts
         offsets = np.empty(len(parts), "<u8")
@@ -50,13 +50,13 @@ class Exchange:
         return path
 
 
-def collect(dealt: Sequence[Dealt], part: int = 0) -> Sheet:
+def collect(partitions: Sequence[Partitions], part: int = 0) -> Table:
     """One part from each, in order."""
-    return joined([_read(one, part) if isinstance(one, Path) else one[part] for one in dealt])
+    return joined([_read(one, part) if isinstance(one, Path) else one[part] for one in partitions])
 
 
-def discard(dealt: Sequence[Dealt]) -> None:
-    for one in dealt:
+def discard(partitions: Sequence[Partitions]) -> None:
+    for one in partitions:
         if isinstance(one, Path):
             one.unlink()
 
@@ -66,19 +66,19 @@ def parts_by_hash(hashes: np.ndarray, count: int) -> np.ndarray:
     return ((hashes >> np.uint64(32)) * np.uint64(count) >> np.uint64(32)).astype(np.int64)
 
 
-def take(sheet: Sheet, rows: np.ndarray, names: Sequence[str] = ()) -> Sheet:
-    return {name: sheet[name][rows] for name in names or sheet}
+def take(table: Table, rows: np.ndarray, names: Sequence[str] = ()) -> Table:
+    return {name: table[name][rows] for name in names or table}
 
 
-def joined(sheets: Sequence[Sheet]) -> Sheet:
-    return {name: np.concatenate([sheet[name] for sheet in sheets]) for name in sheets[0]}
+def joined(tables: Sequence[Table]) -> Table:
+    return {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
 
 
-def _shared(kept: Dealt) -> Any:
+def _shared(kept: Partitions) -> Any:
     return collect([kept])["value"][0]
 
 
-def _read(path: Path, part: int) -> Sheet:
+def _read(path: Path, part: int) -> Table:
     with path.open("rb") as file:
         file.seek(8 * part)
         file.seek(int.from_bytes(file.read(8), "little"))

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from molecule_assets.core.reporting import Reporter
 from molecule_assets.engine.inputs import Stored, inputs_in
-from molecule_assets.engine.tasks import CallAll, FanOut, InWaves, Result, Task, execute, summary_type
+from molecule_assets.engine.tasks import CallAll, FanOut, Result, ShuffleTask, Task, execute, summary_type
 from molecule_assets.engine.workers import Workers
 from molecule_assets.store.objects import Store
 
@@ -83,7 +83,7 @@ class Runner:
         tasks = sorted(tasks, key=lambda task: -len(task.inputs))  # the largest first, so that none starts last
         run, summaries = partial(_outcome, expected, execute, self._store), {}
         for task in tasks:
-            if isinstance(task, InWaves) and task.is_large:
+            if isinstance(task, ShuffleTask) and task.is_large:
                 summaries[task.key] = run(task, partial(task.share_out, self._in_passes(task.activity)))
             elif task.is_quick:
                 summaries[task.key] = run(task)

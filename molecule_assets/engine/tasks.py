@@ -81,8 +81,8 @@ class FanOut(Task[S], Generic[S, P], frozen=True):
         return self.gather(store, [call() for call in self.split(store)])
 
 
-class InWaves(Task[S], frozen=True):
-    """A task that makes one wave of calls after another, with an Exchange between them.
+class ShuffleTask(Task[S], frozen=True):
+    """A task that makes one pass of calls after another, with an Exchange between them.
 
     A small one runs whole on a worker, in memory. A large one runs in the build's own process, and its calls on the
     workers, so that none of them holds it all.
@@ -92,15 +92,15 @@ class InWaves(Task[S], frozen=True):
     def is_large(self) -> bool:
         raise NotImplementedError
 
-    def run_waves(self, store: Store, draft: Draft, exchange: Exchange, call_all: CallAll) -> S:
+    def run_passes(self, store: Store, draft: Draft, exchange: Exchange, call_all: CallAll) -> S:
         raise NotImplementedError
 
     def run(self, store: Store, draft: Draft) -> S:
-        return self.run_waves(store, draft, Exchange(None), lambda calls: [call() for call in calls])
+        return self.run_passes(store, draft, Exchange(None), lambda calls: [call() for call in calls])
 
     def share_out(self, call_all: CallAll, store: Store, draft: Draft) -> S:
         with store.draft() as scratch:
-            return self.run_waves(store, draft, Exchange(scratch.path), call_all)
+            return self.run_passes(store, draft, Exchange(scratch.path), call_all)
 
 
 def execute(store: Store, task: Task[S], work: Callable[[Store, Draft], S] | None = None) -> S:

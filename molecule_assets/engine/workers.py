@@ -35,7 +35,7 @@ class WorkerKilled(MoleculeError):
 
 
 @dataclass(frozen=True)
-class Seated:
+class PinnedCall:
     """A call that needs what a worker keeps, such as a model. One local worker gets all the calls of a seat."""
 
     seat: int
@@ -91,7 +91,7 @@ class LocalWorkers:
             self._start_worker(warm_up, argument)
 
     def run(self, calls: Sequence[Call]) -> Iterator[tuple[int, Any]]:
-        seated = {number: call for number, call in enumerate(calls) if isinstance(call, Seated)}
+        seated = {number: call for number, call in enumerate(calls) if isinstance(call, PinnedCall)}
         spans = [slice(n, n + 1) for n in range(len(calls))] if seated else batches(len(calls), self.count)
         waiting = deque(_Batch(span.start, calls[span]) for span in spans if span.start not in seated)
         wanted = max((call.seat + 1 for call in seated.values()), default=0) + len(waiting)
@@ -120,7 +120,7 @@ class LocalWorkers:
             if seated or waiting or any(given.values()):  # late answers would be taken for those of the next calls
                 self.close()
 
-    def _seat(self, seated: dict[int, Seated], given: dict[Any, deque[int]]) -> None:
+    def _seat(self, seated: dict[int, PinnedCall], given: dict[Any, deque[int]]) -> None:
         workers = list(given)
         for number, call in list(seated.items()):
             if not given[worker := workers[call.seat % self.count]] and worker not in self._starting:

@@ -30,7 +30,7 @@ CHANGES = {
 }
 
 
-class Message(msgspec.Struct, frozen=True):
+class ShareGptMessage(msgspec.Struct, frozen=True):
     speaker: str = msgspec.field(name="from")
     value: str
 
@@ -38,11 +38,11 @@ class Message(msgspec.Struct, frozen=True):
 class SharegptRow(msgspec.Struct, frozen=True, omit_defaults=True):
     """`system` and `tools` are always there, since the loader takes a file's columns from its first rows."""
 
-    conversations: list[Message]
+    conversations: list[ShareGptMessage]
     system: str
     tools: str
-    chosen: Message | None = None
-    rejected: Message | None = None
+    chosen: ShareGptMessage | None = None
+    rejected: ShareGptMessage | None = None
 
 
 def conversation_row(talk: Conversation) -> SharegptRow | Drop:
@@ -86,7 +86,7 @@ def _row(talk: Conversation) -> SharegptRow | Drop:
     messages = []
     for role, run in groupby(turns, lambda turn: turn.role):
         if role == "tool":
-            messages.append(Message(SPEAKERS[role], BETWEEN_RESULTS.join(turn.content for turn in run)))
+            messages.append(ShareGptMessage(SPEAKERS[role], BETWEEN_RESULTS.join(turn.content for turn in run)))
         else:
             messages += map(_message, run)
     asks = all(message.speaker in ("human", "observation") for message in messages[::2])
@@ -96,14 +96,14 @@ def _row(talk: Conversation) -> SharegptRow | Drop:
     return SharegptRow(messages, system, talk.tools or "")
 
 
-def _message(turn: Turn) -> Message:
+def _message(turn: Turn) -> ShareGptMessage:
     if not turn.tool_calls:
-        return Message(SPEAKERS[turn.role], _words(turn))
+        return ShareGptMessage(SPEAKERS[turn.role], _words(turn))
     calls = [{"name": call.name, "arguments": json.loads(call.arguments)} for call in turn.tool_calls]
     # The loader looks for its tags before it parses the JSON, so an argument must not seem to hold one.
     text = json.dumps(calls[0] if len(calls) == 1 else calls, ensure_ascii=False).replace("<", "\\u003c")
     words = _words(turn) + ("\n" if turn.content else "")
-    return Message("function_call", f"{words}{CALLS_START}{text}{CALLS_END}" if words else text)
+    return ShareGptMessage("function_call", f"{words}{CALLS_START}{text}{CALLS_END}" if words else text)
 
 
 def _words(turn: Turn) -> str:

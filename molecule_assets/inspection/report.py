@@ -21,13 +21,13 @@ DROP_EXAMPLES, SAMPLES, SAMPLE_CHARACTERS = 3, 2, 700
 
 
 @dataclass(frozen=True)
-class Share:
+class DomainShare:
     asked: float
     available: float
 
 
 @dataclass(frozen=True)
-class Sample:
+class ReportSample:
     shard: str
     file: str
     line: int
@@ -46,17 +46,18 @@ class DropGroup:
 class DomainReport:
     name: str
     entry: DomainEntry
-    share: Share
+    share: DomainShare
     lengths: dict[int, int]  # how many documents have up to this many tokens, and more than half as many
     drops: list[DropGroup]
-    samples: list[Sample]
+    samples: list[ReportSample]
     quality: list[Plot]
 
 
-def shares_of(manifest: Manifest) -> dict[str, Share]:
+def shares_of(manifest: Manifest) -> dict[str, DomainShare]:
     weight, tokens = sum(d.weight for d in manifest.domains.values()), sum(d.tokens for d in manifest.domains.values())
     return {
-        name: Share(domain.weight / weight, domain.tokens / max(1, tokens)) for name, domain in manifest.domains.items()
+        name: DomainShare(domain.weight / weight, domain.tokens / max(1, tokens))
+        for name, domain in manifest.domains.items()
     }
 
 
@@ -118,7 +119,7 @@ def _drops(release: Release, domain: str) -> list[DropGroup]:
     return sorted(groups, key=lambda group: -group.count)
 
 
-def _samples(release: Release, domain: str) -> list[Sample]:
+def _samples(release: Release, domain: str) -> list[ReportSample]:
     samples = []
     for kind in release.contents.shards:
         count = len(release.shard(kind, domain, "train"))
@@ -126,5 +127,5 @@ def _samples(release: Release, domain: str) -> list[Sample]:
             origin = origin_of(release, kind, domain, "train", row)
             runs = [(origin.text, False)] if kind == BIN else labelled_runs(release, kind, domain, "train", row)
             cut = [(start_of(text, SAMPLE_CHARACTERS), labelled) for text, labelled in runs]
-            samples.append(Sample(origin.shard, origin.file, origin.line, cut))
+            samples.append(ReportSample(origin.shard, origin.file, origin.line, cut))
     return samples

@@ -12,7 +12,7 @@ import torch
 from molecule_assets.core.errors import MoleculeError
 from molecule_assets.core.records import Clip
 from molecule_assets.core.special_tokens import IM_END
-from molecule_assets.core.speech_tasks import LAYOUTS, TEXT, Codes, streams_of
+from molecule_assets.core.speech_tasks import LAYOUTS, TEXT, ClipStream, streams_of
 from molecule_assets.engine.inputs import UserFile
 from molecule_assets.engine.plugins.plugin import read_plugin
 from molecule_assets.loaders.examples import ExampleDataset
@@ -64,7 +64,7 @@ def speech_prompt(
 
     plan = _plan(opened.path, Path(project).resolve() if project else opened.path.parent.parent.parent)
     begin, end = (None if time == -1 else time for time in (begin_time, end_time))
-    codes: dict[Codes, np.ndarray] = {}
+    codes: dict[ClipStream, np.ndarray] = {}
     for role, streams in needed.items():
         path = Path(given[role] or "")
         clip = Clip(str(path), begin, end) if path == Path(audio or path) else Clip(str(path))

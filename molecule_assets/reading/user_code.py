@@ -11,7 +11,7 @@ from molecule_assets.recipe.project import Project
 from molecule_assets.recipe.settings import Recipe
 
 
-class Listing(Input, frozen=True):
+class WatchedFiles(Input, frozen=True):
     """The files that some folders and globs held when the build looked."""
 
     root: Path
@@ -27,5 +27,5 @@ class Listing(Input, frozen=True):
 def plugin_of(build: Build, reference: str, patterns: str | tuple[str, ...], key: str) -> Plugin:
     """With the modules that it imports, and the files that the recipe's `key` names. Call it through `build.once`."""
     files = [build.user_file(source.path) for source in find_sources(build.project, patterns, [], key)]
-    listing = Listing(build.project.root, patterns, tuple(file.name for file in files))
+    listing = WatchedFiles(build.project.root, patterns, tuple(file.name for file in files))
     return read_plugin(build.project.root, reference, files, listing)

@@ -12,18 +12,25 @@ from typing import Any, NamedTuple
 from molecule_assets.core.errors import needs_extra
 from molecule_assets.core.urls import parts_of
 from molecule_assets.remote.bucket_errors import GZIP_ENCODED, explanation
-from molecule_assets.remote.credentials import ABOUT_KEYS, CONFIGS, ROLE_VARIABLE, Config, no_keys
+from molecule_assets.remote.credentials import ABOUT_KEYS, CONFIGS, ROLE_VARIABLE, ClientConfig, no_keys
 from molecule_assets.remote.file_kinds import require_readable_encoding
-from molecule_assets.remote.patience import Patience
+from molecule_assets.remote.retries import Backoff
 from molecule_assets.remote.s3_address import corrected_address, first_address, has_named_endpoint
-from molecule_assets.remote.service import BLOCK_BYTES, Changed, RemoteError, RemoteFile, Trouble, timeout_seconds
+from molecule_assets.remote.service import (
+    BLOCK_BYTES,
+    Changed,
+    RemoteError,
+    RemoteFile,
+    RetryableError,
+    timeout_seconds,
+)
 
 PART_BYTES, MOST_PARTS = 5 << 20, 9000
 PAGE = 1000
 
 
 class _Client(NamedTuple):
-    config: Config
+    config: ClientConfig
     store: Any
     reader: Any  # the store through which objects are read
 
@@ -66,7 +73,7 @@ class Bucket:
 
         The library takes any page that names no next one for the last, even an error page from a proxy.
         """
-        patience, last, has_more = Patience(), "", True
+        backoff, last, has_more = Backoff(), "", True
         while has_more:
             try:
                 before = last
@@ -75,10 +82,10 @@ class Bucket:
                         if new := [found for found in page if found["path"] > before]:
                             last = max(last, *(found["path"] for found in new))
                             yield from map(self._described, new)
-                            patience.renew()
+                            backoff.renew()
                 has_more = last != before
-            except Trouble as trouble:
-                patience.wait_after(trouble)
+            except RetryableError as failure:
+                backoff.wait_after(failure)
 
     def read(self, file: RemoteFile, start: int) -> Iterator[bytes]:
         with self._explained(file.name) as client:
@@ -105,7 +112,7 @@ class Bucket:
         version = (found["e_tag"] or "").strip('"') or found["last_modified"].strftime("%Y-%m-%dT%H:%M:%SZ")
         return RemoteFile(f"{self._root}/{found['path']}", found["size"], version, version)
 
-    def _connect(self, config: Config) -> _Client:
+    def _connect(self, config: ClientConfig) -> _Client:
         timeout = timedelta(seconds=timeout_seconds())
         options = {"connect_timeout": timeout, "read_timeout": timeout, "timeout": timedelta(days=7)}
         is_plain_http = str(config.get("endpoint") or config.get("base_url")).startswith("http://")
@@ -132,7 +139,7 @@ class Bucket:
             yield client
         except self._errors as error:
             if self._scheme == "s3" and self._has_moved(client, str(error)):
-                raise Trouble(name, "its bucket has another address") from None
+                raise RetryableError(name, "its bucket has another address") from None
             raise explanation(name, str(error), self._about_keys) from None
 
     def _has_moved(self, refused: _Client, refusal: str) -> bool:

@@ -3,7 +3,7 @@
 import re
 
 from molecule_assets.remote.s3_address import NAMED_ENDPOINT, WANTS_VIRTUAL_HOST
-from molecule_assets.remote.service import CUT, STALLED, RemoteError, Trouble, error_for_status
+from molecule_assets.remote.service import CUT, STALLED, RemoteError, RetryableError, error_for_status
 
 CUT_UPLOADS = ("RequestTimeout", "NoSuchUpload", "IncompleteBody")
 CAUSES = {
@@ -26,7 +26,7 @@ def explanation(name: str, said: str, about_keys: str) -> RemoteError:
     if code in CAUSES:
         return RemoteError(name, CAUSES[code])
     if code in CUT_UPLOADS:
-        return Trouble(name, CUT)
+        return RetryableError(name, CUT)
     if odd := re.search(r'invalid path: .*?Path "([^"]*)"', said):
         return RemoteError(name, f"the key {odd[1]} cannot be a file's name. Rename it, or list other prefixes.")
     if cause := _wrong_address(said):
@@ -37,12 +37,12 @@ def explanation(name: str, said: str, about_keys: str) -> RemoteError:
     if name.startswith("gs://") and re.search("(Content-Length|ETag) Header missing|Missing(ContentLength|Etag)", said):
         return RemoteError(name, GZIP_ENCODED.format(name=name))
     if re.search("(?i)timed ?out|Timeout,", said):
-        return Trouble(name, STALLED)
+        return RetryableError(name, STALLED)
     if re.search("ConnectionRefused|ConnectError|dns error", said):
-        return Trouble(name, "the server cannot be reached")
+        return RetryableError(name, "the server cannot be reached")
     if "certificate" in said.lower():
         return RemoteError(name, "its certificate is not trusted. SSL_CERT_FILE names others to trust.")
-    return Trouble(name, f"{CUT}, or the answer made no sense")
+    return RetryableError(name, f"{CUT}, or the answer made no sense")
 
 
 def _wrong_address(said: str) -> str | None:

@@ -14,7 +14,7 @@ import msgspec
 from molecule_assets.core.errors import MoleculeError
 
 ROLE_VARIABLE = "MOLECULE_MACHINE_ROLE"
-Config = dict[str, str | bool]
+ClientConfig = dict[str, str | bool]
 ABOUT_KEYS = {
     "s3": "Check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE; and AWS_REGION or AWS_ENDPOINT_URL.",
     "gs": "Check GOOGLE_APPLICATION_CREDENTIALS, or run: gcloud auth application-default login",
@@ -32,7 +32,7 @@ class _GoogleFile(msgspec.Struct):
     type: str
 
 
-def s3_config() -> Config:
+def s3_config() -> ClientConfig:
     profile = _aws_profile()
     config = _stated(
         region=_first("AWS_REGION", "AWS_DEFAULT_REGION") or profile.get("region"),
@@ -48,7 +48,7 @@ def s3_config() -> Config:
     return config | keys | _unsigned_unless(keys or _has_aws_delegate())
 
 
-def gs_config() -> Config:
+def gs_config() -> ClientConfig:
     config = _stated(base_url=_first("GOOGLE_BASE_URL"))
     if token := _first("GOOGLE_BEARER_TOKEN"):
         return config | {"bearer_token": token}
@@ -63,7 +63,7 @@ def gs_config() -> Config:
     return config | _stated(application_credentials=file) | _unsigned_unless(file)
 
 
-def az_config() -> Config:
+def az_config() -> ClientConfig:
     account = _first("AZURE_STORAGE_ACCOUNT_NAME", "AZURE_STORAGE_ACCOUNT")
     given = _connection_string(account)
     config = _stated(
@@ -158,7 +158,7 @@ def _first(*variables: str) -> str | None:
     return next(filter(None, map(os.environ.get, variables)), None)
 
 
-def _stated(**values: str | None) -> Config:
+def _stated(**values: str | None) -> ClientConfig:
     return {name: value for name, value in values.items() if value}
 
 
@@ -166,5 +166,5 @@ def _may_use_role() -> bool:
     return _first(ROLE_VARIABLE) == "1"
 
 
-def _unsigned_unless(has_keys: object) -> Config:
+def _unsigned_unless(has_keys: object) -> ClientConfig:
     return {} if has_keys or _may_use_role() else {"skip_signature": True}

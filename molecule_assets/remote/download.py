@@ -8,8 +8,8 @@ from pathlib import Path
 
 from molecule_assets.core.errors import MoleculeError
 from molecule_assets.core.terminal import size
-from molecule_assets.remote.patience import Patience, patiently, require_wanted
-from molecule_assets.remote.service import CUT, Changed, Downloader, RemoteFile, Service, Trouble
+from molecule_assets.remote.retries import Backoff, require_wanted, with_retries
+from molecule_assets.remote.service import CUT, Changed, Downloader, RemoteFile, RetryableError, Service
 from molecule_assets.store.atomic import DraftFile, sync
 from molecule_assets.store.digests import FileDigest, digest_file
 
@@ -17,11 +17,11 @@ from molecule_assets.store.digests import FileDigest, digest_file
 def download(service: Service, file: RemoteFile, path: Path, on_block: Callable[[int], None]) -> FileDigest:
     """After a cut it goes on from where it was, and the service sees to it that the version is still the same."""
     if isinstance(service, Downloader) and service.must_download(file):
-        patiently(partial(service.download, file, path))
+        with_retries(partial(service.download, file, path))
         on_block(file.size or 0)
         sync(path)
         return digest_file(path)
-    patience, done = Patience(), 0
+    backoff, done = Backoff(), 0
     with path.open("wb") as opened:
         written = DraftFile(opened.fileno())
         while True:
@@ -33,15 +33,15 @@ def download(service: Service, file: RemoteFile, path: Path, on_block: Callable[
                     written.write(block)
                     done += len(block)
                     on_block(len(block))
-                    patience.renew()
+                    backoff.renew()
                 if file.size is not None and done < file.size:
-                    raise Trouble(file.name, CUT)
+                    raise RetryableError(file.name, CUT)
                 os.fsync(opened.fileno())
                 return written.digest
-            except Trouble as trouble:
+            except RetryableError as failure:
                 if done and done == file.size:  # all came, but that it is unchanged was not confirmed
-                    raise Changed(file.name, f"{trouble.cause}. Check the network, and try again.") from None
-                patience.wait_after(trouble)
+                    raise Changed(file.name, f"{failure.cause}. Check the network, and try again.") from None
+                backoff.wait_after(failure)
 
 
 def require_room(folder: Path, needed: int, what_needs: str, advice: str) -> None:

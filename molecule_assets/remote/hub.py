@@ -16,8 +16,8 @@ import requests
 from huggingface_hub import constants
 from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 
-from molecule_assets.remote.patience import patiently
-from molecule_assets.remote.service import NotThere, RemoteError, RemoteFile, Trouble
+from molecule_assets.remote.retries import with_retries
+from molecule_assets.remote.service import NotThere, RemoteError, RemoteFile, RetryableError
 from molecule_assets.remote.web import body_of, request, require_success
 from molecule_assets.remote.xet import download_with_xet
 
@@ -101,7 +101,7 @@ class Hub:
         url: str | None = first
         while url:
             try:
-                entries, url = patiently(partial(self._page, name, url, list[_Entry]))
+                entries, url = with_retries(partial(self._page, name, url, list[_Entry]))
             except NotThere:
                 if url == first:
                     break
@@ -119,7 +119,7 @@ class Hub:
         if place.root not in self._revisions:
             url = f"{_api(place)}/revision/{quote(place.revision, safe='')}"
             try:
-                self._revisions[place.root] = patiently(partial(self._page, name, url, _Revision))[0]
+                self._revisions[place.root] = with_retries(partial(self._page, name, url, _Revision))[0]
             except NotThere:
                 advice = "A data set's URL starts hf://datasets/" if place.kind == "models" else "Correct the URL"
                 raise RemoteError(name, f"the hub has no such repository or revision. {advice}.") from None
@@ -131,7 +131,7 @@ class Hub:
             try:
                 page = msgspec.json.decode(require_success(name, response, ABOUT_KEYS).content, type=kind)
             except msgspec.DecodeError:
-                raise Trouble(name, "the hub's answer was cut short, or was not the hub's") from None
+                raise RetryableError(name, "the hub's answer was cut short, or was not the hub's") from None
         if following := response.links.get("next", {}).get("url"):  # a mirror may name the hub. The token stays with us
             following = urljoin(url, urlsplit(following)._replace(scheme="", netloc="").geturl())
         return page, following

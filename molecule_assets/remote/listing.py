@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from molecule_assets.core.urls import WEB, is_plain, parts_of
 from molecule_assets.remote import Services
-from molecule_assets.remote.patience import patiently, side_by_side
+from molecule_assets.remote.retries import thread_map, with_retries
 from molecule_assets.remote.service import NotThere, RemoteError, RemoteFile
 
 GLOB = re.compile(r"[*?[]")
@@ -18,18 +18,18 @@ WORTH_A_LISTING = 20  # files in one folder
 ABSENCES_CHECKED = 8
 
 
-class Wanted(NamedTuple):
+class WantedUrl(NamedTuple):
     url: str  # a file, a prefix or a glob
     keeps: Callable[[str], bool]  # by a file's name
     key: str  # of the recipe, for a message
 
 
-def list_files(services: Services, wanted: Wanted, before: Collection[str]) -> list[RemoteFile]:
+def list_files(services: Services, wanted: WantedUrl, before: Collection[str]) -> list[RemoteFile]:
     """In sorted order. `before` are the names that it gave last time. Finding nothing is an error."""
     url, service = wanted.url, services.of(wanted.url)
     scheme, _, path = parts_of(url)
     if scheme in WEB:
-        return [patiently(partial(service.look_up, url))]
+        return [with_retries(partial(service.look_up, url))]
     first_glob = GLOB.search(url, len(url) - len(path))
     if path and "*" not in path and (named := _look_up(services, url)) and (named.size or url in before):
         return [named]
@@ -64,13 +64,13 @@ def look_up_all(services: Services, names: Iterable[str]) -> list[RemoteFile]:
             listed = {file.name: file for file in services.of(folder).files_under(folder)}
             found |= {name: listed[name] for name in own if name in listed}
     rest = [name for own in folders.values() for name in own if name not in found]
-    found |= dict(side_by_side(partial(_look_up, services), rest))
+    found |= dict(thread_map(partial(_look_up, services), rest))
     return [file for _, file in sorted(found.items()) if file]
 
 
 def _look_up(services: Services, name: str) -> RemoteFile | None:
     with suppress(NotThere):
-        return patiently(partial(services.of(name).look_up, name))
+        return with_retries(partial(services.of(name).look_up, name))
     return None
 
 
@@ -87,7 +87,7 @@ def _require_gone(services: Services, url: str, absent: list[str]) -> None:
     """Ask after some of the files that are no longer listed, the last among them, before believing that they went."""
     step = len(absent) // ABSENCES_CHECKED + 1
     sample = absent[::-1][::step]
-    for name, file in side_by_side(partial(_look_up, services), sample):
+    for name, file in thread_map(partial(_look_up, services), sample):
         if file:
             raise RemoteError(url, f"its listing was cut short: it lacks {name}, which is there. Try again.")
 

@@ -14,8 +14,8 @@ import msgspec
 from molecule_assets.core.urls import MIRROR_FOLDER, WEB, copy_of, parts_of
 from molecule_assets.remote import Services
 from molecule_assets.remote.download import Meter, download, require_room
-from molecule_assets.remote.listing import Wanted, list_files, look_up_all
-from molecule_assets.remote.patience import Progress, showing_waits, side_by_side
+from molecule_assets.remote.listing import WantedUrl, list_files, look_up_all
+from molecule_assets.remote.retries import OnProgress, showing_waits, thread_map
 from molecule_assets.remote.service import Changed, NotThere, RemoteFile
 from molecule_assets.store.atomic import replace_file
 from molecule_assets.store.digests import FileDigest, key_of
@@ -58,7 +58,7 @@ class Mirror:
     def versions(self, names: Iterable[str]) -> dict[str, str | None]:
         return {name: self.index.copies[name].file.version for name in names if name in self.index.copies}
 
-    def fetch(self, wanted: Sequence[Wanted], settings: str, snapshots: Snapshots, progress: Progress) -> None:
+    def fetch(self, wanted: Sequence[WantedUrl], settings: str, snapshots: Snapshots, progress: OnProgress) -> None:
         """Bring the copies up to date, or raise and leave the lists of files as they were."""
         started, may_trust_pins = time.time(), settings == self.index.settings
         for round_ in range(1, ROUNDS + 1):
@@ -78,7 +78,7 @@ class Mirror:
         self.index.settings, self.index.fetched = settings, started
         self._save()
 
-    def fetch_named(self, domain: str, names: Collection[str], snapshots: Snapshots, progress: Progress) -> None:
+    def fetch_named(self, domain: str, names: Collection[str], snapshots: Snapshots, progress: OnProgress) -> None:
         """Files that rows name. One that does not exist is no error here: it is missing, as a local one would be."""
         listed = {name for own in self.index.listed.values() for name in own}
         names = sorted(set(names) - listed)
@@ -101,7 +101,7 @@ class Mirror:
         """Whether any of these exists at its service."""
         return bool(look_up_all(self._services, names))
 
-    def differences(self, wanted: Sequence[Wanted]) -> dict[str, str | None]:
+    def differences(self, wanted: Sequence[WantedUrl]) -> dict[str, str | None]:
         """The files that a fetch would change, each with its new tag. It downloads nothing."""
         now: dict[str, str | None] = {}
         before = {name for one in wanted for name in self.index.listed.get(one.url, ())}
@@ -125,7 +125,7 @@ class Mirror:
                 self._remove(name)
             self._save()
 
-    def _list(self, wanted: Wanted) -> list[RemoteFile]:
+    def _list(self, wanted: WantedUrl) -> list[RemoteFile]:
         return list_files(self._services, wanted, self.index.listed.get(wanted.url, ()))
 
     def _pinned(self, url: str) -> list[RemoteFile] | None:
@@ -147,7 +147,7 @@ class Mirror:
         snapshot = snapshots.take_if_readable(copy_of(self._root, name))
         return snapshot is not None and snapshot.digest == self.index.copies[name].digest
 
-    def _download(self, files: list[RemoteFile], snapshots: Snapshots, progress: Progress, is_last: bool) -> bool:
+    def _download(self, files: list[RemoteFile], snapshots: Snapshots, progress: OnProgress, is_last: bool) -> bool:
         """Returns whether all were still as listed."""
         due = []
         blobs = {copy.file.tag: name for name, copy in self.index.copies.items() if name.startswith("hf://")}
@@ -166,7 +166,7 @@ class Mirror:
         with Store.of(self._root).draft() as draft, showing_waits(progress):
             replaced = sum(self.index.copies[one.name].digest.bytes for one in due if one.name in self.index.copies)
             require_room(draft.path, sum(sizes) - replaced, "The remote sources need", WITHOUT_ROOM)
-            for file, digest in side_by_side(partial(self._download_one, draft.path, meter, is_last), due):
+            for file, digest in thread_map(partial(self._download_one, draft.path, meter, is_last), due):
                 if digest:
                     self._place(draft.path / key_of(file.name), Copy(file, digest))
                 all_held &= digest is not None

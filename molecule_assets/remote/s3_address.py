@@ -5,8 +5,8 @@ from urllib.parse import urlsplit
 
 import requests
 
-from molecule_assets.remote.credentials import Config
-from molecule_assets.remote.service import Trouble
+from molecule_assets.remote.credentials import ClientConfig
+from molecule_assets.remote.service import RetryableError
 from molecule_assets.remote.web import request
 
 DEFAULT_REGION = "us-east-1"
@@ -19,11 +19,11 @@ REGION_IN_HOST = re.compile(r"(?<=[.-])[a-z]{2}(-gov)?-[a-z]+-\d+(?=\.)")
 NAMED_ENDPOINT = re.compile(r"<Endpoint>([\w.-]+)</Endpoint>")
 
 
-def first_address(config: Config, bucket: str) -> Config:
+def first_address(config: ClientConfig, bucket: str) -> ClientConfig:
     return _virtual_hosted(config, bucket) if _host(config).endswith(VIRTUAL_HOST_DOMAINS) else config
 
 
-def corrected_address(config: Config, bucket: str, refusal: str) -> Config:
+def corrected_address(config: ClientConfig, bucket: str, refusal: str) -> ClientConfig:
     """The settings that a server's refusal points to. They are the same if it points to none."""
     if WANTS_VIRTUAL_HOST.search(refusal) and has_named_endpoint(config):
         return _virtual_hosted(config, bucket)
@@ -36,18 +36,18 @@ def corrected_address(config: Config, bucket: str, refusal: str) -> Config:
     return config
 
 
-def has_named_endpoint(config: Config) -> bool:
+def has_named_endpoint(config: ClientConfig) -> bool:
     """Whether an endpoint is set, and has a name before which a bucket's could stand."""
     host = _host(config)
     return "." in host and not host.replace(".", "").isdecimal()
 
 
-def _virtual_hosted(config: Config, bucket: str) -> Config:
+def _virtual_hosted(config: ClientConfig, bucket: str) -> ClientConfig:
     host = _host(config).removeprefix(f"{bucket}.")
     return _at_host(config, f"{bucket}.{host}") | {"virtual_hosted_style_request": True}
 
 
-def _region_of(config: Config, bucket: str, refusal: str) -> str | None:
+def _region_of(config: ClientConfig, bucket: str, refusal: str) -> str | None:
     """S3 tells it to anyone who asks after the bucket, in a header that obstore does not pass on."""
     if stated := re.search(r"<Region>([\w-]+)</Region>", refusal):
         return stated[1]
@@ -56,12 +56,12 @@ def _region_of(config: Config, bucket: str, refusal: str) -> str | None:
     try:
         with requests.Session() as session, request(session, f"s3://{bucket}", url, method="HEAD") as response:
             region = response.headers.get("x-amz-bucket-region", "")
-    except Trouble:  # which must not hide the refusal itself
+    except RetryableError:  # which must not hide the refusal itself
         return None
     return region if re.fullmatch(r"[\w-]+", region) else None
 
 
-def _in_region(config: Config, bucket: str, region: str) -> Config:
+def _in_region(config: ClientConfig, bucket: str, region: str) -> ClientConfig:
     """An endpoint that names a region moves too."""
     host = _host(config)
     start = f"{bucket}." if config.get("virtual_hosted_style_request") else ""
@@ -72,11 +72,11 @@ def _in_region(config: Config, bucket: str, region: str) -> Config:
     return config if region == config.get("region", DEFAULT_REGION) else config | {"region": region}
 
 
-def _host(config: Config) -> str:
+def _host(config: ClientConfig) -> str:
     return urlsplit(str(config.get("endpoint", ""))).hostname or ""
 
 
-def _at_host(config: Config, host: str) -> Config:
+def _at_host(config: ClientConfig, host: str) -> ClientConfig:
     """obstore reads AWS_ENDPOINT_URL_S3 by itself, and puts it before any other endpoint, so that is set too."""
     url = urlsplit(str(config["endpoint"]))
     endpoint = url._replace(netloc=f"{host}:{url.port}" if url.port else host).geturl().rstrip("/")

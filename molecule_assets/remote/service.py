@@ -25,13 +25,13 @@ class RemoteFile(msgspec.Struct, frozen=True, array_like=True, gc=False):
 
 
 class Service(Protocol):
-    """Each method makes few attempts, or one. `patiently` makes the others."""
+    """Each method makes few attempts, or one. `with_retries` makes the others."""
 
     def look_up(self, name: str) -> RemoteFile:
         """Raises NotThere if there is no such file."""
 
     def files_under(self, name: str) -> Iterator[RemoteFile]:
-        """At any depth. It is patient by itself, so that a failure on a late page does not start it again."""
+        """At any depth. It retries by itself, so that a failure on a late page does not start it again."""
 
     def read(self, file: RemoteFile, start: int) -> Iterator[bytes]:
         """That very version, from `start` on, or else Changed."""
@@ -55,11 +55,11 @@ class RemoteError(MoleculeError):
         return f"{self.name}: {self.cause}"
 
 
-class Trouble(RemoteError):
+class RetryableError(RemoteError):
     """It may pass. The cause is half a sentence."""
 
 
-class RateLimited(Trouble):
+class RateLimited(RetryableError):
     """The server is busy, and says for how many seconds, or 0 if it does not."""
 
     def __init__(self, name: str, cause: str, seconds: float = 0) -> None:
@@ -86,7 +86,7 @@ def error_for_status(name: str, status: int, about_keys: str, wait: float | None
     if status == 429 or (wait is not None and status in (403, 503)):
         return RateLimited(name, f"the server takes no more requests for now (HTTP {status})", wait or 0)
     if status == 408 or status >= 500:
-        return Trouble(name, f"the server answered with HTTP {status}")
+        return RetryableError(name, f"the server answered with HTTP {status}")
     return RemoteError(name, f"the server refused it (HTTP {status}). {about_keys}")
 
 

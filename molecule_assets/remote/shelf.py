@@ -19,8 +19,8 @@ from molecule_assets.remote import Services
 from molecule_assets.remote.bucket import Bucket
 from molecule_assets.remote.download import download
 from molecule_assets.remote.folder import Folder
-from molecule_assets.remote.patience import Patience, patiently
-from molecule_assets.remote.service import Changed, NotThere, RemoteError, RemoteFile, Trouble
+from molecule_assets.remote.retries import Backoff, with_retries
+from molecule_assets.remote.service import Changed, NotThere, RemoteError, RemoteFile, RetryableError
 from molecule_assets.store.digests import FileDigest
 from molecule_assets.store.objects import FORMAT_VERSION, is_hex, require_known_format
 from molecule_assets.store.releases import MANIFEST_FILE, release_id
@@ -70,7 +70,7 @@ class Shelf:
     def copy_out(self, name: str, digest: FileDigest, path: Path, on_block: Callable[[int], None]) -> None:
         url = f"{self.url}/files/{digest.xxh128}"
         try:
-            file = patiently(partial(self._service.look_up, url))
+            file = with_retries(partial(self._service.look_up, url))
             if file.size in (None, digest.bytes):
                 if download(self._service, msgspec.structs.replace(file, size=digest.bytes), path, on_block) == digest:
                     return
@@ -120,23 +120,23 @@ class Shelf:
                 try:
                     download(self._service, self._service.look_up(url), Path(scratch.name), lambda size: None)
                 except Changed:
-                    raise Trouble(url, "it changed while it was read") from None
+                    raise RetryableError(url, "it changed while it was read") from None
                 return scratch.read()
 
         try:
-            return patiently(read)
+            return with_retries(read)
         except NotThere:
             return None
 
     def _write(self, name: str, content: Path | bytes, size: int) -> None:
         """After a failure it sends one part at a time, since a slow line makes several look like a stall."""
-        url, patience = f"{self.url}/{name}", Patience()
+        url, backoff = f"{self.url}/{name}", Backoff()
         while True:
             try:
-                self._bucket.write(url, content, 1 if patience.failures else PARTS_AT_ONCE)
+                self._bucket.write(url, content, 1 if backoff.failures else PARTS_AT_ONCE)
                 written: RemoteFile = self._bucket.look_up(url)
                 if written.size != size:
-                    raise Trouble(url, "it arrived cut short")
+                    raise RetryableError(url, "it arrived cut short")
                 return
-            except Trouble as trouble:
-                patience.wait_after(trouble)
+            except RetryableError as failure:
+                backoff.wait_after(failure)

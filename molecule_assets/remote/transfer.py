@@ -16,7 +16,7 @@ from molecule_assets.release.manifest import NO_RECORDS_FILE, RECORDS_FOLDER
 from molecule_assets.release.reader import Release, open_release
 from molecule_assets.release.validation import read_manifest
 from molecule_assets.remote.download import Meter, require_room
-from molecule_assets.remote.patience import require_wanted, showing_waits, side_by_side
+from molecule_assets.remote.retries import require_wanted, showing_waits, thread_map
 from molecule_assets.remote.shelf import POINTER_FILE, Shelf
 from molecule_assets.store.atomic import drafting, sync
 from molecule_assets.store.digests import BLOCK_BYTES, FileDigest, damage, digest_file
@@ -51,7 +51,7 @@ def push(release: Release, to: str, reporter: Reporter, *, repair: bool = False)
         _require_whole(release, names[digest], damage(release.path, {names[digest]: digest}))
         shelf.put_file(digest, release.path / names[digest])
 
-    for digest, _ in side_by_side(upload, due, UPLOADS_AT_ONCE):
+    for digest, _ in thread_map(upload, due, UPLOADS_AT_ONCE):
         meter.add(digest.bytes)
     shelf.make_current(manifest)
     return Copied(release.id, len(due), sum(digest.bytes for digest in due))
@@ -134,7 +134,7 @@ def _gather(
     require_room(incoming, sum(digest.bytes for digest in due), "The release needs", "Free some, or use --no-records.")
     meter = Meter(reporter.progress, "Copying", [digest.bytes for digest in due])
     with drafting(incoming) as draft, showing_waits(reporter.progress):
-        for digest, _ in side_by_side(lambda one: copy_out(names[one], one, draft.path / one.xxh128, meter.add), due):
+        for digest, _ in thread_map(lambda one: copy_out(names[one], one, draft.path / one.xxh128, meter.add), due):
             os.replace(draft.path / digest.xxh128, incoming / digest.xxh128)
     return due
 

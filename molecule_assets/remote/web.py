@@ -12,7 +12,7 @@ from xxhash import xxh3_128
 
 from molecule_assets.core.urls import parts_of, root_of
 from molecule_assets.remote.file_kinds import PAGE_START, require_no_page, require_readable_encoding
-from molecule_assets.remote.patience import patiently
+from molecule_assets.remote.retries import with_retries
 from molecule_assets.remote.retry_after import seconds_asked_for
 from molecule_assets.remote.service import (
     BLOCK_BYTES,
@@ -21,7 +21,7 @@ from molecule_assets.remote.service import (
     Changed,
     RemoteError,
     RemoteFile,
-    Trouble,
+    RetryableError,
     error_for_status,
     timeout_seconds,
 )
@@ -72,7 +72,7 @@ class Web:
             if first.digest() != second.digest():
                 raise Changed(file.name, KEEPS_BEING_CUT)
         # A plain server sends a file that is being rewritten as it finds it.
-        if patiently(partial(self.look_up, file.name)).tag != file.tag:
+        if with_retries(partial(self.look_up, file.name)).tag != file.tag:
             raise Changed(file.name)
 
     @contextmanager
@@ -128,12 +128,12 @@ def request(
             yield response
     except requests.exceptions.SSLError:
         cause = "its certificate is not trusted, or TLS failed (REQUESTS_CA_BUNDLE names others to trust)"
-        raise Trouble(name, cause) from None
+        raise RetryableError(name, cause) from None
     except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
         said = str(error).lower()
         is_unreached = "refused" in said or "resolve" in said or "unreachable" in said
         cause = STALLED if "timed out" in said else "the server cannot be reached" if is_unreached else CUT
-        raise Trouble(name, cause) from None
+        raise RetryableError(name, cause) from None
 
 
 def require_success(name: str, response: requests.Response, about_keys: str) -> requests.Response:
@@ -146,7 +146,7 @@ def require_success(name: str, response: requests.Response, about_keys: str) -> 
 def body_of(file: RemoteFile, response: requests.Response, start: int) -> Iterator[bytes]:
     """As it was sent. A server that knows no ranges sends it all, and what comes before `start` is passed over."""
     if file.size is not None and _whole_size(response) not in (None, file.size):
-        raise Trouble(file.name, "the server sent something else, of another size")
+        raise RetryableError(file.name, "the server sent something else, of another size")
     is_part = response.status_code == 206
     if is_part and not response.headers.get("Content-Range", "").startswith(f"bytes {start}-"):
         raise RemoteError(file.name, "the server sent another part than was asked for. Fetch the file by hand.")

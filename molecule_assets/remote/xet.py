@@ -9,7 +9,7 @@ from huggingface_hub import constants, hf_hub_download
 from huggingface_hub.errors import HfHubHTTPError
 
 from molecule_assets.remote.retry_after import seconds_asked_for
-from molecule_assets.remote.service import RemoteError, RemoteFile, Trouble, error_for_status, timeout_seconds
+from molecule_assets.remote.service import RemoteError, RemoteFile, RetryableError, error_for_status, timeout_seconds
 
 ONLY_XET = "the hub serves a file of this size only through Xet"
 
@@ -38,7 +38,7 @@ def download_with_xet(
                 raise
             raise _explanation(file.name, error, about_keys) from None
         if os.path.getsize(arrived) != file.size:
-            raise Trouble(file.name, "the hub sent something else, of another size")
+            raise RetryableError(file.name, "the hub sent something else, of another size")
         os.replace(arrived, target)
 
 
@@ -51,4 +51,4 @@ def _explanation(name: str, error: Exception, about_keys: str) -> RemoteError:
         return RemoteError(
             name, f"{ONLY_XET}, and this server does not offer that. If it is a mirror, unset HF_ENDPOINT."
         )
-    return Trouble(name, f"its download through Xet failed ({type(refusal or error).__name__})")
+    return RetryableError(name, f"its download through Xet failed ({type(refusal or error).__name__})")

@@ -26,7 +26,7 @@ SILENT_SHARE = 0.01
 END_ROUNDING_SECONDS = 0.01  # times are often rounded to hundredths
 
 
-class Length(msgspec.Struct, frozen=True, array_like=True, gc=False):
+class AudioLength(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """Of a whole recording."""
 
     frames: int
@@ -52,16 +52,16 @@ def audio_bytes(path: Path, clip: Clip) -> AudioBytes:
     return held
 
 
-def measure(audio: AudioBytes, name: str) -> Length:
+def measure(audio: AudioBytes, name: str) -> AudioLength:
     """The true length of the recording that a clip is from. Few kinds of file need decoding for it."""
     with open_recording(audio, name) as recording:
         frames = sum(map(len, recording.blocks())) if recording.frames is None else recording.frames
         if not frames:
             raise Unusable("audio_empty", f"{name} holds no samples")
-        return Length(frames, recording.rate, recording.is_cut)
+        return AudioLength(frames, recording.rate, recording.is_cut)
 
 
-def seconds_within(length: Length, clip: Clip, max_seconds: float) -> float:
+def seconds_within(length: AudioLength, clip: Clip, max_seconds: float) -> float:
     """Raises Unusable for a clip that cannot be used."""
     rate, frames = length.rate, length.frames
     start, end = _span(clip, rate, frames)

@@ -20,7 +20,7 @@ from molecule_assets.speech.levels import Sound
 from molecule_assets.speech.mfcc import content_features
 from molecule_assets.speech.units import Codebook, Features, FittedCodec
 
-Files = Mapping[str, Path]
+CheckpointFiles = Mapping[str, Path]
 CODEBOOK_PARTS = ("mean", "deviation", *STREAMS)
 PRECISION_FILE = "precision.txt"  # beside the codebook, so that a release's prompts are encoded as its shards were
 
@@ -44,13 +44,13 @@ class BatchCodec(Codec, Protocol):
         """A sound's number, a stream and its codes, in any order. They must not depend on the other sounds."""
 
 
-def _whisper(files: Files) -> Features:
+def _whisper(files: CheckpointFiles) -> Features:
     with needs_extra("neural", 'The codec "whisper"'):
         from molecule_assets.speech.neural.whisper import WhisperFeatures
     return WhisperFeatures(files)
 
 
-def _glm_bicodec(files: Files, precision: str) -> Codec:
+def _glm_bicodec(files: CheckpointFiles, precision: str) -> Codec:
     with needs_extra("neural", 'The codec "glm-bicodec"'):
         from molecule_assets.speech.neural.glm_bicodec import GlmBiCodec
     return GlmBiCodec(files, precision)
@@ -59,8 +59,8 @@ def _glm_bicodec(files: Files, precision: str) -> Codec:
 @dataclass(frozen=True)
 class CodecKind:
     checkpoints: tuple[str, ...] = ()  # the recipe's keys that locate its files
-    features: Callable[[Files], Features] | None = None  # for a codec fitted to the corpus
-    pretrained: Callable[[Files, str], Codec] | None = None  # from its files and the precision
+    features: Callable[[CheckpointFiles], Features] | None = None  # for a codec fitted to the corpus
+    pretrained: Callable[[CheckpointFiles, str], Codec] | None = None  # from its files and the precision
     workers: int | None = None  # a default limit without a GPU, for one that needs gigabytes in each
     takes_batches: bool = False  # whether it is a BatchCodec
 

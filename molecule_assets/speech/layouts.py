@@ -11,18 +11,21 @@ from molecule_assets.core.special_tokens import IM_END, SPEECH_MARKERS
 from molecule_assets.core.speech_tasks import (
     STREAMS,
     TEXT,
-    Codes,
-    Element,
+    ClipStream,
+    SequenceElement,
 )
 from molecule_assets.release.manifest import SpeechVocabulary
 
 
 def lay_out(
-    elements: Sequence[Element], vocabulary: SpeechVocabulary, text: np.ndarray, codes: Mapping[Codes, np.ndarray]
+    elements: Sequence[SequenceElement],
+    vocabulary: SpeechVocabulary,
+    text: np.ndarray,
+    codes: Mapping[ClipStream, np.ndarray],
 ) -> np.ndarray:
     """Ids are joined as ids. They never pass through text, where a tokenizer could lose or invent some."""
 
-    def ids_of(element: Element) -> np.ndarray:
+    def ids_of(element: SequenceElement) -> np.ndarray:
         if isinstance(element, tuple):
             return codes[element].astype(np.int64) + vocabulary.ranges[element[1]][0]
         return text.astype(np.int64) if element == TEXT else np.array([vocabulary.markers[element]])

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from molecule_assets.core.records import Clip, Utterance
 from molecule_assets.reading.shapes.values import Unusable
-from molecule_assets.speech.audio import END_ROUNDING_SECONDS, Length
+from molecule_assets.speech.audio import END_ROUNDING_SECONDS, AudioLength
 
 ROUNDING_SECONDS = 0.1
 MOST_OVERSHOOT_SECONDS = 0.5  # as in Kaldi's extract-segments
@@ -17,7 +17,7 @@ LETTERS_A_SYLLABLE = 2.5
 SYLLABLES = re.compile("[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")
 
 
-def as_meant(clip: Clip, length: Length) -> Clip:
+def as_meant(clip: Clip, length: AudioLength) -> Clip:
     """`clip.seconds` is what its row states for the whole file, if anything. Raises Unusable if that is false."""
     whole, stated = length.frames / length.rate, clip.seconds
     rounding = 1 if stated and float(stated).is_integer() else ROUNDING_SECONDS
@@ -35,7 +35,7 @@ def as_meant(clip: Clip, length: Length) -> Clip:
     return clip
 
 
-def without_overshoot(clip: Clip, length: Length) -> Clip:
+def without_overshoot(clip: Clip, length: AudioLength) -> Clip:
     """A segment that ends a little after its recording ends with it. In a file that is cut short, speech is missing."""
     overshoot = (clip.end or 0) - length.frames / length.rate
     is_small = END_ROUNDING_SECONDS < overshoot <= MOST_OVERSHOOT_SECONDS

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from molecule_assets.core.errors import MoleculeError
-from molecule_assets.remote.patience import patiently
+from molecule_assets.remote.retries import with_retries
 from molecule_assets.remote.retry_after import seconds_asked_for
 from molecule_assets.remote.service import RateLimited, RemoteError, error_for_status
 
@@ -103,7 +103,7 @@ def _ask(hub_id: str, what: str, request: Callable[[], T]) -> T:
             return request()
 
     try:
-        return patiently(attempt)
+        return with_retries(attempt)
     except RemoteError as error:
         raise HubUnavailable(f'molecule.toml: the {what} of "{hub_id}" could not be fetched: {error.cause}') from None
 

@@ -14,10 +14,10 @@ from molecule_assets.tokenizing.marks import mark_of, with_marks
 
 # Text, or a control token's id; and whether it carries labels. Text is never searched for control tokens.
 Piece = tuple[str | int, bool]
-Examples = tuple[np.ndarray, np.ndarray, np.ndarray]  # ids, mask, and each example's length
+EncodedExamples = tuple[np.ndarray, np.ndarray, np.ndarray]  # ids, mask, and each example's length
 
 
-def encode_pieces(encoder: Encoder, examples: Sequence[Sequence[Piece]]) -> Examples:
+def encode_pieces(encoder: Encoder, examples: Sequence[Sequence[Piece]]) -> EncodedExamples:
     """Encode each distinct text once, then lay all the examples out with one gather."""
     pieces = [piece for example in examples for piece in example]
     distinct = dict.fromkeys([content for content, _ in pieces])
@@ -51,7 +51,7 @@ class InContext:
         parsed |= {step: _without_prefix(parsed[step]) for step in ("normalizer", "pre_tokenizer")}
         self._going_on = Tokenizer.from_str(json.dumps(parsed))
 
-    def __call__(self, examples: Sequence[Sequence[Piece]]) -> Examples:
+    def __call__(self, examples: Sequence[Sequence[Piece]]) -> EncodedExamples:
         ids, masks, lengths = list[int](), list[bool](), []
         for example in examples:
             start = len(ids)

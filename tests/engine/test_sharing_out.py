@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from molecule_assets import MoleculeError
-from molecule_assets.cleaning.deciding import stretches
+from molecule_assets.cleaning.deciding import row_ranges
 from molecule_assets.engine.workers import LocalWorkers
 from molecule_assets.inspection.trace import trace_line
 from molecule_assets.reading import chunks
@@ -168,9 +168,11 @@ def test_a_domain_merged_by_parts_of_its_hashes_gives_the_same_release(site, sma
     in_one, said = site.build().contents.files, list(site.notices)
     shutil.rmtree(site.root / "build")
     site.notices.clear()
-    monkeypatch.setattr(stretches, "RECORDS_IN_A_STRETCH", 200)
-    sizes, collect = [], stretches.collect
-    monkeypatch.setattr(stretches, "collect", lambda *own: sizes.append(len((rows := collect(*own))["record"])) or rows)
+    monkeypatch.setattr(row_ranges, "RECORDS_IN_A_RANGE", 200)
+    sizes, collect = [], row_ranges.collect
+    monkeypatch.setattr(
+        row_ranges, "collect", lambda *own: sizes.append(len((rows := collect(*own))["record"])) or rows
+    )
     release = site.build()
     assert release.contents.files == in_one and site.notices == said
     assert {"duplicate", "over_limit", "marked_bad"} <= set(release.domain("math").dropped)
@@ -182,7 +184,7 @@ def test_the_parts_of_a_merge_travel_to_other_processes(site, small_chunks, monk
     site.recipe(RIVALS + RULES[1] + "\n[dedup]\nnear = true")
     in_one = site.build().contents.files
     shutil.rmtree(site.root / "build")
-    monkeypatch.setattr(stretches, "RECORDS_IN_A_STRETCH", 500)
+    monkeypatch.setattr(row_ranges, "RECORDS_IN_A_RANGE", 500)
     with closing(LocalWorkers(2)) as workers:
         assert site.build(workers).contents.files == in_one
 
@@ -218,7 +220,7 @@ def test_the_first_record_that_a_filter_fails_on_is_named_whichever_worker_ends_
     site.write("data/raw/math/a.jsonl", [f"text {n}" for n in range(1, 1000)])
     site.write("rules.py", "def keep(text):\n    return 1 / (text not in ('text 100', 'text 900')) > 0\n")
     site.recipe(ONE_DOMAIN + '[filter]\nfunction = "rules:keep"')
-    monkeypatch.setattr(stretches, "RECORDS_IN_A_STRETCH", 200)
+    monkeypatch.setattr(row_ranges, "RECORDS_IN_A_RANGE", 200)
     with pytest.raises(MoleculeError, match=r"a\.jsonl:100: "):
         site.build(Backwards())
 

@@ -9,7 +9,7 @@ from huggingface_hub import constants
 
 from molecule_assets import MoleculeError
 from molecule_assets.cli import main
-from molecule_assets.remote import patience
+from molecule_assets.remote import retries
 from tests.support import ONE_DOMAIN, jsonl, sentences
 
 TEXTS = sentences(20)
@@ -36,7 +36,7 @@ def clock(monkeypatch):
         with lock:
             clock.now += seconds
 
-    monkeypatch.setattr(patience, "time", SimpleNamespace(sleep=sleep, monotonic=lambda: clock.now))
+    monkeypatch.setattr(retries, "time", SimpleNamespace(sleep=sleep, monotonic=lambda: clock.now))
     return clock
 
 

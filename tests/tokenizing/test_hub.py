@@ -12,7 +12,7 @@ from huggingface_hub import constants
 from huggingface_hub.utils import _http
 
 from molecule_assets import MoleculeError
-from molecule_assets.remote import patience
+from molecule_assets.remote import retries
 from molecule_assets.tokenizing.byte_bpe import train_byte_bpe
 from molecule_assets.tokenizing.hub import download_if_present
 from tests.support import ONE_DOMAIN, sentences
@@ -144,7 +144,7 @@ def clock(hub, monkeypatch):
         if clock.now >= clock.recovery:
             hub.failures = {}
 
-    monkeypatch.setattr(patience, "time", SimpleNamespace(sleep=sleep, monotonic=lambda: clock.now))
+    monkeypatch.setattr(retries, "time", SimpleNamespace(sleep=sleep, monotonic=lambda: clock.now))
     return clock
 
 

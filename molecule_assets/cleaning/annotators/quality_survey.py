@@ -7,7 +7,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from molecule_assets.cleaning.deciding.stretches import ChunkToMerge
+from molecule_assets.cleaning.deciding.row_ranges import ChunkToMerge
 from molecule_assets.cleaning.filter import RECORD_TYPE, filter_chunk
 from molecule_assets.cleaning.text.language import SURE
 from molecule_assets.cleaning.text.quality import COUNTS, MOSTLY_CHINESE, STOP_WORD_LANGUAGES

@@ -1,6 +1,6 @@
-"""Every column that the merge's rules see. A Sheet of records has some of them.
+"""Every column that the merge's rules see. A Table of records has some of them.
 
-From the chunks' tables come those of `chunks.TABLE`, and `Stretch.load` adds:
+From the chunks' tables come those of `chunks.TABLE`, and `RowRange.load` adds:
 
     record      its number through the whole domain
     id          the first half of `hash`
@@ -8,7 +8,7 @@ From the chunks' tables come those of `chunks.TABLE`, and `Stretch.load` adds:
     is_val      whether its file is a declared validation split
     cause       why it is dropped, as a Cause
 
-A rule's own Sheet also has `group`, the hash by which its rows were brought together. The rest are below.
+A rule's own Table also has `group`, the hash by which its rows were brought together. The rest are below.
 """
 
 from enum import IntEnum
@@ -16,7 +16,7 @@ from enum import IntEnum
 import numpy as np
 
 from molecule_assets.cleaning.deciding.verdicts import Cause, Verdict
-from molecule_assets.engine.exchange import Sheet
+from molecule_assets.engine.exchange import Table
 from molecule_assets.reading.chunks import Flag
 from molecule_assets.recipe.settings import SelectSettings
 
@@ -31,7 +31,7 @@ class Grade(IntEnum):
     TOO_SLOW = 3
 
 
-def judged_columns(select: SelectSettings | None) -> Sheet:
+def judged_columns(select: SelectSettings | None) -> Table:
     """Those that judge.py fills in, as one row of their first values."""
     by = select.by if select else ()
     columns = {
@@ -40,7 +40,9 @@ def judged_columns(select: SelectSettings | None) -> Sheet:
         "rank": np.full((1, len(by)), np.inf),  # for each column of `by`, a number that is lowest for the best
     }
     for_selection = {
-        "text": np.full((1, len(by)), NO_TEXT, np.int32),  # for each, the place of its value among its stretch's texts
+        "text": np.full(
+            (1, len(by)), NO_TEXT, np.int32
+        ),  # for each, the place of its value among its row range's texts
         "gold": np.zeros(1, np.uint32),  # a hash of its gold answer
         "result": np.array([None]),  # its final result, where votes are counted
         "vote": np.zeros(1, np.uint64),  # a hash of that
@@ -62,15 +64,15 @@ DECIDED_COLUMNS = {
 }
 
 
-def is_alive(records: Sheet) -> np.ndarray:
+def is_alive(records: Table) -> np.ndarray:
     return np.asarray(records["cause"] == Cause.NONE)
 
 
-def has(records: Sheet, flags: int) -> np.ndarray:
+def has(records: Table, flags: int) -> np.ndarray:
     """Whether each has any of them."""
     return np.asarray(records["flags"] & np.uint8(flags) != 0)
 
 
-def is_conversation(records: Sheet) -> np.ndarray:
+def is_conversation(records: Table) -> np.ndarray:
     """A usable answer, or one that was dropped as it was read and still has its prompt."""
     return np.asarray(records["is_answer"] | has(records, Flag.HAS_PROMPT))

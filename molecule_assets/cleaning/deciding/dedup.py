@@ -3,31 +3,31 @@
 import numpy as np
 
 from molecule_assets.cleaning.deciding.columns import has, is_alive
-from molecule_assets.cleaning.deciding.stretches import Stretch, Stretches, dropping, picked
+from molecule_assets.cleaning.deciding.row_ranges import RowRange, RowRanges, dropping, picked
 from molecule_assets.cleaning.deciding.verdicts import Cause
 from molecule_assets.core.ordering import first_of_equals, first_with_same, is_first
-from molecule_assets.engine.exchange import Sheet, joined
+from molecule_assets.engine.exchange import Table, joined
 from molecule_assets.reading.chunks import Flag
 
 IS_ANSWER, REJECTS_IN_A_PAIR, MARKS_AS_BAD = range(3)  # what a row says about its group
 
 
-def drop_rejected(stretches: Stretches) -> None:
+def drop_rejected(row_ranges: RowRanges) -> None:
     """An answer that one row rejects is not trained on, even where another row prefers it to something worse."""
-    stretches.regroup(_answers_and_rejections, _rejected)
+    row_ranges.regroup(_answers_and_rejections, _rejected)
 
 
-def drop_copies(stretches: Stretches) -> None:
-    stretches.regroup(_alive, _copies)
+def drop_copies(row_ranges: RowRanges) -> None:
+    row_ranges.regroup(_alive, _copies)
 
 
-def precedence(records: Sheet) -> list[np.ndarray]:
+def precedence(records: Table) -> list[np.ndarray]:
     """Keys for `lexsort`. Of copies, one in a validation file wins, then the best by `select.by`, then the first."""
     return [records["record"], *records["rank"].T[::-1], ~records["is_val"]]
 
 
-def _answers_and_rejections(stretch: Stretch) -> Sheet:
-    records = stretch.load()
+def _answers_and_rejections(row_range: RowRange) -> Table:
+    records = row_range.load()
     alive = is_alive(records)
     in_pairs = alive & has(records, Flag.HAS_REJECTED) & (records["rejected"] != records["id"])
     roles = {
@@ -38,20 +38,20 @@ def _answers_and_rejections(stretch: Stretch) -> Sheet:
     return joined([rows | {"role": np.full(len(rows["group"]), role, np.uint8)} for role, rows in roles.items()])
 
 
-def _rejected(records: Sheet) -> Sheet:
+def _rejected(records: Table) -> Table:
     answers, rejections = np.flatnonzero(records["role"] == IS_ANSWER), np.flatnonzero(records["role"] != IS_ANSWER)
     rejections = rejections[np.argsort(records["role"][rejections], kind="stable")]
     rejection = first_with_same(records["group"], rejections, answers)
     return dropping(records, answers[rejection >= 0], Cause.REJECTED_ELSEWHERE, rejection[rejection >= 0])
 
 
-def _alive(stretch: Stretch) -> Sheet:
-    records = stretch.load()
+def _alive(row_range: RowRange) -> Table:
+    records = row_range.load()
     records["rest_of_hash"] = records["hash"][:, 1]
     return picked(records, is_alive(records), "id", "rest_of_hash", "is_val", "rank")
 
 
-def _copies(records: Sheet) -> Sheet:
+def _copies(records: Table) -> Table:
     ids, rests = records["group"], records["rest_of_hash"]
     rows = sharing_a_group(ids)
     rows = rows[np.lexsort([key[rows] for key in (*precedence(records), rests, ids)])]

@@ -11,36 +11,36 @@ from functools import partial
 import numpy as np
 
 from molecule_assets.cleaning.deciding.columns import is_alive
-from molecule_assets.cleaning.deciding.stretches import Stretch, Stretches, dropping, picked
+from molecule_assets.cleaning.deciding.row_ranges import RowRange, RowRanges, dropping, picked
 from molecule_assets.cleaning.deciding.verdicts import Cause
 from molecule_assets.core.ordering import is_first
-from molecule_assets.engine.exchange import Dealt, Sheet, collect
+from molecule_assets.engine.exchange import Partitions, Table, collect
 from molecule_assets.mixing.permute import scramble
 
 UNLIMITED = -1
 
 
-def apply_limits(stretches: Stretches, limits: dict[int, int]) -> None:
+def apply_limits(row_ranges: RowRanges, limits: dict[int, int]) -> None:
     """`limits` is by the source's number. Each part is a range of hashes, and is told what the lower ones hold."""
-    dealt, below, rules = stretches.deal(_limited, len(stretches)), Counter[int](), []
-    for counts in stretches.call_all([partial(_count, dealt, part) for part in range(len(stretches))]):
+    partitions, below, rules = row_ranges.partition(_limited, len(row_ranges)), Counter[int](), []
+    for counts in row_ranges.call_all([partial(_count, partitions, part) for part in range(len(row_ranges))]):
         rules.append(partial(_over_limit, limits, below.copy()))
         below.update(counts)
-    stretches.note_changes(stretches.apply(dealt, rules))
+    row_ranges.note_changes(row_ranges.apply(partitions, rules))
 
 
-def _limited(stretch: Stretch) -> Sheet:
-    records = stretch.load()
-    records["source"] = stretch.spread([one.limit[0] if one.limit else UNLIMITED for one in stretch.chunks])
+def _limited(row_range: RowRange) -> Table:
+    records = row_range.load()
+    records["source"] = row_range.spread([one.limit[0] if one.limit else UNLIMITED for one in row_range.chunks])
     records["place"] = scramble(records["prompt"])
     return picked(records, is_alive(records) & (records["source"] != UNLIMITED), "place", "id", "source")
 
 
-def _count(dealt: list[Dealt], part: int) -> dict[int, int]:
-    return {source: int(distinct[-1]) for source, _, distinct in _by_source(collect(dealt, part))}
+def _count(partitions: list[Partitions], part: int) -> dict[int, int]:
+    return {source: int(distinct[-1]) for source, _, distinct in _by_source(collect(partitions, part))}
 
 
-def _over_limit(limits: dict[int, int], below: Counter[int], records: Sheet) -> Sheet:
+def _over_limit(limits: dict[int, int], below: Counter[int], records: Table) -> Table:
     over = [np.empty(0, np.int64)]
     for source, rows, distinct in _by_source(records):
         prompts = np.cumsum(is_first(records["group"][rows]))
@@ -50,7 +50,7 @@ def _over_limit(limits: dict[int, int], below: Counter[int], records: Sheet) -> 
     return dropping(records, np.concatenate(over), Cause.OVER_LIMIT)
 
 
-def _by_source(records: Sheet) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+def _by_source(records: Table) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
     """Each source's rows in the order of their hashes, and how many distinct records there are up to each."""
     order = np.lexsort((records["id"], records["group"], records["source"]))
     for rows in np.split(order, np.flatnonzero(is_first(records["source"][order])))[1:]:

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from molecule_assets.cleaning.annotate import COLUMNS_FILE
-from molecule_assets.cleaning.deciding.stretches import ChunkToMerge
+from molecule_assets.cleaning.deciding.row_ranges import ChunkToMerge
 from molecule_assets.cleaning.matching.minhash import BINS
 from molecule_assets.core.columns import unpack_columns
 from molecule_assets.core.errors import place_in_words
@@ -19,7 +19,7 @@ MINHASH = "minhash"  # the step that makes signatures, and their column
 
 
 class Lookup:
-    """The files are mapped and not checked against their digests: the merge's first wave has just checked them."""
+    """The files are mapped and not checked against their digests: the merge's first pass has just checked them."""
 
     def __init__(self, store: Store, chunks: list[ChunkToMerge]) -> None:
         self._store, self._chunks = store, [(one.file, one.chunk) for one in chunks]

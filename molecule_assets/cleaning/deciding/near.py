@@ -11,32 +11,34 @@ import numpy as np
 from molecule_assets.cleaning.deciding.columns import is_alive
 from molecule_assets.cleaning.deciding.dedup import precedence, sharing_a_group
 from molecule_assets.cleaning.deciding.lookup import Lookup
-from molecule_assets.cleaning.deciding.stretches import Stretch, Stretches
+from molecule_assets.cleaning.deciding.row_ranges import RowRange, RowRanges
 from molecule_assets.cleaning.deciding.verdicts import Cause
 from molecule_assets.cleaning.matching.minhash import band_keys, similarity
 from molecule_assets.core.ordering import first_of_equals, is_first
-from molecule_assets.engine.exchange import Dealt, Shared, Sheet, collect, discard, joined, take
+from molecule_assets.engine.exchange import Partitions, Shared, Table, collect, discard, joined, take
 
 MOST_ROUNDS, BLOCK_ROWS = 4, 1 << 14
-PARTS_FOR_A_STRETCH = 16  # a record has a row for each of about as many bands
+PARTS_FOR_A_RANGE = 16  # a record has a row for each of about as many bands
 
 
-def drop_near_copies(stretches: Stretches, lookup: Shared[Lookup], threshold: float) -> None:
-    parts = PARTS_FOR_A_STRETCH * len(stretches)
+def drop_near_copies(row_ranges: RowRanges, lookup: Shared[Lookup], threshold: float) -> None:
+    parts = PARTS_FOR_A_RANGE * len(row_ranges)
     for _ in range(MOST_ROUNDS):
-        candidates = stretches.apply(stretches.deal(partial(_bands, threshold), parts), [_firsts_of_buckets] * parts)
-        compared = stretches.each(partial(_compare, lookup, threshold, candidates), range(len(stretches)))
+        candidates = row_ranges.apply(
+            row_ranges.partition(partial(_bands, threshold), parts), [_firsts_of_buckets] * parts
+        )
+        compared = row_ranges.each(partial(_compare, lookup, threshold, candidates), range(len(row_ranges)))
         alone, matches = zip(*compared, strict=True)
         discard(candidates)
         if not len((copies := _without_chains(joined(matches)))["record"]):
             return
-        stretches.note_own_changes(alone)
+        row_ranges.note_own_changes(alone)
         copies["cause"] = np.full(len(copies["record"]), Cause.NEAR_COPY, np.uint8)
-        stretches.note_changes([stretches.deal_by_record(copies)])
+        row_ranges.note_changes([row_ranges.partition_by_record(copies)])
 
 
-def _bands(threshold: float, stretch: Stretch) -> Sheet:
-    records, own = stretch.load(), Lookup(stretch.store, stretch.chunks)
+def _bands(threshold: float, row_range: RowRange) -> Table:
+    records, own = row_range.load(), Lookup(row_range.store, row_range.chunks)
     rows = np.flatnonzero(is_alive(records) & ~records["is_alone"])
     signed, keys = [], []
     for block in np.array_split(rows, 1 + len(rows) // BLOCK_ROWS):
@@ -47,7 +49,7 @@ def _bands(threshold: float, stretch: Stretch) -> Sheet:
     return take(records, for_each_band, ["record", "is_val", "rank"]) | {"group": np.concatenate(keys).ravel()}
 
 
-def _firsts_of_buckets(bands: Sheet) -> Sheet:
+def _firsts_of_buckets(bands: Table) -> Table:
     """Each record of a shared bucket, with the bucket's first as `instead`, and that one's `is_val` and `rank`."""
     rows = sharing_a_group(bands["group"])
     rows = rows[np.lexsort([key[rows] for key in (*precedence(bands), bands["group"])])]
@@ -57,12 +59,12 @@ def _firsts_of_buckets(bands: Sheet) -> Sheet:
 
 
 def _compare(
-    lookup: Shared[Lookup], threshold: float, dealt: list[Dealt], stretch: Stretch, number: int
-) -> tuple[Dealt, Sheet]:
+    lookup: Shared[Lookup], threshold: float, partitions: list[Partitions], row_range: RowRange, number: int
+) -> tuple[Partitions, Table]:
     """The change that marks who is alone, and for each record that resembles some candidates, the first of them."""
-    found, signatures_of = collect(dealt, number), lookup().signatures
+    found, signatures_of = collect(partitions, number), lookup().signatures
     records, originals = found["record"], found["instead"]
-    alone = np.setdiff1d(stretch.start + np.arange(sum(one.chunk.rows for one in stretch.chunks)), records)
+    alone = np.setdiff1d(row_range.start + np.arange(sum(one.chunk.rows for one in row_range.chunks)), records)
     rows = np.lexsort((*precedence(found | {"record": originals}), records))
     rows = rows[is_first(records[rows], originals[rows]) & (records[rows] != originals[rows])]
     similar = [
@@ -71,10 +73,10 @@ def _compare(
     ]
     rows = np.concatenate(similar)
     matches = take(found, rows[is_first(records[rows])], ["record", "instead"])
-    return stretch.exchange.keep({"record": alone, "is_alone": np.ones(len(alone), bool)}), matches
+    return row_range.exchange.keep({"record": alone, "is_alone": np.ones(len(alone), bool)}), matches
 
 
-def _without_chains(matches: Sheet) -> Sheet:
+def _without_chains(matches: Table) -> Table:
     """A record is a copy unless what it resembles is one: so every second link of a chain, counted from its start.
 
     The links are counted by pointer jumping, which halves every chain in each pass.

@@ -5,54 +5,54 @@ from functools import partial
 import numpy as np
 
 from molecule_assets.cleaning.deciding.columns import is_alive, is_conversation
-from molecule_assets.cleaning.deciding.stretches import Stretch, Stretches, dropping, picked
+from molecule_assets.cleaning.deciding.row_ranges import RowRange, RowRanges, dropping, picked
 from molecule_assets.cleaning.deciding.verdicts import Cause, Verdict
 from molecule_assets.core.ordering import first_with_same
-from molecule_assets.engine.exchange import Sheet
+from molecule_assets.engine.exchange import Table
 
 
-def hold_out(stretches: Stretches) -> None:
+def hold_out(row_ranges: RowRanges) -> None:
     """No other file may answer a prompt of a declared validation file, whatever became of the answer there.
 
     Prompts are compared by their opening, as in the split by hash.
     """
-    stretches.regroup(_with_openings, _held_out)
+    row_ranges.regroup(_with_openings, _held_out)
 
 
-def split(stretches: Stretches, val_fraction: float, by: str, *, declares_training: bool) -> None:
+def split(row_ranges: RowRanges, val_fraction: float, by: str, *, declares_training: bool) -> None:
     """By the hash `by`, unless the record's file is declared as a split, or a training file has its opening."""
-    stretches.change_each(partial(_in_validation, np.uint64(int(val_fraction * 2**64)), by))
+    row_ranges.change_each(partial(_in_validation, np.uint64(int(val_fraction * 2**64)), by))
     if declares_training and val_fraction:
-        stretches.regroup(_training_or_held_out, _back_to_training)
+        row_ranges.regroup(_training_or_held_out, _back_to_training)
 
 
-def _with_openings(stretch: Stretch) -> Sheet:
-    records = stretch.load()
+def _with_openings(row_range: RowRange) -> Table:
+    records = row_range.load()
     return picked(records, is_alive(records) | (records["is_val"] & is_conversation(records)), "opening", "is_val")
 
 
-def _held_out(records: Sheet) -> Sheet:
+def _held_out(records: Table) -> Table:
     others = np.flatnonzero(~records["is_val"])
     declared = first_with_same(records["group"], np.flatnonzero(records["is_val"]), others)
     return dropping(records, others[declared >= 0], Cause.HELD_OUT_PROMPT, declared[declared >= 0])
 
 
-def _in_validation(limit: np.uint64, by: str, stretch: Stretch) -> Sheet:
-    records = stretch.load()
+def _in_validation(limit: np.uint64, by: str, row_range: RowRange) -> Table:
+    records = row_range.load()
     return _moved(records["record"][records["is_val"] | (records[by] < limit)], Verdict.VAL)
 
 
-def _training_or_held_out(stretch: Stretch) -> Sheet:
-    records = stretch.load()
-    records["is_train"] = stretch.spread([one.use == "train" for one in stretch.chunks])
+def _training_or_held_out(row_range: RowRange) -> Table:
+    records = row_range.load()
+    records["is_train"] = row_range.spread([one.use == "train" for one in row_range.chunks])
     is_wanted = records["is_train"] | ((records["side"] == Verdict.VAL) & ~records["is_val"])
     return picked(records, is_wanted & (records["opening"] != 0), "opening", "is_train", "side")
 
 
-def _back_to_training(records: Sheet) -> Sheet:
+def _back_to_training(records: Table) -> Table:
     rows = (records["side"] == Verdict.VAL) & np.isin(records["group"], records["group"][records["is_train"]])
     return _moved(records["record"][rows], Verdict.TRAIN)
 
 
-def _moved(records: np.ndarray, side: Verdict) -> Sheet:
+def _moved(records: np.ndarray, side: Verdict) -> Table:
     return {"record": records, "side": np.full(len(records), side, np.uint8)}

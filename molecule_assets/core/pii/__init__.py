@@ -9,7 +9,7 @@ from molecule_assets.core.api_keys import api_keys
 from molecule_assets.core.pii.addresses import emails, ipv6_addresses
 from molecule_assets.core.pii.numbers import personal_numbers
 
-Span = tuple[int, int, str]  # its start, its end and its kind
+PiiSpan = tuple[int, int, str]  # its start, its end and its kind
 
 # Each character keeps its place, so what is found in the plain text is cut from the text as written.
 LOOK_ALIKES = dict(
@@ -62,7 +62,7 @@ def masked(text: str, kinds: Collection[str]) -> str:
     return without_pii([text], kinds)[0][0] if kinds else text
 
 
-def _spans(text: str) -> Iterator[Span]:
+def _spans(text: str) -> Iterator[PiiSpan]:
     if not text.isascii():
         text = text.translate(FULL_WIDTH) if "＠" in text else text
         for look_alike, plain in LOOK_ALIKES.items():  # many times as fast as `translate`

@@ -1,4 +1,4 @@
-"""The last wave: turn what was decided about a stretch into its verdicts, its lines of the ledger and its counts."""
+"""The last pass: turn what was decided about a row range into its verdicts, its lines of the ledger and its counts."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -8,14 +8,14 @@ import numpy as np
 
 from molecule_assets.cleaning.deciding.columns import NOBODY, Grade, has, is_alive
 from molecule_assets.cleaning.deciding.lookup import Lookup
-from molecule_assets.cleaning.deciding.stretches import ChunkToMerge, Stretch
+from molecule_assets.cleaning.deciding.row_ranges import ChunkToMerge, RowRange
 from molecule_assets.cleaning.deciding.verdicts import CHECK_TIMEOUT, Cause, Verdict
 from molecule_assets.core.columns import Columns
 from molecule_assets.core.records import Drop, drop_of
 from molecule_assets.core.redaction import without_credentials
 from molecule_assets.distilling.merge.judge import EXPECTED, RESULT, VERIFY
 from molecule_assets.distilling.pairing import pairs_among
-from molecule_assets.engine.exchange import Dealt, Shared, Sheet
+from molecule_assets.engine.exchange import Partitions, Shared, Table
 from molecule_assets.reading.chunks import Flag, RecordType, load_records
 from molecule_assets.release.ledger import DroppedRecord, encode_drops
 from molecule_assets.release.manifest import TeacherEntry
@@ -35,7 +35,7 @@ INSTEAD = {
 @dataclass(frozen=True)
 class Account:
     verdicts: np.ndarray
-    ledger: Dealt  # with one column, `bytes`
+    ledger: Partitions  # with one column, `bytes`
     reasons: Counter[str]
     train_bytes: int
     teachers: dict[str, np.ndarray]  # as `_teacher_sums` counts
@@ -44,16 +44,16 @@ class Account:
     gold_conflicts: np.ndarray  # two records in each row
 
 
-def account_for(stretch: Stretch, lookup: Shared[Lookup], selects: bool) -> Account:
-    records = stretch.load()
+def account_for(row_range: RowRange, lookup: Shared[Lookup], selects: bool) -> Account:
+    records = row_range.load()
     verdicts = np.where(is_alive(records), records["side"], np.uint8(Verdict.DROPPED))
     verdicts[records["cause"] == Cause.FILTERED] = Verdict.FILTERED
     place_of = lookup().places(records["instead"][records["instead"] != NOBODY])
     ledger, reasons = bytearray(), Counter[str]()
     teachers: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(6))
-    for one, span in stretch.spans():
+    for one, span in row_range.spans():
         own = {name: column[span] for name, column in records.items()}
-        drops = list(_drops(stretch.store, one, own, place_of))
+        drops = list(_drops(row_range.store, one, own, place_of))
         reasons.update(drop.reason for drop in drops)
         ledger += encode_drops(drops)
         for name, sums in _teacher_sums(one, own, selects):
@@ -61,7 +61,7 @@ def account_for(stretch: Stretch, lookup: Shared[Lookup], selects: bool) -> Acco
     in_conflict = records["other_gold"] != NOBODY
     return Account(
         verdicts,
-        stretch.exchange.keep({"bytes": np.frombuffer(ledger, np.uint8)}),
+        row_range.exchange.keep({"bytes": np.frombuffer(ledger, np.uint8)}),
         reasons,
         int(records["bytes"][verdicts == Verdict.TRAIN].sum()),
         dict(teachers),
@@ -84,7 +84,7 @@ def teacher_entries(accounts: Sequence[Account]) -> dict[str, TeacherEntry]:
     return entries
 
 
-def _drops(store: Store, one: ChunkToMerge, records: Sheet, place_of: Callable[[int], str]) -> Iterator[DroppedRecord]:
+def _drops(store: Store, one: ChunkToMerge, records: Table, place_of: Callable[[int], str]) -> Iterator[DroppedRecord]:
     """One chunk's lines of the ledger."""
     if not len(rows := np.flatnonzero(~is_alive(records))):
         return
@@ -114,7 +114,7 @@ def _verifier_s_columns(store: Store, chunk: ChunkToMerge) -> Columns:
     return next(task for task, _ in chunk.steps if task and task.annotator.step == VERIFY).load(store).columns
 
 
-def _wrong_answer(records: Sheet, checked: Columns, row: int) -> Drop:
+def _wrong_answer(records: Table, checked: Columns, row: int) -> Drop:
     """It ends with the answer's id, since a pair may train on it and `trace` prints none for a dropped record."""
     result = checked[RESULT][row]
     detail = "it gives no result" if result is None else f"its result is {str(result)[:SHOWN_CHARACTERS]}"
@@ -125,7 +125,7 @@ def _wrong_answer(records: Sheet, checked: Columns, row: int) -> Drop:
     return Drop("wrong_answer", f"{without_credentials(detail)}; id {records['id'][row]:016x}")
 
 
-def _teacher_sums(one: ChunkToMerge, records: Sheet, selects: bool) -> Iterator[tuple[str, np.ndarray]]:
+def _teacher_sums(one: ChunkToMerge, records: Table, selects: bool) -> Iterator[tuple[str, np.ndarray]]:
     """An answer is correct or wrong whether or not a filter, a limit or dedup then drops it."""
     grades, names = records["grade"], one.teachers
     is_answer = records["is_answer"] & (grades != Grade.TOO_SLOW)

@@ -9,7 +9,7 @@ import numpy as np
 from molecule_assets.cleaning.annotate import AnnotateChunk, Annotation
 from molecule_assets.cleaning.blocked_ids import name_unused_ids
 from molecule_assets.cleaning.deciding.lookup import MINHASH
-from molecule_assets.cleaning.deciding.stretches import ChunkToMerge
+from molecule_assets.cleaning.deciding.row_ranges import ChunkToMerge
 from molecule_assets.cleaning.deciding.verdicts import CHECK_TIMEOUT, Merge, Verdict, kept_records, merged_chunks
 from molecule_assets.cleaning.filter import AnnotatorFailed, ReleaseChunk
 from molecule_assets.cleaning.rewriters.corpora import RewritePlan, RewrittenCorpora, rewrite_corpora

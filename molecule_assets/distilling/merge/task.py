@@ -8,14 +8,14 @@ from molecule_assets.cleaning.deciding import dedup, near, splits
 from molecule_assets.cleaning.deciding.columns import DECIDED_COLUMNS, judged_columns
 from molecule_assets.cleaning.deciding.limits import apply_limits
 from molecule_assets.cleaning.deciding.lookup import Lookup
-from molecule_assets.cleaning.deciding.stretches import ChunkToMerge, Stretches, count_stretches
+from molecule_assets.cleaning.deciding.row_ranges import ChunkToMerge, RowRanges, count_row_ranges
 from molecule_assets.cleaning.deciding.verdicts import PAIRS_FILE, VERDICTS_FILE, Merge, Verdict
 from molecule_assets.distilling import pairing, select
 from molecule_assets.distilling.merge.account import account_for, teacher_entries
 from molecule_assets.distilling.merge.judge import judge
 from molecule_assets.distilling.unanswered import as_requests
 from molecule_assets.engine.exchange import Exchange, Shared, collect
-from molecule_assets.engine.tasks import CallAll, InWaves
+from molecule_assets.engine.tasks import CallAll, ShuffleTask
 from molecule_assets.reading.chunks import Flag
 from molecule_assets.recipe.settings import SelectSettings
 from molecule_assets.release.ledger import LEDGER_FILE, UNANSWERED_FILE
@@ -23,7 +23,7 @@ from molecule_assets.store.atomic import Draft
 from molecule_assets.store.objects import Store
 
 
-class MergeDomain(InWaves[Merge], frozen=True):
+class MergeDomain(ShuffleTask[Merge], frozen=True):
     step, version, activity = "merge", 10, "Merging"
     chunks: list[ChunkToMerge]
     select: SelectSettings | None
@@ -33,46 +33,46 @@ class MergeDomain(InWaves[Merge], frozen=True):
 
     @property
     def is_large(self) -> bool:
-        return count_stretches(sum(one.chunk.rows for one in self.chunks)) > 1
+        return count_row_ranges(sum(one.chunk.rows for one in self.chunks)) > 1
 
-    def run_waves(self, store: Store, draft: Draft, exchange: Exchange, call_all: CallAll) -> Merge:
-        stretches = Stretches(store, exchange, call_all, self.chunks, judged_columns(self.select) | DECIDED_COLUMNS)
+    def run_passes(self, store: Store, draft: Draft, exchange: Exchange, call_all: CallAll) -> Merge:
+        row_ranges = RowRanges(store, exchange, call_all, self.chunks, judged_columns(self.select) | DECIDED_COLUMNS)
         lookup = exchange.share(Lookup(store, self.chunks))
-        self._decide(stretches, lookup)
-        return self._write(store, draft, stretches, lookup)
+        self._decide(row_ranges, lookup)
+        return self._write(store, draft, row_ranges, lookup)
 
-    def _decide(self, stretches: Stretches, lookup: Shared[Lookup]) -> None:
+    def _decide(self, row_ranges: RowRanges, lookup: Shared[Lookup]) -> None:
         """A record goes for the first rule that it fails, so none is lost as a copy of a wrong or filtered one."""
         verify, uses = self.select and self.select.verify, {one.use for one in self.chunks}
-        survey = judge(stretches, self.select)
+        survey = judge(row_ranges, self.select)
         has_rejections = survey.flags & (Flag.HAS_REJECTED | Flag.MARKED_BAD)
         if limits := dict(one.limit for one in self.chunks if one.limit):
-            apply_limits(stretches, limits)
+            apply_limits(row_ranges, limits)
         if verify == "majority":
-            select.count_votes(stretches)
+            select.count_votes(row_ranges)
         if verify:
-            select.drop_wrong(stretches)
-            select.note_gold_conflicts(stretches)
+            select.drop_wrong(row_ranges)
+            select.note_gold_conflicts(row_ranges)
         if has_rejections:
-            dedup.drop_rejected(stretches)
-        dedup.drop_copies(stretches)
+            dedup.drop_rejected(row_ranges)
+        dedup.drop_copies(row_ranges)
         if self.near_threshold is not None:
-            near.drop_near_copies(stretches, lookup, self.near_threshold)
+            near.drop_near_copies(row_ranges, lookup, self.near_threshold)
         if "val" in uses:
-            splits.hold_out(stretches)
+            splits.hold_out(row_ranges)
         if self.select and self.select.keep != "all":
-            select.keep_best(stretches, self.select.keep)
+            select.keep_best(row_ranges, self.select.keep)
         if self.val_fraction or "val" in uses:
             # Selection groups prompts that differ in the space around them, so there that space must not decide.
             by = "opening" if self.select else "split"
-            splits.split(stretches, self.val_fraction, by, declares_training="train" in uses)
+            splits.split(row_ranges, self.val_fraction, by, declares_training="train" in uses)
         if has_rejections or (self.select and self.select.pairs):
-            pairing.pair_answers(stretches, self.select, survey)
+            pairing.pair_answers(row_ranges, self.select, survey)
         if self.select:
-            select.note_unanswered(stretches)
+            select.note_unanswered(row_ranges)
 
-    def _write(self, store: Store, draft: Draft, stretches: Stretches, lookup: Shared[Lookup]) -> Merge:
-        accounts = stretches.each(account_for, [lookup] * len(stretches), [bool(self.select)] * len(stretches))
+    def _write(self, store: Store, draft: Draft, row_ranges: RowRanges, lookup: Shared[Lookup]) -> Merge:
+        accounts = row_ranges.each(account_for, [lookup] * len(row_ranges), [bool(self.select)] * len(row_ranges))
         counts, reasons = np.zeros(len(Verdict), np.int64), Counter[str]()
         with draft.open(VERDICTS_FILE) as verdicts, draft.open(LEDGER_FILE) as ledger:
             for account in accounts:

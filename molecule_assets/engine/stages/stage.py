@@ -24,8 +24,8 @@ class Markdown:
     text: str
 
 
-Table = Sequence[Mapping[str, object]]
-Metadata = dict[str, int | float | bool | str | Path | Markdown | Table]
+MetadataTable = Sequence[Mapping[str, object]]
+Metadata = dict[str, int | float | bool | str | Path | Markdown | MetadataTable]
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,7 @@ BENCHMARKS = "benchmarks"
 
 
 @dataclass(frozen=True)
-class Listing:
+class SourceList:
     """One key of the recipe that lists paths, such as `domains.math.teacher`."""
 
     key: str = "teacher"
@@ -60,7 +60,7 @@ class Source(msgspec.Struct, frozen=True):
     wanted: tuple[str, ...] = ()  # the keys that its domain filters or sorts by
     filtered_by: tuple[str, ...] = ()  # those of them that `where` names
     verifies: bool = False  # whether its domain checks answers itself
-    listing: Listing = msgspec.field(default_factory=Listing)
+    listing: SourceList = msgspec.field(default_factory=SourceList)
 
     def __eq__(self, other: object) -> bool:
         """Whichever key of the recipe lists it."""
@@ -79,7 +79,7 @@ class Source(msgspec.Struct, frozen=True):
 class Sources:
     by_place: dict[tuple[str, SourceKind], list[Source]]
     benchmarks: list[Source]
-    listings: dict[str, Listing]
+    listings: dict[str, SourceList]
 
     def of(self, domain: str, kind: SourceKind) -> list[Source]:
         return self.by_place[domain, kind]
@@ -134,7 +134,7 @@ def discover(project: Project, kinds: Sequence[SourceKind] = KINDS) -> Sources:
     return Sources(found, list(map(as_benchmark, benchmarks)), {one.key: one for one in [*listings, listing]})
 
 
-def _data_sources(project: Project, declared: Paths, defaults: list[str], key: str) -> tuple[list[Source], Listing]:
+def _data_sources(project: Project, declared: Paths, defaults: list[str], key: str) -> tuple[list[Source], SourceList]:
     """A file that the recipe names itself, or gives a format other than html, is never passed over."""
     sources = find_sources(project, declared, defaults, key)
     passed_over: dict[Path, Reason] = {}
@@ -146,7 +146,9 @@ def _data_sources(project: Project, declared: Paths, defaults: list[str], key: s
     return [replace(source, listing=listing) for source in kept], listing
 
 
-def _speech_sources(project: Project, declared: Paths, defaults: list[str], key: str) -> tuple[list[Source], Listing]:
+def _speech_sources(
+    project: Project, declared: Paths, defaults: list[str], key: str
+) -> tuple[list[Source], SourceList]:
     """The manifests among the files, which in a corpus's folder are mostly audio."""
     files, sources = find_sources(project, declared, defaults, key), []
     passed_over: dict[Path, Reason] = {}
@@ -176,10 +178,12 @@ def _by_entry(sources: list[Source]) -> dict[SourceSettings, list[Path]]:
 
 def _listing(
     project: Project, key: str, entries: list[SourceSettings], files: list[Source], passed_over: dict[Path, Reason]
-) -> Listing:
+) -> SourceList:
     matched = {source.settings for source in files}
     names = dict(sorted((project.name_of(path), reason) for path, reason in passed_over.items()))
-    return Listing(key, [one for one in entries if one in matched], project.recipe.domains == Recipe().domains, names)
+    return SourceList(
+        key, [one for one in entries if one in matched], project.recipe.domains == Recipe().domains, names
+    )
 
 
 def _with_their_splits(project: Project, sources: list[Source]) -> list[Source]:

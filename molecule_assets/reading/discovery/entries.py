@@ -10,7 +10,7 @@ from molecule_assets.recipe.project import Project
 from molecule_assets.recipe.settings import Recipe
 from molecule_assets.recipe.sources import Paths, SourceSettings
 from molecule_assets.remote import Services
-from molecule_assets.remote.listing import Wanted, gives
+from molecule_assets.remote.listing import WantedUrl, gives
 from molecule_assets.remote.mirror import Mirror
 from molecule_assets.store.digests import key_of
 
@@ -19,8 +19,8 @@ def mirror_of(project: Project) -> Mirror:
     return Mirror(project.root, Services(project.signed))
 
 
-def remote_entries(recipe: Recipe) -> list[Wanted]:
-    return [Wanted(entry.path, partial(_is_kept, entry), key) for key, entry in _with_urls(recipe)]
+def remote_entries(recipe: Recipe) -> list[WantedUrl]:
+    return [WantedUrl(entry.path, partial(_is_kept, entry), key) for key, entry in _with_urls(recipe)]
 
 
 def remote_settings(recipe: Recipe) -> str:

@@ -15,7 +15,7 @@ class Cell(msgspec.Struct):
     source: str | list[str] = ""
 
 
-class Language(msgspec.Struct):
+class KernelLanguage(msgspec.Struct):
     name: str = ""
 
 
@@ -24,12 +24,12 @@ class Kernel(msgspec.Struct):
 
 
 class NotebookMetadata(msgspec.Struct):
-    language_info: Language | None = None
+    language_info: KernelLanguage | None = None
     kernelspec: Kernel | None = None
 
     @property
     def language(self) -> str:
-        return (self.language_info or Language()).name or (self.kernelspec or Kernel()).language
+        return (self.language_info or KernelLanguage()).name or (self.kernelspec or Kernel()).language
 
 
 class Notebook(msgspec.Struct):

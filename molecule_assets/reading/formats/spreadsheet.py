@@ -9,7 +9,7 @@ from molecule_assets.reading.files.limits import UnreadableFile
 from molecule_assets.reading.formats.tables import HEADER_WITHIN_LINES, column_names, is_known_header, row_of
 from molecule_assets.recipe.sources import SourceSettings
 
-Rows = list[tuple[int, list[str]]]
+SheetRows = list[tuple[int, list[str]]]
 
 
 def read_spreadsheet(stream: IO[bytes], settings: SourceSettings) -> Iterator[tuple[int, object]]:
@@ -29,7 +29,7 @@ def read_spreadsheet(stream: IO[bytes], settings: SourceSettings) -> Iterator[tu
         ) from None
 
 
-def _read_sheet(rows: Rows, settings: SourceSettings) -> Iterator[tuple[int, object]]:
+def _read_sheet(rows: SheetRows, settings: SourceSettings) -> Iterator[tuple[int, object]]:
     if not rows:
         return
     if settings.header:

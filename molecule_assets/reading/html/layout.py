@@ -2,7 +2,7 @@
 
 import re
 
-from molecule_assets.reading.html.tree import Element
+from molecule_assets.reading.html.tree import HtmlElement
 
 HEADINGS = frozenset("h1 h2 h3 h4 h5 h6".split())
 PARAGRAPHS = HEADINGS | {"p", "pre", "blockquote", "table", "hr", "figure", "ul", "ol", "dl"}
@@ -40,13 +40,13 @@ class _Writer:
         self._marker = marker
 
 
-def laid_out(root: Element) -> str:
+def laid_out(root: HtmlElement) -> str:
     _write(writer := _Writer(), root, is_preformatted=False, is_in_cell=False)
     text = "\n".join(line.rstrip() for line in "".join(writer.pieces).split("\n"))
     return re.sub(r"\n{3,}", "\n\n", text).strip("\n").lstrip(" ")
 
 
-def _write(writer: _Writer, element: Element, *, is_preformatted: bool, is_in_cell: bool) -> None:
+def _write(writer: _Writer, element: HtmlElement, *, is_preformatted: bool, is_in_cell: bool) -> None:
     tag = element.tag
     if tag == "br":
         return writer.line_break()
@@ -72,9 +72,9 @@ def _write(writer: _Writer, element: Element, *, is_preformatted: bool, is_in_ce
     writer.gap(gap)
 
 
-def _raised(element: Element) -> str:
+def _raised(element: HtmlElement) -> str:
     """`10^6` and `x_(i+1)`. A footnote's mark, and the end of `2nd`, stay as they are."""
-    text = laid_out(Element("span", {}, element.children)).strip()
+    text = laid_out(HtmlElement("span", {}, element.children)).strip()
     if not element.letters or text.startswith("[") or text in ORDINAL_ENDINGS:
         return text
     return ("^" if element.tag == "sup" else "_") + (text if re.fullmatch(r"[-−]?\w+", text) else f"({text})")

@@ -3,7 +3,7 @@
 import re
 
 from molecule_assets.reading.html.layout import BLOCKS, HEADINGS
-from molecule_assets.reading.html.tree import Element
+from molecule_assets.reading.html.tree import HtmlElement
 
 NAVIGATION_TAGS = frozenset({"nav", "footer", "dialog"})
 NAVIGATION_ROLES = frozenset("navigation search dialog banner contentinfo complementary menu menubar toolbar".split())
@@ -22,14 +22,14 @@ LONGEST_BAR = 400  # letters in a bar of links to the pages before and after
 LEAST_BODY = 100  # letters
 
 
-def without_navigation(body: Element) -> Element:
+def without_navigation(body: HtmlElement) -> HtmlElement:
     marked = (one for one in body.descendants() if one.tag == "main" or one.attributes.get("role") == "main")
     root = next((one for one in marked if 5 * one.letters >= body.prose), body)
     _prune(root, root.prose, is_in_article=root is not body)
     return root
 
 
-def _prune(element: Element, page_prose: int, *, is_in_article: bool) -> None:
+def _prune(element: HtmlElement, page_prose: int, *, is_in_article: bool) -> None:
     """Whatever it is called, an element that holds most of the page's prose stays."""
     kept = []
     for child in element.children:
@@ -43,7 +43,7 @@ def _prune(element: Element, page_prose: int, *, is_in_article: bool) -> None:
     element.children = kept
 
 
-def _is_navigation(element: Element, parent: Element, is_in_article: bool) -> bool:
+def _is_navigation(element: HtmlElement, parent: HtmlElement, is_in_article: bool) -> bool:
     tag, attributes = element.tag, element.attributes
     if tag in NAVIGATION_TAGS or attributes.get("role") in NAVIGATION_ROLES or _is_hidden(element):
         return True
@@ -60,7 +60,7 @@ def _is_navigation(element: Element, parent: Element, is_in_article: bool) -> bo
     return element.links > 1 and element.link_letters >= MOSTLY_LINKS * element.letters and not element.has_sentence
 
 
-def _is_hidden(element: Element) -> bool:
+def _is_hidden(element: HtmlElement) -> bool:
     """Hidden MathML is the only text that a pictured formula has."""
     attributes = element.attributes
     style = attributes.get("style", "").replace(" ", "")
@@ -69,7 +69,7 @@ def _is_hidden(element: Element) -> bool:
     return is_hidden and not (isinstance(first, str) and first.startswith("$") and first.endswith("$"))
 
 
-def _is_named_as_navigation(element: Element) -> bool:
+def _is_named_as_navigation(element: HtmlElement) -> bool:
     """A section's id is made from its heading, so it says nothing."""
     names = element.attributes.get("class", "").split()
     if element.tag != "section" and "section" not in names:

@@ -13,10 +13,10 @@ SENTENCE_END = re.compile(r"[。！？]|(?<![\d.])[.!?](?:\s|$)")
 
 
 @dataclass(slots=True)
-class Element:
+class HtmlElement:
     tag: str
     attributes: dict[str, str]
-    children: list["Element | str"] = field(default_factory=list)
+    children: list["HtmlElement | str"] = field(default_factory=list)
     letters: int = 0
     link_letters: int = 0
     links: int = 0
@@ -27,7 +27,7 @@ class Element:
     def prose(self) -> int:
         return self.letters - self.link_letters
 
-    def add(self, child: "Element | str") -> None:
+    def add(self, child: "HtmlElement | str") -> None:
         self.children.append(child)
         if isinstance(child, str):
             self.letters += len(NOT_LETTERS.sub("", child))
@@ -39,22 +39,22 @@ class Element:
             self.has_sentence |= child.has_sentence
             self.tags |= child.tags
 
-    def descendants(self) -> Iterator["Element"]:
+    def descendants(self) -> Iterator["HtmlElement"]:
         pending = [self]
         while pending:
             yield (element := pending.pop())
             pending += [child for child in reversed(element.children) if not isinstance(child, str)]
 
 
-def body_of(html: str) -> Element:
+def body_of(html: str) -> HtmlElement:
     from resiliparse.parse.html import HTMLTree
 
     tree = HTMLTree.parse(html)
-    return _element(tree.body, _attributes(tree.body), 0) if tree.body is not None else Element("body", {})
+    return _element(tree.body, _attributes(tree.body), 0) if tree.body is not None else HtmlElement("body", {})
 
 
-def _element(node: Any, attributes: dict[str, str], depth: int) -> Element:
-    element = Element(node.tag, attributes, tags={node.tag})
+def _element(node: Any, attributes: dict[str, str], depth: int) -> HtmlElement:
+    element = HtmlElement(node.tag, attributes, tags={node.tag})
     for child in _children(node):
         if (tag := child.tag) == "#text":
             element.add(child.text)

@@ -1,7 +1,7 @@
 """Speech corpora as they are published. Each layout is two functions, to find and to read it, and a line here.
 
 A corpus that is only a file of rows, as NeMo's, WeNet's, Lhotse's cuts and an audio folder's are, needs no line:
-`speech/rows.py` knows the names that their keys have.
+`rows.py` knows the names that their keys have.
 """
 
 from collections.abc import Callable, Collection, Iterator
@@ -11,23 +11,23 @@ from typing import NamedTuple
 
 from molecule_assets.reading.discovery.passed_over import AUDIO_SUFFIXES, Reason, files_to_pass_over, holds_records
 from molecule_assets.reading.speech_corpora import containers, kaldi, lhotse, published
-from molecule_assets.reading.speech_corpora.manifests import Found, Reading, Rows
+from molecule_assets.reading.speech_corpora.manifests import Found, ManifestRows, Reading
 
 
-class Corpus(NamedTuple):
+class CorpusLayout(NamedTuple):
     find: Callable[[Path, bool], Iterator[Found]]  # given a file, and whether the recipe names that very file
-    read: Callable[[Reading], Rows]
+    read: Callable[[Reading], ManifestRows]
 
 
 CORPORA = {
-    "kaldi": Corpus(kaldi.find_kaldi, kaldi.read_kaldi),
-    "lhotse": Corpus(lhotse.find_supervisions, lhotse.read_supervisions),
-    "librispeech": Corpus(published.find_librispeech, published.read_librispeech),
-    "aishell": Corpus(published.find_aishell, published.read_aishell),
-    "ljspeech": Corpus(published.find_ljspeech, published.read_ljspeech),
-    "common voice": Corpus(published.find_common_voice, published.read_common_voice),
-    "webdataset": Corpus(containers.find_tar, containers.read_tar),
-    "table": Corpus(containers.find_table, containers.read_table),
+    "kaldi": CorpusLayout(kaldi.find_kaldi, kaldi.read_kaldi),
+    "lhotse": CorpusLayout(lhotse.find_supervisions, lhotse.read_supervisions),
+    "librispeech": CorpusLayout(published.find_librispeech, published.read_librispeech),
+    "aishell": CorpusLayout(published.find_aishell, published.read_aishell),
+    "ljspeech": CorpusLayout(published.find_ljspeech, published.read_ljspeech),
+    "common voice": CorpusLayout(published.find_common_voice, published.read_common_voice),
+    "webdataset": CorpusLayout(containers.find_tar, containers.read_tar),
+    "table": CorpusLayout(containers.find_table, containers.read_table),
 }
 
 

@@ -17,7 +17,7 @@ from molecule_assets.reading.discovery.passed_over import AUDIO_SUFFIXES, is_hid
 from molecule_assets.reading.files.layout import suffix_of
 from molecule_assets.reading.files.limits import BAD_ENCODING, MAX_RECORD_BYTES, TOO_LARGE, UnreadableFile
 from molecule_assets.reading.files.streams import detect_compression, open_bytes
-from molecule_assets.reading.speech_corpora.manifests import Found, Reading, Rows
+from molecule_assets.reading.speech_corpora.manifests import Found, ManifestRows, Reading
 from molecule_assets.store.snapshots import Stamp, stamp_of
 
 HELD = "held:"  # in a row, in place of a path: what follows is the audio's place in the row's own file
@@ -29,7 +29,7 @@ def find_tar(path: Path, is_named: bool) -> Iterator[Found]:
         yield Found(path)
 
 
-def read_tar(reading: Reading) -> Rows:
+def read_tar(reading: Reading) -> ManifestRows:
     """Neighbouring members whose names agree up to their first dot are one row, and rows count as lines."""
     try:
         with (
@@ -84,7 +84,7 @@ def find_table(path: Path, is_named: bool) -> Iterator[Found]:
         yield Found(path)
 
 
-def read_table(reading: Reading) -> Rows:
+def read_table(reading: Reading) -> ManifestRows:
     """`datasets` stores audio as {bytes, path}, of which either may be null."""
     for number, row in reading.values():
         if isinstance(row, dict):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from molecule_assets.core.records import Drop
 from molecule_assets.reading.files.limits import UnreadableFile
-from molecule_assets.reading.speech_corpora.manifests import COMMAND, Found, Reading, Rows
+from molecule_assets.reading.speech_corpora.manifests import COMMAND, Found, ManifestRows, Reading
 
 COMPANIONS = ("wav.scp", "segments", "utt2spk")
 
@@ -18,7 +18,7 @@ def find_kaldi(path: Path, is_named: bool) -> Iterator[Found]:
             yield Found(text, tuple(map(path.with_name, present)), root=path.parent)
 
 
-def read_kaldi(reading: Reading) -> Rows:
+def read_kaldi(reading: Reading) -> ManifestRows:
     recordings, segments, speakers = (_table(reading, name) for name in COMPANIONS)
     for number, line in reading.keyed_lines():
         if isinstance(line, Drop):

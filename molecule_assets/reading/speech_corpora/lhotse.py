@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from molecule_assets.core.records import Drop
-from molecule_assets.reading.speech_corpora.manifests import COMMAND, Found, Reading, Rows
+from molecule_assets.reading.speech_corpora.manifests import COMMAND, Found, ManifestRows, Reading
 
 OUR_OWN = ("recording_id", "start", "duration", "channel", "alignment", "custom")
 NOT_LHOTSE = Drop("bad_record", "lacks some key that Lhotse writes for a cut, a supervision or a recording")
@@ -18,7 +18,7 @@ def find_supervisions(path: Path, is_named: bool) -> Iterator[Found]:
         yield Found(supervisions, (recordings,))
 
 
-def read_supervisions(reading: Reading) -> Rows:
+def read_supervisions(reading: Reading) -> ManifestRows:
     (companion,) = reading.companions
     recordings = {str(row.get("id")): row for _, row in reading.values(companion) if isinstance(row, dict)}
     for number, row in reading.values():

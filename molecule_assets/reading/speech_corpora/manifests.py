@@ -12,7 +12,7 @@ from molecule_assets.reading.files.streams import as_utf8, bounded_lines, open_b
 from molecule_assets.reading.formats import read_values
 from molecule_assets.recipe.sources import SourceSettings
 
-Rows = Iterator[tuple[int, object]]  # by line: a row with the keys of our own manifest, or a Drop
+ManifestRows = Iterator[tuple[int, object]]  # by line: a row with the keys of our own manifest, or a Drop
 COMMAND = Drop("audio_command", "its audio is the output of a command, which is never run. Convert it to files first")
 
 
@@ -55,7 +55,7 @@ class Reading:
             words = [*line.split(maxsplit=1), ""] if isinstance(line, str) else []
             yield number, line if isinstance(line, Drop) else (words[0], words[1].rstrip())
 
-    def values(self, companion: str | None = None) -> Rows:
+    def values(self, companion: str | None = None) -> ManifestRows:
         """Of a file in one of the formats that text comes in."""
         path, size = self._file(companion)
         settings = SourceSettings(path.name) if companion else self.settings

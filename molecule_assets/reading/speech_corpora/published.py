@@ -7,7 +7,7 @@ from pathlib import Path
 
 from molecule_assets.core.records import Drop
 from molecule_assets.reading.discovery.splits import Use
-from molecule_assets.reading.speech_corpora.manifests import Found, Reading, Rows, first_line
+from molecule_assets.reading.speech_corpora.manifests import Found, ManifestRows, Reading, first_line
 
 AISHELL_SPLITS: dict[str, Use] = {"train": "train", "dev": "val", "test": "test"}
 COMMON_VOICE_SPLITS = ("train.tsv", "dev.tsv", "test.tsv")
@@ -19,7 +19,7 @@ def find_librispeech(path: Path, is_named: bool) -> Iterator[Found]:
         yield Found(path, root=path.parent, facts=(".wav" if is_converted else ".flac",))
 
 
-def read_librispeech(reading: Reading) -> Rows:
+def read_librispeech(reading: Reading) -> ManifestRows:
     for number, line in reading.keyed_lines():
         if isinstance(line, Drop):
             yield number, line
@@ -43,7 +43,7 @@ def find_aishell(path: Path, is_named: bool) -> Iterator[Found]:
             yield Found(path, root=wav.parent, facts=(*own, *others), use=use)
 
 
-def read_aishell(reading: Reading) -> Rows:
+def read_aishell(reading: Reading) -> ManifestRows:
     folders = {Path(fact).name: fact for fact in reading.facts if fact.endswith("/")}
     takes_the_rest = "*" not in reading.facts
     for number, line in reading.keyed_lines():
@@ -63,7 +63,7 @@ def find_ljspeech(path: Path, is_named: bool) -> Iterator[Found]:
             yield Found(path, root=path.parent, facts=(path.parent.name,))
 
 
-def read_ljspeech(reading: Reading) -> Rows:
+def read_ljspeech(reading: Reading) -> ManifestRows:
     """Lines are id|text or id|text|normalised text, never quoted. In corpora modelled on it, one may be a speaker."""
     sample = [
         line.split("|") for _, line in islice(reading.lines(), 200) if isinstance(line, str) and line.count("|") == 2
@@ -90,7 +90,7 @@ def find_common_voice(path: Path, is_named: bool) -> Iterator[Found]:
             yield Found(path, root=path.parent, facts=("clips/",) if (path.parent / "clips").is_dir() else ("",))
 
 
-def read_common_voice(reading: Reading) -> Rows:
+def read_common_voice(reading: Reading) -> ManifestRows:
     names: list[str] = []
     for number, line in reading.lines():
         if isinstance(line, Drop):

@@ -14,7 +14,7 @@ from molecule_assets.engine.stages.stage import CheckSpec, Findings, Metadata, S
 from molecule_assets.engine.tasks import Result, Task
 from molecule_assets.reading.chunks import load_records
 from molecule_assets.reading.discovery.build_sources import fetch_sources, sources_of
-from molecule_assets.reading.discovery.discover import TEXT_KINDS, Listing, Source, SourceKind, selection_needs
+from molecule_assets.reading.discovery.discover import TEXT_KINDS, Source, SourceKind, SourceList, selection_needs
 from molecule_assets.reading.discovery.strays import require_data
 from molecule_assets.reading.stages.join import Completed, join_batches
 from molecule_assets.reading.stages.packs import parse_in_packs
@@ -97,7 +97,7 @@ class ReadStage(Stage[Corpus]):
         warnings = {domain: build.latest(self, domain).summary.warnings for domain in domains}
         return {domain: {FULLY_READ.name: [one.in_words() for one in own]} for domain, own in warnings.items()}
 
-    def _listing(self, build: Build, domain: str) -> Listing:
+    def _listing(self, build: Build, domain: str) -> SourceList:
         return sources_of(build).listings[f"domains.{domain}.{self.kind}"]
 
     def settings(self, build: Build, domain: str) -> str:
@@ -164,7 +164,7 @@ def without_quotes(build: Build, warnings: list[ReadWarning]) -> list[ReadWarnin
 
 
 def announce_reading(
-    build: Build, files: Sequence[ParsedFile], warnings: Sequence[ReadWarning], listing: Listing
+    build: Build, files: Sequence[ParsedFile], warnings: Sequence[ReadWarning], listing: SourceList
 ) -> None:
     for note in read_notes(files, listing):
         build.notice(note)

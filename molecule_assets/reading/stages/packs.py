@@ -19,7 +19,7 @@ from molecule_assets.engine.tasks import Result, Task, make_here
 from molecule_assets.reading import chunks
 from molecule_assets.reading.chunk_writer import ChunkWriter
 from molecule_assets.reading.chunks import Entry, RecordType, StoreChunk, type_of
-from molecule_assets.reading.discovery.discover import Listing, Source
+from molecule_assets.reading.discovery.discover import Source, SourceList
 from molecule_assets.reading.files.layout import HEAD_BYTES, Layout, layout_of_head
 from molecule_assets.reading.files.limits import UnreadableFile
 from molecule_assets.reading.files.streams import read_head
@@ -128,7 +128,7 @@ def _packs_in(outcome: Result[list[ParsedFile]] | Exception, like: Source) -> It
 
 def _plan(build: Build, group: list[Source]) -> ParsePack:
     files = {one.name: GrowingFile(one.path, taken) for one in group if (taken := build.snapshots.taken(one.path))}
-    return ParsePack(files, RowReader.of(group[0], None), Hint(replace(group[0], listing=Listing())))
+    return ParsePack(files, RowReader.of(group[0], None), Hint(replace(group[0], listing=SourceList())))
 
 
 def _groups(build: Build, sources: Sequence[Source]) -> Iterator[list[Source]]:

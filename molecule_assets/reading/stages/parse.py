@@ -45,7 +45,7 @@ MOST_LANES = 4  # workers on one compressed stream. Beyond that, unpacking it se
 KEEPS_CHANGING = "it keeps being rewritten while it is read. Build again when that ends; appending is fine."
 
 
-class Rewritten(UnreadableFile):
+class ChangedWhileRead(UnreadableFile):
     """The file was changed, and not just appended to, while it was being read."""
 
 
@@ -71,10 +71,10 @@ class GrowingFile(Input, frozen=True):
 
     def require_unchanged(self) -> None:
         if not self.has_held():
-            raise Rewritten(KEEPS_CHANGING)
+            raise ChangedWhileRead(KEEPS_CHANGING)
 
 
-class Span(Input, frozen=True):
+class LineSpan(Input, frozen=True):
     """Whole lines of a JSON lines file."""
 
     data: bytes
@@ -90,7 +90,7 @@ class ParsedSpan(msgspec.Struct, frozen=True):
 
 class ParseSpan(Task[ParsedSpan], frozen=True):
     step, version, activity = "span", 4, "Reading"
-    span: Span
+    span: LineSpan
     reader: RowReader
 
     def run(self, store: Store, draft: Draft) -> ParsedSpan:
@@ -211,7 +211,7 @@ class ParseFile(FanOut[ParsedFile, list[ParsedPart]], frozen=True):
             return [self._part_of_values(store, 0, values)]
 
     def _part_of_span(self, store: Store, place: int, data: bytes) -> ParsedPart:
-        result = make_here(store, ParseSpan(Span(data), self.reader))
+        result = make_here(store, ParseSpan(LineSpan(data), self.reader))
         return ParsedPart(place, [result.summary.chunk], result.summary.audit, made=int(not result.reused))
 
     def _part_of_values(self, store: Store, place: int, values: Iterator[tuple[int, object]]) -> ParsedPart:
@@ -255,7 +255,7 @@ def parse_files(build: Build, sources: Sequence[Source]) -> dict[Source, Result[
         for (source, task), outcome in zip(tasks.items(), outcomes, strict=True):
             if isinstance(outcome, Result):
                 parsed[source] = Result(outcome.key, named(outcome.summary, source), outcome.reused, outcome.parts_made)
-            elif isinstance(outcome, Rewritten) or not task.file.has_held():
+            elif isinstance(outcome, ChangedWhileRead) or not task.file.has_held():
                 pending.append(source)
             else:
                 problems[source] = outcome

@@ -14,7 +14,7 @@ from molecule_assets.core.errors import MoleculeError
 from molecule_assets.core.records import PREPARE_FAILED, UNREADABLE, BatchRequest, BatchResult, Drop, Record, drop_of
 from molecule_assets.core.urls import problem_with, public_name
 from molecule_assets.engine.plugins.plugin import read_plugin
-from molecule_assets.reading.discovery.discover import Listing, Source, discover
+from molecule_assets.reading.discovery.discover import Source, SourceList, discover
 from molecule_assets.reading.discovery.entries import entry_for, mirror_of
 from molecule_assets.reading.discovery.neighbours import batch_files_in
 from molecule_assets.reading.files.layout import detect_layout
@@ -38,7 +38,7 @@ from molecule_assets.release.manifest import ReadWarning
 from molecule_assets.remote import Services
 from molecule_assets.remote.download import download
 from molecule_assets.remote.mirror import PINNED
-from molecule_assets.remote.patience import patiently
+from molecule_assets.remote.retries import with_retries
 from molecule_assets.store.objects import Store
 from molecule_assets.store.snapshots import Snapshots
 
@@ -81,14 +81,14 @@ def preview_url(project: Project, url: str) -> Preview:
         raise MoleculeError(f"{name}: {problem}.")
     service = Services({name: url} if name != url else project.signed).of(name)
     copy = mirror_of(project).index.copies.get(name)
-    file = copy.file if copy and PINNED.match(name) else patiently(partial(service.look_up, name))
+    file = copy.file if copy and PINNED.match(name) else with_retries(partial(service.look_up, name))
     if copy and file.tag and file.tag == copy.file.tag and project.locate(name).is_file():
         return preview_file(project, project.locate(name))
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, name.rpartition("/")[2])
         download(service, file, path, lambda size: None)
         settings = entry_for(project.recipe, name) or SourceSettings(name)
-        return _preview(project, Source(name, path, settings, listing=Listing("domains.<name>.teacher")))
+        return _preview(project, Source(name, path, settings, listing=SourceList("domains.<name>.teacher")))
 
 
 def _preview(project: Project, source: Source) -> Preview:
@@ -134,7 +134,7 @@ def _source_of(project: Project, path: Path) -> Source:
         if source.path.resolve() == path.resolve():
             return source
     name = project.name_of(path)
-    return Source(name, path, SourceSettings(name), listing=Listing("domains.<name>.teacher"))
+    return Source(name, path, SourceSettings(name), listing=SourceList("domains.<name>.teacher"))
 
 
 def _requests_for(project: Project, source: Source, rows: list[ReadRow]) -> dict[tuple[str, str], list[BatchRequest]]:

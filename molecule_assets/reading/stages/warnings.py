@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from molecule_assets.core.errors import counted, raise_together
 from molecule_assets.core.records import GOLD_ONLY
-from molecule_assets.reading.discovery.discover import BENCHMARKS, Listing, Source
+from molecule_assets.reading.discovery.discover import BENCHMARKS, Source, SourceList
 from molecule_assets.reading.discovery.recipe_lines import recipe_line
 from molecule_assets.reading.discovery.splits import is_named_as_test, split_of_manifest
 from molecule_assets.reading.files.layout import PAGE_SUFFIXES, suffix_of
@@ -40,7 +40,7 @@ NOT_DATA = {
 PASSED_OVER = {"not text": "images and other files that are not text", "unfinished": "unfinished downloads"}
 
 
-def read_warnings(files: Mapping[Source, ParsedFile], listing: Listing) -> list[ReadWarning]:
+def read_warnings(files: Mapping[Source, ParsedFile], listing: SourceList) -> list[ReadWarning]:
     """One for each cause and entry of the recipe, however many of its files have it."""
     alike: dict[object, list[ReadWarning]] = defaultdict(list)
     by_entry: dict[object, dict[Source, KeyAudit]] = defaultdict(dict)
@@ -118,7 +118,7 @@ def named_keys(audit: KeyAudit, source: Source) -> list[str]:
     return named
 
 
-def read_notes(files: Sequence[ParsedFile], listing: Listing) -> Iterator[str]:
+def read_notes(files: Sequence[ParsedFile], listing: SourceList) -> Iterator[str]:
     """What was decided from the files themselves. None of these is a doubt."""
     for reason, note in NOT_DATA.items():
         yield from _note_on([name for name, why in listing.passed_over.items() if why == reason], note)
@@ -132,7 +132,7 @@ def _note_on(names: Sequence[str], note: str) -> Iterator[str]:
         yield f"{_some_of(names)}{': each' if names[1:] else ''} {note}."
 
 
-def _notes_on_training(files: Sequence[ParsedFile], listing: Listing) -> Iterator[str]:
+def _notes_on_training(files: Sequence[ParsedFile], listing: SourceList) -> Iterator[str]:
     members = [(file.use, member) for file in files for member in file.members()]
     times_read = Counter(one.name for _, one in members)  # one transcript may serve several splits
 
@@ -172,7 +172,7 @@ def _notes_on_training(files: Sequence[ParsedFile], listing: Listing) -> Iterato
             return
 
 
-def _hint_at_pages(files: Sequence[ParsedFile], listing: Listing) -> Iterator[str]:
+def _hint_at_pages(files: Sequence[ParsedFile], listing: SourceList) -> Iterator[str]:
     """Setting `format = "document"` says that their source code is what is wanted."""
     entries = {entry.path: entry for entry in listing.entries if not entry.format}
     listed = ((one.name, file.origin) for file in files if file.origin in entries for one in file.members())
@@ -212,7 +212,7 @@ def _missing_columns(audits: dict[Source, KeyAudit]) -> list[ReadWarning]:
     ]
 
 
-def _passed_over(listing: Listing) -> Iterator[ReadWarning]:
+def _passed_over(listing: SourceList) -> Iterator[ReadWarning]:
     for reason, words in PASSED_OVER.items():
         if names := [name for name, why in listing.passed_over.items() if why == reason]:
             endings = ", ".join(sorted({f'"*.{name.rpartition(".")[2]}"' for name in names}))

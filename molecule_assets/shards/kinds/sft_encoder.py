@@ -21,7 +21,7 @@ from molecule_assets.tokenizing.bundle import Bundle
 from molecule_assets.tokenizing.encoder import Encoder, load_encoder, parsed_tokenizer
 from molecule_assets.tokenizing.own.rendering import Refused
 from molecule_assets.tokenizing.own.template import OwnTemplate
-from molecule_assets.tokenizing.pieces import Examples, InContext, Piece, can_encode_apart, encode_pieces
+from molecule_assets.tokenizing.pieces import EncodedExamples, InContext, Piece, can_encode_apart, encode_pieces
 from molecule_assets.tokenizing.serving import load_own_template
 from molecule_assets.tokenizing.templates import TEMPLATES
 
@@ -39,7 +39,7 @@ class LaidOut:
 
 
 LayOut = Callable[[list[Conversation]], LaidOut]
-ToIds = Callable[[Sequence[Sequence[Piece]]], Examples]
+ToIds = Callable[[Sequence[Sequence[Piece]]], EncodedExamples]
 
 
 class SftEncoder(ExampleEncoder, frozen=True):
@@ -109,7 +109,7 @@ def _in_own_template(template: OwnTemplate, conversations: list[Conversation]) -
     return laid_out
 
 
-def _within_limits(count: int, laid_out: LaidOut, examples: Examples, settings: SftSettings) -> Encoded:
+def _within_limits(count: int, laid_out: LaidOut, examples: EncodedExamples, settings: SftSettings) -> Encoded:
     """Drop what has nothing to learn, and drop or cut what is too long. A conversation's examples go together."""
     (ids, mask, lengths), limit, drops = examples, settings.max_length, laid_out.drops
     owners, bounds = np.array(laid_out.owners, np.int64), np.concatenate([[0], np.cumsum(lengths)])

@@ -26,7 +26,7 @@ from molecule_assets.speech.layouts import lay_out, plan_vocabulary
 from molecule_assets.speech.stages.codec import current_codec, has_speech, published_codec
 from molecule_assets.speech.stages.codes import DomainCodes, current_family, entries_of
 from molecule_assets.speech.stages.manifest import utterances
-from molecule_assets.speech.stages.packs import Codes, Family, entry_name, read_codes
+from molecule_assets.speech.stages.packs import CodecCacheKey, StoredCodes, entry_name, read_codes
 from molecule_assets.store.atomic import Draft
 from molecule_assets.store.objects import Store
 from molecule_assets.tokenizing.bundle import parse_tokenizer
@@ -54,7 +54,7 @@ class PlanVocabulary(Task[SpeechVocabulary], frozen=True):
 class SpeechEncoder(ExampleEncoder, frozen=True):
     step, version = "speech", 2
     tokenizer: StoredFile
-    family: Family
+    family: CodecCacheKey
     vocabulary: SpeechVocabulary
     max_length: int
     left_out: str = ""  # which clips have no codes, since a row of theirs may be kept by a later build
@@ -81,7 +81,7 @@ class SpeechEncoder(ExampleEncoder, frozen=True):
         return Encoded(np.concatenate(sequences), lengths, drops, {MASK: np.concatenate(masks)})
 
     def _example(
-        self, packed: dict[str, Codes], utterance: Utterance, text: np.ndarray
+        self, packed: dict[str, StoredCodes], utterance: Utterance, text: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Too long is dropped whole: cutting the text would leave audio that it does not describe."""
         codes = {}

@@ -17,7 +17,7 @@ from torch import Tensor
 from molecule_assets.core.errors import MoleculeError
 from molecule_assets.speech.audio import SAMPLE_RATE
 from molecule_assets.speech.levels import Sound
-from molecule_assets.speech.neural.checkpoint import Tensors
+from molecule_assets.speech.neural.checkpoint import CheckpointTensors
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ CPU_SHAPES = Shapes(1, 1)  # one clip fills a core, so padding and copies would 
 class Network(Protocol):
     """One stream's encoder."""
 
-    tensors: Tensors
+    tensors: CheckpointTensors
 
     def width(self, samples: int, class_samples: int) -> int:
         """The length of the row that holds a clip."""

@@ -22,7 +22,7 @@ FIX = "Give the official checkpoint, or download it again."
 NO_MEMORY = ("out of memory", "ALLOC_FAILED", "ALLOCATION_FAILED")
 
 
-class Config:
+class CheckpointConfig:
     def __init__(self, path: Path) -> None:
         self.path = path
         try:
@@ -44,7 +44,7 @@ class Config:
                 raise MoleculeError(f"{self.path}: {key} is {self[key]!r}, and only {value!r} is supported. {FIX}")
 
 
-class Tensors:
+class CheckpointTensors:
     """Each tensor moves to the device, as float32, when it is first used. The rest cost nothing."""
 
     def __init__(self, path: Path, prefix: str = "", precision: str = "float32") -> None:

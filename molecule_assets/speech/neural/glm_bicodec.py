@@ -8,7 +8,7 @@ import numpy as np
 
 from molecule_assets.speech.levels import Sound, measure_level
 from molecule_assets.speech.neural.batching import CPU_SHAPES, GPU_SHAPES, Batcher, Shapes
-from molecule_assets.speech.neural.checkpoint import Config, Tensors
+from molecule_assets.speech.neural.checkpoint import CheckpointConfig, CheckpointTensors
 from molecule_assets.speech.neural.semantic import SemanticEncoder
 from molecule_assets.speech.neural.speaker import SpeakerEncoder
 from molecule_assets.speech.neural.wav2vec2 import Wav2Vec2
@@ -17,10 +17,12 @@ from molecule_assets.speech.neural.whisper import WINDOW_SAMPLES, GlmTokenizer
 
 class GlmBiCodec:
     def __init__(self, files: Mapping[str, Path], precision: str = "float32", shapes: Shapes | None = None) -> None:
-        config, audio = Config(files["bicodec_config"]), Config(files["audio_config"])
-        tensors, self._normalises = Tensors(files["bicodec"], precision=precision), audio["volume_normalize"]
+        config, audio = CheckpointConfig(files["bicodec_config"]), CheckpointConfig(files["audio_config"])
+        tensors, self._normalises = CheckpointTensors(files["bicodec"], precision=precision), audio["volume_normalize"]
         glm = GlmTokenizer(files, precision)
-        wav2vec2 = Wav2Vec2(Config(files["wav2vec2_config"]), Tensors(files["wav2vec2"], "wav2vec2."))
+        wav2vec2 = Wav2Vec2(
+            CheckpointConfig(files["wav2vec2_config"]), CheckpointTensors(files["wav2vec2"], "wav2vec2.")
+        )
         semantic, speaker = SemanticEncoder(config, tensors, wav2vec2), SpeakerEncoder(config, audio, tensors)
         shapes = shapes or (CPU_SHAPES if tensors.device.type == "cpu" else GPU_SHAPES)
         self._batchers = {

@@ -9,12 +9,12 @@ from torch.nn.functional import gelu, normalize
 
 from molecule_assets.speech.levels import Sound
 from molecule_assets.speech.neural.batching import rounded_up
-from molecule_assets.speech.neural.checkpoint import Config, Tensors
+from molecule_assets.speech.neural.checkpoint import CheckpointConfig, CheckpointTensors
 from molecule_assets.speech.neural.wav2vec2 import FRAME_SAMPLES, HOP_SAMPLES, Wav2Vec2, frame_count
 
 
 class SemanticEncoder:
-    def __init__(self, config: Config, tensors: Tensors, wav2vec2: Wav2Vec2) -> None:
+    def __init__(self, config: CheckpointConfig, tensors: CheckpointTensors, wav2vec2: Wav2Vec2) -> None:
         config.require({"audio_tokenizer.encoder.sample_ratios": [1, 1]})
         self._blocks, self._wav2vec2 = config["audio_tokenizer.encoder.vocos_num_layers"], wav2vec2
         self.tensors, self.size = tensors, tensors.rows("quantizer.codebook.weight")

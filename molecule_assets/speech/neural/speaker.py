@@ -9,7 +9,7 @@ from torch.nn.functional import gelu, normalize
 
 from molecule_assets.speech.audio import SAMPLE_RATE
 from molecule_assets.speech.levels import Sound
-from molecule_assets.speech.neural.checkpoint import Config, Tensors, attention
+from molecule_assets.speech.neural.checkpoint import CheckpointConfig, CheckpointTensors, attention
 from molecule_assets.speech.neural.spectra import mel_spectrogram
 
 TRUNK, PERCEIVER = "speaker_encoder.speaker_encoder", "speaker_encoder.perceiver_sampler"
@@ -19,7 +19,7 @@ DIGITS, LEVELS, GROUPS, HEADS = 6, 4, 8, 8
 class SpeakerEncoder:
     size = LEVELS**DIGITS
 
-    def __init__(self, config: Config, audio: Config, tensors: Tensors) -> None:
+    def __init__(self, config: CheckpointConfig, audio: CheckpointConfig, tensors: CheckpointTensors) -> None:
         audio.require({"sample_rate": SAMPLE_RATE})
         config.require(
             {

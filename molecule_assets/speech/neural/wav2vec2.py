@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import conv1d, gelu
 
-from molecule_assets.speech.neural.checkpoint import Config, Tensors, attention
+from molecule_assets.speech.neural.checkpoint import CheckpointConfig, CheckpointTensors, attention
 
 HIDDEN_STATES = (11, 14, 16)  # state 0 is the input of the first layer
 FRAME_SAMPLES, HOP_SAMPLES = 400, 320
@@ -19,7 +19,7 @@ def frame_count(samples: int) -> int:
 
 
 class Wav2Vec2:
-    def __init__(self, config: Config, tensors: Tensors) -> None:
+    def __init__(self, config: CheckpointConfig, tensors: CheckpointTensors) -> None:
         config.require(
             {
                 "feat_extract_norm": "layer",  # the other kind is over time, and so would take in the padding

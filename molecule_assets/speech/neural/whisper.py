@@ -10,7 +10,7 @@ from torch.nn.functional import gelu, pad
 
 from molecule_assets.speech.levels import Sound
 from molecule_assets.speech.neural.batching import rounded_up
-from molecule_assets.speech.neural.checkpoint import Config, Tensors, attention
+from molecule_assets.speech.neural.checkpoint import CheckpointConfig, CheckpointTensors, attention
 from molecule_assets.speech.neural.spectra import WHISPER_FFT, whisper_log_mel
 
 WINDOW_SAMPLES, POSITION_SAMPLES = 480_000, 320
@@ -20,9 +20,11 @@ CODE_SAMPLES = GLM_POOL * POSITION_SAMPLES
 
 
 class WhisperEncoder:
-    def __init__(self, config: Config, path: Path, layers: int, *, causal: bool, precision: str = "float32") -> None:
+    def __init__(
+        self, config: CheckpointConfig, path: Path, layers: int, *, causal: bool, precision: str = "float32"
+    ) -> None:
         config.require({"activation_function": "gelu"})
-        self.tensors = Tensors(path, "model.encoder.", precision)
+        self.tensors = CheckpointTensors(path, "model.encoder.", precision)
         self._filters, self._heads = config["num_mel_bins"], config["encoder_attention_heads"]
         self._layers, self._causal = layers, causal
 
@@ -45,7 +47,9 @@ class WhisperEncoder:
 
 class WhisperFeatures:
     def __init__(self, files: Mapping[str, Path]) -> None:
-        self._encoder = WhisperEncoder(Config(files["whisper_config"]), files["whisper"], FEATURE_LAYERS, causal=False)
+        self._encoder = WhisperEncoder(
+            CheckpointConfig(files["whisper_config"]), files["whisper"], FEATURE_LAYERS, causal=False
+        )
 
     def __call__(self, samples: np.ndarray) -> np.ndarray:
         with self._encoder.tensors.running():
@@ -58,7 +62,7 @@ class GlmTokenizer:
     """12.5 codes a second, for windows of up to 30 s."""
 
     def __init__(self, files: Mapping[str, Path], precision: str) -> None:
-        config = Config(files["glm_config"])
+        config = CheckpointConfig(files["glm_config"])
         config.require(
             {
                 "pooling_position": config["quantize_position"],

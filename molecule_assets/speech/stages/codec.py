@@ -14,7 +14,7 @@ from molecule_assets.engine.stages.contents import Contents
 from molecule_assets.engine.stages.kept import KeptStage, has_outgrown
 from molecule_assets.engine.stages.stage import Metadata, Option, counts_in_words
 from molecule_assets.engine.tasks import Result, execute
-from molecule_assets.engine.workers import Seated
+from molecule_assets.engine.workers import PinnedCall
 from molecule_assets.reading.user_code import plugin_of
 from molecule_assets.recipe.project import Project
 from molecule_assets.recipe.speech import SpeechSettings
@@ -96,7 +96,7 @@ class CodecStage(KeptStage[CodecEntry]):
         task = self.plan(build, "")
         is_new = task.find(build.store) is None
         if is_new:
-            build.runner.call(task.activity, [Seated(0, partial(execute, build.store, task))])
+            build.runner.call(task.activity, [PinnedCall(0, partial(execute, build.store, task))])
         result = build.runner.make_one(task)
         return [Result(result.key, result.summary, reused=not is_new)]
 

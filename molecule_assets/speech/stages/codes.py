@@ -15,14 +15,14 @@ from molecule_assets.engine.stages.build import Build
 from molecule_assets.engine.stages.contents import Contents
 from molecule_assets.engine.stages.stage import Metadata, Stage
 from molecule_assets.engine.tasks import Result, Task
-from molecule_assets.engine.workers import Seated
+from molecule_assets.engine.workers import PinnedCall
 from molecule_assets.reading.discovery.build_sources import has_speech_sources
 from molecule_assets.speech.audio import DECODER, RESAMPLER
 from molecule_assets.speech.codecs import codec_kind, count_gpus
 from molecule_assets.speech.stages.codec import codec_plan, current_codec, has_speech
-from molecule_assets.speech.stages.encoding import ACTIVITY, Encoding, Seats, Wanted, WantedFile
+from molecule_assets.speech.stages.encoding import ACTIVITY, Encoding, Seats, WantedClip, WantedFile
 from molecule_assets.speech.stages.manifest import utterances
-from molecule_assets.speech.stages.packs import Family, entry_name, find_packs
+from molecule_assets.speech.stages.packs import CodecCacheKey, entry_name, find_packs
 from molecule_assets.store.atomic import Draft
 from molecule_assets.store.digests import key_of
 from molecule_assets.store.objects import Store
@@ -47,7 +47,7 @@ class ListCodes(Task[DomainCodes], frozen=True):
 
     step, version, activity, is_quick = "speech codes", 3, ACTIVITY, True
     manifest: Stored
-    family: Family
+    family: CodecCacheKey
 
     def run(self, store: Store, draft: Draft) -> DomainCodes:
         wanted = entries_of(kept_records(store, self.manifest))
@@ -89,8 +89,8 @@ class CodesStage(Stage[DomainCodes]):
         contents.speech_seconds[domain] = result.summary.seconds
 
 
-def current_family(build: Build) -> Family:
-    return Family(Stored(current_codec(build).key), RESAMPLER, DECODER)
+def current_family(build: Build) -> CodecCacheKey:
+    return CodecCacheKey(Stored(current_codec(build).key), RESAMPLER, DECODER)
 
 
 def entries_of(records: Iterable[Record]) -> Entries:
@@ -120,15 +120,15 @@ def _encode_missing(build: Build, task: ListCodes) -> int:
     return sum(len(file.clips) for file in files)
 
 
-def _missing(build: Build, family: Family, wanted: Entries) -> list[WantedFile]:
+def _missing(build: Build, family: CodecCacheKey, wanted: Entries) -> list[WantedFile]:
     packed = find_packs(build.store, family, wanted)
-    clips: dict[object, Wanted] = {}
+    clips: dict[object, WantedClip] = {}
     for name, (clip, stream) in wanted.items():
         if name not in packed:
-            clips.setdefault(clip.identity, Wanted(clip, [])).streams.append(stream)
+            clips.setdefault(clip.identity, WantedClip(clip, [])).streams.append(stream)
     recordings = defaultdict(list)
     for clip, streams in clips.values():
-        recordings[clip.file, clip.place].append(Wanted(clip, sorted(streams)))
+        recordings[clip.file, clip.place].append(WantedClip(clip, sorted(streams)))
     file_of = cache(lambda name: build.user_file(build.project.locate(name)))
     return [WantedFile(file_of(name), recordings[name, place]) for name, place in sorted(recordings)]
 
@@ -136,5 +136,5 @@ def _missing(build: Build, family: Family, wanted: Entries) -> list[WantedFile]:
 def _seats(build: Build) -> Seats:
     """Only a worker can count the GPUs: on a cluster this process has none of them, and it never imports torch."""
     kind, asked = codec_kind(current_codec(build).name), build.recipe.speech.workers
-    (gpus,) = build.runner.call_quietly([Seated(0, count_gpus)]) if kind.checkpoints else [0]
+    (gpus,) = build.runner.call_quietly([PinnedCall(0, count_gpus)]) if kind.checkpoints else [0]
     return Seats(asked or gpus or kind.workers, are_gpus=gpus > 0)

@@ -17,11 +17,11 @@ from molecule_assets.core.errors import MoleculeError
 from molecule_assets.core.records import Clip, Drop
 from molecule_assets.engine.inputs import UserFile, inputs_in
 from molecule_assets.engine.runner import Runner
-from molecule_assets.engine.workers import Call, Seated
+from molecule_assets.engine.workers import Call, PinnedCall
 from molecule_assets.speech.audio import SAMPLE_RATE, load_clips
 from molecule_assets.speech.codecs import CodecPlan, codec_kind, encode_sounds, ran_short_of_memory, take_seat
 from molecule_assets.speech.levels import Level, Sound, measure_level
-from molecule_assets.speech.stages.packs import Codes, Family, entry_name, write_pack
+from molecule_assets.speech.stages.packs import CodecCacheKey, StoredCodes, entry_name, write_pack
 from molecule_assets.store.objects import Store
 
 T = TypeVar("T")
@@ -33,7 +33,7 @@ CPU_ROUND_SECONDS = 1200  # for each copy of the model: little enough that the p
 CALLS_A_ROUND, LEAST_CALL_SECONDS = 32, 60
 
 
-class Wanted(NamedTuple):
+class WantedClip(NamedTuple):
     clip: Clip
     streams: list[str]
 
@@ -42,7 +42,7 @@ class WantedFile(NamedTuple):
     """The clips of one recording, which is decoded once for all of them."""
 
     file: UserFile
-    clips: list[Wanted]
+    clips: list[WantedClip]
 
     @property
     def seconds(self) -> float:
@@ -73,7 +73,7 @@ class Seats(NamedTuple):
 @dataclass(frozen=True)
 class Encoding:
     store: Store
-    family: Family
+    family: CodecCacheKey
     plan: CodecPlan
 
     def run(self, runner: Runner, files: Sequence[WantedFile], seats: Seats) -> bool:
@@ -107,11 +107,11 @@ class Encoding:
         count, least = (seats.copies, 0) if seats.copies else (CALLS_A_ROUND, LEAST_CALL_SECONDS)
         shares = enumerate(_shares(decoded, lambda one: one.samples / SAMPLE_RATE, count, least))
         calls = {seat: partial(self._encode, share, seat) for seat, share in shares}
-        return [Seated(seat, call) if seats.copies else call for seat, call in calls.items()]
+        return [PinnedCall(seat, call) if seats.copies else call for seat, call in calls.items()]
 
     def _decode(self, files: Sequence[WantedFile], path: Path) -> list[Decoded]:
         """The scratch file lies in a draft that is never committed, so it needs no sync."""
-        decoded, drops, start = [], dict[str, Codes](), 0
+        decoded, drops, start = [], dict[str, StoredCodes](), 0
         is_levelled = codec_kind(self.plan.source.name).takes_batches
         with path.open("wb") as scratch:
             for file, wanted in files:
@@ -139,7 +139,7 @@ class Encoding:
             Sound(mapped(one.path)[one.start : one.start + one.samples], list(one.entries), one.level)
             for one in decoded
         ]
-        entries: dict[str, Codes] = {}
+        entries: dict[str, StoredCodes] = {}
         started = time.monotonic()
         try:
             for number, codes in encode_sounds(self.plan, sounds):
@@ -153,7 +153,7 @@ class Encoding:
         self._store(entries)
         return ran_short_of_memory(self.plan)
 
-    def _store(self, entries: dict[str, Codes]) -> None:
+    def _store(self, entries: dict[str, StoredCodes]) -> None:
         for one in inputs_in(self.plan.source):
             one.require_unchanged()
         if entries:

@@ -26,7 +26,7 @@ from molecule_assets.reading.speech_corpora.containers import HELD
 from molecule_assets.reading.stages.corpus import ReadStage
 from molecule_assets.reading.stages.join import Completed
 from molecule_assets.reading.stages.parsed_file import ParsedFile
-from molecule_assets.speech.audio import Length, audio_bytes, measure, seconds_within
+from molecule_assets.speech.audio import AudioLength, audio_bytes, measure, seconds_within
 from molecule_assets.speech.decoders import has_pyav
 from molecule_assets.speech.segments import as_meant, implausibility, without_overshoot
 from molecule_assets.speech.stages.remote_audio import FOLDERS_ABOVE, remote_names
@@ -38,7 +38,7 @@ GROUP_FILES, GROUP_BYTES = 1024, 128 << 20  # on average, in one task that measu
 
 
 class Measured(Struct, frozen=True, array_like=True):
-    length: Length
+    length: AudioLength
     digest: str
 
 

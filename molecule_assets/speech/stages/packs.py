@@ -18,10 +18,10 @@ FAMILY_DIGITS = 12
 ENTRIES_FILE, CODES_FILE = "entries", "codes"
 ENTRY = np.dtype([("name", "S32"), ("count", "<u4")])
 
-Codes = np.ndarray | Drop  # a drop's detail lacks the file's name, since copies of a file share one entry
+StoredCodes = np.ndarray | Drop  # a drop's detail lacks the file's name, since copies of a file share one entry
 
 
-class Family(Versioned, frozen=True):
+class CodecCacheKey(Versioned, frozen=True):
     """All that a clip's codes depend on, apart from the clip."""
 
     step, version = "clip codes", 2
@@ -39,7 +39,7 @@ def entry_name(clip: Clip, stream: str) -> str:
     return key_of(clip.identity, stream)
 
 
-def write_pack(store: Store, family: Family, entries: Mapping[str, Codes]) -> None:
+def write_pack(store: Store, family: CodecCacheKey, entries: Mapping[str, StoredCodes]) -> None:
     arrays = {name: own for name, own in entries.items() if not isinstance(own, Drop)}
     table = np.array([(name, len(arrays.get(name, ()))) for name in entries], ENTRY)
     codes = np.concatenate([np.empty(0, np.int64), *arrays.values()], dtype=np.int64)
@@ -55,15 +55,15 @@ def write_pack(store: Store, family: Family, entries: Mapping[str, Codes]) -> No
         store.commit(draft, key, pack, step=f"{family.step} {family.version}")
 
 
-def find_packs(store: Store, family: Family, names: Collection[str]) -> dict[str, str]:
+def find_packs(store: Store, family: CodecCacheKey, names: Collection[str]) -> dict[str, str]:
     """The key of a pack for each of these entries that has one."""
     prefix = family.key[:FAMILY_DIGITS]
     packs = [key for key in sorted(store.all_keys()) if key.startswith(prefix) and store.is_untouched(key)]
     return {name.decode(): key for key, table, rows in _search(store, packs, names) for name in table["name"][rows]}
 
 
-def read_codes(store: Store, packs: Iterable[str], names: Collection[str]) -> dict[str, Codes]:
-    found: dict[str, Codes] = {}
+def read_codes(store: Store, packs: Iterable[str], names: Collection[str]) -> dict[str, StoredCodes]:
+    found: dict[str, StoredCodes] = {}
     for key, table, rows in _search(store, packs, names):
         pack = store.summary(key, Pack)
         codes, ends = np.frombuffer(store.read(key, CODES_FILE), pack.dtype), np.cumsum(table["count"]).tolist()

@@ -15,7 +15,7 @@ THOUGHT_AT_THE_START = re.compile(rf"(?s)\s*(?:{THINK}(.*?))?{END_THINK}\s*")
 
 
 @dataclass(frozen=True)
-class Answer:
+class RenderedAnswer:
     prompt: str
     body: str  # which ends in a stop token
     tail: str  # what the template writes after that, where this is the last turn
@@ -31,7 +31,7 @@ class Answers:
         self._thought_end = thought_ending(chats)
         self.stop_tokens = [self._answer_end.stop, self._call_end.stop]
 
-    def answer(self, chat: Chat, number: int) -> Answer:
+    def answer(self, chat: Chat, number: int) -> RenderedAnswer:
         """Turn `number`, laid out as the template lays out a last turn."""
         if not number:
             raise Refused("it starts with the assistant's turn")
@@ -74,11 +74,11 @@ class Answers:
             raise Refused("the template's generation prompt leaves no place for its reasoning")
         return content
 
-    def _ended(self, turn: Turn, prompt: str, rest: str, rendering: Rendering | None) -> Answer:
+    def _ended(self, turn: Turn, prompt: str, rest: str, rendering: Rendering | None) -> RenderedAnswer:
         ending = self._call_end if turn.tool_calls else self._answer_end
         if (at := rest.removesuffix(ending.tail).rfind(ending.stop)) >= 0:
             end = at + len(ending.stop)
-            return Answer(prompt, rest[:end], rest[end:], rendering)
+            return RenderedAnswer(prompt, rest[:end], rest[end:], rendering)
         if ending.is_written:
             raise Refused("no stop token ends its answer")
-        return Answer(prompt, rest + ending.stop, "", rendering and rendering._replace(added_stop=ending.stop))
+        return RenderedAnswer(prompt, rest + ending.stop, "", rendering and rendering._replace(added_stop=ending.stop))

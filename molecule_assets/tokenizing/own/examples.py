@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from molecule_assets.core.records import Conversation, Role, ToolCall, Turn
 from molecule_assets.tokenizing.own.adapting import SYSTEM_IN_QUESTION, adapted, with_system_in_question
-from molecule_assets.tokenizing.own.answers import Answer, Answers
+from molecule_assets.tokenizing.own.answers import Answers, RenderedAnswer
 from molecule_assets.tokenizing.own.chats import Chat, Chats, Rendering, missing_call, missing_from
 from molecule_assets.tokenizing.own.controls import END_THINK
 from molecule_assets.tokenizing.own.dialect import CALL, TOOLS
@@ -23,7 +23,7 @@ OUTLINES_KEPT = 4096
 Outline = tuple[tuple[Role, bool, bool, bool | None, int], ...]
 
 
-class Span(NamedTuple):
+class AnswerSpan(NamedTuple):
     """Where an answer lies among an example's parts."""
 
     turn: int
@@ -34,12 +34,12 @@ class Span(NamedTuple):
 
 class Example(NamedTuple):
     parts: list[str]  # texts at the even places, and control tokens between them
-    spans: list[Span]
+    spans: list[AnswerSpan]
     rendering: Rendering | None
     lacks_system: bool = False
 
 
-class Examples(NamedTuple):
+class RenderedExamples(NamedTuple):
     examples: list[Example]
     changes: tuple[str, ...]
 
@@ -49,16 +49,16 @@ class Layouts:
         self.chats, self.answers = chats, Answers(chats)
         self._model_for = lru_cache(OUTLINES_KEPT)(self._model)
 
-    def of(self, conversation: Conversation) -> Examples:
+    def of(self, conversation: Conversation) -> RenderedExamples:
         """Of a conversation whose spellings of control tokens are hidden. Raises Refused."""
         conversation, changes = adapted(conversation, self.chats.dialect)
         model = self._model_for(outline_of(conversation), bool(conversation.tools))
         if isinstance(model, str):
             raise LeftOut(model)
         found = (model and self._like(model, conversation)) or self._answer_by_answer(conversation)
-        return Examples(found.examples, (*changes, *found.changes)) if changes else found
+        return RenderedExamples(found.examples, (*changes, *found.changes)) if changes else found
 
-    def _model(self, outline: Outline, has_tools: bool) -> Examples | str | None:
+    def _model(self, outline: Outline, has_tools: bool) -> RenderedExamples | str | None:
         """The examples of a stand-in, which show where the answers lie in any conversation with this outline.
 
         Or else what the template leaves out of all such conversations, or None if it fails on the stand-in alone.
@@ -70,7 +70,7 @@ class Layouts:
         except Refused:
             return None
 
-    def _like(self, model: Examples, conversation: Conversation) -> Examples | None:
+    def _like(self, model: RenderedExamples, conversation: Conversation) -> RenderedExamples | None:
         """One rendering for each example, where finding an answer takes two or more.
 
         Content holds no control token, so if the text has the same ones as the model's, its answers lie between the
@@ -89,9 +89,9 @@ class Layouts:
             if not (has_same_thoughts and all(parts[span.first].startswith(span.header) for span in spans)):
                 return None
             examples.append(Example(parts, spans, rendering))
-        return Examples(examples, model.changes)
+        return RenderedExamples(examples, model.changes)
 
-    def _answer_by_answer(self, conversation: Conversation) -> Examples:
+    def _answer_by_answer(self, conversation: Conversation) -> RenderedExamples:
         try:
             examples, changes = self._examples(self.chats.of(conversation)), list[str]()
         except Refused as refusal:
@@ -103,12 +103,12 @@ class Layouts:
                 raise (second if "system" in str(refusal).lower() else refusal) from None
         changes += [SYSTEM_LEFT_OUT] * any(example.lacks_system for example in examples)
         changes += [SPLIT] * (len(examples) > 1)
-        return Examples(examples, tuple(changes))
+        return RenderedExamples(examples, tuple(changes))
 
     def _examples(self, chat: Chat) -> list[Example]:
         examples: list[Example] = []
         starts: list[tuple[int, int, int]] = []  # each answer's turn, and where it starts and ends
-        last: Answer | None = None
+        last: RenderedAnswer | None = None
         for number, turn in enumerate(chat.turns):
             if turn.role == "assistant" and turn.train:
                 answer = self.answers.answer(chat, number)
@@ -136,7 +136,7 @@ class Layouts:
                 place += 1
             if (into := start - ends[place] + len(parts[place])) < 0:
                 raise Refused("one token spans the end of a prompt and the start of its answer")
-            spans.append(Span(number, place, parts[place][:into], ends.index(end, place + 1)))
+            spans.append(AnswerSpan(number, place, parts[place][:into], ends.index(end, place + 1)))
         # A template that has a place for the system prompt, and at times leaves it empty, does so when served too.
         may_go = [0] if self.chats.dialect.has_system and chat.turns[0].role == "system" else []
         if missing := missing_from(text, chat, _needed(chat, spans)[len(may_go) :]) or missing_call(
@@ -171,7 +171,7 @@ def stand_in(outline: Outline, has_tools: bool) -> Conversation:
     return Conversation(tuple(turns), TOOLS if has_tools else None)
 
 
-def _needed(chat: Chat, spans: Sequence[Span]) -> list[int]:
+def _needed(chat: Chat, spans: Sequence[AnswerSpan]) -> list[int]:
     """The labelled answers and all that they answer. What a template keeps of earlier answers is its own affair."""
     asked = [number for number in range(spans[-1].turn) if chat.turns[number].role != "assistant"]
     return asked + [span.turn for span in spans]

@@ -16,7 +16,7 @@ from molecule_assets.tokenizing.own.examples import OUTLINES_KEPT
 from molecule_assets.tokenizing.own.rendering import Refused
 from molecule_assets.tokenizing.pieces import Piece
 
-Examples = tuple[list[list[Piece]], tuple[str, ...]]  # and the names of what had to be changed
+PiecedExamples = tuple[list[list[Piece]], tuple[str, ...]]  # and the names of what had to be changed
 Margins = tuple[str, str | None]  # the spaces before a text and after it. A blank text is all "before", with None
 FormKey = tuple[tuple[Role, bool, Margins, Margins | None], ...]
 
@@ -41,14 +41,14 @@ class Slotted(NamedTuple):
 
 
 class Forms:
-    def __init__(self, tree: nodes.Template, render: Callable[[Conversation], Examples]) -> None:
+    def __init__(self, tree: nodes.Template, render: Callable[[Conversation], PiecedExamples]) -> None:
         searched = _searched_for(tree)
         self._is_usable = searched is not None
         self._searched = sorted({text.lower() for text in searched or () if text})
         self._constants = {one.value.lower() for one in tree.find_all(nodes.Const) if isinstance(one.value, str)}
         self._render, self._form_for = render, lru_cache(OUTLINES_KEPT)(self._form)
 
-    def filled(self, conversation: Conversation) -> Examples | None:
+    def filled(self, conversation: Conversation) -> PiecedExamples | None:
         if conversation.tools or not self._is_usable:
             return None
         key, texts = [], list[str]()

@@ -11,7 +11,7 @@ from molecule_assets.tokenizing.own.chats import Chats
 from molecule_assets.tokenizing.own.controls import END_THINK, HIDE, THINK, Controls
 from molecule_assets.tokenizing.own.dialect import ANSWER, QUESTION, SYSTEM, find_dialect
 from molecule_assets.tokenizing.own.examples import Example, Layouts
-from molecule_assets.tokenizing.own.forms import Examples, Forms
+from molecule_assets.tokenizing.own.forms import Forms, PiecedExamples
 from molecule_assets.tokenizing.own.rendering import Refused, Renderer
 from molecule_assets.tokenizing.pieces import Piece
 
@@ -45,12 +45,12 @@ class OwnTemplate:
         self._forms = Forms(render.tree, self._rendered)
         self.stop_ids = [self.controls.ids[token] for token in self.layouts.answers.stop_tokens]
 
-    def pieces(self, conversation: Conversation) -> Examples:
+    def pieces(self, conversation: Conversation) -> PiecedExamples:
         """Its examples, and the names of what had to be changed. Raises Refused."""
         hidden = self.controls.hidden(conversation)
         return (hidden is conversation and self._forms.filled(conversation)) or self._rendered(hidden)
 
-    def _rendered(self, conversation: Conversation) -> Examples:
+    def _rendered(self, conversation: Conversation) -> PiecedExamples:
         examples, changes = self.layouts.of(conversation)
         return list(map(self._pieces, examples)), changes
 

@@ -1,6 +1,6 @@
-"""A domain's records as stretches of chunks, and how a rule gets to see the records that share a hash.
+"""A domain's records as row ranges of chunks, and how a rule gets to see the records that share a hash.
 
-No call holds more than one stretch, or one part of the hashes. Records are numbered through the whole domain.
+No call holds more than one row range, or one part of the hashes. Records are numbered through the whole domain.
 """
 
 import math
@@ -15,14 +15,14 @@ import numpy as np
 
 from molecule_assets.cleaning.deciding.verdicts import Cause
 from molecule_assets.cleaning.filter import Step
-from molecule_assets.engine.exchange import Dealt, Exchange, Sheet, collect, discard, parts_by_hash, take
+from molecule_assets.engine.exchange import Exchange, Partitions, Table, collect, discard, parts_by_hash, take
 from molecule_assets.engine.tasks import CallAll
 from molecule_assets.reading.chunks import TABLE, Chunk, RecordType, load_table
 from molecule_assets.reading.discovery.splits import Use
 from molecule_assets.store.objects import Store
 
-RECORDS_IN_A_STRETCH = 1 << 18
-MOST_STRETCHES = 1024  # each deals to every part, so beyond this many the stretches grow instead
+RECORDS_IN_A_RANGE = 1 << 18
+MOST_RANGES = 1024  # each writes to every partition, so beyond this many the row ranges grow instead
 T = TypeVar("T")
 
 
@@ -51,17 +51,17 @@ class ChunkToMerge(msgspec.Struct, frozen=True):
 
 
 @dataclass(frozen=True)
-class Stretch:
+class RowRange:
     """Some chunks that follow one another, and what has been decided about their records so far."""
 
     store: Store
     exchange: Exchange
     chunks: list[ChunkToMerge]
     start: int  # the number of its first record
-    blank: Sheet  # one row, with what each column holds until a rule changes it
-    changes: tuple[tuple[list[Dealt], int], ...] = ()  # in order, each with this stretch's part
+    blank: Table  # one row, with what each column holds until a rule changes it
+    changes: tuple[tuple[list[Partitions], int], ...] = ()  # in order, each with this row range's part
 
-    def load(self) -> Sheet:
+    def load(self) -> Table:
         """Every column of columns.py, with the changes so far."""
         table = np.concatenate([np.empty(0, TABLE), *(one.table(self.store) for one in self.chunks)])
         records = {name: table[name] for name in TABLE.names or ()}
@@ -73,8 +73,8 @@ class Stretch:
             "is_val": self.spread([one.use == "val" for one in self.chunks]).astype(bool),
             "cause": np.where(table["type"] == RecordType.DROP, np.uint8(Cause.AS_READ), np.uint8(Cause.NONE)),
         }
-        for dealt, part in self.changes:
-            changed = collect(dealt, part)
+        for partitions, part in self.changes:
+            changed = collect(partitions, part)
             rows = changed.pop("record") - self.start
             for name, values in changed.items():
                 records[name][rows] = values
@@ -89,98 +89,100 @@ class Stretch:
         return ((one, slice(*span)) for one, span in zip(self.chunks, bounds, strict=True))
 
 
-Pick = Callable[[Stretch], Sheet]  # some rows, with their `record` and the hash that groups them, as `group`
-Rule = Callable[[Sheet], Sheet]  # from all the rows of some groups: the `record`s to change, and their new values
+Pick = Callable[[RowRange], Table]  # some rows, with their `record` and the hash that groups them, as `group`
+GroupRule = Callable[[Table], Table]  # from all the rows of some groups: the `record`s to change, and their new values
 
 
-class Stretches:
+class RowRanges:
     """The whole domain. Its methods' functions are pickled to the workers, so they must be a module's own.
 
     Most rules need only `regroup`, or `change_each` if they compare no records. The rest are its steps.
     """
 
     def __init__(
-        self, store: Store, exchange: Exchange, call_all: CallAll, chunks: list[ChunkToMerge], blank: Sheet
+        self, store: Store, exchange: Exchange, call_all: CallAll, chunks: list[ChunkToMerge], blank: Table
     ) -> None:
         self.exchange, self.call_all = exchange, call_all
-        groups = cut_into_stretches(chunks, [one.chunk.rows for one in chunks])
+        groups = cut_into_row_ranges(chunks, [one.chunk.rows for one in chunks])
         self._starts = np.cumsum([0, *(sum(one.chunk.rows for one in group) for group in groups)])
-        self._all = [Stretch(store, exchange, group, int(self._starts[n]), blank) for n, group in enumerate(groups)]
+        self._all = [RowRange(store, exchange, group, int(self._starts[n]), blank) for n, group in enumerate(groups)]
 
     def __len__(self) -> int:
         return len(self._all)
 
     def each(self, function: Callable[..., T], *arguments: Sequence[Any]) -> list[T]:
-        """Like `map` over the stretches."""
+        """Like `map` over the row ranges."""
         return self.call_all([partial(function, *own) for own in zip(self._all, *arguments, strict=True)])
 
-    def change_each(self, function: Callable[..., Sheet], *arguments: Sequence[Any]) -> None:
-        """Like `each`, for a function that gives changes to its own stretch's records."""
+    def change_each(self, function: Callable[..., Table], *arguments: Sequence[Any]) -> None:
+        """Like `each`, for a function that gives changes to its own row range's records."""
         self.note_own_changes(self.each(partial(_keep, function), *arguments))
 
-    def regroup(self, pick: Pick, rule: Rule) -> None:
+    def regroup(self, pick: Pick, rule: GroupRule) -> None:
         """Bring together the picked rows that share a `group`, and make the changes that the rule then gives."""
-        self.note_changes(self.apply(self.deal(pick, len(self)), [rule] * len(self)))
+        self.note_changes(self.apply(self.partition(pick, len(self)), [rule] * len(self)))
 
-    def deal(self, pick: Pick, parts: int) -> list[Dealt]:
-        """Each stretch's picked rows, in parts by their `group`."""
-        return self.each(partial(_deal_by_group, pick, parts))
+    def partition(self, pick: Pick, parts: int) -> list[Partitions]:
+        """Each row range's picked rows, in parts by their `group`."""
+        return self.each(partial(_partition_by_group, pick, parts))
 
-    def apply(self, dealt: list[Dealt], rules: Sequence[Rule]) -> list[Dealt]:
-        """Apply one rule to each part. What they give is dealt by `record`, with a part for each stretch."""
-        to_part = partial(_apply, self.exchange, self._starts, dealt)
+    def apply(self, partitions: list[Partitions], rules: Sequence[GroupRule]) -> list[Partitions]:
+        """Apply one rule to each part. What they give is partitioned by `record`, with a part for each row range."""
+        to_part = partial(_apply, self.exchange, self._starts, partitions)
         changes = self.call_all([partial(to_part, part, rule) for part, rule in enumerate(rules)])
-        discard(dealt)
+        discard(partitions)
         return changes
 
-    def deal_by_record(self, changes: Sheet) -> Dealt:
-        return _deal_by_stretch(self.exchange, self._starts, changes)
+    def partition_by_record(self, changes: Table) -> Partitions:
+        return _partition_by_row_range(self.exchange, self._starts, changes)
 
-    def note_changes(self, dealt: list[Dealt]) -> None:
-        """Each has a part for each stretch. A stretch applies its changes whenever it is loaded."""
-        self._all = [replace(one, changes=(*one.changes, (dealt, n))) for n, one in enumerate(self._all)]
+    def note_changes(self, partitions: list[Partitions]) -> None:
+        """Each has a part for each row range. A row range applies its changes whenever it is loaded."""
+        self._all = [replace(one, changes=(*one.changes, (partitions, n))) for n, one in enumerate(self._all)]
 
-    def note_own_changes(self, kept: Sequence[Dealt]) -> None:
-        """Likewise, where each stretch has kept its own in one part."""
+    def note_own_changes(self, kept: Sequence[Partitions]) -> None:
+        """Likewise, where each row range has kept its own in one part."""
         self._all = [replace(one, changes=(*one.changes, ([kept[n]], 0))) for n, one in enumerate(self._all)]
 
 
-def count_stretches(records: int) -> int:
-    return min(MOST_STRETCHES, max(1, math.ceil(records / RECORDS_IN_A_STRETCH)))
+def count_row_ranges(records: int) -> int:
+    return min(MOST_RANGES, max(1, math.ceil(records / RECORDS_IN_A_RANGE)))
 
 
-def cut_into_stretches(chunks: list[T], sizes: list[int]) -> list[list[T]]:
+def cut_into_row_ranges(chunks: list[T], sizes: list[int]) -> list[list[T]]:
     """At least one, and about equal in records."""
-    stretches: dict[int, list[T]] = {0: []}
+    row_ranges: dict[int, list[T]] = {0: []}
     total = sum(sizes)
     for chunk, start in zip(chunks, accumulate(sizes, initial=0), strict=False):
-        stretches.setdefault(start * count_stretches(total) // (total + 1), []).append(chunk)
-    return list(stretches.values())
+        row_ranges.setdefault(start * count_row_ranges(total) // (total + 1), []).append(chunk)
+    return list(row_ranges.values())
 
 
-def picked(records: Sheet, rows: np.ndarray, by: str, *names: str) -> Sheet:
+def picked(records: Table, rows: np.ndarray, by: str, *names: str) -> Table:
     """These rows and columns, to be brought together by the column `by`."""
     return take(records, rows, ["record", *names]) | {"group": records[by][rows]}
 
 
-def dropping(records: Sheet, rows: np.ndarray, cause: Cause, instead: np.ndarray | None = None) -> Sheet:
+def dropping(records: Table, rows: np.ndarray, cause: Cause, instead: np.ndarray | None = None) -> Table:
     """The changes that drop these rows, each because of the row that `instead` names."""
     changes = {"record": (numbers := records["record"][rows]), "cause": np.full(len(numbers), cause, np.uint8)}
     return changes if instead is None else changes | {"instead": records["record"][instead]}
 
 
-def _keep(function: Callable[..., Sheet], stretch: Stretch, *arguments: object) -> Dealt:
-    return stretch.exchange.keep(function(stretch, *arguments))
+def _keep(function: Callable[..., Table], row_range: RowRange, *arguments: object) -> Partitions:
+    return row_range.exchange.keep(function(row_range, *arguments))
 
 
-def _deal_by_group(pick: Pick, parts: int, stretch: Stretch) -> Dealt:
-    rows = pick(stretch)
-    return stretch.exchange.deal(rows, parts_by_hash(rows["group"], parts), parts)
+def _partition_by_group(pick: Pick, parts: int, row_range: RowRange) -> Partitions:
+    rows = pick(row_range)
+    return row_range.exchange.partition(rows, parts_by_hash(rows["group"], parts), parts)
 
 
-def _apply(exchange: Exchange, starts: np.ndarray, dealt: list[Dealt], part: int, rule: Rule) -> Dealt:
-    return _deal_by_stretch(exchange, starts, rule(collect(dealt, part)))
+def _apply(
+    exchange: Exchange, starts: np.ndarray, partitions: list[Partitions], part: int, rule: GroupRule
+) -> Partitions:
+    return _partition_by_row_range(exchange, starts, rule(collect(partitions, part)))
 
 
-def _deal_by_stretch(exchange: Exchange, starts: np.ndarray, rows: Sheet) -> Dealt:
-    return exchange.deal(rows, np.searchsorted(starts, rows["record"], "right") - 1, len(starts) - 1)
+def _partition_by_row_range(exchange: Exchange, starts: np.ndarray, rows: Table) -> Partitions:
+    return exchange.partition(rows, np.searchsorted(starts, rows["record"], "right") - 1, len(starts) - 1)

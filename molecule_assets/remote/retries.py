@@ -12,23 +12,23 @@ from typing import TypeVar
 
 from molecule_assets.core.terminal import say
 from molecule_assets.core.urls import root_of
-from molecule_assets.remote.service import RateLimited, RemoteError, Trouble, timeout_seconds
+from molecule_assets.remote.service import RateLimited, RemoteError, RetryableError, timeout_seconds
 
 S = TypeVar("S")
 T = TypeVar("T")
-Progress = Callable[[str, int, int], None]  # an activity, and how much of how much is done
+OnProgress = Callable[[str, int, int], None]  # an activity, and how much of how much is done
 THREADS = 8
 MOST_WAITS, MOST_SECONDS_WAITED = 20, 3600  # for one request, at a server that asks for them
 
 _thread = threading.local()  # `stop`, in a thread of `side_by_side`
-_progress: ContextVar[Progress | None] = ContextVar("progress", default=None)
+_progress: ContextVar[OnProgress | None] = ContextVar("progress", default=None)
 
 
 class Abandoned(Exception):
     """Another request has failed, or the user has interrupted, so nobody waits for this one."""
 
 
-class Patience:
+class Backoff:
     """It lasts a third longer than one timeout: six tries at a server that refuses, or two at one that stalls.
 
     A wait that the server asks for does not count towards that.
@@ -42,11 +42,11 @@ class Patience:
         self._since, self.failures = time.monotonic(), 0
         self._waits: list[float] = []
 
-    def wait_after(self, trouble: Trouble) -> None:
-        if isinstance(trouble, RateLimited) and trouble.seconds:
-            self._wait_out(trouble)
+    def wait_after(self, failure: RetryableError) -> None:
+        if isinstance(failure, RateLimited) and failure.seconds:
+            self._wait_out(failure)
         else:
-            self._back_off(trouble)
+            self._back_off(failure)
 
     def _wait_out(self, limit: RateLimited) -> None:
         if len(self._waits) == MOST_WAITS or sum(self._waits) + limit.seconds > MOST_SECONDS_WAITED:
@@ -57,20 +57,20 @@ class Patience:
         _count_down(root_of(limit.name), math.ceil(limit.seconds))
         self._since, self.failures = time.monotonic(), 0
 
-    def _back_off(self, trouble: Trouble) -> None:
+    def _back_off(self, failure: RetryableError) -> None:
         self.failures += 1
         pause, spent = timeout_seconds() / 60 * 2**self.failures, time.monotonic() - self._since
         if self.failures > 1 and spent + pause > timeout_seconds() * 4 / 3:
-            cause = f"{trouble.cause}, at each of {self.failures} tries. {_advice(trouble)}"
-            raise RemoteError(trouble.name, cause) from None
+            cause = f"{failure.cause}, at each of {self.failures} tries. {_advice(failure)}"
+            raise RemoteError(failure.name, cause) from None
         time.sleep(pause)
         require_wanted()
 
 
-def _advice(trouble: Trouble) -> str:
-    if not isinstance(trouble, RateLimited):
+def _advice(failure: RetryableError) -> str:
+    if not isinstance(failure, RateLimited):
         return "Check the URL and the network, and try again."
-    if trouble.name.startswith("hf://"):
+    if failure.name.startswith("hf://"):
         return "Try again later. The hub allows more to those who sign in: hf auth login, or HF_TOKEN."
     return "Try again later."
 
@@ -87,7 +87,7 @@ def _count_down(server: str, seconds: int) -> None:
 
 
 @contextmanager
-def showing_waits(progress: Progress) -> Iterator[None]:
+def showing_waits(progress: OnProgress) -> Iterator[None]:
     """Within it, a wait that a server asks for is shown as progress. Elsewhere it is one printed line."""
     token = _progress.set(progress)
     try:
@@ -96,13 +96,13 @@ def showing_waits(progress: Progress) -> Iterator[None]:
         _progress.reset(token)
 
 
-def patiently(request: Callable[[], S]) -> S:
-    patience = Patience()
+def with_retries(request: Callable[[], S]) -> S:
+    backoff = Backoff()
     while True:
         try:
             return request()
-        except Trouble as trouble:
-            patience.wait_after(trouble)
+        except RetryableError as failure:
+            backoff.wait_after(failure)
 
 
 def require_wanted() -> None:
@@ -110,7 +110,7 @@ def require_wanted() -> None:
         raise Abandoned
 
 
-def side_by_side(work: Callable[[T], S], items: Sequence[T], threads: int = THREADS) -> Iterator[tuple[T, S]]:
+def thread_map(work: Callable[[T], S], items: Sequence[T], threads: int = THREADS) -> Iterator[tuple[T, S]]:
     """In the order in which they finish. The first error is raised at once, without waiting for a stalled request.
 
     So `work` may go on for a moment after that, and must leave it to the caller to put anything in its final place.
