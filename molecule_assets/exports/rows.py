@@ -115,7 +115,16 @@ def _tokens(shard: Shard, first: int, last: int, has_labels: bool) -> dict[str, 
     columns = {"input_ids": shard.tokens[span].astype(np.int32)}
     if has_labels:
         columns["labels"] = np.where(shard.mask[span], columns["input_ids"], np.int32(IGNORE))
-    return {name: pa.ListArray.from_arrays(offsets, values) for name, values in columns.items()}
+    columns |= {name: shard.column(name)[span] for name in shard.columns if name != MASK}
+    return {name: pa.ListArray.from_arrays(offsets, _by_token(values)) for name, values in columns.items()}
+
+
+def _by_token(values: np.ndarray) -> pa.Array:
+    """One item for each token, which is a list where the column has more axes."""
+    array = pa.array(values.ravel())
+    for size in reversed(values.shape[1:]):
+        array = pa.FixedSizeListArray.from_arrays(array, size)
+    return array
 
 
 def _pair_ids(shard: Shard, first: int, last: int) -> dict[str, pa.Array]:

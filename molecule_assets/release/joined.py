@@ -1,5 +1,6 @@
 """Many arrays, read as one without being copied into one."""
 
+import math
 import operator
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
@@ -28,24 +29,24 @@ class Mapped(dict[int, Any]):
 class JoinedArray(NDArrayOperatorsMixin):
     """A slice, an item or a list of items reads only those. Anything else that an array does reads all of it first."""
 
-    ndim = 1
-
     def __init__(self, parts: Mapped, starts: list[int], dtype: np.dtype) -> None:
-        self.parts, self.starts, self.dtype = parts, starts, dtype
-        self.size, self.shape, self.itemsize = starts[-1], (starts[-1],), dtype.itemsize
+        """`dtype` is that of one item, which may itself be an array."""
+        self.parts, self.starts, self.dtype = parts, starts, dtype.base
+        self.shape = (starts[-1], *dtype.shape)
+        self.ndim, self.size, self.itemsize = len(self.shape), math.prod(self.shape), self.dtype.itemsize
         self.nbytes = self.size * self.itemsize
 
     def __len__(self) -> int:
-        return self.size
+        return self.shape[0]
 
     def __getitem__(self, key: Any) -> Any:
         if type(key) is slice and key.step in (None, 1):
-            start, stop, _ = key.indices(self.size)
+            start, stop, _ = key.indices(len(self))
             return self._between(start, stop)
         if isinstance(key, Integral):
-            return self._between(at := range(self.size)[operator.index(key)], at + 1)[0]
+            return self._between(at := range(len(self))[operator.index(key)], at + 1)[0]
         if isinstance(key, slice):
-            return self._take(np.arange(*key.indices(self.size)))
+            return self._take(np.arange(*key.indices(len(self))))
         if isinstance(key, list | np.ndarray) and (places := np.asarray(key)).dtype.kind in "iu":
             return self._take(places.astype(np.int64))
         return np.asarray(self)[key]
@@ -54,7 +55,7 @@ class JoinedArray(NDArrayOperatorsMixin):
         return (value for number in range(len(self.starts) - 1) for value in self.parts[number])
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        return np.array(self._between(0, self.size), dtype, copy=copy or None)
+        return np.array(self._between(0, len(self)), dtype, copy=copy or None)
 
     def __array_ufunc__(self, function: Any, method: str, *inputs: Any, **options: Any) -> Any:
         if any(isinstance(one, JoinedArray) for one in options.get("out", ())):
@@ -69,19 +70,19 @@ class JoinedArray(NDArrayOperatorsMixin):
         return getattr(self[:], name)
 
     def __bytes__(self) -> bytes:
-        return self._between(0, self.size).tobytes()
+        return self._between(0, len(self)).tobytes()
 
     def __reduce__(self) -> Any:
         return np.asarray, (self[:],)
 
     def __repr__(self) -> str:
-        return f"<{self.size:,} values of {self.dtype}, in {len(self.starts) - 1:,} segments>"
+        return f"<{len(self):,} values of {self.dtype}, in {len(self.starts) - 1:,} segments>"
 
     def _between(self, start: int, stop: int) -> np.ndarray:
         starts, number = self.starts, bisect_right(self.starts, start) - 1
         if start < stop and stop <= starts[number + 1]:
             return self.parts[number][start - starts[number] : stop - starts[number]]
-        joined, at = np.empty(max(0, stop - start), self.dtype), start
+        joined, at = np.empty((max(0, stop - start), *self.shape[1:]), self.dtype), start
         while at < stop:
             part = self.parts[number][at - starts[number] : stop - starts[number]]
             joined[at - start : at - start + len(part)] = part
@@ -90,9 +91,12 @@ class JoinedArray(NDArrayOperatorsMixin):
         return joined
 
     def _take(self, places: np.ndarray) -> np.ndarray:
-        if ((places < -self.size) | (places >= self.size)).any():
-            raise IndexError(f"an index is out of bounds for size {self.size}")
-        places, values = np.where(places < 0, places + self.size, places), np.empty(places.shape, self.dtype)
+        if ((places < -len(self)) | (places >= len(self))).any():
+            raise IndexError(f"an index is out of bounds for size {len(self)}")
+        places, values = (
+            np.where(places < 0, places + len(self), places),
+            np.empty(places.shape + self.shape[1:], self.dtype),
+        )
         numbers = np.searchsorted(self.starts, places, "right") - 1
         for number in np.unique(numbers).tolist():
             values[numbers == number] = self.parts[number][places[numbers == number] - self.starts[number]]

@@ -34,7 +34,9 @@ class ShardFormat(msgspec.Struct, frozen=True, kw_only=True):
         "sources"  # the domain's list that its index counts through
     )
     dtype: str | None = None  # where it is not the release's
-    columns: dict[str, str] = {}  # for each file beside the bin with one value a token: its ending and its dtype
+    # For each file beside the bin with values for every token: its ending, and their dtype as numpy writes it. That is
+    # "uint8" for one value a token, or "(32,)float16" for an array of `[tokens, 32]`.
+    columns: dict[str, str] = {}
 
 
 VERSION_1_SHARDS = {

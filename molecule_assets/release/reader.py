@@ -94,15 +94,15 @@ class Release:
         """A domain's bin, or its shard of one kind of example."""
         if split not in SPLITS:
             raise MoleculeError(f'There is no split "{split}". Choose from: train, val.')
-        dtype = self.format_of(kind).dtype or self.dtype
-        counts = self.domain(domain).ledger(kind).counts(split)
-        if (stem := shard_stem(domain, split, kind)) not in (self.contents.segments or ()):
-            return Shard(self.path / stem, dtype, *counts, hold=self._held())
+        dtype, columns = self.format_of(kind).dtype or self.dtype, self.format_of(kind).columns
+        counts, stem = self.domain(domain).ledger(kind).counts(split), shard_stem(domain, split, kind)
+        if stem not in (self.contents.segments or ()):
+            return Shard(self.path / stem, dtype, *counts, columns=columns, hold=self._held())
         if stem not in self._segmented:
-            entries, columns = tuple(self._segments_of(stem)), tuple(self.format_of(kind).columns)
+            entries = tuple(self._segments_of(stem))
             paths = tuple(self.path / segment_name(entry.digest) for entry in entries)
             self._segmented[stem] = SegmentedShard(
-                self.path / stem, dtype, *counts, entries, paths, columns, hold=self._held()
+                self.path / stem, dtype, *counts, entries, paths, columns=columns, hold=self._held()
             )
         return self._segmented[stem]
 
@@ -112,7 +112,7 @@ class Release:
 
     def digest_of(self, shard: Shard) -> list[str]:
         stem, files = str(shard.stem.relative_to(self.path)), self.contents.files
-        names = (f"{stem}.{suffix}" for suffix in ("bin", "mask", "part"))
+        names = (f"{stem}.{suffix}" for suffix in ("bin", *shard.columns))
         return [files[name].xxh128 for name in names if name in files] + [one.digest for one in self._segments_of(stem)]
 
     @property

@@ -1,7 +1,7 @@
 """A shard that is a list of segments, read as if it were flat.
 
-A segment is one file: its documents' index, their tokens, and then each column, one byte for each token. Its index
-counts from its own start, so it stays the same when others are added or removed round it.
+A segment is one file: its documents' index, their tokens, and then each column. Its index counts from its own
+start, so it stays the same when others are added or removed round it.
 """
 
 import ctypes
@@ -20,7 +20,7 @@ import numpy as np
 
 from molecule_assets.release.joined import JoinedArray, Mapped
 from molecule_assets.release.manifest import SegmentEntry
-from molecule_assets.release.shard import DTYPES, INDEX, Shard, require_size
+from molecule_assets.release.shard import INDEX, Shard, require_size, token_bytes
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _libc.mmap.restype = ctypes.c_ssize_t
@@ -33,7 +33,6 @@ class Segment(Shard):
     """One segment as a shard of its own. `stem` is that of the shard that it is part of."""
 
     path: Path
-    columns: tuple[str, ...]
 
     def checked(self) -> "Segment":
         require_size(self.path, self._start_of(len(self.columns)))
@@ -47,11 +46,12 @@ class Segment(Shard):
 
     def _map(self, suffix: str, dtype: np.dtype, count: int) -> np.ndarray:
         starts = {"index": 0, "bin": self.document_count * INDEX.itemsize}
-        start = starts[suffix] if suffix in starts else self._start_of(self.columns.index(suffix))
+        start = starts[suffix] if suffix in starts else self._start_of(list(self.columns).index(suffix))
         return np.frombuffer(self._bytes, dtype, count, start)
 
     def _start_of(self, column: int) -> int:
-        return self.document_count * INDEX.itemsize + self.token_count * (DTYPES[self.dtype].itemsize + column)
+        columns_before = list(self.columns.values())[:column]
+        return self.document_count * INDEX.itemsize + self.token_count * token_bytes(self.dtype, columns_before)
 
     @cached_property
     def _bytes(self) -> memoryview:
@@ -70,7 +70,6 @@ class Segment(Shard):
 class SegmentedShard(Shard):
     entries: tuple[SegmentEntry, ...]
     paths: tuple[Path, ...]
-    columns: tuple[str, ...]
 
     @cached_property
     def token_starts(self) -> list[int]:
@@ -85,7 +84,7 @@ class SegmentedShard(Shard):
     def segment(self, number: int) -> Segment:
         entry = self.entries[number]
         counts = entry.tokens, entry.documents
-        return Segment(self.stem, self.dtype, *counts, self.paths[number], self.columns, hold=self.hold)
+        return Segment(self.stem, self.dtype, *counts, self.paths[number], columns=self.columns, hold=self.hold)
 
     def pieces(self) -> Iterator[Shard]:
         return map(self.segment, range(len(self.entries)))

@@ -1,6 +1,6 @@
 """One split of one domain: a flat file of tokens, and an index of the documents in it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
@@ -23,6 +23,11 @@ BLOCK_BYTES = 4 << 20
 REPAIR = "Run: molecule-assets build --repair. If this release is a copy, copy it again."
 
 
+def token_bytes(dtype: str, columns: Iterable[str]) -> int:
+    """What one token takes, with its values in columns of these dtypes."""
+    return DTYPES[dtype].itemsize + sum(np.dtype(column).itemsize for column in columns)
+
+
 def require_size(path: Path, wanted: int) -> None:
     try:
         size = path.stat().st_size
@@ -40,6 +45,7 @@ class Shard:
     dtype: str
     token_count: int
     document_count: int
+    columns: Mapping[str, str] = field(default_factory=dict, kw_only=True, compare=False)  # as in ShardFormat
     hold: Hold | None = field(default=None, kw_only=True, compare=False, repr=False)  # on the release that it is from
 
     @cached_property
@@ -56,13 +62,13 @@ class Shard:
         return self._map("mask", np.dtype(bool), self.token_count)
 
     def column(self, name: str) -> np.ndarray:
-        """Any file beside the bin that has one byte for each token."""
-        if name not in self._columns:
-            self._columns[name] = self._map(name, np.dtype(np.uint8), self.token_count)
-        return self._columns[name]
+        """A file beside the bin, as an array whose first axis is the tokens."""
+        if name not in self._mapped_columns:
+            self._mapped_columns[name] = self._map(name, np.dtype(self.columns[name]), self.token_count)
+        return self._mapped_columns[name]
 
     @cached_property
-    def _columns(self) -> dict[str, np.ndarray]:
+    def _mapped_columns(self) -> dict[str, np.ndarray]:
         return {}
 
     def checked(self) -> "Shard":

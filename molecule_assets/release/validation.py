@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import chain, product
 
 import msgspec
+import numpy as np
 
 from molecule_assets.core.errors import MoleculeError
 from molecule_assets.core.urls import is_plain
@@ -24,9 +25,11 @@ from molecule_assets.release.manifest import (
     segment_name,
     shard_stem,
 )
-from molecule_assets.release.shard import DTYPES, INDEX
+from molecule_assets.release.shard import DTYPES, INDEX, token_bytes
 from molecule_assets.store.objects import is_hex, require_known_format
 from molecule_assets.store.releases import MANIFEST_FILE
+
+COLUMN_DTYPE = re.compile(r"(\((\d{1,6},)+\))?(u?int(8|16|32|64)|float(16|32|64))")
 
 
 def read_manifest(data: bytes, place: str, remedy: str) -> Manifest:
@@ -96,16 +99,16 @@ def _shard_contradictions(manifest: Manifest, domain: str, kind: str, split: Spl
     dtype = DTYPES.get(shard.dtype or manifest.dtype)
     chunk_count = sum(len(source.chunks) for source in getattr(manifest.domains[domain], shard.sources))
     segments = (manifest.segments or {}).get(stem)
-    if dtype is None or not chunk_count:
+    if dtype is None or not all(map(COLUMN_DTYPE.fullmatch, shard.columns.values())) or not chunk_count:
         yield f"{stem} has no known dtype or no source"
         return
     if segments is None:
         sizes = {f"{stem}.bin": tokens * dtype.itemsize, f"{stem}.index": documents * INDEX.itemsize}
-        sizes |= {f"{stem}.{column}": tokens for column in shard.columns}
+        sizes |= {f"{stem}.{name}": tokens * np.dtype(column).itemsize for name, column in shard.columns.items()}
     else:
-        token_bytes = dtype.itemsize + len(shard.columns)
+        per_token = token_bytes(shard.dtype or manifest.dtype, shard.columns.values())
         sizes = {
-            segment_name(segment.digest): segment.documents * INDEX.itemsize + segment.tokens * token_bytes
+            segment_name(segment.digest): segment.documents * INDEX.itemsize + segment.tokens * per_token
             for segment in segments
         }
         if sum(segment.tokens for segment in segments) != tokens:

@@ -31,7 +31,7 @@ class Shards(msgspec.Struct, frozen=True):
     entry: ShardEntry
     dtype: str
     is_slow: bool  # whether `tokenizers` had to stand in for fastokens
-    columns: tuple[str, ...] = ()
+    columns: dict[str, str] = {}
     segments: dict[str, list[StoredSegment]] | None = None  # by split, unless the layout is flat
 
 
@@ -44,7 +44,7 @@ class ChunkToWrite(msgspec.Struct, frozen=True):
 
 
 class WriteShards(Task[Shards], frozen=True):
-    step, version, activity = "shards", 4, "Writing shards"
+    step, version, activity = "shards", 5, "Writing shards"
     verdicts: StoredFile
     chunks: list[ChunkToWrite]
     dtype: str
@@ -63,17 +63,17 @@ class WriteShards(Task[Shards], frozen=True):
                     for suffix, values in arrays.items():
                         files[f"{split}.{suffix}"].write(values)
         is_slow = any(not one.encoded.fast for one in self.chunks)
-        return Shards(writer.entry.with_drops(dropped), self.dtype, is_slow, tuple(self.columns))
+        return Shards(writer.entry.with_drops(dropped), self.dtype, is_slow, self.columns)
 
 
 def open_shard(store: Store, key: str, split: Split) -> Shard:
     shards = store.summary(key, Shards)
     stem, counts = store.path(key) / split, shards.entry.counts(split)
     if shards.segments is None:
-        return Shard(stem, shards.dtype, *counts)
+        return Shard(stem, shards.dtype, *counts, columns=shards.columns)
     entries = tuple(one.entry for one in shards.segments[split])
     paths = tuple(store.path(one.key) / split for one in shards.segments[split])
-    return SegmentedShard(stem, shards.dtype, *counts, entries, paths, shards.columns)
+    return SegmentedShard(stem, shards.dtype, *counts, entries, paths, columns=shards.columns)
 
 
 def write_drops(store: Store, ledger: DraftFile, one: ChunkToWrite, verdicts: bytes) -> Counter[str]:

@@ -88,14 +88,15 @@ class CheckSegments(_Checking, frozen=True):
     step, version = "check segments", 1
     segments: list[tuple[StoredFile, int, int]]  # with their tokens and documents
     dtype: str
-    columns: tuple[str, ...]
+    columns: dict[str, str]
     limits: Limits
 
     def problems_of(self, store: Store, check: Check | TokenCheck) -> Iterator[str]:
         assert isinstance(check, TokenCheck)
         for file, tokens, documents in self.segments:
             path = store.path(file.holder) / file.name
-            yield from check.problems(Segment(path, self.dtype, tokens, documents, path, self.columns), self.limits)
+            segment = Segment(path, self.dtype, tokens, documents, path, columns=self.columns)
+            yield from check.problems(segment, self.limits)
 
 
 def plan_checks(checks: Sequence[Check | TokenCheck], subject: Subject, shards: Shards) -> list[_Checking]:

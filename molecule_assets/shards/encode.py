@@ -24,7 +24,7 @@ class Encoded:
     ids: np.ndarray
     lengths: np.ndarray
     drops: Mapping[int, Drop] = field(default_factory=dict)  # records that should have given an example, and why not
-    columns: Mapping[str, np.ndarray] = field(default_factory=dict)  # one value for each id, such as the mask
+    columns: Mapping[str, np.ndarray] = field(default_factory=dict)  # with a row for each id, such as the mask
     # Each example's length, where a record may give several. Otherwise each record with ids is one example.
     example_lengths: np.ndarray | None = None
     changes: Mapping[int, tuple[str, ...]] = field(default_factory=dict)  # what was done to a record to make it fit
@@ -84,7 +84,7 @@ class EncodeChunk(Task[EncodedChunk], frozen=True):
         for name, dtype in self.columns.items():
             with draft.open(f"column.{name}") as file:
                 for _, encoded in pieces:
-                    file.write(encoded.columns[name].astype(dtype, copy=False))
+                    file.write(_as_declared(name, encoded, np.dtype(dtype)))
         return EncodedChunk(drops, failures, changes, has_several)
 
     def load(self, store: Store) -> Encoded:
@@ -120,6 +120,14 @@ class EncodeChunk(Task[EncodedChunk], frozen=True):
             else:
                 pieces.append(([rows[number] for number in numbers], outcome))
         return pieces, failures
+
+
+def _as_declared(name: str, encoded: Encoded, dtype: np.dtype) -> np.ndarray:
+    """A column of another shape would put every later token's values in the wrong place."""
+    column, shape = encoded.columns[name], (len(encoded.ids), *dtype.shape)
+    if column.shape != shape:
+        raise ValueError(f"The column {name} has the shape {column.shape}, where its ShardFormat needs {shape}")
+    return column.astype(dtype.base, copy=False)
 
 
 def _explain(error: Exception) -> str:

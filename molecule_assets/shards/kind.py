@@ -46,9 +46,7 @@ class ShardKind(Stage[Shards]):
 
     kind: ClassVar[str]
     accepts: ClassVar[tuple[RecordType, ...]]
-    format: ClassVar[ShardFormat] = (
-        ShardFormat()
-    )  # a kind with a loss mask, or other values for each token, names them here
+    format: ClassVar[ShardFormat] = ShardFormat()  # it names any loss mask, or other values for each token
     merge: ClassVar[str] = "teacher_merge"  # the stage that decides which records are kept
 
     def encoder(self, build: Build) -> ExampleEncoder:

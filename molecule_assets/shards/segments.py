@@ -39,11 +39,11 @@ class WriteSegments(Task[ShardEntry], frozen=True):
 class ListSegments(Task[Shards], frozen=True):
     """It gives what WriteShards does, with the tokens left in the segments."""
 
-    step, version, activity = "list segments", 1, "Writing shards"
+    step, version, activity = "list segments", 2, "Writing shards"
     chunks: list[ChunkToWrite]  # named here too, so that gc keeps their tokens
     segments: list[WriteSegments]
     dtype: str
-    columns: tuple[str, ...]
+    columns: dict[str, str]
 
     @classmethod
     def in_place_of(cls, flat: WriteShards, store: Store) -> "ListSegments":
@@ -52,7 +52,7 @@ class ListSegments(Task[Shards], frozen=True):
             own = verdicts[one.first_record : one.first_record + one.chunk.rows]
             stored = StoredSlice.of(flat.verdicts.holder, flat.verdicts.name, one.first_record, own)
             segments.append(WriteSegments(stored, replace(one.chunk, first_line=0), one.encoded, flat.dtype))
-        return cls(flat.chunks, segments, flat.dtype, tuple(flat.columns))
+        return cls(flat.chunks, segments, flat.dtype, flat.columns)
 
     def run(self, store: Store, draft: Draft) -> Shards:
         total, dropped = ShardEntry(), Counter[str]()
