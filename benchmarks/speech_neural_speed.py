@@ -58,7 +58,8 @@ def main() -> None:
     for precision in options.precision:
         bare = bare_speed(device, precision, 64 if device == "cuda" else 4)
         torch.cuda.empty_cache()
-        shutil.rmtree(root / "build", ignore_errors=True)
+        for kept in ("build", "molecule.lock"):
+            shutil.rmtree(root / kept, ignore_errors=True)
         set_recipe(root, f'{settings}precision = "{precision}"')
         built = build(root)
         whole, stage = lengths.sum() / built.seconds, lengths.sum() / built.stages["speech_codes"]

@@ -45,7 +45,8 @@ def long_mp3() -> None:
 
     builds, bares = [], []
     for _ in range(RUNS):
-        shutil.rmtree(root / "build", ignore_errors=True)
+        for kept in ("build", "molecule.lock"):
+            shutil.rmtree(root / kept, ignore_errors=True)
         builds.append(build(root, workers=1))
         codec = FittedCodec(content_features, read_codebook(root / "build/current/speech_codec"))
         start = time.perf_counter()

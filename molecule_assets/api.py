@@ -12,7 +12,7 @@ from molecule_assets.reading.discovery.strays import require_data
 from molecule_assets.recipe.project import load_project
 from molecule_assets.release.reader import Release, open_release
 from molecule_assets.store.objects import Store
-from molecule_assets.store.snapshots import Snapshots, hash_ahead
+from molecule_assets.store.snapshots import Snapshots
 
 BYTES_FOR_A_WORKER = 1 << 18  # of new text. For less, starting another only slows Dagster's own start
 
@@ -45,7 +45,6 @@ def build(
             if is_local and changed:  # there is work, so start on it while Dagster loads
                 most = 1 + sum(map(snapshots.new_bytes, changed)) // BYTES_FOR_A_WORKER
                 local.start("molecule_assets.warm_up:warm_up", str(loaded.root), most)
-            hash_ahead(changed)
             from molecule_assets.defs.run import materialize_everything  # importing Dagster takes a second
 
             options = {"retrain": bool(retrain_tokenizer), "refit": bool(refit_codec)}

@@ -1,4 +1,7 @@
-"""What a worker does before its first task, while the process that started it loads Dagster."""
+"""What a worker does before its first task, while the process that started it loads Dagster.
+
+Without this, a build after one appended line takes a quarter to a third longer.
+"""
 
 from contextlib import suppress
 from pathlib import Path

@@ -33,7 +33,7 @@ class KeptOpenEventLog(SqliteEventLogStorage):
     """The same files and tables, so the UI reads them with the stock class.
 
     The stock class makes an engine for every event, and so compiles its SQL and checkpoints its journal each
-    time. That is half of a small build. Should Dagster rename `_connect`, this class simply stops helping.
+    time. That makes the reference build 29% longer. Should Dagster rename `_connect`, this class simply stops helping.
     """
 
     @classmethod

@@ -8,16 +8,13 @@ import pkgutil
 import signal
 import sys
 import threading
-import time
 import traceback
 from contextlib import suppress
 from multiprocessing.connection import Connection
 
 from molecule_assets.core.errors import MoleculeError
-from molecule_assets.store.behind import BEHIND
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
-TRIM_SECONDS = 2
 
 
 def serve() -> None:
@@ -27,7 +24,6 @@ def serve() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, args=[lifeline], daemon=True).start()
     _tune_memory()
-    BEHIND.start()
     if warm_up:
         pkgutil.resolve_name(warm_up)(argument)
     with Connection(connection) as parent, suppress(EOFError, ConnectionError):
@@ -50,18 +46,10 @@ def _answer(calls: bytes) -> bytes:
 def _tune_memory() -> None:
     gc.set_threshold(100_000)  # a chunk makes that many small objects, and hardly any cycles
     libc = ctypes.CDLL(None)
-    if hasattr(libc, "mallopt") and hasattr(libc, "malloc_trim"):
+    if hasattr(libc, "mallopt"):
         # glibc would return each chunk's buffers to the kernel and fault them in again: a tenth of a build.
         libc.mallopt(M_MMAP_THRESHOLD, 32 << 20)
         libc.mallopt(M_TRIM_THRESHOLD, 64 << 20)
-        threading.Thread(target=_trim_now_and_then, args=[libc], daemon=True).start()
-
-
-def _trim_now_and_then(libc: ctypes.CDLL) -> None:
-    """Give back the holes that a long document or an earlier step has left in the heap."""
-    while True:
-        time.sleep(TRIM_SECONDS)
-        libc.malloc_trim(0)
 
 
 def _exit_with_parent(lifeline: int) -> None:

@@ -16,7 +16,6 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from molecule_assets.core.errors import MoleculeError
-from molecule_assets.store.behind import settle
 
 Call = Callable[[], Any]
 # Each worker is one core's worth of work. Thread pools inside it would only compete.
@@ -100,7 +99,6 @@ class LocalWorkers:
             while len(self._processes) < min(self.count, wanted):
                 self._start_worker()
             given = {worker: deque() for worker in self._processes}
-            unsettled: set[Any] = set()
             while seated or waiting or any(given.values()):
                 self._seat(seated, given)
                 self._hand_out(waiting, given)
@@ -109,13 +107,7 @@ class LocalWorkers:
                     results = _results_from(worker)
                     self._starting.discard(worker)
                     if given[worker]:
-                        unsettled.add(worker)
                         yield from enumerate(results, given[worker].popleft())
-            for worker in unsettled:
-                given[worker].append(len(calls))
-                _talk(worker.send_bytes, pickle.dumps([settle]))
-                _results_from(worker)
-                given[worker].pop()
         finally:
             if seated or waiting or any(given.values()):  # late answers would be taken for those of the next calls
                 self.close()

@@ -58,7 +58,6 @@ class Draft:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.files: dict[str, FileDigest] = {}
-        self.is_handed_over = False  # to whoever commits it later, and who must then remove it if that fails
         self._folders = {path}
 
     @contextmanager
@@ -117,12 +116,10 @@ def drafting(scratch: Path, prefix: str = "") -> Iterator[Draft]:
     """A draft inside `scratch`, which must be on its target's file system. Uncommitted, it is removed."""
     path = scratch / f"{prefix}{uuid.uuid4().hex}"
     path.mkdir(parents=True)
-    draft = Draft(path)
     try:
-        yield draft
+        yield Draft(path)
     finally:
-        if not draft.is_handed_over:
-            shutil.rmtree(path, ignore_errors=True)
+        shutil.rmtree(path, ignore_errors=True)
 
 
 def replace_file(scratch: Path, target: Path, data: bytes) -> None:

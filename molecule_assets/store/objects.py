@@ -2,11 +2,9 @@
 
 import errno
 import os
-import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -14,7 +12,6 @@ import msgspec
 
 from molecule_assets.core.errors import MoleculeError
 from molecule_assets.store.atomic import Draft, drafting, remove_folder, replace_file
-from molecule_assets.store.behind import BEHIND
 from molecule_assets.store.digests import FileDigest, damage, digest_bytes
 
 STORE_FOLDER = "build"
@@ -94,7 +91,6 @@ class Store:
         return self.root / "drafts"
 
     def path(self, key: str) -> Path:
-        BEHIND.wait_for(key)
         return self.root / "objects" / key
 
     def has(self, key: str) -> bool:
@@ -113,8 +109,14 @@ class Store:
         object counts as absent and is made again.
         """
         info = ObjectInfo(dict(draft.files), sorted(needs), msgspec.Raw(msgspec.json.encode(summary)), step)
-        BEHIND.finish(key, partial(self._finish, draft, key, msgspec.json.encode(info)))
-        draft.is_handed_over = True
+        body = msgspec.json.encode(info)
+        draft.sync_files()
+        draft.write(INFO_FILE, body + b"\n" + digest_bytes(body).encode())
+        self.path(key).parent.mkdir(exist_ok=True)
+        while not _rename_if_free(draft.path, self.path(key)):
+            if self.is_untouched(key):  # another worker made the same object
+                break
+            self.discard(key)
 
     def info(self, key: str) -> ObjectInfo | None:
         """None if the object is absent, or what it says of itself is not as written."""
@@ -156,18 +158,6 @@ class Store:
         if self.has(key):
             with suppress(FileNotFoundError):
                 remove_folder(self.scratch, self.path(key))
-
-    def _finish(self, draft: Draft, key: str, body: bytes) -> None:
-        try:
-            draft.sync_files()
-            draft.write(INFO_FILE, body + b"\n" + digest_bytes(body).encode())
-            self.path(key).parent.mkdir(exist_ok=True)
-            while not _rename_if_free(draft.path, self.path(key)):
-                if self.is_untouched(key):  # another worker made the same object
-                    break
-                self.discard(key)
-        finally:
-            shutil.rmtree(draft.path, ignore_errors=True)
 
     def _untouched_info(self, key: str) -> ObjectInfo | None:
         info = self.info(key)

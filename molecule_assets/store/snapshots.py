@@ -2,12 +2,8 @@
 
 import stat
 import time
-from collections import deque
-from collections.abc import Iterable
-from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
-from threading import Thread
 
 import msgspec
 
@@ -18,7 +14,6 @@ from molecule_assets.store.objects import Store
 
 # Some file systems keep times this coarsely, so a file this fresh could change again without its stamp changing.
 CLOCK_TICK_NS = 2_000_000_000
-LARGE_BYTES, HASHING_THREADS = 16 << 20, 8
 MISSING = "missing"
 
 Stamp = tuple[int, int, int, int]  # size, mtime, ctime, inode
@@ -52,31 +47,6 @@ def still_holds(path: Path, snapshot: Snapshot) -> bool:
     return unchanged_or_longer and digest_file(path, snapshot.digest.bytes) == snapshot.digest
 
 
-_AHEAD: dict[tuple[Path, Stamp], "Future[FileDigest | None]"] = {}
-
-
-def hash_ahead(paths: Iterable[Path]) -> None:
-    """Start hashing the large ones side by side, for `take` to find. Ctrl-C does not wait for them."""
-    due = []
-    for path in paths:
-        with suppress(OSError, MoleculeError):
-            if (stamp := stamp_of(path))[0] > LARGE_BYTES and is_settled(stamp) and (path, stamp) not in _AHEAD:
-                due.append((path, stamp))
-    waiting = deque((path, stamp[0], _AHEAD.setdefault((path, stamp), Future())) for path, stamp in dict.fromkeys(due))
-    for _ in range(min(len(waiting), HASHING_THREADS)):
-        Thread(target=_hash_each, args=[waiting], daemon=True).start()
-
-
-def _hash_each(waiting: "deque[tuple[Path, int, Future[FileDigest | None]]]") -> None:
-    with suppress(IndexError):
-        while True:
-            path, size, digest = waiting.popleft()
-            try:
-                digest.set_result(digest_file(path, size))
-            except OSError:
-                digest.set_result(None)  # `take` tries again, and raises
-
-
 class Snapshots:
     def __init__(self, store: Store, *, rehash: bool = False) -> None:
         self._store = store
@@ -93,13 +63,9 @@ class Snapshots:
         known = next((one for one in earlier if one and one.stamp == stamp and one.settled), None)
         if known is None:
             settled = is_settled(stamp)  # before hashing, which may take long
-            ahead = _AHEAD.pop((path, stamp), None)
-            known = Snapshot(stamp, (ahead and ahead.result()) or digest_file(path, stamp[0]), settled)
+            known = Snapshot(stamp, digest_file(path, stamp[0]), settled)
         self._taken[str(path)] = known
         return known
-
-    def hash_changed(self, paths: Iterable[Path]) -> None:
-        hash_ahead(path for path in paths if not self.has_seen(path) and not self.taken(path))
 
     def taken(self, path: Path) -> Snapshot | None:
         """The file as this build read it, if it did."""

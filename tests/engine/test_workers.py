@@ -1,11 +1,10 @@
-"""Real worker processes, whose commits finish behind their backs."""
+"""Real worker processes."""
 
 import errno
 import os
 import socket
 import time
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 
@@ -13,8 +12,6 @@ from molecule_assets.engine import runner
 from molecule_assets.engine.cluster import ClusterWorkers
 from molecule_assets.engine.runner import Runner
 from molecule_assets.engine.workers import LocalWorkers
-from molecule_assets.store import snapshots
-from molecule_assets.store.digests import digest_file
 from molecule_assets.store.objects import Store
 from molecule_assets.store.refs import read_ref
 from molecule_assets.warm_up import warm_up
@@ -45,7 +42,7 @@ def test_what_workers_made_is_in_the_store_before_anyone_needs_it(tmp_path):
     assert all(store.is_intact(task.key) for task in [sentence, *sentence.words]) and not os.listdir(store.scratch)
 
 
-def test_a_sync_that_fails_after_its_task_returned_stops_the_build(tmp_path):
+def test_a_sync_that_fails_on_a_worker_stops_the_build(tmp_path):
     with pytest.raises(OSError, match="No space"):
         make(store := Store(tmp_path), full_disk, [Word("one")])
     assert not list(store.all_keys()) and not os.listdir(store.scratch)
@@ -58,20 +55,6 @@ def test_warming_up_leaves_a_damaged_tokenizer_for_the_build_to_mend(site):
     store = Store.of(site.root)
     (store.path(read_ref(store, "tokenizer").key) / "tokenizer.json").write_text("{")
     warm_up(str(site.root))
-
-
-def test_a_file_that_changed_after_it_was_hashed_ahead_is_hashed_again(tmp_path, monkeypatch):
-    monkeypatch.setattr(snapshots, "LARGE_BYTES", 0)
-    monkeypatch.setattr(snapshots, "is_settled", lambda stamp: True)
-    hashed = []
-    monkeypatch.setattr(snapshots, "digest_file", lambda path, size: hashed.append(path) or digest_file(path, size))
-    for path in (paths := [Path(tmp_path, "same"), Path(tmp_path, "changed")]):
-        path.write_text("before")
-    snapshots.hash_ahead(paths)
-    paths[1].write_text("and after")
-    taken = snapshots.Snapshots(Store(tmp_path / "build"))
-    assert [taken.take(path).digest for path in paths] == list(map(digest_file, paths))
-    assert hashed.count(paths[0]) == 1
 
 
 def test_thousands_of_tasks_are_looked_up_by_the_workers(tmp_path, monkeypatch):

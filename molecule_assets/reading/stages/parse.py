@@ -237,7 +237,6 @@ def parse_files(build: Build, sources: Sequence[Source]) -> dict[Source, Result[
     pending = list(dict.fromkeys(sources))
     for _ in range(ATTEMPTS):
         files, tasks = {}, {}
-        build.snapshots.hash_changed(source.path for source in pending)
         for source in pending:
             try:
                 file = GrowingFile(source.path, build.snapshots.take(source.path))
