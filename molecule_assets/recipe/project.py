@@ -26,6 +26,7 @@ class Project:
     root: Path
     recipe: Recipe  # whose URLs are public names, so that no message or digest can hold a secret
     signed: dict[str, str] = field(default_factory=dict, repr=False)  # those URLs as they were written
+    declares_domains: bool = False
 
     @property
     def domains(self) -> list[str]:
@@ -57,19 +58,23 @@ def load_project(root: str | Path) -> Project:
     if not root.is_dir():
         raise MoleculeError(f"{root}: no such folder. Create a project with: molecule-assets init {root}")
     path, signed = root / RECIPE_FILE, dict[str, str]()
-    return Project(root, _parse(path.read_bytes(), signed) if path.exists() else Recipe(), signed)
+    table = _read_toml(path.read_bytes()) if path.exists() else {}
+    return Project(root, _parse(table, signed), signed, declares_domains="domains" in table)
 
 
-def _parse(data: bytes, signed: dict[str, str]) -> Recipe:
+def _read_toml(data: bytes) -> dict[str, object]:
     try:
         is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        table = tomllib.loads(re.sub(r"\r\n?", "\n", data.decode("utf-16" if is_utf16 else "utf-8-sig")))
+        return tomllib.loads(re.sub(r"\r\n?", "\n", data.decode("utf-16" if is_utf16 else "utf-8-sig")))
     except UnicodeDecodeError:
         raise MoleculeError(f"{RECIPE_FILE}: its encoding is not UTF-8. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
         raise MoleculeError(
             f'{RECIPE_FILE}: not valid TOML: {error}. Write key = "text" with straight quotes, and paths with /.'
         ) from None
+
+
+def _parse(table: dict[str, object], signed: dict[str, str]) -> Recipe:
     table = {key: _with_public_names(value, key, signed) for key, value in table.items()}
     if isinstance(domains := table.get("domains"), dict):
         for name, domain in domains.items():  # one by one, because msgspec's errors leave out a dict's keys

@@ -175,3 +175,15 @@ def test_every_suggestion_reads_the_file_and_never_trains_on_the_wrong_key(tmp_p
     site.build()
     expected = ["\n".join(row[keys[part]] for part in ("prompt", "response", "text") if part in keys) for row in rows]
     assert sorted(site.texts()) == sorted(["a neighbour", *expected * (kind != "benchmarks")])
+
+
+@pytest.mark.parametrize("is_declared", [True, False])
+def test_advice_speaks_of_the_default_domains_only_where_none_is_declared(starter, is_declared):
+    if not is_declared:
+        starter.recipe("[tokenizer]\nvocab_size = 300\n")
+    starter.write(
+        "data/raw/math/a.jsonl", [{"text": "Short.", "remark": "A whole sentence that nobody has read. " * 3}]
+    )
+    starter.build()
+    assert "the key remark was not read" in str(starter.notices)
+    assert ("replaces the default five" in str(starter.notices)) != is_declared

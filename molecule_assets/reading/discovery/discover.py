@@ -181,9 +181,7 @@ def _listing(
 ) -> SourceList:
     matched = {source.settings for source in files}
     names = dict(sorted((project.name_of(path), reason) for path, reason in passed_over.items()))
-    return SourceList(
-        key, [one for one in entries if one in matched], project.recipe.domains == Recipe().domains, names
-    )
+    return SourceList(key, [one for one in entries if one in matched], not project.declares_domains, names)
 
 
 def _with_their_splits(project: Project, sources: list[Source]) -> list[Source]:
