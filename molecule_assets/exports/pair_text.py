@@ -12,8 +12,7 @@ from molecule_assets.exports.messages import JSON_TYPE
 from molecule_assets.release.manifest import PAIR_PARTS
 from molecule_assets.release.reader import Release
 from molecule_assets.tokenizing.bundle import Bundle
-from molecule_assets.tokenizing.serving import own_template_of
-from molecule_assets.tokenizing.templates import TEMPLATES
+from molecule_assets.tokenizing.serving import default_template
 
 FIELD = pa.field("chat_template_kwargs", pa.string(), metadata=JSON_TYPE)
 CHANGED = (
@@ -50,7 +49,7 @@ class PairText:
 
     def __init__(self, release: Release) -> None:
         bundle = Bundle.load(release.tokenizer_path)
-        self._applies = own_template_of(bundle) not in (None, *(template.jinja for template in TEMPLATES.values()))
+        self._applies = default_template(bundle.chat_template, has_chatml=False) == "tokenizer"
         self._tokenizer, self._eos_token = bundle.tokenizer, bundle.roles.get("eos_token")
 
     def added_to(self, batch: pa.RecordBatch) -> pa.RecordBatch:

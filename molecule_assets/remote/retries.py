@@ -20,7 +20,7 @@ OnProgress = Callable[[str, int, int], None]  # an activity, and how much of how
 THREADS = 8
 MOST_WAITS, MOST_SECONDS_WAITED = 20, 3600  # for one request, at a server that asks for them
 
-_thread = threading.local()  # `stop`, in a thread of `side_by_side`
+_thread = threading.local()  # `stop`, in a thread of `thread_map`
 _progress: ContextVar[OnProgress | None] = ContextVar("progress", default=None)
 
 

@@ -108,8 +108,7 @@ def _for_every_domain(build: Build) -> list[Annotation]:
 
 def _unread_items(file: ParsedFile) -> Iterator[str]:
     """An item that cannot be read cannot be kept out of the training data."""
-    drops = [(chunk.first_line + line, drop) for chunk in file.chunks for line, drop in chunk.first_drops]
-    for line, drop in [(line, drop) for line, drop in drops if drop.reason not in NO_ITEM][:1]:
+    for line, drop in [(line, drop) for line, drop in file.first_drops if drop.reason not in NO_ITEM][:1]:
         yield (
             f"{file.name}:{line}: this item cannot be read ({drop.reason}: {drop.detail}), so it cannot be kept out "
             "of the data. Correct it, or set max_unreadable under [read] in molecule.toml to build without it."

@@ -10,7 +10,7 @@ from molecule_assets.core.columns import Columns, Value, as_float
 from molecule_assets.core.errors import MoleculeError, did_you_mean
 from molecule_assets.core.records import Drop
 from molecule_assets.engine.stages.build import Build
-from molecule_assets.reading.discovery.build_sources import sources_of
+from molecule_assets.reading.discovery.build_sources import has_speech_sources, sources_of
 from molecule_assets.reading.discovery.discover import TEXT_KINDS
 from molecule_assets.reading.discovery.recipe_lines import toml_value
 from molecule_assets.reading.shapes.outcome import truth_of
@@ -104,7 +104,7 @@ def _require_columns(build: Build, has_read_speech: bool) -> None:
     for name in sorted({name for domain in recipe.domains for name in recipe.row_columns_of(domain)}):
         naming = [domain for domain in recipe.domains if name in recipe.row_columns_of(domain)]
         corpora = [text_corpora(build, domain, if_built=True) for domain in naming]
-        for domain in (domain for domain in naming if sources_of(build).of(domain, "speech")):
+        for domain in (domain for domain in naming if has_speech_sources(build, domain)):
             speech = build.result_if_built("speech_corpus", Corpus, domain) if has_read_speech else None
             corpora.append([speech.summary] if speech else [])
         files = [file for own in corpora for corpus in own for file in corpus.files]

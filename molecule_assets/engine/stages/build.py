@@ -106,8 +106,8 @@ class Build:
     def result_if_built(self, stage: str, kind: type[S], domain: str = WHOLE_PROJECT) -> Result[S] | None:
         """The stage runs again if its ref is unreadable or another version's, whose result may have another form."""
         name = ref_name(stage, domain)
-        if name not in self._results and (self.requested_ref(name) or has_ref(self.store, name)):
-            ref = self.requested_ref(name) or read_ref(self.store, name)
+        if name not in self._results and ((requested := self.requested_ref(name)) or has_ref(self.store, name)):
+            ref = requested or read_ref(self.store, name)
             if ref is None or ref.code != code_version():
                 self.run(stage, [domain])
             elif (summary := self.store.find(ref.key, kind)) is not None:

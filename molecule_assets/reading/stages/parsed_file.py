@@ -6,6 +6,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
+from molecule_assets.core.records import Drop
 from molecule_assets.engine.inputs import Stored
 from molecule_assets.reading.chunks import Chunk
 from molecule_assets.reading.discovery.discover import Source
@@ -56,6 +57,11 @@ class ParsedFile(Stored, frozen=True):
     @property
     def shapes(self) -> dict[str, int]:
         return dict(sum((Counter(chunk.shapes) for chunk in self.chunks), Counter()))
+
+    @property
+    def first_drops(self) -> list[tuple[int, Drop]]:
+        """The drops that each chunk kept as examples, by their line in the file."""
+        return [(chunk.first_line + line, drop) for chunk in self.chunks for line, drop in chunk.first_drops]
 
     @property
     def dropped(self) -> Counter[str]:

@@ -50,7 +50,7 @@ def explain(source: Source, drop: Drop, otherwise: str) -> str:
 
 
 def _problem_with(file: ParsedFile, limits: ReadSettings) -> tuple[str, int, Drop, str] | None:
-    drops = [(chunk.first_line + line, drop) for chunk in file.chunks for line, drop in chunk.first_drops]
+    drops = file.first_drops
     if not drops:
         return None
     dropped = file.dropped

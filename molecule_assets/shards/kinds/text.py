@@ -14,7 +14,7 @@ from molecule_assets.engine.stages.build import Build
 from molecule_assets.engine.stages.stage import Findings, Metadata
 from molecule_assets.engine.tasks import Result
 from molecule_assets.reading.chunks import RecordType
-from molecule_assets.reading.discovery.build_sources import sources_of
+from molecule_assets.reading.discovery.build_sources import has_speech_sources
 from molecule_assets.release.manifest import BIN, ShardEntry, ledger_name
 from molecule_assets.shards.assemble import Shards
 from molecule_assets.shards.checks import Check, TokenCheck
@@ -74,8 +74,7 @@ class TextShards(ShardKind):
         """A domain may well have speech alone."""
         findings = super().check(build, domains)
         return {
-            name: own | {"has_data": []} if sources_of(build).of(name, "speech") else own
-            for name, own in findings.items()
+            name: own | {"has_data": []} if has_speech_sources(build, name) else own for name, own in findings.items()
         }
 
     @property
