@@ -11,7 +11,8 @@ from molecule_assets.core.errors import needs_extra
 from molecule_assets.core.records import Drop
 from molecule_assets.reading.files.limits import MAX_RECORD_BYTES, TOO_LARGE, UnreadableFile
 from molecule_assets.reading.formats.pdf_formulae import StackedFormula, written_out
-from molecule_assets.reading.formats.pdf_page import UNKNOWN, pictured_share, ruled_lines, text_runs
+from molecule_assets.reading.formats.pdf_page import UNKNOWN, display_width, pictured_share, ruled_lines, text_runs
+from molecule_assets.reading.formats.pdf_tables import GUTTER, with_tables
 from molecule_assets.recipe.sources import SourceSettings
 
 BLANK = Drop("empty", "the page is blank")
@@ -82,18 +83,18 @@ def _page_text(page: Any) -> str | Drop:
     if text.count(UNKNOWN) > MOST_UNKNOWN * characters:
         return BAD_TEXT_LAYER
     try:
-        text = written_out(runs, ruled_lines(page))
+        text = with_tables(written_out(runs, ruled_lines(page)))
     except StackedFormula as found:
         return Drop("stacked_formula", STACKED.format(found))
-    return _unwrapped([line.rstrip() for line in text.translate(RADICALS).strip().splitlines()])
+    return _unwrapped([line.rstrip() for line in text.translate(RADICALS).splitlines()])
 
 
 def _unwrapped(lines: list[str]) -> str:
     """The lines as one text, in which a full line that breaks within a Chinese sentence is joined to the next."""
-    widths = [len(line.encode("gbk", "replace")) for line in lines]
+    widths = [0 if GUTTER in line else display_width(line) for line in lines]  # a table's row is never full
     full = max(LEAST_FULL_WIDTH, FULL_LINE * max(widths))
     pieces = []
     for line, width, following in zip(lines, widths, [*lines[1:], ""], strict=True):
-        runs_on = width >= full and CHINESE_RUNS_ON.fullmatch(line[-1:] + following[:1])
+        runs_on = width >= full and GUTTER not in following and CHINESE_RUNS_ON.fullmatch(line[-1:] + following[:1])
         pieces.append(line if runs_on else line + "\n")
-    return "".join(pieces).rstrip("\n")
+    return "".join(pieces).strip("\n")

@@ -8,13 +8,23 @@ from collections.abc import Iterator
 from itertools import groupby, pairwise
 
 from molecule_assets.reading.formats.pdf_bars import has_formula_bar
-from molecule_assets.reading.formats.pdf_page import BRACKETS, Box, TextRun, is_sign
+from molecule_assets.reading.formats.pdf_page import (
+    BRACKETS,
+    LINE_END_HYPHEN,
+    Box,
+    Phrase,
+    TextRun,
+    Word,
+    is_sign,
+    part_of,
+)
 from molecule_assets.reading.html.layout import laid_out
 from molecule_assets.reading.html.tree import HtmlElement
 
 SPACE = 0.15  # the least gap between words
 SCRIPT_GAP = 0.5  # the widest between a script and what it follows
 PHRASE_GAP = 1.2  # the widest within a phrase
+CELL_GAP = 0.85  # the least between two cells that no rule parts
 NEXT_LINE = 0.9  # the least distance between two lines' baselines
 RAISED_NEXT_LINE = 0.65  # and to a footnote's mark at the start of the next
 SMALL = 0.87  # text under this size is smaller than its neighbour
@@ -27,8 +37,8 @@ class StackedFormula(Exception):
     """The page has a formula that would say something else if its characters were written in a row."""
 
 
-def written_out(runs: list[TextRun], rules: list[Box]) -> str:
-    """A page's text, with its superscripts and subscripts spelt as a web page's are. Raises StackedFormula."""
+def written_out(runs: list[TextRun], rules: list[Box]) -> list[Phrase]:
+    """A page's phrases, with superscripts and subscripts spelt as a web page's are. Raises StackedFormula."""
     if has_formula_bar(runs, rules):
         raise StackedFormula("a fraction, a root or an overline")
     for index, run in enumerate(runs):
@@ -37,7 +47,41 @@ def written_out(runs: list[TextRun], rules: list[Box]) -> str:
     phrases = list(_phrases(runs, rules))
     if any(_is_limit(following, phrase[-1]) for phrase, following in pairwise(phrases)):
         raise StackedFormula("a limit")
-    return "".join(phrase[0].before + _phrase_text(phrase, is_script=False) for phrase in phrases)
+    written = []
+    for phrase in phrases:
+        whole = _written(phrase)  # which also looks for a stacked formula that reaches over a gap
+        cells = _parted_into_cells(phrase, rules)
+        written += [_written(cell) for cell in cells] if len(cells) > 1 else [whole]
+    return written
+
+
+def _written(runs: list[TextRun]) -> Phrase:
+    base = _base(runs) if len(runs) > 1 else runs[0]
+    left, right = min(run.left for run in runs), max(run.right for run in runs)
+    text = _phrase_text(runs, is_script=False)
+    is_hyphenated = runs[-1].words[-1].text.endswith(LINE_END_HYPHEN)
+    return Phrase(runs[0].before, text, left, right, base.baseline, base.size, base.angle, is_hyphenated)
+
+
+def _parted_into_cells(runs: list[TextRun], rules: list[Box]) -> list[list[TextRun]]:
+    """A phrase, parted at each wide gap and upright rule. TeX draws a table's whole row as one run."""
+    first = runs[0]
+    turned = (rule.upright(first.angle) for rule in rules)
+    uprights = [rule.left for rule in turned if rule.bottom < first.baseline < rule.top - first.size / 2]
+    least_gap = CELL_GAP * max(run.size for run in runs)
+    cells: list[list[TextRun]] = [[]]
+    end = float("inf")  # of the words so far
+    for run in runs:
+        words: list[Word] = []
+        for word in run.words:
+            if word.left - end > least_gap or any(end < upright < word.left for upright in uprights):
+                cells[-1] += [part_of(run, words)] if words else []
+                cells.append([])
+                words = []
+            words.append(word)
+            end = word.right if word is first.words[0] else max(end, word.right)
+        cells[-1].append(run if len(words) == len(run.words) else part_of(run, words))
+    return cells
 
 
 def _check_sign(sign: TextRun, neighbours: list[TextRun]) -> None:

@@ -6,12 +6,13 @@ import unicodedata
 from collections.abc import Iterator
 from contextlib import closing
 from ctypes import c_double
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 UNKNOWN = "\ufffd"
 BRACKETS = "()[]{}"
 NO_CHARACTER = re.compile(r"[\x00-\x08\x0b\x0e-\x1f\x7f-\x9f\ue000-\uf8ff]")  # controls, and private use
+WORD = re.compile(r"[^ \r\n]+")
 THICKEST_RULE = 2.0  # points
 LINE_END_HYPHEN = "\x02"  # PDFium's code for one, after which it starts no new line
 
@@ -32,6 +33,12 @@ class Box(NamedTuple):
         return Box(min(xs), min(ys), max(xs), max(ys))
 
 
+class Word(NamedTuple):
+    text: str
+    left: float
+    right: float
+
+
 @dataclass(frozen=True, slots=True)
 class TextRun:
     """Characters that are drawn together, in one size on one baseline. Lengths are in points, with the text level."""
@@ -44,6 +51,21 @@ class TextRun:
     size: float
     angle: int
     sign_height: float  # of what is drawn, if the run starts with a sign or a bracket. Otherwise 0
+    words: tuple[Word, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Phrase:
+    """A line, or the part of it that is in one cell of a table, with its scripts written out."""
+
+    before: str
+    text: str
+    left: float
+    right: float
+    baseline: float
+    size: float
+    angle: int
+    is_hyphenated: bool  # whether its last word goes on in the next line. The text lacks the hyphen
 
 
 def text_runs(page: Any) -> list[TextRun]:
@@ -71,7 +93,7 @@ def text_runs(page: Any) -> list[TextRun]:
                 current_object = text_object
         text, end = "".join(characters), 0
         for first, last in spans:
-            runs.append(_placed(handle, first, last, text[end:first], _cleaned(text[first : last + 1])))
+            runs.append(_placed(handle, first, text[end:first], text[first : last + 1]))
             end = last + 1
     return runs
 
@@ -81,34 +103,49 @@ def _cleaned(text: str) -> str:
     return NO_CHARACTER.sub(UNKNOWN, text.replace(LINE_END_HYPHEN, ""))
 
 
-def _placed(handle: Any, first: int, last: int, before: str, text: str) -> TextRun:
+def _placed(handle: Any, first: int, before: str, characters: str) -> TextRun:
     from pypdfium2 import raw
 
-    matrix, start, end, x, y = raw.FS_MATRIX(), raw.FS_RECTF(), raw.FS_RECTF(), c_double(), c_double()
+    matrix, bounds, x, y = raw.FS_MATRIX(), raw.FS_RECTF(), c_double(), c_double()
     raw.FPDFText_GetMatrix(handle, first, matrix)
     raw.FPDFText_GetCharOrigin(handle, first, x, y)
-    raw.FPDFText_GetLooseCharBox(handle, first, start)
-    raw.FPDFText_GetLooseCharBox(handle, last, end)
     angle = round(math.degrees(math.atan2(matrix.b, matrix.a)))
-    ends = [Box(box.left, box.bottom, box.right, box.top).upright(angle) for box in (start, end)]
-    baseline = Box(x.value, y.value, x.value, y.value).upright(angle).bottom
+
+    def box_at(offset: int) -> Box:
+        raw.FPDFText_GetLooseCharBox(handle, first + offset, bounds)
+        return Box(bounds.left, bounds.bottom, bounds.right, bounds.top).upright(angle)
+
     size = abs(raw.FPDFText_GetFontSize(handle, first)) * math.hypot(matrix.c, matrix.d)
+    words = []
+    for word in WORD.finditer(characters):
+        head, tail = box_at(word.start()), box_at(word.end() - 1)
+        if tail.left - head.right > size * (2 * len(word[0]) - 3):  # spaced so widely that each letter is in a cell
+            boxes = map(box_at, range(*word.span()))
+            words += [Word(letter, box.left, box.right) for letter, box in zip(word[0], boxes, strict=True)]
+        else:
+            words.append(Word(word[0], min(head.left, tail.left), max(head.right, tail.right)))
+    text = _cleaned(characters)
+    baseline = Box(x.value, y.value, x.value, y.value).upright(angle).bottom
     sign_height = 0.0
     if text and (is_sign(text[0]) or text[0] in BRACKETS):
         left, right, bottom, top = c_double(), c_double(), c_double(), c_double()
         raw.FPDFText_GetCharBox(handle, first, left, right, bottom, top)
         drawn = Box(left.value, bottom.value, right.value, top.value).upright(angle)
         sign_height = drawn.top - drawn.bottom
-    return TextRun(
-        before,
-        text,
-        min(ends[0].left, ends[1].left),
-        max(ends[0].right, ends[1].right),
-        baseline,
-        size,
-        angle,
-        sign_height,
-    )
+    start, end = min(words[0].left, words[-1].left), max(words[0].right, words[-1].right)
+    return TextRun(before, text, start, end, baseline, size, angle, sign_height, tuple(words))
+
+
+def part_of(run: TextRun, words: list[Word]) -> TextRun:
+    """Some of a run's words, as a run."""
+    text = _cleaned(" ".join(word.text for word in words))
+    before = run.before if words[0] is run.words[0] else " "
+    return replace(run, before=before, text=text, left=words[0].left, right=words[-1].right, words=tuple(words))
+
+
+def display_width(text: str) -> int:
+    """In widths of a Latin letter."""
+    return len(text.encode("gbk", "replace"))
 
 
 def is_sign(character: str) -> bool:
