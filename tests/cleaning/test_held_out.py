@@ -180,6 +180,23 @@ def test_a_line_added_at_the_top_of_a_text_file_moves_only_its_neighbours(site):
     assert len(documents[0] - documents[1]) <= 2
 
 
+@pytest.mark.parametrize("name", ["wiki.test.txt", "wiki.valid.txt"])
+def test_no_line_of_a_declared_text_file_is_trained_on(site, name):
+    two_domains(site, math="")
+    lines, asked = sentences(3000, words=12), sentences(1, 1, words=12)[0]
+    footer = "This page was copied from the village's notice board."
+    held = [lines[500], lines[2500], asked, *sentences(20, 2, words=12)]
+    site.write("data/raw/math/wiki.train.txt", "".join(f"= History =\n{line}\n{footer}\n" for line in lines))
+    site.write(f"data/raw/math/{name}", "= History =\n" + "".join(f"{line}\n{footer}\n" for line in held))
+    site.write("code.jsonl", [talk(asked, "Yes."), f"Quoted:\n {lines[500]}", "Its own."])
+    site.build()
+    trained = set("\n".join(site.texts()).split("\n"))
+    assert trained.isdisjoint(held)
+    assert len(trained) > 2500
+    assert site.texts("code") == ["Its own."]
+    assert all(detail.startswith("has a line of the ") and name in detail for *_, detail in ledger(site, "code"))
+
+
 def test_a_pair_follows_its_prompt_and_a_held_out_prompt_is_not_sent_to_a_teacher(site):
     two_domains(site)
     site.write("val.jsonl", [talk("Held?", "Yes."), talk("Asked?", "Yes."), "Open?\nA held-out answer."])

@@ -17,6 +17,7 @@ from molecule_assets.store.objects import Store
 
 HELD_FILE = "held.msgpack"
 OF_RECORDS, OF_FINGERPRINTS = "records.", "fingerprints."
+MOST_COPIES_OF_A_LINE = 4
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,9 @@ class Held:
         if any(domain.merge.signatures):
             records["signature"] = lookup.signatures(numbers)
         found = [take(table, table["is_trained"]) for table in domain.fingerprints(is_held)]
+        is_declared = is_held & (sides >= Side.VAL)
+        if is_declared.any() and not domain.is_speech:
+            found += _lines(domain, is_declared & domain.is_from_a_file_of_lines())
         fingerprints = joined(found) if found else {}
         if found:
             fingerprints["record"] = np.searchsorted(numbers, fingerprints["record"])
@@ -56,13 +60,23 @@ class Held:
         return cls(tables[OF_RECORDS], tables[OF_FINGERPRINTS])
 
 
+def _lines(domain: MergedDomain, is_wanted: np.ndarray) -> list[Table]:
+    """The fingerprints of these records' lines, without those that recur as boilerplate does."""
+    found = list(domain.line_fingerprints(is_wanted))
+    if not found:
+        return []
+    lines = joined(found)
+    _, places, counts = np.unique(lines["key"], return_inverse=True, return_counts=True)
+    return [take(lines, counts[places] <= MOST_COPIES_OF_A_LINE)]
+
+
 class GatherHeld(Task[int], frozen=True):
     """A domain's held-out records. The summary is how many there are.
 
     A declared one counts whatever became of it, so that its prompt is held out even if its own answer is wrong.
     """
 
-    step, version, activity = "gather held out", 1, "Gathering held-out records"
+    step, version, activity = "gather held out", 2, "Gathering held-out records"
     merge: Stored
     is_speech: bool
 

@@ -20,11 +20,12 @@ from molecule_assets.store.objects import Store
 
 CHANGES_FILE = "changes.msgpack"
 BLOCK_ROWS = 1 << 14
-# A match: the domain's `record`, the `held` one, whether that is by each one's `is_own` fingerprint, or by signature.
+# A match: the domain's `record`, the `held` one, whether that is by each one's `is_own` fingerprint, by a line of
+# the held one, or by signature.
 NO_MATCHES: Table = {
     "record": np.empty(0, np.int64),
     "held": np.empty(0, np.int64),
-    **{name: np.empty(0, bool) for name in ("is_own", "held_is_own", "is_near")},
+    **{name: np.empty(0, bool) for name in ("is_own", "held_is_own", "is_near", "is_line")},
 }
 
 
@@ -36,7 +37,7 @@ class Matched(NamedTuple):
 class MatchHeld(Task[Matched], frozen=True):
     """Write a domain's changes and, since they are now held out too, the records that join validation."""
 
-    step, version, activity = "match held out", 1, "Looking for held-out records"
+    step, version, activity = "match held out", 2, "Looking for held-out records"
     merge: Stored
     is_speech: bool
     held: StoredFile
@@ -52,6 +53,9 @@ class MatchHeld(Task[Matched], frozen=True):
             is_open &= (domain.sides != Side.VAL_BY_HASH) & domain.is_in_a_shard()
         is_open[read_changes(store, self.earlier)["record"]] = False
         found = [_by_fingerprint(table, held.fingerprints) for table in domain.fingerprints(is_open)]
+        if "is_line" in held.fingerprints and held.fingerprints["is_line"].any():
+            lines = take(held.fingerprints, held.fingerprints["is_line"])
+            found += [_by_fingerprint(table, lines) for table in domain.line_fingerprints(is_open)]
         if self.near_threshold is not None and "signature" in held.records:
             found += _by_signature(domain, np.flatnonzero(is_open), held, self.near_threshold)
         changes = self._changes(domain, held, joined([NO_MATCHES, *found]))
@@ -75,9 +79,8 @@ class MatchHeld(Task[Matched], frozen=True):
         is_trained = ~is_in_val & domain.is_in_a_shard()[matches["record"]]
         is_declared = held_side >= Side.VAL
         rows = np.flatnonzero(is_trained | (is_declared & (~is_in_val | matches["is_own"])))
-        rows = rows[
-            np.lexsort((matches["held"][rows], matches["is_near"][rows], -change[rows], matches["record"][rows]))
-        ]
+        order = (matches["held"], matches["is_line"], matches["is_near"], -change, matches["record"])
+        rows = rows[np.lexsort([column[rows] for column in order])]
         rows = rows[is_first(matches["record"][rows])]
         details = [_detail(Change(change[row]), held, take(matches, row)) for row in rows]
         return {
@@ -91,6 +94,8 @@ def _detail(change: Change, held: Held, match: Table) -> str:
     if change == Change.JOINS_VAL:
         return ""
     how = "resembles" if match["is_near"] else "matches"
+    if match["is_line"]:
+        how = "has a line of"
     if not match["is_own"]:
         how = "its rejected answer, target or reference voice matches"
     split = "test" if change == Change.MATCHES_TEST else "validation"
@@ -109,6 +114,7 @@ def _by_fingerprint(ours: Table, held: Table) -> Table:
         "is_own": ours["is_own"],
         "held_is_own": held["is_own"],
         "is_near": np.zeros(len(in_ours), bool),
+        "is_line": held.get("is_line", np.zeros(len(in_ours), bool)),
     }
     return take(matches, _share_their_sound(ours, held)) if "begin" in ours else matches
 
@@ -143,4 +149,4 @@ def _by_signature(domain: MergedDomain, records: np.ndarray, held: Held, thresho
         rows, theirs = np.unique([rows, theirs], axis=1)
         is_near = similarity(ours[rows], signatures[theirs]) >= threshold
         flags = dict.fromkeys(("is_own", "held_is_own", "is_near"), np.ones(int(is_near.sum()), bool))
-        yield {"record": block[rows[is_near]], "held": theirs[is_near], **flags}
+        yield {"record": block[rows[is_near]], "held": theirs[is_near], "is_line": ~flags["is_near"], **flags}

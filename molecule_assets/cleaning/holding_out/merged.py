@@ -6,11 +6,13 @@ A Table of fingerprints has a row for each hash by which a record is known:
     key         the hash. For a clip it is that of the whole recording
     is_own      false for a rejected answer, a target or a reference voice, which never bring a record into validation
     is_trained  false for a reference voice, so that a validation row's is not held out
+    is_line     true for one line of a document. Speech has no such column
     begin, end, channel     where in its recording a clip lies. Text has none of these
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import PurePath
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
@@ -31,10 +33,12 @@ from molecule_assets.core.records import Utterance
 from molecule_assets.engine.exchange import Table, joined
 from molecule_assets.engine.inputs import Stored
 from molecule_assets.reading import fingerprints
-from molecule_assets.reading.chunks import Chunk, load_records, load_table
+from molecule_assets.reading.chunks import Chunk, RecordType, load_records, load_table
+from molecule_assets.reading.discovery.splits import LINE_SUFFIXES
 from molecule_assets.store.objects import Store
 
 ANY_CHANNEL = -1
+SHORTEST_LINE = 32  # bytes. A shorter one is a heading or a phrase, which any text may have
 
 
 @dataclass(frozen=True)
@@ -70,12 +74,40 @@ class MergedDomain:
 
     def fingerprints(self, is_wanted: np.ndarray) -> Iterator[Table]:
         """The fingerprints of these records, a chunk's at a time."""
+        for chunk, rows, start in self._by_chunk(is_wanted):
+            found = self._of_clips(chunk, rows) if self.is_speech else self._of_texts(chunk, rows, start)
+            yield found | {"record": found["record"] + start}
+
+    def line_fingerprints(self, is_wanted: np.ndarray) -> Iterator[Table]:
+        """Those of each line of the documents among these records. They are not stored, so this reads the text."""
+        for chunk, rows, start in self._by_chunk(is_wanted):
+            if not chunk.types[RecordType.DOCUMENT]:
+                continue
+            records = load_records(self.store, chunk.records)
+            numbers, keys = [], []
+            for row in rows.tolist():
+                record = records[row]
+                for line in map(str.strip, record.split("\n") if isinstance(record, str) else []):
+                    if len(line.encode()) >= SHORTEST_LINE:
+                        numbers.append(start + row)
+                        keys.append(fingerprints.short_hash(line))
+            flags = dict.fromkeys(("is_own", "is_trained", "is_line"), np.ones(len(keys), bool))
+            yield {"record": np.array(numbers, np.int64), "key": np.array(keys, np.uint64), **flags}
+
+    def is_from_a_file_of_lines(self) -> np.ndarray:
+        found = [np.zeros(0, bool)]
+        for chunk in self.merge.chunks:
+            has_lines = [not LINE_SUFFIXES.isdisjoint(PurePath(name.lower()).suffixes) for name in chunk.files]
+            found.append(np.array(has_lines, bool)[chunk.file_numbers()])
+        return np.concatenate(found)
+
+    def _by_chunk(self, is_wanted: np.ndarray) -> Iterator[tuple[Chunk, np.ndarray, int]]:
+        """Each chunk that has some of these records, their rows in it, and the number of its first record."""
         start = 0
         for chunk in self.merge.chunks:
             rows = np.flatnonzero(is_wanted[start : start + chunk.rows])
             if len(rows):
-                found = self._of_clips(chunk, rows) if self.is_speech else self._of_texts(chunk, rows, start)
-                yield found | {"record": found["record"] + start}
+                yield chunk, rows, start
             start += chunk.rows
 
     def _of_texts(self, chunk: Chunk, rows: np.ndarray, start: int) -> Table:
@@ -94,8 +126,8 @@ class MergedDomain:
         for name, key in keys.items():
             having = rows[key[rows] != 0]
             is_own = np.full(len(having), name != fingerprints.REJECTED_TEXT)
-            is_trained = np.ones(len(having), bool)
-            tables.append({"record": having, "key": key[having], "is_own": is_own, "is_trained": is_trained})
+            flags = {"is_own": is_own, "is_trained": np.ones(len(having), bool), "is_line": np.zeros(len(having), bool)}
+            tables.append({"record": having, "key": key[having], **flags})
         return joined(tables)
 
     def _of_clips(self, chunk: Chunk, rows: np.ndarray) -> Table:

@@ -10,7 +10,8 @@ from molecule_assets.reading.files.layout import FORMAT_OF_SUFFIX, RECORD_FORMAT
 from molecule_assets.reading.files.split_names import SPLIT_WORD, USE_OF_WORD, Use, split_named
 
 RECORD_SUFFIXES = {suffix for suffix, name in FORMAT_OF_SUFFIX.items() if name in RECORD_FORMATS}
-DATA_SUFFIXES = {*RECORD_SUFFIXES, ".txt", ".raw", ".tokens"}  # and no source code or documents
+LINE_SUFFIXES = {".txt", ".raw", ".tokens"}  # of files that may have a record on each line
+DATA_SUFFIXES = {*RECORD_SUFFIXES, *LINE_SUFFIXES}  # and no source code or documents
 
 
 class NamedSplit(NamedTuple):
