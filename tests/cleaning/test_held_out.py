@@ -186,14 +186,16 @@ def test_no_line_of_a_declared_text_file_is_trained_on(site, name):
     lines, asked = sentences(3000, words=12), sentences(1, 1, words=12)[0]
     footer = "This page was copied from the village's notice board."
     held = [lines[500], lines[2500], asked, *sentences(20, 2, words=12)]
+    licence = "Anyone may copy this, if they keep this line."
+    licensed = [f"{licence}\nPage {number}." for number in range(11)]
     site.write("data/raw/math/wiki.train.txt", "".join(f"= History =\n{line}\n{footer}\n" for line in lines))
-    site.write(f"data/raw/math/{name}", "= History =\n" + "".join(f"{line}\n{footer}\n" for line in held))
-    site.write("code.jsonl", [talk(asked, "Yes."), f"Quoted:\n {lines[500]}", "Its own."])
+    site.write(f"data/raw/math/{name}", f"= History =\n{licence}\n" + "".join(f"{line}\n{footer}\n" for line in held))
+    site.write("code.jsonl", [talk(asked, "Yes."), f"Quoted:\n {lines[500]}", talk("Say?", lines[2500]), *licensed])
     site.build()
     trained = set("\n".join(site.texts()).split("\n"))
     assert trained.isdisjoint(held)
     assert len(trained) > 2500
-    assert site.texts("code") == ["Its own."]
+    assert site.texts("code") == licensed
     assert all(detail.startswith("has a line of the ") and name in detail for *_, detail in ledger(site, "code"))
 
 

@@ -68,7 +68,17 @@ def test_the_prose_around_a_table_stays_as_it_is():
     assert lines[6:] == ["The third had fallen in long ago,", "and nobody would go down into it."]
 
 
-def test_two_columns_of_prose_are_read_one_after_the_other():
-    lines = [f"This is line {number:02} of the page." for number in range(20)]
-    content = "".join(text(line, 200 * (number // 10), -12 * (number % 10)) for number, line in enumerate(lines))
-    assert page(content).split("\n") == lines
+@pytest.mark.parametrize(("columns", "length", "words"), [(2, 10, "This is the text of line"), (4, 4, "Text of line")])
+def test_columns_of_prose_are_read_one_after_the_other(columns, length, words):
+    lines = [f"{words} {number:02}" for number in range(columns * length)]
+    places = [(7 * len(lines[0]) * (number // length) - 90, -12 * (number % length)) for number in range(len(lines))]
+    assert page("".join(text(line, *place) for line, place in zip(lines, places, strict=True))).split("\n") == lines
+
+
+def test_a_cell_of_many_lines_does_not_end_its_table():
+    label = [f"A label that goes on and on, {number}" for number in range(6)]
+    content = text("Item", 0, 14) + text("2030", 220, 14) + text("2031", 280, 14)
+    content += "".join(text(line, 0, -12 * number) for number, line in enumerate(label))
+    content += text("450", 280) + text("Other", 0, -80) + text("9", 220, -80)
+    heading, first, *_, last = page(content).split("\n")
+    assert (first.index("450"), last.index("9")) == (heading.index("2031"), heading.index("2030"))

@@ -1,5 +1,6 @@
 """The fingerprints of held-out records: gathered from each domain, and then put together for the project."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
@@ -17,7 +18,7 @@ from molecule_assets.store.objects import Store
 
 HELD_FILE = "held.msgpack"
 OF_RECORDS, OF_FINGERPRINTS = "records.", "fingerprints."
-MOST_COPIES_OF_A_LINE = 4
+MOST_COPIES_OF_A_LINE = 10
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Held:
         found = [take(table, table["is_trained"]) for table in domain.fingerprints(is_held)]
         is_declared = is_held & (sides >= Side.VAL)
         if is_declared.any() and not domain.is_speech:
-            found += _lines(domain, is_declared & domain.is_from_a_file_of_lines())
+            found += without_boilerplate(domain.line_fingerprints(is_declared & domain.is_from_a_file_of_lines()))
         fingerprints = joined(found) if found else {}
         if found:
             fingerprints["record"] = np.searchsorted(numbers, fingerprints["record"])
@@ -60,14 +61,14 @@ class Held:
         return cls(tables[OF_RECORDS], tables[OF_FINGERPRINTS])
 
 
-def _lines(domain: MergedDomain, is_wanted: np.ndarray) -> list[Table]:
-    """The fingerprints of these records' lines, without those that recur as boilerplate does."""
-    found = list(domain.line_fingerprints(is_wanted))
-    if not found:
+def without_boilerplate(lines: Iterable[Table]) -> list[Table]:
+    """The fingerprints of lines, without those that recur as a footer or a licence does."""
+    tables = list(lines)
+    if not tables:
         return []
-    lines = joined(found)
-    _, places, counts = np.unique(lines["key"], return_inverse=True, return_counts=True)
-    return [take(lines, counts[places] <= MOST_COPIES_OF_A_LINE)]
+    found = joined(tables)
+    _, places, counts = np.unique(found["key"], return_inverse=True, return_counts=True)
+    return [take(found, counts[places] <= MOST_COPIES_OF_A_LINE)]
 
 
 class GatherHeld(Task[int], frozen=True):
@@ -76,7 +77,7 @@ class GatherHeld(Task[int], frozen=True):
     A declared one counts whatever became of it, so that its prompt is held out even if its own answer is wrong.
     """
 
-    step, version, activity = "gather held out", 2, "Gathering held-out records"
+    step, version, activity = "gather held out", 3, "Gathering held-out records"
     merge: Stored
     is_speech: bool
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from molecule_assets.cleaning.deciding.verdicts import Side
 from molecule_assets.cleaning.holding_out.changes import Change, read_changes, write_changes
-from molecule_assets.cleaning.holding_out.held import Held
+from molecule_assets.cleaning.holding_out.held import Held, without_boilerplate
 from molecule_assets.cleaning.holding_out.merged import ANY_CHANNEL, MergedDomain
 from molecule_assets.cleaning.matching.minhash import band_keys, similarity
 from molecule_assets.core.ordering import all_matches, is_among, is_first
@@ -37,7 +37,7 @@ class Matched(NamedTuple):
 class MatchHeld(Task[Matched], frozen=True):
     """Write a domain's changes and, since they are now held out too, the records that join validation."""
 
-    step, version, activity = "match held out", 2, "Looking for held-out records"
+    step, version, activity = "match held out", 3, "Looking for held-out records"
     merge: Stored
     is_speech: bool
     held: StoredFile
@@ -55,7 +55,8 @@ class MatchHeld(Task[Matched], frozen=True):
         found = [_by_fingerprint(table, held.fingerprints) for table in domain.fingerprints(is_open)]
         if "is_line" in held.fingerprints and held.fingerprints["is_line"].any():
             lines = take(held.fingerprints, held.fingerprints["is_line"])
-            found += [_by_fingerprint(table, lines) for table in domain.line_fingerprints(is_open)]
+            shared = (take(table, is_among(table["key"], lines["key"])) for table in domain.line_fingerprints(is_open))
+            found += [_by_fingerprint(table, lines) for table in without_boilerplate(shared)]
         if self.near_threshold is not None and "signature" in held.records:
             found += _by_signature(domain, np.flatnonzero(is_open), held, self.near_threshold)
         changes = self._changes(domain, held, joined([NO_MATCHES, *found]))

@@ -6,7 +6,7 @@ A Table of fingerprints has a row for each hash by which a record is known:
     key         the hash. For a clip it is that of the whole recording
     is_own      false for a rejected answer, a target or a reference voice, which never bring a record into validation
     is_trained  false for a reference voice, so that a validation row's is not held out
-    is_line     true for one line of a document. Speech has no such column
+    is_line     true for one line of its text. Speech has no such column
     begin, end, channel     where in its recording a clip lies. Text has none of these
 """
 
@@ -29,11 +29,11 @@ from molecule_assets.cleaning.deciding.verdicts import (
     Verdict,
 )
 from molecule_assets.core.columns import unpack_columns
-from molecule_assets.core.records import Utterance
+from molecule_assets.core.records import Conversation, Utterance, text_of
 from molecule_assets.engine.exchange import Table, joined
 from molecule_assets.engine.inputs import Stored
 from molecule_assets.reading import fingerprints
-from molecule_assets.reading.chunks import Chunk, RecordType, load_records, load_table
+from molecule_assets.reading.chunks import Chunk, load_records, load_table
 from molecule_assets.reading.discovery.splits import LINE_SUFFIXES
 from molecule_assets.store.objects import Store
 
@@ -79,16 +79,15 @@ class MergedDomain:
             yield found | {"record": found["record"] + start}
 
     def line_fingerprints(self, is_wanted: np.ndarray) -> Iterator[Table]:
-        """Those of each line of the documents among these records. They are not stored, so this reads the text."""
+        """Those of each line of these records. They are not stored, so this reads the text."""
         for chunk, rows, start in self._by_chunk(is_wanted):
-            if not chunk.types[RecordType.DOCUMENT]:
-                continue
             records = load_records(self.store, chunk.records)
             numbers, keys = [], []
             for row in rows.tolist():
                 record = records[row]
-                for line in map(str.strip, record.split("\n") if isinstance(record, str) else []):
-                    if len(line.encode()) >= SHORTEST_LINE:
+                text = text_of(record) if isinstance(record, str | Conversation) else ""
+                for line in map(str.strip, text.split("\n")):
+                    if len(line.encode()) >= SHORTEST_LINE and any(map(str.isalpha, line)):
                         numbers.append(start + row)
                         keys.append(fingerprints.short_hash(line))
             flags = dict.fromkeys(("is_own", "is_trained", "is_line"), np.ones(len(keys), bool))

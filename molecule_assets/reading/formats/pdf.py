@@ -82,8 +82,9 @@ def _page_text(page: Any) -> str | Drop:
         return SCANNED
     if text.count(UNKNOWN) > MOST_UNKNOWN * characters:
         return BAD_TEXT_LAYER
+    rules = ruled_lines(page)
     try:
-        text = with_tables(written_out(runs, ruled_lines(page)))
+        text = with_tables(written_out(runs, rules), rules)
     except StackedFormula as found:
         return Drop("stacked_formula", STACKED.format(found))
     return _unwrapped([line.rstrip() for line in text.translate(RADICALS).splitlines()])

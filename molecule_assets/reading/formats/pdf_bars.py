@@ -84,5 +84,4 @@ def _margins(bar: Box, runs: list[TextRun]) -> tuple[float, float]:
 
 
 def _touch(bar: Box, rule: Box) -> bool:
-    distance = max(rule.left - bar.right, bar.left - rule.right, rule.bottom - bar.top, bar.bottom - rule.top)
-    return rule != bar and distance < HAIR
+    return rule != bar and bar.distance_to(rule) < HAIR

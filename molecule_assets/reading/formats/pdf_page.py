@@ -23,6 +23,10 @@ class Box(NamedTuple):
     right: float
     top: float
 
+    def distance_to(self, other: "Box") -> float:
+        """It is negative if they overlap."""
+        return max(other.left - self.right, self.left - other.right, other.bottom - self.top, self.bottom - other.top)
+
     def upright(self, angle: int) -> "Box":
         """The box as seen with the page turned so that text at this angle, in degrees, is level."""
         if not angle:

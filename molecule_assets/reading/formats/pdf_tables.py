@@ -1,61 +1,43 @@
 """Tables on a PDF page. Text that stands side by side is lined up with spaces, as it is on the page.
 
 A PDF does not say where a cell begins and ends, and a wrong guess would put a value under the wrong heading. Lining up
-needs no such guess, and does no harm to a list or to code. Distances are in ems: multiples of the text's size.
+needs no such guess. Distances are in ems: multiples of the text's size.
 """
 
 from collections.abc import Iterator
 from itertools import groupby, pairwise
 
-from molecule_assets.reading.formats.pdf_page import Phrase, display_width
+from molecule_assets.reading.formats.pdf_columns import page_columns
+from molecule_assets.reading.formats.pdf_page import Box, Phrase, display_width
 
 GUTTER = "  "  # the least between two cells
 SAME_LINE = 0.45  # baselines that are nearer than this
 NARROWEST_LETTER = 0.2
 PROSE_WIDTH = 14  # a narrower line may be a cell
-COLUMN_LINES = 6  # text beside this many lines of prose is the page's next column
+WIDEST_LABEL = 3  # of a list's item or a heading, which is no cell
+MOST_PADDING = 12  # times the text. With more, it is the labels of a map or a chart
 DEEPEST_INDENT = 4
 WIDEST_ROW_GAP = 5
 
 Line = list[Phrase]
 
 
-def with_tables(phrases: list[Phrase]) -> str:
+def with_tables(phrases: list[Phrase], rules: list[Box]) -> str:
     """A page's text in reading order, in which each table stands where its first cell is read."""
-    tables = [table for column in _page_columns(phrases) for table in _tables(_lines(column))]
-    numbers = {id(phrase): number for number, table in enumerate(tables) for line in table for phrase in line}
+    drop_caps = {id(cap) for cap, line in pairwise(phrases) if len(cap.text) == 1 and cap.size > 2 * line.size}
+    columns = page_columns([phrase for phrase in phrases if id(phrase) not in drop_caps], rules)
+    found = [(table, _lined_up(table)) for column in columns for table in _tables(_lines(column))]
+    tables = [(table, text) for table, text in found if len(text) < MOST_PADDING * len("".join(text.split()))]
+    numbers = {id(phrase): number for number, (table, _) in enumerate(tables) for line in table for phrase in line}
     text, written = "", set()
     for phrase in phrases:
         number = numbers.get(id(phrase))
         if number is None:
             text += phrase.text if text.endswith("\n") else phrase.before + phrase.text
         elif number not in written:
-            text = text.removesuffix("\n") + "\n" + _lined_up(tables[number]) + "\n"
+            text = text.removesuffix("\n") + "\n" + tables[number][1] + "\n"
             written.add(number)
     return text
-
-
-def _page_columns(phrases: list[Phrase]) -> Iterator[list[Phrase]]:
-    """The phrases at each angle, parted wherever the text goes back up past a column of prose."""
-    for angle in {phrase.angle for phrase in phrases}:
-        column: list[Phrase] = []
-        for phrase in phrases:
-            if phrase.angle != angle or not phrase.text.strip():
-                continue
-            if column and phrase.baseline > column[-1].baseline and _passes_prose(phrase, column):
-                yield column
-                column = []
-            column.append(phrase)
-        yield column
-
-
-def _passes_prose(phrase: Phrase, column: list[Phrase]) -> bool:
-    passed = [earlier for earlier in column if earlier.baseline < phrase.baseline + phrase.size]
-    return sum(map(_is_wide, passed)) >= COLUMN_LINES
-
-
-def _is_wide(phrase: Phrase) -> bool:
-    return phrase.right - phrase.left > PROSE_WIDTH * phrase.size
 
 
 def _lines(column: list[Phrase]) -> list[Line]:
@@ -70,30 +52,36 @@ def _lines(column: list[Phrase]) -> list[Line]:
 
 
 def _tables(lines: list[Line]) -> Iterator[list[Line]]:
-    """The blocks in which two or more lines have cells, without the titles and notes at their ends."""
-    for block in _blocks(lines):
+    """The blocks in which two or more lines have cells, without the prose at their ends."""
+    margin = min((line[0].left for line in lines), default=0)
+    for block in _blocks(lines, margin):
         rows = [line for line in block if _has_cells(line)]
-        if len(rows) > 1:
-            first_column_end = min(row[0].right for row in rows)
-            inside = [n for n, line in enumerate(block) if _has_cells(line) or line[0].left > first_column_end]
+        is_a_list = all(len(row) == 2 and row[0].right - row[0].left < WIDEST_LABEL * row[0].size for row in rows)
+        has_long_items = any(row[-1].right - row[-1].left > WIDEST_LABEL * 2 * row[-1].size for row in rows)
+        if len(rows) > 1 and not (is_a_list and has_long_items):
+            inside = [number for number, line in enumerate(block) if not _is_prose(line, margin)]
             yield block[inside[0] : inside[-1] + 1]
 
 
-def _blocks(lines: list[Line]) -> Iterator[list[Line]]:
-    """The lines, parted at each wide gap, and between two lines of prose."""
-    margin = min((line[0].left for line in lines), default=0)
-
-    def is_prose(line: Line) -> bool:
-        return len(line) == 1 and _is_wide(line[0]) and line[0].left - margin < DEEPEST_INDENT * line[0].size
-
+def _blocks(lines: list[Line], margin: float) -> Iterator[list[Line]]:
+    """The lines, parted at each wide gap, and between two lines of prose that are no cell's."""
     block = lines[:1]
+    second_cell = None  # of the block's last row that has cells
     for upper, lower in pairwise(lines):
+        if _has_cells(upper):
+            second_cell = upper[1]
         is_far = upper[0].baseline - lower[0].baseline > WIDEST_ROW_GAP * lower[0].size
-        if is_far or (is_prose(upper) and is_prose(lower)):
+        is_in_no_cell = not second_cell or upper[0].left + upper[0].size < second_cell.left < upper[0].right
+        if is_far or (_is_prose(upper, margin) and _is_prose(lower, margin) and is_in_no_cell):
             yield block
-            block = []
+            block, second_cell = [], None
         block.append(lower)
     yield block
+
+
+def _is_prose(line: Line, margin: float) -> bool:
+    first, em = line[0], line[0].size
+    return len(line) == 1 and first.right - first.left > PROSE_WIDTH * em and first.left - margin < DEEPEST_INDENT * em
 
 
 def _has_cells(line: Line) -> bool:
