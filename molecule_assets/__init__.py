@@ -10,16 +10,23 @@ from molecule_assets.core.errors import MoleculeError
 
 if TYPE_CHECKING:
     from molecule_assets.api import build
+    from molecule_assets.distilling.answers.check import check_answer
     from molecule_assets.release.reader import Release, open_release
 
-__all__ = ["MoleculeError", "Release", "build", "open_release"]
+__all__ = ["MoleculeError", "Release", "build", "check_answer", "open_release"]
+_MODULES = {
+    "Release": "release.reader",
+    "build": "api",
+    "check_answer": "distilling.answers.check",
+    "open_release": "release.reader",
+}
 
 
 def __getattr__(name: str) -> object:
     """Import on first use, so that a command or a worker loads only what it needs."""
-    if name not in __all__:
+    if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module("molecule_assets.api" if name == "build" else "molecule_assets.release.reader"), name)
+    return getattr(import_module(f"molecule_assets.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:

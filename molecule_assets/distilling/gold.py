@@ -14,7 +14,7 @@ from molecule_assets.cleaning.stages.rewrite import rewritten_corpora
 from molecule_assets.core.errors import MoleculeError
 from molecule_assets.core.ordering import first_with_same, is_first
 from molecule_assets.core.records import GOLD_ONLY, Conversation
-from molecule_assets.distilling.answers.results import canonical
+from molecule_assets.distilling.answers.spelling import canonical
 from molecule_assets.engine.exchange import Exchange, Partitions, Table, collect, joined, parts_by_hash, take
 from molecule_assets.engine.inputs import StoredSlice
 from molecule_assets.engine.stages.build import Build
@@ -40,7 +40,7 @@ class Golds(msgspec.Struct, frozen=True):
 class ShareGold(ShuffleTask[Golds], frozen=True):
     """Lend each question's gold to the answers that lack one."""
 
-    step, version, activity = "share gold", 4, "Finding gold answers"
+    step, version, activity = "share gold", 5, "Finding gold answers"
     chunks: list[Chunk]
 
     @property

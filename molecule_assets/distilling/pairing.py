@@ -49,7 +49,8 @@ def _kept_too(records: Table) -> Table:
 
 def _by_prompt(row_range: RowRange) -> Table:
     records = row_range.load()
-    return picked(records, is_conversation(records), "prompt", *RANKED_BY, "cause", "is_kept_too", "is_val", "side")
+    names = ("cause", "is_guess", "is_kept_too", "is_val", "side")
+    return picked(records, is_conversation(records), "prompt", *RANKED_BY, *names)
 
 
 def _pairs(wants_more: bool, by_score: bool, records: Table) -> Table:
@@ -64,7 +65,9 @@ def _pairs(wants_more: bool, by_score: bool, records: Table) -> Table:
     rejected = np.flatnonzero(may_lose & has(records, Flag.MARKED_BAD) & (causes == Cause.AS_READ))
     if wants_more:
         may_lose &= ~np.isin(prompts, prompts[np.concatenate([given_pairs, rejected])])
-        rivals = ranked(records, np.flatnonzero(may_lose & (causes == Cause.WRONG)), list(records["rank"].T))
+        rivals = ranked(
+            records, np.flatnonzero(may_lose & (causes == Cause.WRONG) & ~records["is_guess"]), list(records["rank"].T)
+        )
         if by_score:
             scores = records["rank"][:, 0]
             is_worse = may_lose & (causes == Cause.NOT_CHOSEN) & np.isfinite(scores) & (scores > scores[best])

@@ -12,13 +12,14 @@ from molecule_assets.cleaning.deciding.columns import Grade, has, is_alive, is_c
 from molecule_assets.cleaning.deciding.row_ranges import RowRange, RowRanges, dropping, picked
 from molecule_assets.cleaning.deciding.verdicts import Cause
 from molecule_assets.core.ordering import first_of_equals, first_with_same, is_first
-from molecule_assets.engine.exchange import Table
+from molecule_assets.engine.exchange import Table, joined
 from molecule_assets.mixing.permute import scramble
 from molecule_assets.reading.chunks import Flag
 from molecule_assets.reading.fingerprints import BARE_PROMPT
 
 LEAST_MAJORITY = 2
-NO_GOOD = (Cause.WRONG, Cause.TIMED_OUT, Cause.REJECTED_ELSEWHERE)
+CAUSES = {Grade.WRONG: Cause.WRONG, Grade.NO_RESULT: Cause.NO_RESULT, Grade.TOO_SLOW: Cause.TIMED_OUT}
+NO_GOOD = (*CAUSES.values(), Cause.REJECTED_ELSEWHERE)
 RANKED_BY = ("id", "grade", "rank", "flags")  # the columns that `best_first` reads
 
 
@@ -84,18 +85,20 @@ def _by_majority(records: Table) -> Table:
     winners = results[is_first(prompts[results]) & ~is_tied & (counts >= LEAST_MAJORITY)]
     winner = first_with_same(prompts, winners, np.arange(len(prompts)))
     rows = np.flatnonzero(winner >= 0)
+    grades = np.select(
+        [votes[rows] == votes[winner[rows]], votes[rows] != 0], [Grade.RIGHT, Grade.WRONG], Grade.NO_RESULT
+    )
     return {
         "record": records["record"][rows],
-        "grade": np.where(votes[rows] == votes[winner[rows]], Grade.RIGHT, Grade.WRONG).astype(np.uint8),
+        "grade": grades.astype(np.uint8),
         "majority": records["result"][winner[rows]],
     }
 
 
 def _wrong(row_range: RowRange) -> Table:
     records = row_range.load()
-    rows = is_alive(records) & np.isin(records["grade"], (Grade.WRONG, Grade.TOO_SLOW))
-    causes = np.where(records["grade"][rows] == Grade.WRONG, Cause.WRONG, Cause.TIMED_OUT)
-    return {"record": records["record"][rows], "cause": causes.astype(np.uint8)}
+    graded = {cause: np.flatnonzero(is_alive(records) & (records["grade"] == grade)) for grade, cause in CAUSES.items()}
+    return joined([dropping(records, rows, cause) for cause, rows in graded.items()])
 
 
 def _unchecked(row_range: RowRange) -> Table:

@@ -1,23 +1,23 @@
 """The columns for `select.verify`: each answer's final result, the gold one, and whether they agree."""
 
-import importlib.util
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec.structs import replace
 
 from molecule_assets.cleaning.annotate import AnnotateChunk, Annotation, Annotations, Annotator
 from molecule_assets.cleaning.coverage import Coverage
 from molecule_assets.core.columns import NO_COLUMNS, Value
-from molecule_assets.core.errors import MoleculeError, needs_extra
+from molecule_assets.core.errors import MoleculeError
 from molecule_assets.core.records import Conversation, Record, gold_items
+from molecule_assets.distilling.answers.check import METHODS, check, require_math_verify, vote
 from molecule_assets.distilling.answers.limited import Crashed, TookTooLong, in_own_process, time_limit
-from molecule_assets.distilling.answers.maths import same_in_maths
-from molecule_assets.distilling.answers.results import as_number, canonical, choice_result, exact_results, maths_result
+from molecule_assets.distilling.answers.results import Checked
+from molecule_assets.distilling.answers.spelling import canonical
 from molecule_assets.distilling.gold import GoldStage, borrowed_gold, has_golds, load_borrowed
-from molecule_assets.distilling.merge.judge import CORRECT, EXPECTED, GOLD_HASH, RESULT, TIMED_OUT
+from molecule_assets.distilling.merge.judge import CORRECT, EXPECTED, GOLD_HASH, GUESSED, NO_RESULT, RESULT, TIMED_OUT
 from molecule_assets.engine.inputs import Input, StoredSlice
 from molecule_assets.engine.plugins.loading import USER_ERRORS, as_verdict, running
 from molecule_assets.engine.plugins.plugin import Plugin, PluginNotLoaded, plugin_failure
@@ -28,20 +28,12 @@ from molecule_assets.reading.user_code import plugin_of
 from molecule_assets.store.digests import digest_bytes
 from molecule_assets.store.objects import Store
 
-NEED_A_GOLD = ("math", "choice", "exact")
 USER_CHECK_SECONDS = 30
-SHOWN_CHARACTERS = 80
-
-
-class Checked(NamedTuple):
-    is_correct: bool | None = None  # None: there is nothing to check it against
-    result: str | None = None
-    expected: str | None = None
-    timed_out: bool = False
+SHOWN_CHARACTERS, LONGEST_RESULT = 80, 600
 
 
 class Verify(Annotator, frozen=True):
-    step, version, covers, is_for_filters = "verify", 6, Coverage.USABLE, False
+    step, version, covers, is_for_filters = "verify", 7, Coverage.USABLE, False
     method: str
     plugin: Plugin | None
 
@@ -55,13 +47,15 @@ class Verify(Annotator, frozen=True):
                 except UserCheckFailed as failure:
                     failures[number] = str(failure).encode(errors="replace").decode()
         columns: dict[str, Sequence[Value]] = {
-            CORRECT: [check.is_correct for check in checked],
-            TIMED_OUT: [check.timed_out for check in checked],
-            RESULT: [check.result for check in checked],
-            EXPECTED: [check.expected and check.expected[:SHOWN_CHARACTERS] for check in checked],
-            GOLD_HASH: [check.expected and digest_bytes(canonical(check.expected).encode()) for check in checked],
+            CORRECT: [found.is_correct for found in checked],
+            TIMED_OUT: [found.timed_out for found in checked],
+            NO_RESULT: [found.has_no_result and not self.plugin for found in checked],
+            GUESSED: [found.is_guess for found in checked],
+            RESULT: [found.result and found.result[:LONGEST_RESULT] for found in checked],
+            EXPECTED: [found.expected and found.expected[:SHOWN_CHARACTERS] for found in checked],
+            GOLD_HASH: [found.expected and digest_bytes(canonical(found.expected).encode()) for found in checked],
         }
-        return Annotations(columns, failures, [number for number, check in enumerate(checked) if check.timed_out])
+        return Annotations(columns, failures, [number for number, found in enumerate(checked) if found.timed_out])
 
     def _check(self, record: Conversation, columns: Mapping[str, Value]) -> Checked:
         if self.plugin:
@@ -69,18 +63,13 @@ class Verify(Annotator, frozen=True):
         answer = record.last_answer.content
         golds = gold_items(record.gold)
         question = record.turns[record.prompt_length - 1].content
-        if self.method == "majority":
-            result = _vote(answer, question)
-            expected = list(filter(None, map(_vote, golds)))
-            return Checked(result in expected, result, expected[0]) if expected else Checked(None, result)
-        if not golds:
-            return Checked()
-        if self.method == "exact":
-            return _exactly(answer, golds)
-        checked = _as_choice(answer, golds) if self.method == "choice" else _as_maths(answer, question, golds)
-        if checked == Checked() and _exactly(answer, golds).is_correct:  # a gold answer in words
-            return Checked(True)
-        return checked
+        if self.method != "majority":
+            return check(answer, golds, self.method, question)
+        result = vote(answer, question)
+        expected = [gold.text for gold in map(vote, golds) if gold]
+        if not expected:
+            return Checked.of(None, result, None)
+        return Checked.of(result and result.text in expected, result, expected[0])
 
 
 class ColumnsOf(Input, frozen=True):
@@ -129,9 +118,8 @@ def plan(build: Build, domain: str) -> list[Annotation]:
     settings = build.recipe.select_of(domain)
     if settings is None or settings.verify is None:
         return []
-    if settings.verify == "math" and importlib.util.find_spec("math_verify") is None:
-        with needs_extra("math", 'verify = "math"'):
-            raise ModuleNotFoundError(name="math-verify")
+    if settings.verify == "math":
+        require_math_verify('verify = "math"')
     _require_golds_for_its_own_check(build, domain, settings.verify)
     is_a_function = ":" in settings.verify
     plugin = build.once(plugin_of, settings.verify, settings.files, "select.files") if is_a_function else None
@@ -143,57 +131,13 @@ def plan(build: Build, domain: str) -> list[Annotation]:
 def _require_golds_for_its_own_check(build: Build, domain: str, method: str) -> None:
     """A project's `verify` leaves alone a domain that has no golds. The domain's own would check nothing."""
     general = build.recipe.select and build.recipe.select.verify
-    if method not in NEED_A_GOLD or method == general or has_golds(build, domain):
+    if method not in METHODS or method == general or has_golds(build, domain):
         return
     if any(chunk.count(RecordType.CONVERSATION) for chunk in build.stage(GoldStage).plan(build, domain).chunks):
         raise MoleculeError(
             f'molecule.toml: domains.{domain} has verify = "{method}", but none of its rows has a gold. Name its key '
             'with fields.gold, add an answer key, or use verify = "majority".'
         )
-
-
-def _exactly(answer: str, golds: list[str]) -> Checked:
-    """Compare an answer with the golds as text. Several golds are names for one thing."""
-    results = exact_results(answer)
-    expected = [result for gold in golds for result in exact_results(gold)]
-    return Checked(not set(results).isdisjoint(expected), results[0][:SHOWN_CHARACTERS], expected[0])
-
-
-def _as_choice(answer: str, golds: list[str]) -> Checked:
-    """Compare the chosen letters. Several golds are all to be chosen, and a gold number serves only a number."""
-    result = choice_result(answer)
-    letters = list(map(choice_result, golds))
-    if all(letters):
-        expected = "".join(sorted(set("".join(filter(None, letters)))))
-        return Checked(result == expected, result, expected)
-    if result is None and len(golds) == 1 and as_number(golds[0]) is not None:
-        return _as_maths(answer, "", golds)
-    return Checked()
-
-
-def _as_maths(answer: str, question: str, golds: list[str]) -> Checked:
-    """Compare the results as maths. Several golds that differ are all to be given, as an equation's roots are."""
-    parts = {canonical(part): part for part in map(maths_result, golds) if part}
-    if not parts:
-        return Checked()
-    result = maths_result(answer, question)
-    expected = ", ".join(parts.values())
-    try:
-        return Checked(result is not None and same_in_maths(result, expected), result, expected)
-    except (TookTooLong, Crashed):  # the user cannot mend the library, so this must not stop the build
-        return Checked(None, result, expected, timed_out=True)
-
-
-def _vote(answer: str, question: str = "") -> str | None:
-    """A chosen letter, a result as maths, or a short answer as it stands."""
-    letters = choice_result(answer, only_if_stated=True)
-    if letters:
-        return letters
-    result = maths_result(answer, question)
-    if result:
-        return canonical(result)
-    stated = exact_results(answer)[0]
-    return stated if 0 < len(stated) <= SHOWN_CHARACTERS else None
 
 
 def _by_user(plugin: Plugin, record: Conversation, columns: Mapping[str, Value]) -> Checked:
@@ -211,22 +155,22 @@ def _by_user(plugin: Plugin, record: Conversation, columns: Mapping[str, Value])
 
 def _call_user(plugin: Plugin, record: Conversation, columns: Mapping[str, Value]) -> bool | None:
     """The user's verdict. A function of one argument gets the record; one of two the answer and the gold, if any."""
-    with running(plugin) as check, time_limit(USER_CHECK_SECONDS, of_processor=False):
-        takes_the_record = _required_arguments(plugin, check) == 1
+    with running(plugin) as function, time_limit(USER_CHECK_SECONDS, of_processor=False):
+        takes_the_record = _required_arguments(plugin, function) == 1
         try:
             if takes_the_record:
-                verdict = check(view_of(record, columns))
+                verdict = function(view_of(record, columns))
             else:
-                verdict = check(record.last_answer.content, record.gold) if record.gold else None
+                verdict = function(record.last_answer.content, record.gold) if record.gold else None
             return None if verdict is None else as_verdict(verdict)
         except USER_ERRORS as error:
             raise UserCheckFailed(str(plugin_failure(plugin.reference, "failed on this answer", error))) from None
 
 
-def _required_arguments(plugin: Plugin, check: Callable[..., object]) -> int:
+def _required_arguments(plugin: Plugin, function: Callable[..., object]) -> int:
     """How many arguments the user's function requires. Raises unless it is one or two."""
     try:
-        parameters = list(inspect.signature(check).parameters.values())
+        parameters = list(inspect.signature(function).parameters.values())
     except (TypeError, ValueError):  # it is no function, or does not say what it takes
         parameters = []
     variadic = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)

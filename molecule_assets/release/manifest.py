@@ -164,7 +164,7 @@ class TeacherEntry(msgspec.Struct, frozen=True):
     """How one teacher's answers fared in a domain."""
 
     answers: int  # with its failures
-    failures: int  # unfinished, unreadable or marked bad
+    failures: int  # unfinished, unreadable, marked bad, or with no result
     correct: int
     wrong: int
     unchecked: int

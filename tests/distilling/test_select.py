@@ -47,7 +47,8 @@ def test_every_verdict_on_real_answers_agrees_with_their_labels(site, is_ignored
     )
     assert verify_release(site.build()) == []
     ledger = [json.loads(line) for line in (site.current / "math.dropped.jsonl").read_text().splitlines()]
-    assert {(drop["line"], drop.get("sample", 0)) for drop in ledger if drop["reason"] == "wrong_answer"} == {
+    not_right = [drop for drop in ledger if drop["reason"] in ("wrong_answer", "no_result")]
+    assert {(drop["line"], drop.get("sample", 0)) for drop in not_right} == {
         (line, sample)
         for line, row in enumerate(rows, 1)
         for sample, model in enumerate(MODELS)

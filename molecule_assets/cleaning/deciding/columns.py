@@ -30,6 +30,7 @@ class Grade(IntEnum):
     WRONG = 1
     RIGHT = 2
     TOO_SLOW = 3
+    NO_RESULT = 4
 
 
 def judged_columns(select: SelectSettings | None) -> Table:
@@ -39,6 +40,7 @@ def judged_columns(select: SelectSettings | None) -> Table:
         "drop": np.array([None]),  # why a filter dropped it
         "lost_pair": np.array([None]),  # why a filter dropped its own rejected answer
         "grade": np.array([Grade.UNCHECKED], np.uint8),
+        "is_guess": np.array([False]),  # whether its result was only taken from its closing sentence
         "rank": np.full((1, len(by)), np.inf),  # for each column of `by`, a number that is lowest for the best
     }
     for_selection = {

@@ -60,6 +60,7 @@ class Cause(IntEnum):
     REJECTED_ELSEWHERE = 9
     TIMED_OUT = 10
     UNCHECKED = 11
+    NO_RESULT = 12
 
 
 CHECK_TIMEOUT = "check_timeout"  # the ledger's reason for TIMED_OUT

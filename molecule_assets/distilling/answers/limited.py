@@ -1,5 +1,6 @@
 """Run a check in a process of its own, so that one answer can neither hang a build nor exhaust its memory."""
 
+import os
 import resource
 import signal
 import threading
@@ -9,7 +10,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import TypeVar
 
-from molecule_assets.engine.workers import LocalWorkers, WorkerKilled
+from molecule_assets.engine.workers import LocalWorkers, WorkerKilled, usable_cores
 
 S = TypeVar("S")
 TIME_IS_UP = (-signal.SIGALRM, -signal.SIGXCPU)  # the exit statuses that `time_limit` gives
@@ -35,18 +36,35 @@ class _Checker(LocalWorkers):
             self.status = processes[0].returncode
 
 
-_checker, _in_use = _Checker(1), threading.Lock()
+_idle: list[_Checker] = []
+_turns = threading.Semaphore(usable_cores())  # more processes than cores would only each load the library again
 
 
 def in_own_process(check: Callable[..., S], *arguments: object) -> S:
-    """`check` should do its work under `time_limit`. The process is started once, and again after it is ended."""
-    with _in_use:
+    """`check` should do its work under `time_limit`. A process is kept for the next check, unless it was ended."""
+    with _turns:
         try:
-            return dict(_checker.run([partial(check, *arguments)]))[0]
+            checker = _idle.pop()
+        except IndexError:
+            checker = _Checker(1)
+        try:
+            return dict(checker.run([partial(check, *arguments)]))[0]
         except WorkerKilled:
-            if (status := _checker.status) in TIME_IS_UP:
+            status = checker.status
+            if status in TIME_IS_UP:
                 raise TookTooLong from None
             raise Crashed(f"signal {-status}" if status < 0 else f"exit status {status}") from None
+        finally:
+            _idle.append(checker)
+
+
+def _forget_the_parent_s_checkers() -> None:
+    """A fork, such as one of `datasets.map`, would otherwise take answers that were meant for its parent."""
+    global _idle, _turns
+    _idle, _turns = [], threading.Semaphore(usable_cores())
+
+
+os.register_at_fork(after_in_child=_forget_the_parent_s_checkers)
 
 
 @contextmanager

@@ -1,50 +1,87 @@
-"""Whether two results are the same as mathematics. Plain numbers are compared here, and the rest by math-verify."""
+"""An answer's result as mathematics, and whether that is the gold."""
 
-import logging
 import re
-import resource
-from contextlib import suppress
-from functools import cache, lru_cache
-from typing import Any
+from functools import lru_cache
 
-from molecule_assets.distilling.answers.limited import TookTooLong, in_own_process, time_limit
-from molecule_assets.distilling.answers.results import as_number, canonical
+from molecule_assets.distilling.answers.limited import in_own_process
+from molecule_assets.distilling.answers.numbers import allowed_difference, as_number, in_figures
+from molecule_assets.distilling.answers.results import Result
+from molecule_assets.distilling.answers.spelling import canonical, spelt
+from molecule_assets.distilling.answers.statements import BOX, Place, plain, stated, statements
+from molecule_assets.distilling.answers.symbolic import same_formulae
+from molecule_assets.distilling.answers.values import value_of
 
-PROCESSOR_SECONDS, MEMORY_BYTES = 5, 2 << 30
-CLOCK_TIME = re.compile(r"\d\d?:[0-5]\d")
-DECIMALS = 6  # as math-verify rounds
+LONGEST_FORMULA = 600
+CLOCK_TIME = re.compile(r"\d\d?:[0-5]\d(?::[0-5]\d)?")
+DEGREES = re.compile(r"^\W*[\d.]+ ?(?:°|\^\{?\\circ)\W*$")
+IN_A_BASE = re.compile(r"(?<![\w\\])\(?[\dA-F.]*\d[\dA-F]*\)?_[{(]*\d")
+WORKED_TO_A_NUMBER = re.compile(r"(?:[a-zA-Z]|[-+*/\d. ()]+) ?= ?([-\d.,/%]+)")
+
+
+def maths_result(text: str, question: str = "") -> Result | None:
+    """`text` is the answer proper."""
+    for statement in statements(text):
+        value = value_of(statement, question)
+        if value and statement.place is Place.CLOSING and BOX.search(value):  # which was never closed
+            return None
+        if value:
+            is_all_of_it = len(text) <= len(value) + len("$$$$.")
+            return Result(value, is_guess=statement.place is Place.CLOSING and not is_all_of_it)
+    return None
 
 
 @lru_cache(maxsize=4096)
-def same_in_maths(result: str, gold: str) -> bool:
-    """Raises TookTooLong or Crashed."""
-    ours, theirs = as_number(result), as_number(gold)
-    if ours is not None and theirs is not None:
-        is_rounded = ("." in result) != ("." in gold) and ("/" in result + gold or "frac" in result + gold)
-        return ours == theirs or (is_rounded and round(ours, DECIMALS) == round(theirs, DECIMALS) != 0)
-    if all(CLOCK_TIME.fullmatch(canonical(text)) for text in (result, gold)):  # math-verify would divide them
-        return canonical(result).removeprefix("0") == canonical(gold).removeprefix("0")
-    return canonical(result) == canonical(gold) or in_own_process(_compare, result, gold)
+def maths_gold(gold: str) -> str:
+    """A gold is a result, and is taken whole, unless it is a worked solution that states its result."""
+    text = plain(gold)
+    values = (value_of(statement, "") or statement.text for statement in stated(text))
+    return next(filter(None, values), text)
 
 
-def _compare(result: str, gold: str) -> bool:
-    library = _library()
+@lru_cache(maxsize=4096)
+def same_in_maths(result: str, gold: str) -> bool | None:
+    """None if they are spelt differently, and one is no formula. Raises TookTooLong or Crashed."""
+    (ours, our_unit), (theirs, their_unit) = spelt(result), spelt(gold)
+    if our_unit and their_unit and our_unit != their_unit:
+        return False
+    if canonical(ours) == canonical(theirs):
+        return True
+    ours, theirs = (_as_figures(formula) for formula in (ours, theirs))
+    if DEGREES.search(gold) and "\\pi" in ours:
+        theirs = f"({theirs})\\pi/180"
+    elif DEGREES.search(result) and "\\pi" in theirs:
+        ours = f"({ours})\\pi/180"
+    as_numbers = _same_numbers(ours, theirs)
+    if as_numbers is not None:
+        return as_numbers
+    if CLOCK_TIME.fullmatch(ours) and CLOCK_TIME.fullmatch(theirs):  # math-verify would divide them
+        return ours.removeprefix("0") == theirs.removeprefix("0")
+    if IN_A_BASE.search(ours) or IN_A_BASE.search(theirs):  # and it would pass over a base
+        return re.sub(r"[{}() ]", "", ours) == re.sub(r"[{}() ]", "", theirs)
+    if max(len(ours), len(theirs)) > LONGEST_FORMULA:
+        return None
+    return in_own_process(same_formulae, ours, theirs)
 
-    def parse(text: str) -> Any:
-        """Only as LaTeX: the library's other parser hands text to Python's `eval`."""
-        latex = text.replace("√", "\\sqrt").replace("π", "\\pi").replace("×", "\\times")
-        return library.parse(f"\\boxed{{{latex}}}", [library.LatexExtractionConfig()], parsing_timeout=None)
 
-    with time_limit(PROCESSOR_SECONDS, of_processor=True), suppress(MemoryError, RecursionError):
-        return bool(library.verify(parse(gold), parse(result), timeout_seconds=None))
-    raise TookTooLong
+def _as_figures(formula: str) -> str:
+    """A number that is written in words, as figures."""
+    figures = spelt(in_figures(formula)).formula
+    return figures if as_number(figures) is not None else formula
 
 
-@cache
-def _library() -> Any:
-    import math_verify
-
-    logging.disable()  # it warns that its own timeouts are off, and quotes the answers that it cannot parse
-    with suppress(ValueError, OSError):
-        resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_BYTES, resource.getrlimit(resource.RLIMIT_DATA)[1]))
-    return math_verify
+def _same_numbers(ours: str, theirs: str) -> bool | None:
+    """None unless both are plain numbers. A percentage is the same as its fraction, and as its bare number."""
+    if "=" in ours and "=" not in theirs:
+        worked = WORKED_TO_A_NUMBER.fullmatch(ours)
+        ours = worked[1] if worked else ours
+    figures = [formula.removesuffix("%").rstrip() for formula in (ours, theirs)]
+    first, second = map(as_number, figures)
+    if first is None or second is None:
+        return None
+    if abs(first - second) <= allowed_difference(*figures):
+        return True
+    if ours.endswith("%") == theirs.endswith("%"):
+        return False
+    percentage, fraction = (first, second) if ours.endswith("%") else (second, first)
+    scale = 1 if "." in figures[ours.endswith("%") is False] else 100
+    return abs(percentage - 100 * fraction) <= scale * allowed_difference(*figures)

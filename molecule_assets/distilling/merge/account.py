@@ -25,6 +25,7 @@ from molecule_assets.store.objects import Store
 
 SHOWN_CHARACTERS = 80
 UNCHECKED = Drop("unchecked", 'it has no gold that verify can use. To keep it, set unchecked = "keep" under [select]')
+NO_RESULT = Drop("no_result", "it gives no result that verify can read")
 # The reasons for what never became a row, so that it has no columns to judge and its detail has no text to quote.
 NOT_A_ROW = (
     "bad_json",
@@ -128,6 +129,8 @@ def _drops(
             drop = Drop("over_limit", f"its source's limit is {annotated.limit[1] if annotated.limit else 0:,}")
         elif cause == Cause.WRONG:
             drop = _wrong_answer(records, checked, row)
+        elif cause == Cause.NO_RESULT:
+            drop = NO_RESULT
         elif cause == Cause.UNCHECKED:
             drop = UNCHECKED
         elif cause == Cause.TIMED_OUT:
@@ -154,8 +157,8 @@ def _filtered(record: Record, by_filter: Drop) -> Drop:
 
 def _wrong_answer(records: Table, checked: Columns, row: int) -> Drop:
     """A wrong answer's drop. It ends with the id, since a pair may train on it."""
-    result = checked[RESULT][row]
-    detail = "it gives no result" if result is None else f"its result is {str(result)[:SHOWN_CHARACTERS]}"
+    subject = "the result in its closing sentence" if records["is_guess"][row] else "its result"
+    detail = f"{subject} is {str(checked[RESULT][row])[:SHOWN_CHARACTERS]}"
     gold = checked[EXPECTED][row]
     majority = records["majority"][row]
     if gold and records["hides_gold"][row]:
@@ -174,9 +177,10 @@ def _teacher_sums(annotated: AnnotatedChunk, records: Table, selects: bool) -> I
     """
     grades = np.where(has(records, Flag.TEST_SPLIT), Grade.UNCHECKED, records["grade"])
     names = annotated.teachers
-    is_answer = records["is_answer"] & (grades != Grade.TOO_SLOW) & ~has(records, Flag.TEST_SPLIT)
+    has_no_verdict = np.isin(grades, (Grade.TOO_SLOW, Grade.NO_RESULT))
+    is_answer = records["is_answer"] & ~has_no_verdict & ~has(records, Flag.TEST_SPLIT)
     if annotated.is_teacher_data or annotated.teacher or (selects and is_answer.any()):
-        is_failure = (records["type"] == RecordType.DROP) & ~has(records, Flag.SET_ASIDE) | (grades == Grade.TOO_SLOW)
+        is_failure = (records["type"] == RecordType.DROP) & ~has(records, Flag.SET_ASIDE) | has_no_verdict
         measures = (is_answer, is_failure, grades == Grade.RIGHT, grades == Grade.WRONG, is_alive(records) & is_answer)
         sums = [
             np.bincount(records["teacher"], weights, len(names))

@@ -22,6 +22,8 @@ RESULT = "verify.result"
 EXPECTED = "verify.expected"
 GOLD_HASH = "verify.gold"  # equal for two spellings of one gold
 TIMED_OUT = "verify.timed_out"
+NO_RESULT = "verify.no_result"
+GUESSED = "verify.guessed"
 
 
 @dataclass(frozen=True)
@@ -97,6 +99,8 @@ def _note_grades(records: Table, columns: Columns, *, votes: bool) -> None:
     grades: dict[object, Grade] = {None: Grade.UNCHECKED, True: Grade.RIGHT, False: Grade.WRONG}
     records["grade"][:] = [grades[is_correct] for is_correct in correct]
     records["grade"][np.array(columns[TIMED_OUT], bool)] = Grade.TOO_SLOW
+    records["grade"][np.array(columns[NO_RESULT], bool)] = Grade.NO_RESULT
+    records["is_guess"][:] = columns[GUESSED]
     records["gold"][:] = [int(str(gold)[:8], 16) if gold else 0 for gold in columns[GOLD_HASH]]
     if not votes:
         return
