@@ -22,7 +22,9 @@ from molecule_assets.engine.stages.stage import Stage
 from molecule_assets.reading.discovery.discover import SourceKind
 from molecule_assets.reading.stages.corpus import RawCorpusStage, TeacherCorpusStage
 from molecule_assets.shards.kind import ShardKind
+from molecule_assets.shards.kinds.fit import FitStage
 from molecule_assets.shards.kinds.preference import PreferenceShards
+from molecule_assets.shards.kinds.sft import SftShards
 from molecule_assets.shards.kinds.speech import SpeechShards
 from molecule_assets.shards.publish import ReleaseStage
 from molecule_assets.speech.stages.codec import CodecStage
@@ -233,10 +235,16 @@ STAGES: tuple[Stage[Any], ...] = (
         deps=(TokenizerStage, CodesStage),
         part_of=SpeechShards,
     ),
+    FitStage(
+        name="fitted_answers",
+        description="A domain's merge, with the next best answer wherever the best is too long for an example.",
+        deps=(TeacherMergeStage, TextMergeStage, TokenizerStage),
+        part_of=SftShards,
+    ),
     PairsStage(
         name="preference_pairs",
         description="Each chosen conversation, with its rejected answer.",
-        deps=(TeacherMergeStage, TextMergeStage),
+        deps=(TeacherMergeStage, TextMergeStage, FitStage),
         part_of=PreferenceShards,
     ),
     *SHARD_KINDS,

@@ -120,7 +120,7 @@ def parser() -> ArgumentParser:
     plan.add_argument("--seq-len", type=positive, default=1024, metavar="N", help="(default: 1024)")
 
     export = command("export", "training:export", "write a release in another trainer's layout", reads_release=True)
-    formats = ("nanogpt", "megatron", "nanotron", "parquet", "datasets", "llamafactory")
+    formats = ("nanogpt", "megatron", "nanotron", "parquet", "datasets", "llamafactory", "verl")
     export.add_argument("--format", required=True, choices=formats)
     export.add_argument("--out", required=True, metavar="DIR")
     export.add_argument("--overwrite", action="store_true", help="replace DIR and all that it holds")

@@ -40,7 +40,7 @@ class Golds(msgspec.Struct, frozen=True):
 class ShareGold(ShuffleTask[Golds], frozen=True):
     """Lend each question's gold to the answers that lack one."""
 
-    step, version, activity = "share gold", 5, "Finding gold answers"
+    step, version, activity = "share gold", 6, "Finding gold answers"
     chunks: list[Chunk]
 
     @property

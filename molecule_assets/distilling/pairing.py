@@ -17,14 +17,15 @@ from molecule_assets.recipe.sources import BUILT_IN_COLUMNS
 
 
 def pair_answers(row_ranges: RowRanges, select: SelectSettings | None, survey: Survey) -> None:
-    """Note each pair on its rejected record.
-
-    Only a number says that an answer is worse: to lose on length, on hash or in the alphabet does not.
-    """
-    wants_more = bool(select and select.pairs)
-    by_score = bool(select and select.by and select.by[0].removeprefix("-") not in BUILT_IN_COLUMNS)
+    """Note each pair on its rejected record."""
     row_ranges.regroup(_by_text, _kept_too)
-    row_ranges.regroup(_by_prompt, partial(_pairs, wants_more, by_score and survey.has_numbers[0]))
+    row_ranges.regroup(_by_prompt, partial(_pairs, bool(select and select.pairs), is_by_score(select, survey)))
+
+
+def is_by_score(select: SelectSettings | None, survey: Survey) -> bool:
+    """Only a number says that an answer is worse: to lose on length, on hash or in the alphabet does not."""
+    has_a_column = bool(select and select.by and select.by[0].removeprefix("-") not in BUILT_IN_COLUMNS)
+    return has_a_column and survey.has_numbers[0]
 
 
 def pairs_among(records: Table) -> np.ndarray:

@@ -16,10 +16,12 @@ from molecule_assets.cleaning.annotators.blocked import blocked_ids
 from molecule_assets.cleaning.deciding.verdicts import PAIR, PAIRS_FILE, VERDICTS_FILE, Merge, Verdict, load_lost_pairs
 from molecule_assets.core.errors import place_in_words
 from molecule_assets.core.records import Conversation, Drop, Record, Turn
+from molecule_assets.distilling.fitting import FittedMergeStage
 from molecule_assets.distilling.merge.dropped_ids import add_ledger
 from molecule_assets.distilling.merge.final import TextMergeStage
 from molecule_assets.distilling.merge.released_records import REJECTED_FROM, release_chunks
 from molecule_assets.distilling.merge.stage import TeacherMergeStage
+from molecule_assets.distilling.pass_rates import RATE, as_column_lists
 from molecule_assets.engine.inputs import Stored, StoredFile
 from molecule_assets.engine.stages.build import Build
 from molecule_assets.engine.stages.contents import Contents
@@ -47,16 +49,18 @@ class WritePairs(Task[Merge], frozen=True):
     One whose rejected answer is filtered is accounted for here too.
     """
 
-    step, version, activity = "pairs", 4, "Pairing answers"
+    step, version, activity = "pairs", 5, "Pairing answers"
     merge: Stored
     blocked: list[str]
     lost_pairs: StoredFile
+    rates: StoredFile | None
 
     def run(self, store: Store, draft: Draft) -> Merge:
         sources = store.summary(self.merge.key, Merge).chunks
         pairs = np.frombuffer(store.read(self.merge.key, PAIRS_FILE), PAIR)
         listed = set(self.blocked)
         lost_pairs = load_lost_pairs(store, self.lost_pairs)
+        rates = np.frombuffer(self.rates.read(store) if self.rates else b"", RATE)
         written = []
         verdicts = []
         ledger = []
@@ -68,6 +72,7 @@ class WritePairs(Task[Merge], frozen=True):
             for file, chunk, start, file_pairs in _by_chunk(sources, pairs, pairs["chosen"]):
                 if chunk is not loaded:
                     entries = list(load_entries(store, [chunk]))
+                    figures = as_column_lists(rates[start : start + chunk.rows]) if self.rates else {}
                     loaded = chunk
                 writer = ChunkWriter(of_pairs=True)
                 for chosen, rejected, is_given, verdict in file_pairs.tolist():
@@ -89,7 +94,8 @@ class WritePairs(Task[Merge], frozen=True):
                         verdicts.append(Verdict.FILTERED)
                         ledger.append(DroppedRecord(file, entry.line, drop.reason, drop.detail, entry.sample))
                     else:
-                        columns = {**(entry.columns or {}), REJECTED_FROM: place}
+                        of_prompt = {name: values[chosen - start] for name, values in figures.items()}
+                        columns = {**of_prompt, **(entry.columns or {}), REJECTED_FROM: place}
                         writer.add(entry.line, None, pair, entry.sample, columns)
                         verdicts.append(verdict)
                 if writer.size:
@@ -112,8 +118,12 @@ class PairsStage(Stage[Merge]):
         return has_pairs(build, domain)
 
     def plan(self, build: Build, domain: str) -> WritePairs:
-        lost_pairs = build.stage(TeacherMergeStage).lost_pairs(build, domain)
-        return WritePairs(Stored(build.result(TextMergeStage, domain).key), blocked_ids(build, domain), lost_pairs)
+        alone = build.stage(TeacherMergeStage)
+        (fitted,) = build.upstream(self, FittedMergeStage)
+        merge = Stored(build.result(fitted, domain).key)
+        return WritePairs(
+            merge, blocked_ids(build, domain), alone.lost_pairs(build, domain), alone.rates(build, domain)
+        )
 
     def contribute(self, build: Build, domain: str, result: Result[Merge], contents: Contents) -> None:
         add_ledger(build, domain, PREFERENCE, result, contents)

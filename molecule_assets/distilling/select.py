@@ -122,14 +122,19 @@ def _not_chosen(keep: int, records: Table) -> Table:
 def _attempts(row_range: RowRange) -> Table:
     records = row_range.load()
     rows = is_conversation(records) & ~np.isin(records["cause"], (Cause.FILTERED, Cause.OVER_LIMIT))
-    return picked(records, rows, "prompt", "cause", "flags")
+    return picked(records | row_range.fingerprints(), rows, BARE_PROMPT, "prompt", "cause", "flags", "is_set_aside")
 
 
 def _unanswered(records: Table) -> Table:
-    has_failed = np.isin(records["cause"], (*NO_GOOD, Cause.AS_READ))
-    failed = np.flatnonzero(has_failed & ~np.isin(records["group"], records["group"][~has_failed]))
+    """A question that stands alone has been asked if a teacher was given it under some system prompt."""
+    prompts = records["prompt"]
+    has_failed = np.isin(records["cause"], (*NO_GOOD, Cause.AS_READ)) & ~records["is_set_aside"]
+    is_alone = has(records, Flag.PROMPT_ALONE)
+    was_asked = is_alone & (prompts == records["group"]) & np.isin(prompts, records["group"][~is_alone])
+    was_asked &= ~np.isin(prompts, prompts[~is_alone])  # else its row may be the one to list, for its gold
+    failed = np.flatnonzero(has_failed & ~was_asked & ~np.isin(prompts, prompts[~has_failed]))
     with_gold_first = failed[np.argsort(~has(records, Flag.HAS_GOLD)[failed], kind="stable")]
-    rows = with_gold_first[np.unique(records["group"][with_gold_first], return_index=True)[1]]
+    rows = with_gold_first[np.unique(prompts[with_gold_first], return_index=True)[1]]
     return {"record": records["record"][rows], "is_unanswered": np.ones(len(rows), bool)}
 
 

@@ -7,9 +7,13 @@ import msgspec
 import numpy as np
 
 from molecule_assets.cleaning.apply_rules import AnnotatedChunk
+from molecule_assets.cleaning.deciding.columns import NO_RATE
+from molecule_assets.cleaning.deciding.verdicts import Verdict
 from molecule_assets.core.records import Conversation, Record, Turn
 from molecule_assets.core.redaction import without_keys
+from molecule_assets.engine.exchange import Table
 from molecule_assets.reading.chunks import load_records
+from molecule_assets.release.unanswered import UNANSWERED_INDEX
 from molecule_assets.store.objects import Store
 
 
@@ -25,6 +29,19 @@ def as_requests(store: Store, chunks: list[AnnotatedChunk], records: np.ndarray)
         yield msgspec.json.Encoder().encode_lines(
             _as_request(loaded[row], annotated.chunk.file_of(row), table[row]) for row in rows
         )
+
+
+def index_of(records: Table, *, is_checked: bool) -> np.ndarray:
+    """The rows of the index for these records' prompts."""
+    index = np.empty(len(records["prompt"]), UNANSWERED_INDEX)
+    index["id"] = records["prompt"]
+    index["is_val"] = records["side"] == Verdict.VAL
+    index["samples"], index["pass_rate"] = -1, np.nan
+    if is_checked:
+        has_a_rate = records["passed"] != NO_RATE
+        index["samples"] = records["samples"]
+        index["pass_rate"][has_a_rate] = records["passed"][has_a_rate] / records["samples"][has_a_rate]
+    return index
 
 
 def _as_request(record: Record, file: str, place: np.void) -> dict[str, object]:

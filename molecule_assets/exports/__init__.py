@@ -12,6 +12,7 @@ from molecule_assets.exports.nanotron import write_nanotron
 from molecule_assets.exports.request import ExportRequest
 from molecule_assets.exports.speech import describe_vocabulary
 from molecule_assets.exports.tables import write_datasets, write_parquet
+from molecule_assets.exports.verl import write_verl
 from molecule_assets.mixing.weights import Weights
 from molecule_assets.release.manifest import TOKENIZER_FOLDER
 from molecule_assets.release.reader import Release
@@ -26,6 +27,7 @@ EXPORTS: dict[str, Callable[[ExportRequest], None]] = {
     "parquet": write_parquet,
     "datasets": write_datasets,
     "llamafactory": write_llamafactory,
+    "verl": write_verl,
 }
 MIXING_EXPORTS = ("nanogpt", "megatron", "nanotron")  # those that weights have an effect on
 SPEECH_EXPORTS = ("parquet", "datasets")  # those that hold the speech rows

@@ -41,8 +41,18 @@ class MessageColumns:
         fields = [*(pa.field(name, MESSAGES) for name in names), pa.field("tools", pa.string(), metadata=JSON_TYPE)]
         return pa.RecordBatch.from_pylist(rows, pa.schema(fields))
 
+    def prompt_of(self, prompt: Conversation) -> dict[str, list[bytes] | bytes | None]:
+        """The `prompt` and `tools` of a conversation that has no answer."""
+        return {
+            "prompt": [msgspec.json.encode(self._message(turn)) for turn in prompt.turns],
+            "tools": self._tools(prompt),
+        }
+
+    def _tools(self, conversation: Conversation) -> bytes | None:
+        return msgspec.json.encode(self._parsed(conversation.tools)) if conversation.tools else None
+
     def _row(self, conversation: Conversation, as_pair: bool) -> dict[str, list[bytes] | bytes | None]:
-        tools = msgspec.json.encode(self._parsed(conversation.tools)) if conversation.tools else None
+        tools = self._tools(conversation)
         if not as_pair:
             flagged = [
                 self._message(turn) | {"train": turn.train and turn.role == "assistant"} for turn in conversation.turns

@@ -6,13 +6,14 @@ from collections.abc import Callable, Iterator
 import pyarrow as pa
 from pyarrow.parquet import ParquetWriter
 
+from molecule_assets.exports.prompts import Prompts, prompt_batches
 from molecule_assets.exports.request import SPLIT_NAMES, ExportRequest
 from molecule_assets.exports.rows import batches, message_batches, table_names
 from molecule_assets.release.manifest import BIN, PREFERENCE, SPLITS, Split
 from molecule_assets.store.digests import key_of
 
 ARROW_FILE = "data-00000-of-00001.arrow"
-COLUMNS_VERSION = 3  # raise it when the columns change, so that `datasets` does not answer from its cache
+COLUMNS_VERSION = 4  # raise it when the columns change, so that `datasets` does not answer from its cache
 
 
 def write_parquet(request: ExportRequest) -> None:
@@ -22,12 +23,13 @@ def write_parquet(request: ExportRequest) -> None:
     each description names what it holds.
     """
     description = f"Release {request.release.id}, columns version {COLUMNS_VERSION}"
+    prompts = Prompts(request.release)
     configs: list[dict[str, object]] = []
-    for table in [*table_names(request.release), "messages"]:
+    for table in [*table_names(request.release), "messages", "prompts"]:
         files = []
         for split, name in SPLIT_NAMES.items():
             path = f"{table}/{name}.parquet"
-            if _write(request, path, _parquet_rows(request, table, split), ParquetWriter):
+            if write_table(request, path, _parquet_rows(request, table, split, prompts)):
                 files.append({"split": name, "path": path})
         if files:
             configs.append(
@@ -38,7 +40,9 @@ def write_parquet(request: ExportRequest) -> None:
     )
 
 
-def _parquet_rows(request: ExportRequest, table: str, split: Split) -> Iterator[pa.RecordBatch]:
+def _parquet_rows(request: ExportRequest, table: str, split: Split, prompts: Prompts) -> Iterator[pa.RecordBatch]:
+    if table == "prompts":
+        return prompt_batches(request.release, prompts.of(split))
     if table in ("messages", PREFERENCE):
         return message_batches(request.release, BIN if table == "messages" else PREFERENCE, split, request.notes)
     return batches(request.release, table, split)
@@ -52,7 +56,7 @@ def write_datasets(request: ExportRequest) -> None:
             continue
         for split in SPLITS:
             name = f"{table}_{SPLIT_NAMES[split]}".removeprefix("tokens_")
-            if _write(request, f"{name}/{ARROW_FILE}", batches(request.release, table, split), pa.ipc.new_stream):
+            if write_table(request, f"{name}/{ARROW_FILE}", batches(request.release, table, split), pa.ipc.new_stream):
                 _describe_dataset(request, name)
                 names.append(name)
     request.draft.write("dataset_dict.json", json.dumps({"splits": names}).encode())
@@ -73,8 +77,11 @@ def _describe_dataset(request: ExportRequest, name: str) -> None:
     request.draft.write(f"{name}/dataset_info.json", b"{}")
 
 
-def _write(
-    request: ExportRequest, name: str, rows: Iterator[pa.RecordBatch], open_writer: Callable[..., ParquetWriter]
+def write_table(
+    request: ExportRequest,
+    name: str,
+    rows: Iterator[pa.RecordBatch],
+    open_writer: Callable[..., ParquetWriter] = ParquetWriter,
 ) -> bool:
     """Write `rows` as one file, and return whether there were any. `datasets` refuses an empty split."""
     first = next(rows, None)

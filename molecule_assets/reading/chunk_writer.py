@@ -222,6 +222,7 @@ class ChunkWriter:
             self._drops.append((line, _shareable(record.fault)))
             flags += Flag.HAS_PROMPT + Flag.MARKED_BAD * (record.fault.reason == "marked_bad")
             flags += Flag.SET_ASIDE * (record.fault.reason in SET_ASIDE or is_prompt_alone(record))
+            flags += Flag.CUT_OFF * (record.fault.reason == "truncated")
             flags += Flag.PROMPT_ALONE * is_prompt_alone(record)
         if flags:
             self._sparse["flags"][row] = flags

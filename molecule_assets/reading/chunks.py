@@ -64,6 +64,7 @@ class Flag(IntEnum):
     SET_ASIDE = 16  # a drop that is no failure of its teacher's
     PROMPT_ALONE = 32
     TEST_SPLIT = 64  # it is read only so that its copies can be held out
+    CUT_OFF = 128  # a drop whose teacher did not finish
 
 
 def type_of(record: Record) -> RecordType:

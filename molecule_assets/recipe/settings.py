@@ -74,6 +74,15 @@ class AnnotateSettings(Section, frozen=True):
             raise ValueError('Write function as "my.module:judge"')
 
 
+class PassRateBounds(Section, frozen=True):
+    min: Annotated[float, Meta(ge=0, le=1)] = 0.0
+    max: Annotated[float, Meta(ge=0, le=1)] = 1.0
+
+    def __post_init__(self) -> None:
+        if self.min > self.max:
+            raise ValueError(f"Its min of {self.min:g} is over its max of {self.max:g}")
+
+
 class SelectSettings(Section, frozen=True):
     verify: Name | None = None
     files: Name | tuple[Name, ...] = ()
@@ -81,6 +90,7 @@ class SelectSettings(Section, frozen=True):
     by: tuple[Name, ...] = ()
     pairs: bool = False
     unchecked: Literal["drop", "keep"] = "drop"
+    pass_rate: PassRateBounds | None = None
 
     def __post_init__(self) -> None:
         is_built_in = self.verify in (None, "math", "choice", "exact", "majority")

@@ -10,6 +10,7 @@ import numpy as np
 # These files' names in the objects that a release takes them from.
 LEDGER_FILE = "dropped.jsonl"
 UNANSWERED_FILE = "unanswered.jsonl"
+UNANSWERED_INDEX_FILE = "unanswered.index"
 DROPPED_IDS_FILE = "dropped.ids"
 DROPPED_ID = np.dtype("<u8")  # that file has one for each line of the ledger: the id that `filter.blocked` takes
 

@@ -192,6 +192,7 @@ class DomainEntry(ShardEntry, frozen=True, kw_only=True):
     speech_sources: list[SourceEntry]
     preference_sources: list[SourceEntry] = []  # the files of the chosen answers, with the pairs as their chunks
     teachers: dict[str, TeacherEntry] = {}
+    verify: str | None = None  # how its answers were checked
     unanswered: int | None = None  # prompts with no good answer, counted where answers are selected
     speech_seconds: float = 0.0  # of the distinct clips in its kept speech rows
     rewritten: int = 0  # how many of the records that were read
@@ -332,6 +333,14 @@ def ledger_name(domain: str, kind: str) -> str:
 
 def dropped_ids_name(domain: str, kind: str) -> str:
     return f"{shard_stem(domain, kind=kind)}.dropped.ids"
+
+
+def unanswered_name(domain: str) -> str:
+    return f"{domain}.unanswered.jsonl"
+
+
+def unanswered_index_name(domain: str) -> str:
+    return f"{domain}.unanswered.index"
 
 
 def records_name(digest: str) -> str:

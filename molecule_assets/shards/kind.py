@@ -18,7 +18,7 @@ from molecule_assets.engine.stages.contents import Contents
 from molecule_assets.engine.stages.drops import drop_examples, drop_metadata, notice_drops
 from molecule_assets.engine.stages.stage import CheckSpec, Findings, Metadata, Stage
 from molecule_assets.engine.tasks import Result, Task
-from molecule_assets.reading.chunks import RecordType
+from molecule_assets.reading.chunks import Chunk, RecordType
 from molecule_assets.release.manifest import (
     MASK,
     SPLITS,
@@ -30,9 +30,9 @@ from molecule_assets.release.manifest import (
 from molecule_assets.shards.build_segments import ChunkToWrite, SegmentSource
 from molecule_assets.shards.checks import EXAMPLES_ARE_SOUND, Check, CheckedDomain, Limits, TokenCheck, plan_checks
 from molecule_assets.shards.encode import EncodeChunk, ExampleEncoder
+from molecule_assets.shards.fallback import make_falling_back, plan_as_built
 from molecule_assets.shards.layouts import Shards, WriteShards, plan_layout
 from molecule_assets.shards.split_check import SPLITS_ARE_DISJOINT, CheckSplits, HashedDomain
-from molecule_assets.tokenizing.encoder import FastEncoderUnfit
 from molecule_assets.tokenizing.stages.prepare import TokenizerStage, current_tokenizer, tokenizer_file
 
 IDS_SHOWN = 24
@@ -71,24 +71,22 @@ class ShardKind(Stage[Shards]):
         return [*self.domain_checks, SPLITS_ARE_DISJOINT]
 
     def plan(self, build: Build, domain: str) -> WriteShards:
-        """The task that uses the fast encoder, unless these very shards had to be made without it."""
-        fast = self._plan(build, domain, fast=True)
-        if build.store.has(fast.key):
-            return fast
-        slow = self._plan(build, domain, fast=False)
-        return slow if build.store.has(slow.key) else fast
+        return plan_as_built(build, domain, self._plan)
 
     def make(self, build: Build, domains: Sequence[str]) -> list[Result[Shards]]:
-        """Each domain's shards. If one chunk shows the fast encoder to be wrong, unfinished domains do without it."""
-        tasks = {domain: self.plan(build, domain) for domain in domains}
-        try:
-            return build.runner.make(list(tasks.values()))
-        except FastEncoderUnfit as unfit:
-            build.notice(f"Encoded with the slower tokenizers library: {unfit}.")
-            for domain in domains:
-                if not build.store.has(tasks[domain].key):
-                    tasks[domain] = self._plan(build, domain, fast=False)
-            return build.runner.make(list(tasks.values()))
+        return make_falling_back(build, domains, self._plan)
+
+    def plan_encoding(self, build: Build, domain: str, chunks: list[Chunk], fast: bool) -> list[EncodeChunk | None]:
+        """The task for each chunk that has records of this kind."""
+        encoder = self.encoder_for(build, domain)
+        accepts = tuple(map(int, self.accepts))
+        cached_as = "uint16" if self.id_limit(build) <= 1 << 16 else "uint32"
+        return [
+            EncodeChunk(encoder, accepts, chunk.records, cached_as, self.format.columns, fast)
+            if chunk.count(*self.accepts)
+            else None
+            for chunk in chunks
+        ]
 
     def announce(self, build: Build, domain: str, summary: Shards) -> None:
         notice_drops(build, domain, self.kind, summary.entry.dropped)
@@ -138,7 +136,7 @@ class ShardKind(Stage[Shards]):
         for split in SPLITS:
             result.summary.add_to(contents, split, shard_stem(domain, split, self.kind))
 
-    def _plan(self, build: Build, domain: str, *, fast: bool) -> WriteShards:
+    def _plan(self, build: Build, domain: str, fast: bool) -> WriteShards:
         limit = self.id_limit(build)
         dtype = self.format.dtype or build.recipe.dtype
         if limit - 1 > np.iinfo(dtype).max:
@@ -147,17 +145,14 @@ class ShardKind(Stage[Shards]):
                 'Set dtype = "int32".'
             )
         merge = build.result(self.merge, domain)
-        encoder = self.encoder_for(build, domain)
+        encodings = self.plan_encoding(build, domain, merge.summary.chunks, fast)
         verdicts = build.store.read(merge.key, VERDICTS_FILE)
-        accepts = tuple(map(int, self.accepts))
-        cached_as = "uint16" if limit <= 1 << 16 else "uint32"
         chunks = []
         start = 0  # the chunk's first row, counted through the domain
         number = 0  # and its first number in the index, which gives a chunk one for each of its files
-        for chunk in merge.summary.chunks:
-            if chunk.count(*self.accepts):
+        for chunk, encoded in zip(merge.summary.chunks, encodings, strict=True):
+            if encoded:
                 its_verdicts = StoredSlice.of(merge.key, VERDICTS_FILE, start, verdicts[start : start + chunk.rows])
-                encoded = EncodeChunk(encoder, accepts, chunk.records, cached_as, self.format.columns, fast)
                 source = SegmentSource(chunk.without_place(), its_verdicts, encoded, dtype)
                 chunks.append(ChunkToWrite(chunk, number, source))
             start += chunk.rows

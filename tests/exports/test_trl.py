@@ -4,6 +4,7 @@ import shlex
 from functools import partial
 
 import pytest
+from tokenizers import Tokenizer
 
 from molecule_assets.loaders import SFTDataset
 from tests.exports.samples import CONVERSATIONS, PAIR, doc_blocks
@@ -78,3 +79,31 @@ def test_dpo_trainer_gives_the_template_a_pair_s_tools_calls_and_reasoning(site,
     for side in ("chosen", "rejected"):
         expected = tokenizer.apply_chat_template(PAIR["prompt"] + PAIR[side], tools=PAIR["tools"], tokenize=False)
         assert tokenizer.decode(row["prompt_ids"] + row[f"{side}_ids"]) == expected
+
+
+def test_grpo_trainer_takes_a_step_with_check_answer_as_its_reward(tmp_path, monkeypatch, cli):
+    import datasets
+    import torch
+    import trl
+
+    site = Site(tmp_path / "my_project")
+    site.recipe('val_fraction = 0\n[domains.math]\n[tokenizer]\nvocab_size = 300\n[select]\nverify = "math"')
+    answered = [{"prompt": text, "response": "The answer is 7.", "gold": "7"} for text in sentences(2)]
+    site.write("data/teacher_math.jsonl", [*answered, {"prompt": "What is 3 + 4?", "gold": "7"}, {"prompt": "Why?"}])
+    release = site.build()
+    model = tiny_llama(release.vocab_size)
+    before = model.lm_head.weight.detach().clone()
+    # A model with random weights would earn nothing, so it may write only a right digit or a wrong one.
+    tokenizer = Tokenizer.from_file(str(release.tokenizer_path / "tokenizer.json"))
+    others = sorted(set(range(release.vocab_size)) - {tokenizer.token_to_id(digit) for digit in "78"})
+    small = {"max_steps": 1, "max_completion_length": 1, "generation_kwargs": {"suppress_tokens": others}}
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "cache")
+    monkeypatch.setattr(trl, "GRPOConfig", partial(trl.GRPOConfig, use_cpu=True, bf16=False, logging_steps=1, **small))
+    cli(*shlex.split(doc_blocks("TRL", "sh")[0])[1:])
+    exec(doc_blocks("RL with TRL", "python")[0], script := {"model": model})
+
+    assert len(script["trainer"].train_dataset) == 3
+    assert 0 < script["trainer"].state.log_history[0]["reward"] < 1
+    assert not torch.equal(model.lm_head.weight, before)

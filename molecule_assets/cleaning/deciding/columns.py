@@ -22,7 +22,7 @@ from molecule_assets.reading.chunks import Flag
 from molecule_assets.recipe.settings import SelectSettings
 
 NOBODY = -1  # in a column of records' numbers
-NO_TEXT = -1
+NO_TEXT = NO_RATE = -1
 
 
 class Grade(IntEnum):
@@ -53,7 +53,17 @@ def judged_columns(select: SelectSettings | None) -> Table:
     return columns | for_selection if select else columns
 
 
-# Those that later rules fill in, likewise.
+def decided_columns(select: SelectSettings | None) -> Table:
+    """Those that later rules fill in, likewise."""
+    return DECIDED_COLUMNS | SELECTED_COLUMNS if select else DECIDED_COLUMNS
+
+
+SELECTED_COLUMNS = {
+    "samples": np.zeros(1, np.int32),  # how many its prompt has
+    "passed": np.full(1, NO_RATE, np.int32),  # and how many of those are right
+    "best": np.array([NOBODY]),  # its prompt's best answer, if it is among several that could be in an example
+    "place": np.zeros(1, np.int64),  # among those, a number that is lowest for the best
+}
 DECIDED_COLUMNS = {
     "instead": np.array([NOBODY]),  # the record because of which it is dropped, such as its original
     "majority": np.array([None]),  # the result that most answers to its prompt give
@@ -64,6 +74,7 @@ DECIDED_COLUMNS = {
     "is_kept_too": np.array([False]),  # whether it is dropped, and a kept answer has its text
     "chosen": np.array([NOBODY]),  # what it loses to in a pair: itself, if the loser is its own `rejected`
     "pair_side": np.zeros(1, np.uint8),  # that pair's split
+    "is_set_aside": np.array([False]),  # whether its prompt's pass rate is out of bounds
     "is_unanswered": np.array([False]),  # true of one record for each prompt that has no good answer
 }
 

@@ -26,6 +26,16 @@ PAIR = np.dtype(
         ("verdict", "u1"),  # their split
     ]
 )
+STANDINGS_FILE = "standings.bin"
+STANDING = np.dtype(  # an answer that could take the place of another to its prompt
+    [
+        ("record", "<i8"),
+        ("best", "<i8"),  # the record that is that prompt's best answer
+        ("place", "<i8"),  # lowest for the best
+        ("is_wrong", "?"),
+        ("score", "<f8"),  # lowest for the best, where a worse one makes a pair. Otherwise NaN
+    ]
+)
 
 
 class Verdict(IntEnum):
@@ -61,6 +71,7 @@ class Cause(IntEnum):
     TIMED_OUT = 10
     UNCHECKED = 11
     NO_RESULT = 12
+    PASS_RATE = 13
 
 
 CHECK_TIMEOUT = "check_timeout"  # the ledger's reason for TIMED_OUT
@@ -81,6 +92,7 @@ class Merge(msgspec.Struct, frozen=True):
     signatures: list[Stored | None] = []  # for each chunk, the object with its MinHash signatures
     teachers: dict[str, TeacherEntry] = {}
     pairs: int = 0
+    standings: int = 0
     unanswered: int | None = None  # counted only where answers are selected, or some prompts stand alone
     prompts_alone: bool = False  # whether some records are prompts that no teacher has been asked
     gold_conflicts: int = 0  # prompts that have two different golds
@@ -110,6 +122,10 @@ def merged_chunks(store: Store, merge: Stored) -> list[MergedChunk]:
         chunks.append(MergedChunk(chunk, verdicts[start : start + chunk.rows]))
         start += chunk.rows
     return chunks
+
+
+def load_standings(store: Store, stored: Stored, merge: Merge) -> np.ndarray:
+    return np.frombuffer(store.read(stored.key, STANDINGS_FILE) if merge.standings else b"", STANDING)
 
 
 def load_lost_pairs(store: Store, file: StoredFile) -> dict[int, Drop]:

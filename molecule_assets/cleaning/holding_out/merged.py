@@ -27,6 +27,7 @@ from molecule_assets.cleaning.deciding.verdicts import (
     VERDICTS_FILE,
     Merge,
     Verdict,
+    load_standings,
 )
 from molecule_assets.core.columns import unpack_columns
 from molecule_assets.core.records import Conversation, Utterance, text_of
@@ -49,6 +50,7 @@ class MergedDomain:
     verdicts: np.ndarray
     sides: np.ndarray  # a Side for each record
     pairs: np.ndarray
+    standings: np.ndarray
     questions: Table  # the `record`s whose `question` the merge chose, in order
 
     @classmethod
@@ -59,15 +61,17 @@ class MergedDomain:
         )
         pairs = np.frombuffer(store.read(stored.key, PAIRS_FILE) if merge.pairs else b"", PAIR)
         questions = unpack_columns(store.read(stored.key, QUESTIONS_FILE))
-        return cls(store, merge, is_speech, verdicts, sides, pairs, {k: np.asarray(v) for k, v in questions.items()})
+        table = {name: np.asarray(column) for name, column in questions.items()}
+        return cls(store, merge, is_speech, verdicts, sides, pairs, load_standings(store, stored, merge), table)
 
     @property
     def lookup(self) -> Lookup:
         return Lookup(self.store, self.merge.chunks, self.merge.signatures)
 
     def is_in_a_shard(self, splits: tuple[Verdict, ...] = KEPT) -> np.ndarray:
-        """Whether each record is kept in one of these splits, or is a side of a pair there."""
+        """Whether each record is kept in one of these splits, is a side of a pair there, or may stand in for either."""
         found = np.isin(self.verdicts, np.array(splits, np.uint8))
+        found[self.standings["record"]] |= found[self.standings["best"]]
         pairs = self.pairs[np.isin(self.pairs["verdict"], splits)]
         found[pairs["chosen"]] = found[pairs["rejected"]] = True
         return found

@@ -14,9 +14,11 @@ from molecule_assets.cleaning.deciding.verdicts import (
     KEPT,
     PAIR,
     PAIRS_FILE,
+    STANDINGS_FILE,
     VERDICTS_FILE,
     Merge,
     Verdict,
+    load_standings,
 )
 from molecule_assets.cleaning.holding_out.changes import Change, read_changes
 from molecule_assets.core.ordering import is_among
@@ -32,7 +34,7 @@ COPIES = ("duplicate", "near_duplicate")  # a copy of a declared record is liste
 
 
 class ReviseMerge(Task[Merge], frozen=True):
-    step, version, activity = "revise merge", 1, "Holding out"
+    step, version, activity = "revise merge", 2, "Holding out"
     merge: Stored
     changes: list[StoredFile]
 
@@ -65,6 +67,7 @@ class ReviseMerge(Task[Merge], frozen=True):
             dropped=dict(sorted((+reasons).items())),
             train_bytes=merge.train_bytes - int(lookup.rows(no_longer_trained)["bytes"].sum()),
             pairs=merge.pairs and self._write_pairs(store, draft, changes),
+            standings=merge.standings and self._write_standings(store, draft, merge, changes),
             unanswered=None if merge.unanswered is None else self._write_unanswered(store, draft, addresses),
         )
 
@@ -110,6 +113,15 @@ class ReviseMerge(Task[Merge], frozen=True):
         pairs = pairs[~(would_leak | has_a_side_among(change == Change.MATCHES_TEST))]
         draft.write(PAIRS_FILE, pairs)
         return len(pairs)
+
+    def _write_standings(self, store: Store, draft: Draft, merge: Merge, changes: Table) -> int:
+        """An answer that is held out stands in for none, unless it joins validation with its prompt's best."""
+        standings = load_standings(store, self.merge, merge)
+        joining = changes["record"][changes["change"] == Change.JOINS_VAL]
+        follows = is_among(standings["record"], joining) & is_among(standings["best"], joining)
+        standings = standings[follows | ~is_among(standings["record"], changes["record"])]
+        draft.write(STANDINGS_FILE, standings)
+        return len(standings)
 
     def _write_unanswered(self, store: Store, draft: Draft, dropped: list[tuple[str, int, int]]) -> int:
         """Leave out the prompts that are held out, since any answer to them would be dropped."""

@@ -16,6 +16,7 @@ from molecule_assets.distilling.answers.statements import Place, answer_proper, 
 
 METHODS = ("math", "choice", "exact")
 LONGEST_VOTE = 80
+YES_OR_NO = {"true": "yes", "false": "no"}
 IN_WORDS = re.compile(r"(?:[^\W\d_]|[ ,'-])*(?:[A-Za-z][a-z]{2}|[Nn]o|[\u4e00-\u9fff])(?:[^\W\d_]|[ ,'-])*")
 PROSE = re.compile(r"(?<![\\a-zA-Z])[a-zA-Z]{2,} [a-zA-Z]{2,} [a-zA-Z]{2,}|[\u4e00-\u9fff]{5}")
 
@@ -99,11 +100,13 @@ def _in_words(text: str, gold: str) -> Checked:
     if statement is None:
         return Checked(expected=gold)
     said = spelt(statement.text).formula.casefold()
+    if YES_OR_NO.get(said, said) == YES_OR_NO.get(gold.casefold(), gold.casefold()):
+        said = gold.casefold()
     opens_with_it = re.compile(rf"\W*{re.escape(gold)}(?:$|[,.:(。]| \(| because| since)", re.IGNORECASE)
     ends_with_it = re.search(rf"(?<![a-z])(?<!, ){re.escape(gold.casefold())}$", said)
     is_right = bool(opens_with_it.match(said) or (ends_with_it and not choices.DENIAL.search(said)))
     if statement.place is not Place.CLOSING or statement.text == text.rstrip(".。") == statement.text.split()[0]:
-        return Checked(is_right, said, gold)
+        return Checked(is_right, said, gold) if is_right or not PROSE.search(said) else Checked(expected=gold)
     if is_right or opens_with_it.match(text):
         return Checked(True, gold, gold, is_guess=True)
     return Checked(expected=gold)

@@ -15,7 +15,8 @@ LONGEST_OPTION = 1000
 LABEL = re.compile(r"(?<![a-zA-Z\\])\(?([A-Z])[.):、]")
 # One letter, or a run such as AC. "A" and "I" before a word are words too.
 LETTER = r"(?![AI] (?!is|and|or|because|since|as|which|for)[a-z]{2})(?:[A-J]{2,10}|[A-Z])(?![a-zA-Z\d'_^=+])"
-LETTERS = rf"{LETTER}(?:(?:[ ,、()*$]|and|[和与]|[Oo]ption|选项){{1,8}}{LETTER})*"
+BETWEEN_LETTERS = r"(?!\) *[A-Z])(?:[ ,、()*$]|and|[和与]|[Oo]ption|选项){1,8}"  # in "(B) I and II", I is its text
+LETTERS = rf"{LETTER}(?:{BETWEEN_LETTERS}{LETTER})*"
 OPENS_WITH_LETTERS = re.compile(rf"(?:\\(?:text|math)\w*|(?i:options?|choices?|letter)|选项|[\W_]){{0,8}}({LETTERS})")
 HEDGE = re.compile(rf"[\W_]{{0,3}}(?:or\b|或者?|/)[\W_]{{0,3}}{LETTER}")
 NEXT_OPTION = re.compile(r"(?<![a-z] )(?<=[ ;,])([A-Z])[.)、] ?\S")

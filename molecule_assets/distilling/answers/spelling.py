@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from molecule_assets.distilling.answers.numbers import NUMBER, as_number
 
-FUNCTIONS = "sqrt|arcsin|arccos|arctan|sin|cos|tan|cot|sec|csc|log|ln|exp|pi"
+FUNCTIONS = "sqrt|arcsin|arccos|arctan|sin|cos|tan|cot|sec|csc|log|ln|exp|pi|alpha|beta|theta|lambda"
 UNITS = "[mcdk]?m|[mk]?g|m[lL]|L|m?s|min|h|ft|yd|mi|lb|oz|[aApP][mM]"  # which differ from one another
 JOINER = r"(?:\b(?:and|or)\b|[和与、]|或者?)"
 Replacement = str | Callable[[re.Match[str]], str]
@@ -43,7 +43,8 @@ SIGNS_AS_LATEX = _compiled(
         (sign, rf"\\{name} ")
         for sign, name in zip("√π×÷·∞≤≥≠±∪∈", "sqrt pi times div cdot infty le ge ne pm cup in".split(), strict=True)
     ),
-    (r"\\sqrt ?(?:\(([^()]*)\)|(\d+(?:\.\d+)?))", r"\\sqrt{\1\2}"),
+    *[(r"\\sqrt ?(?:\(([^()]*)\)|(\d+(?:\.\d+)?))", r"\\sqrt{\1\2}")] * 2,  # one may hold another
+    (r"(?<=\d)(?:\^\{? ?)?(?:st|nd|rd|th)\b(?: ?\})?", ""),
     (r"\^\(([^()]*)\)|\^(-\d+|\d\d+)", r"^{\1\2}"),
     (r"(?<![\d/.])(\d+) (\d+)/(\d+)\b", r"\1\\frac{\2}{\3}"),
     (r"(?<=\d) (?=\d{3}\b)", ""),

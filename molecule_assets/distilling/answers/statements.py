@@ -38,6 +38,7 @@ FORMULA = re.compile(
 )
 SENTENCE_END = re.compile(r"[。\n?]|!(?=[\s*]|$)|(?<!\b(?:St|Mt|Mr|Ms|Dr))\.(?=\s|$)|</?[a-z]+>")
 SUPERSCRIPT = re.compile("[⁻⁰¹²³⁴-⁹]+")
+CIRCLED = re.compile("[①-⑳]")
 MIXED_FRACTION = re.compile(r"(?<=\d)(?=[¼½¾⅐-⅞])")
 
 
@@ -77,6 +78,7 @@ def plain(text: str) -> str:
     """Full-width characters as their plain forms. Powers and fractions are set apart first, or x² would be x2."""
     if not text.isascii():
         text = MIXED_FRACTION.sub(" ", SUPERSCRIPT.sub(r"^{\g<0>}", text.replace("，", ", ")))
+        text = CIRCLED.sub(r"(\g<0>)", text)
         text = unicodedata.normalize("NFKC", text).replace("−", "-").replace("⁄", "/")
     return text.strip()
 

@@ -19,7 +19,7 @@ UNIT_AFTER = re.compile(rf" ?({UNITS})\b")
 DENIED = re.compile(r"(?:\bnot(?: be| equal to)?|n't(?: be)?|不[是为等能]于?是?)[\s*]*$")
 ASIDE = re.compile(r"\([^()\\$]*(?:[a-zA-Z]{2} |[\u4e00-\u9fff])[^()]*\)")
 REASON = re.compile(r"(?<=\S),? (?:because|since|which)\b|, ?因为")
-EQUALS = re.compile(r"(?:\b(?:is|equals|be)(?: about| approximately)?|[是为]|等于)[\s:*]*$")
+EQUALS = re.compile(r"(?:\b(?:is|are|equals|be)(?: about| approximately)?|[是为]|等于|共有)[\s:*]*$")
 OPENING_WORDS = re.compile(r"(?i)[\s*\"]*(?:(?:about|approximately|exactly|roughly|therefore|大?约为?)[\s*]*)?")
 
 
@@ -40,7 +40,9 @@ def value_of(statement: Statement, question: str) -> str | None:
     if not values:
         sentence = in_figures(sentence)
         values = _values(sentence)
-    values = [value for value in values if not DENIED.search(sentence[max(0, value.start - 20) : value.start])]
+        if statement.place is Place.CLOSING:  # where most numbers in words are no result: "between two people"
+            values = [value for value in values if not value.start or _follows(EQUALS, value, sentence)]
+    values = [value for value in values if not _follows(DENIED, value, sentence)]
     if not values:
         return None
     if statement.place is Place.MARKER and OPENING_WORDS.fullmatch(sentence, 0, values[0].start):
@@ -53,16 +55,20 @@ def _concluded(sentence: str, values: list[Value], question: str) -> Value:
     if len(values) == 1:
         return values[0]
     reason = REASON.search(sentence, values[0].end)
-    given = set(NUMBER.findall(plain(question)))
+    given = set(NUMBER.findall(in_figures(plain(question))))
     preferences = (
         lambda value: sentence.count("**", 0, value.start) % 2,
         lambda value: not reason or value.start < reason.start(),
-        lambda value: EQUALS.search(sentence[max(0, value.start - 20) : value.start]),
+        lambda value: _follows(EQUALS, value, sentence),
         lambda value: value.text not in given,
     )
     for is_preferred in preferences:
         values = list(filter(is_preferred, values)) or values
     return values[-1]
+
+
+def _follows(words: re.Pattern[str], value: Value, sentence: str) -> bool:
+    return bool(words.search(sentence[max(0, value.start - 20) : value.start]))
 
 
 def _values(sentence: str) -> list[Value]:
@@ -84,7 +90,7 @@ def _formulae(sentence: str) -> list[Value]:
     masked = ASIDE.sub(lambda found: "词" * len(found[0]), masked)
     masked = WORD.sub(lambda found: "\0" * len(found[0]), masked)
     bare = []
-    for stretch in re.finditer(r"[^\0\s,;、=](?:[^\0]*[^\0\s,;、(=-])?", masked):
+    for stretch in re.finditer(r"[^\0\s,;、=*#](?:[^\0]*[^\0\s,;、(=*-])?", masked):
         if HAS_A_VALUE.search(stretch[0]):
             bare.append(Value(sentence[stretch.start() : stretch.end()], *stretch.span()))
     return sorted(marked + bare, key=lambda value: value.start)

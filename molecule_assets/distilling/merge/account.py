@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from molecule_assets.cleaning.apply_rules import AnnotatedChunk
-from molecule_assets.cleaning.deciding.columns import NOBODY, Grade, has, is_alive
+from molecule_assets.cleaning.deciding.columns import NO_RATE, NOBODY, Grade, has, is_alive
 from molecule_assets.cleaning.deciding.lookup import Lookup
 from molecule_assets.cleaning.deciding.row_ranges import RowRange
 from molecule_assets.cleaning.deciding.splits import sides_of
@@ -15,17 +15,20 @@ from molecule_assets.cleaning.deciding.verdicts import CHECK_TIMEOUT, HELD_OUT, 
 from molecule_assets.core.columns import Columns
 from molecule_assets.core.records import UNREADABLE, Drop, Record, drop_of, is_prompt_alone
 from molecule_assets.core.redaction import without_credentials
+from molecule_assets.distilling.fitting import standings_among
 from molecule_assets.distilling.merge.judge import EXPECTED, RESULT
 from molecule_assets.distilling.pairing import pairs_among
+from molecule_assets.distilling.pass_rates import rates_of
+from molecule_assets.distilling.unanswered import index_of
 from molecule_assets.engine.exchange import Partitions, Shared, Table, take
 from molecule_assets.reading.chunks import Flag, RecordType, load_records
+from molecule_assets.recipe.settings import SelectSettings
 from molecule_assets.release.ledger import DroppedRecord, encode_drops
 from molecule_assets.release.manifest import TeacherEntry
 from molecule_assets.store.objects import Store
 
 SHOWN_CHARACTERS = 80
 UNCHECKED = Drop("unchecked", 'it has no gold that verify can use. To keep it, set unchecked = "keep" under [select]')
-NO_RESULT = Drop("no_result", "it gives no result that verify can read")
 # The reasons for what never became a row, so that it has no columns to judge and its detail has no text to quote.
 NOT_A_ROW = (
     "bad_json",
@@ -56,14 +59,17 @@ class Account:
     teachers: dict[str, np.ndarray]  # as `_teacher_sums` counts
     pairs: np.ndarray
     unanswered: np.ndarray
+    unanswered_index: np.ndarray
     gold_conflicts: np.ndarray  # two records in each row
     sides: np.ndarray
     questions: Table  # the `record`s whose `question` is not their `opening`
     kept: Partitions  # with one column, `id`
     lost_pairs: Partitions  # the `record`s that have a `lost_pair`
+    rates: Partitions | None  # these two under `[select]`, with one column, `bytes`
+    standings: Partitions | None
 
 
-def account_for(row_range: RowRange, lookup: Shared[Lookup], selects: bool) -> Account:
+def account_for(lookup: Shared[Lookup], select: SelectSettings | None, by_score: bool, row_range: RowRange) -> Account:
     records = row_range.load()
     verdicts = np.where(is_alive(records), records["side"], np.uint8(Verdict.DROPPED))
     verdicts[records["cause"] == Cause.FILTERED] = Verdict.FILTERED
@@ -76,7 +82,7 @@ def account_for(row_range: RowRange, lookup: Shared[Lookup], selects: bool) -> A
         drops = list(_drops(row_range.store, annotated, in_chunk, place_of))
         reasons.update(drop.reason for drop in drops)
         ledger += encode_drops(drops)
-        for name, sums in _teacher_sums(annotated, in_chunk, selects):
+        for name, sums in _teacher_sums(annotated, in_chunk, bool(select)):
             teachers[name] += sums
     in_conflict = records["other_gold"] != NOBODY
     return Account(
@@ -87,11 +93,14 @@ def account_for(row_range: RowRange, lookup: Shared[Lookup], selects: bool) -> A
         dict(teachers),
         pairs_among(records),
         records["record"][records["is_unanswered"]],
+        index_of(take(records, records["is_unanswered"]), is_checked=bool(select and select.verify)),
         np.stack([records["record"][in_conflict], records["other_gold"][in_conflict]], axis=1),
         sides_of(row_range, records),
         take(records, records["question"] != records["opening"], ["record", "question"]),
         row_range.exchange.keep(take(records, is_alive(records), ["id"])),
         row_range.exchange.keep(take(records, records["lost_pair"].astype(bool), ["record", "lost_pair"])),
+        row_range.exchange.keep({"bytes": rates_of(records).view(np.uint8)}) if select else None,
+        row_range.exchange.keep({"bytes": standings_among(records, by_score).view(np.uint8)}) if select else None,
     )
 
 
@@ -130,7 +139,9 @@ def _drops(
         elif cause == Cause.WRONG:
             drop = _wrong_answer(records, checked, row)
         elif cause == Cause.NO_RESULT:
-            drop = NO_RESULT
+            drop = Drop("no_result", f"it gives no result that verify can read{_passing(records, row)}")
+        elif cause == Cause.PASS_RATE:
+            drop = Drop("pass_rate", f"its prompt is outside select.pass_rate{_passing(records, row)}")
         elif cause == Cause.UNCHECKED:
             drop = UNCHECKED
         elif cause == Cause.TIMED_OUT:
@@ -167,7 +178,13 @@ def _wrong_answer(records: Table, checked: Columns, row: int) -> Drop:
         detail += f", and the gold is {gold}"
     elif majority:
         detail += f", and the majority's is {majority[:SHOWN_CHARACTERS]}"
-    return Drop("wrong_answer", f"{without_credentials(detail)}; id {records['id'][row]:016x}")
+    return Drop("wrong_answer", f"{without_credentials(detail)}{_passing(records, row)}; id {records['id'][row]:016x}")
+
+
+def _passing(records: Table, row: int) -> str:
+    """The end of a detail. A dropped record has no columns in `trace`, so its prompt's figures stand here."""
+    samples, passed = records["samples"][row], records["passed"][row]
+    return "" if passed == NO_RATE else f"; samples {samples}, pass_rate {passed / samples:.3g}"
 
 
 def _teacher_sums(annotated: AnnotatedChunk, records: Table, selects: bool) -> Iterator[tuple[str, np.ndarray]]:

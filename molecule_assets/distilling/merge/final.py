@@ -18,7 +18,8 @@ from molecule_assets.engine.stages.contents import Contents
 from molecule_assets.engine.stages.stage import Stage
 from molecule_assets.engine.tasks import Result
 from molecule_assets.reading.discovery.build_sources import sources_of
-from molecule_assets.release.manifest import ReadingEntry, SourceEntry
+from molecule_assets.release.ledger import UNANSWERED_INDEX_FILE
+from molecule_assets.release.manifest import ReadingEntry, SourceEntry, unanswered_index_name
 from molecule_assets.store.public_names import is_outside
 
 FILES_NAMED = 5
@@ -70,7 +71,8 @@ class MergeStage(Stage[Merge]):
             for chunk in alone.chunks(build, domain)
         ]
         lost_pairs = load_lost_pairs(build.store, alone.lost_pairs(build, domain))
-        released = iter(release_chunks(build, result, columns, contents, names, lost_pairs.keys()))
+        rates = alone.rates(build, domain)
+        released = iter(release_chunks(build, result, columns, contents, names, lost_pairs.keys(), rates))
         for corpus in corpora:
             for file in corpus.files:
                 digests = list(islice(released, len(file.chunks)))
@@ -115,6 +117,9 @@ class TextMergeStage(MergeStage):
         contents.teachers[domain] = result.summary.teachers
         if result.summary.unanswered is not None:
             contents.add_unanswered(domain, result.summary.unanswered, result.key)
+        if result.summary.unanswered:
+            alone = build.result(self.alone(build), domain)
+            contents.link(unanswered_index_name(domain), alone.key, UNANSWERED_INDEX_FILE)
 
 
 def require_records(build: Build) -> None:

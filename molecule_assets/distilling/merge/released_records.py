@@ -12,7 +12,8 @@ from molecule_assets.cleaning.deciding.verdicts import Merge, Verdict, merged_ch
 from molecule_assets.core.columns import RowColumns, Value, pack_row_columns
 from molecule_assets.core.records import Conversation, Record, pack_records
 from molecule_assets.core.redaction import HIDDEN, names_a_credential, without_credentials
-from molecule_assets.engine.inputs import Stored
+from molecule_assets.distilling.pass_rates import RATE, RATES_FILE, as_column_lists
+from molecule_assets.engine.inputs import Stored, StoredFile, StoredSlice
 from molecule_assets.engine.stages.build import Build
 from molecule_assets.engine.stages.contents import Contents
 from molecule_assets.engine.stages.renaming import with_public_names
@@ -52,13 +53,14 @@ class ReleaseChunk(Task[Redacted], frozen=True):
     lose their rejected answers.
     """
 
-    step, version, activity = "release chunk", 3, "Removing filtered records"
+    step, version, activity = "release chunk", 4, "Removing filtered records"
     chunk: Chunk
     filtered: list[int]
     failed: list[int]
     unpaired: list[int]
     annotations: list[Annotated]
     names: PublicNames | None  # for speech rows and pairs that may name a file outside the project
+    rates: StoredSlice | None  # each row's RATE, if some prompt has samples
 
     def run(self, store: Store, draft: Draft) -> Redacted:
         if self.filtered or self.failed or self.unpaired or self.names:
@@ -92,6 +94,8 @@ class ReleaseChunk(Task[Redacted], frozen=True):
         for annotated in self.annotations:
             for name, column in annotated.load(store).columns.items():
                 values[name] = column.tolist() if isinstance(column, np.ndarray) else list(column)
+        if self.rates:
+            values = as_column_lists(np.frombuffer(self.rates.read(store), RATE)) | values
         if self.names and REJECTED_FROM in values:
             values[REJECTED_FROM] = [place and self.names.name(str(place)) for place in values[REJECTED_FROM]]
         for name, cells in values.items():
@@ -109,6 +113,7 @@ def release_chunks(
     contents: Contents,
     names: PublicNames | None,
     lost_pairs: Collection[int] = (),
+    rates: StoredFile | None = None,
 ) -> list[ChunkDigests]:
     """Link each of a merge's chunks into a release. `columns` has those that go out with each.
 
@@ -116,7 +121,9 @@ def release_chunks(
     """
     chunks = merge.summary.chunks
     tasks = {}
-    if merge.summary.filtered or any(chunk.dropped for chunk in chunks) or any(columns) or names or lost_pairs:
+    has_drops = merge.summary.filtered or lost_pairs or any(chunk.dropped for chunk in chunks)
+    if has_drops or any(columns) or names or rates:
+        every_rate = np.frombuffer(rates.read(build.store) if rates else b"", RATE)
         is_unpaired = np.zeros(sum(chunk.rows for chunk in chunks), bool)
         is_unpaired[list(lost_pairs)] = True
         start = 0
@@ -124,10 +131,14 @@ def release_chunks(
             filtered = np.flatnonzero(merged.verdicts == Verdict.FILTERED).tolist()
             failed = _failed_rows(build.store, merged.chunk)
             unpaired = np.flatnonzero(is_unpaired[start : start + merged.chunk.rows]).tolist()
+            its_rates = every_rate[start : start + merged.chunk.rows]
+            stored = None
+            if rates and its_rates["samples"].any():
+                stored = StoredSlice.of(rates.holder, RATES_FILE, start * RATE.itemsize, its_rates.tobytes())
             start += merged.chunk.rows
-            if filtered or failed or unpaired or columns[number] or names:
+            if filtered or failed or unpaired or columns[number] or names or stored:
                 chunk = merged.chunk.without_place()
-                tasks[number] = ReleaseChunk(chunk, filtered, failed, unpaired, columns[number], names)
+                tasks[number] = ReleaseChunk(chunk, filtered, failed, unpaired, columns[number], names, stored)
     changed = dict(zip(tasks, build.runner.make(list(tasks.values())), strict=True))
     return [_link(contents, chunk, changed.get(number)) for number, chunk in enumerate(chunks)]
 

@@ -8,8 +8,10 @@ from typing import ClassVar
 from molecule_assets.cleaning.apply_rules import AnnotatedChunk
 from molecule_assets.cleaning.deciding.verdicts import LOST_PAIRS_FILE, Merge, kept_records
 from molecule_assets.cleaning.stages.columns import annotated_chunks, forgetting_failures
+from molecule_assets.core.errors import MoleculeError
 from molecule_assets.core.records import text_of
 from molecule_assets.distilling.merge.task import MergeDomain
+from molecule_assets.distilling.pass_rates import RATES_FILE
 from molecule_assets.engine.inputs import Stored, StoredFile
 from molecule_assets.engine.stages.build import Build
 from molecule_assets.engine.stages.drops import drop_examples, drop_metadata
@@ -32,6 +34,10 @@ class DomainMergeStage(Stage[Merge]):
     def lost_pairs(self, build: Build, domain: str) -> StoredFile:
         """The file that lists the records whose own rejected answer a filter drops."""
         return StoredFile.of(build.store, build.result(self, domain).key, LOST_PAIRS_FILE)
+
+    def rates(self, build: Build, domain: str) -> StoredFile | None:
+        """The file with each record's prompt's samples, where answers are checked."""
+        return None
 
     def describe(self, build: Build, domain: str, result: Result[Merge]) -> Metadata:
         merge = result.summary
@@ -56,6 +62,7 @@ class TeacherMergeStage(DomainMergeStage):
 
     def plan(self, build: Build, domain: str) -> MergeDomain:
         recipe = build.recipe
+        _require_a_check_for_pass_rates(build, domain)
         threshold = recipe.dedup.threshold if recipe.dedup.near else None
         return MergeDomain(self.chunks(build, domain), recipe.select_of(domain), threshold, recipe.val_fraction)
 
@@ -63,3 +70,22 @@ class TeacherMergeStage(DomainMergeStage):
         tasks = [self.plan(build, domain) for domain in domains]
         with forgetting_failures(build, [chunk for task in tasks for chunk in task.chunks]):
             return build.runner.make(tasks)
+
+    def rates(self, build: Build, domain: str) -> StoredFile | None:
+        select = build.recipe.select_of(domain)
+        if not (select and select.verify):
+            return None
+        return StoredFile.of(build.store, build.result(self, domain).key, RATES_FILE)
+
+
+def _require_a_check_for_pass_rates(build: Build, domain: str) -> None:
+    """The project's `pass_rate` leaves alone a domain with no `verify`, if it serves another."""
+    select = build.recipe.select_of(domain)
+    if select is None or select.pass_rate is None or select.verify:
+        return
+    is_inherited = build.recipe.select and build.recipe.select.pass_rate == select.pass_rate
+    others = map(build.recipe.select_of, build.project.domains)
+    if not is_inherited or not any(other and other.verify for other in others):
+        raise MoleculeError(
+            f"molecule.toml: {domain} has a pass_rate, but nothing checks its answers. Set verify under [select]."
+        )

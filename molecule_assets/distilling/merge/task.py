@@ -1,13 +1,14 @@
 """One domain's merge: the order of the rules, and the files that say what they decided."""
 
 from collections import Counter
+from functools import partial
 
 import msgspec
 import numpy as np
 
 from molecule_assets.cleaning.apply_rules import AnnotatedChunk
 from molecule_assets.cleaning.deciding import dedup, near, questions, splits
-from molecule_assets.cleaning.deciding.columns import DECIDED_COLUMNS, judged_columns
+from molecule_assets.cleaning.deciding.columns import decided_columns, judged_columns
 from molecule_assets.cleaning.deciding.limits import apply_limits
 from molecule_assets.cleaning.deciding.lookup import Lookup, signatures_of
 from molecule_assets.cleaning.deciding.row_ranges import RowRanges, count_row_ranges
@@ -17,12 +18,14 @@ from molecule_assets.cleaning.deciding.verdicts import (
     PAIRS_FILE,
     QUESTIONS_FILE,
     SIDES_FILE,
+    STANDING,
+    STANDINGS_FILE,
     VERDICTS_FILE,
     Merge,
     Verdict,
 )
 from molecule_assets.core.columns import pack_columns
-from molecule_assets.distilling import pairing, select
+from molecule_assets.distilling import fitting, pairing, pass_rates, select
 from molecule_assets.distilling.merge.account import Account, account_for, teacher_entries
 from molecule_assets.distilling.merge.judge import Survey, judge
 from molecule_assets.distilling.unanswered import as_requests
@@ -31,13 +34,13 @@ from molecule_assets.engine.tasks import CallAll, ShuffleTask
 from molecule_assets.reading.chunks import Flag
 from molecule_assets.reading.fingerprints import REFERENCE
 from molecule_assets.recipe.settings import SelectSettings
-from molecule_assets.release.ledger import LEDGER_FILE, UNANSWERED_FILE
+from molecule_assets.release.ledger import LEDGER_FILE, UNANSWERED_FILE, UNANSWERED_INDEX_FILE
 from molecule_assets.store.atomic import Draft
 from molecule_assets.store.objects import Store
 
 
 class MergeDomain(ShuffleTask[Merge], frozen=True):
-    step, version, activity = "merge", 15, "Merging"
+    step, version, activity = "merge", 16, "Merging"
     chunks: list[AnnotatedChunk]
     select: SelectSettings | None
     near_threshold: float | None
@@ -48,7 +51,9 @@ class MergeDomain(ShuffleTask[Merge], frozen=True):
         return count_row_ranges(sum(annotated.chunk.rows for annotated in self.chunks)) > 1
 
     def run_passes(self, store: Store, draft: Draft, exchange: Exchange, call_all: CallAll) -> Merge:
-        row_ranges = RowRanges(store, exchange, call_all, self.chunks, judged_columns(self.select) | DECIDED_COLUMNS)
+        row_ranges = RowRanges(
+            store, exchange, call_all, self.chunks, judged_columns(self.select) | decided_columns(self.select)
+        )
         lookup = exchange.share(Lookup.of(store, self.chunks))
         survey = judge(row_ranges, self.select)
         self._decide(row_ranges, lookup, survey)
@@ -71,10 +76,11 @@ class MergeDomain(ShuffleTask[Merge], frozen=True):
             apply_limits(row_ranges, limits)
         if verify == "majority":
             select.count_votes(row_ranges)
-        if verify:
+        if self.select and verify:
             select.drop_wrong(row_ranges)
-            if self.select and self.select.unchecked == "drop" and survey.flags & Flag.HAS_GOLD:
+            if self.select.unchecked == "drop" and survey.flags & Flag.HAS_GOLD:
                 select.drop_unchecked(row_ranges)
+            pass_rates.note_pass_rates(row_ranges, self.select.pass_rate)
             select.note_gold_conflicts(row_ranges)
             select.hide_filtered_golds(row_ranges)
         if has_rejections:
@@ -98,13 +104,15 @@ class MergeDomain(ShuffleTask[Merge], frozen=True):
             )
         if has_rejections or (self.select and self.select.pairs):
             pairing.pair_answers(row_ranges, self.select, survey)
+        if self.select and (self.select.keep != "all" or self.select.pairs):
+            fitting.note_standings(row_ranges, with_wrong=self.select.pairs)
         if self._lists_unanswered(survey):
             select.note_unanswered(row_ranges)
 
     def _write(
         self, store: Store, draft: Draft, row_ranges: RowRanges, lookup: Shared[Lookup], survey: Survey
     ) -> Merge:
-        accounts = row_ranges.each(account_for, [lookup] * len(row_ranges), [bool(self.select)] * len(row_ranges))
+        accounts = row_ranges.each(partial(account_for, lookup, self.select, pairing.is_by_score(self.select, survey)))
         counts = np.zeros(len(Verdict), np.int64)
         reasons = Counter[str]()
         with draft.open(VERDICTS_FILE) as verdicts, draft.open(LEDGER_FILE) as ledger:
@@ -118,8 +126,10 @@ class MergeDomain(ShuffleTask[Merge], frozen=True):
         pairs = np.concatenate([account.pairs for account in accounts])
         if len(pairs):
             draft.write(PAIRS_FILE, pairs[np.lexsort((pairs["rejected"], pairs["chosen"]))])
+        standings = _write_for_selection(draft, accounts) if self.select else 0
         unanswered = np.concatenate([account.unanswered for account in accounts])
         if self._lists_unanswered(survey):
+            draft.write(UNANSWERED_INDEX_FILE, np.concatenate([account.unanswered_index for account in accounts]))
             with draft.open(UNANSWERED_FILE) as file:
                 for lines in as_requests(store, self.chunks, unanswered):
                     file.write(lines)
@@ -138,6 +148,7 @@ class MergeDomain(ShuffleTask[Merge], frozen=True):
             signatures=signatures_of(self.chunks),
             teachers=teacher_entries(accounts),
             pairs=len(pairs),
+            standings=standings,
             unanswered=len(unanswered) if self._lists_unanswered(survey) else None,
             prompts_alone=bool(survey.flags & Flag.PROMPT_ALONE),
             gold_conflicts=len(conflicts),
@@ -149,6 +160,19 @@ def _write_lost_pairs(draft: Draft, accounts: list[Account]) -> None:
     lost = collect([account.lost_pairs for account in accounts])
     by_record = dict(zip(lost["record"].tolist(), lost["lost_pair"].tolist(), strict=True))
     draft.write(LOST_PAIRS_FILE, msgspec.msgpack.encode(by_record))
+
+
+def _write_for_selection(draft: Draft, accounts: list[Account]) -> int:
+    """Write the pass rates and the standings, and return how many standings there are."""
+    count = 0
+    with draft.open(pass_rates.RATES_FILE) as rates, draft.open(STANDINGS_FILE) as standings:
+        for account in accounts:
+            assert account.rates and account.standings
+            rates.write(collect([account.rates])["bytes"])
+            data = collect([account.standings])["bytes"]
+            standings.write(data)
+            count += len(data) // STANDING.itemsize
+    return count
 
 
 def _write_for_holding_out(draft: Draft, accounts: list[Account]) -> None:

@@ -32,6 +32,7 @@ from molecule_assets.release.manifest import (
     dropped_ids_name,
     format_version_of,
     ledger_name,
+    unanswered_name,
 )
 from molecule_assets.store.atomic import Draft
 from molecule_assets.store.digests import FileDigest, blocks_of, digest_blocks, digest_bytes, key_of
@@ -130,7 +131,7 @@ class Contents:
         for (domain, kind), holders in self._ids_holders.items():
             self._join(dropped_ids_name(domain, kind), holders, DROPPED_IDS_FILE)
         for domain, holder in self._unanswered_holders.items():
-            self._add_lines(f"{domain}.unanswered.jsonl", [holder], UNANSWERED_FILE)
+            self._add_lines(unanswered_name(domain), [holder], UNANSWERED_FILE)
         withheld = self.withheld_inputs()
         inputs = {self.names.name(name): digest for name, digest in self.inputs.items() if name not in withheld}
         self.write(INPUTS_FILE, _as_json(inputs))
@@ -206,6 +207,7 @@ class Contents:
             self.names.name(name) if name in self.inputs else name: entry
             for name, entry in self.teachers[domain].items()
         }
+        select = self._build.recipe.select_of(domain)
         return DomainEntry(
             **asdict(self._ledgers[domain, BIN]),
             weight=self.recipe.domains[domain].weight,
@@ -215,6 +217,7 @@ class Contents:
             preference_sources=self._public_sources(domain, "preference_sources"),
             speech_seconds=self.speech_seconds.get(domain, 0.0),
             teachers=teachers,
+            verify=select.verify if select else None,
             shared_texts=self.shared_texts.get(domain, {}),
             rewritten=self.rewritten[domain],
             rewrites=dict(sorted(self.rewrites[domain].items())),

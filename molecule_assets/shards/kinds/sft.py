@@ -10,13 +10,14 @@ from molecule_assets.engine.tasks import Result
 from molecule_assets.reading.chunks import RecordType
 from molecule_assets.release.manifest import MASK, TOKENIZER_FOLDER, TRUNCATED, SftEntry, ShardFormat
 from molecule_assets.shards.kind import ShardKind
+from molecule_assets.shards.kinds.fit import FitStage
 from molecule_assets.shards.kinds.sft_encoder import SftEncoder
 from molecule_assets.shards.layouts import Shards
 from molecule_assets.tokenizing.bundle import CONFIG_FILE, chat_template_in
 from molecule_assets.tokenizing.own.adapting import SYSTEM_IN_QUESTION, TOOLS_AS_TEXT
 from molecule_assets.tokenizing.own.examples import SPLIT, SYSTEM_LEFT_OUT
 from molecule_assets.tokenizing.serving import default_template
-from molecule_assets.tokenizing.stages.prepare import current_tokenizer, tokenizer_file
+from molecule_assets.tokenizing.stages.prepare import TokenizerStage, current_tokenizer, tokenizer_file
 from molecule_assets.tokenizing.stages.tasks import ServeTokenizer
 
 CHANGES = {
@@ -32,6 +33,7 @@ class SftShards(ShardKind):
     kind = "sft"
     accepts = (RecordType.CONVERSATION,)
     format = ShardFormat(columns={MASK: "uint8"})
+    merge = FitStage
 
     def encoder(self, build: Build) -> SftEncoder:
         settings = replace(build.recipe.sft, template=build.recipe.sft.template or _default_template(build))
@@ -61,7 +63,9 @@ class SftShards(ShardKind):
 
 
 KIND = SftShards(
-    name="sft_shards", description="Every kept conversation as ids, with a loss mask on the assistant's turns."
+    name="sft_shards",
+    description="Every kept conversation as ids, with a loss mask on the assistant's turns.",
+    deps=(FitStage, TokenizerStage),
 )
 
 

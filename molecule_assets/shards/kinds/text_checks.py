@@ -22,7 +22,13 @@ LEAST_VAL_RECORDS = 10
 LEAST_VAL_TOKENS = 10_000
 LEAST_CORPUS_RECORDS = 20
 NEVER_CANDIDATES = ("other_sample", "test_split", GOLD_ONLY, "unanswered")
-SET_ASIDE = (*NEVER_CANDIDATES, "wrong_answer", "not_chosen", "over_limit")  # the recipe asks for these: none is lost
+SET_ASIDE = (
+    *NEVER_CANDIDATES,
+    "wrong_answer",
+    "not_chosen",
+    "over_limit",
+    "pass_rate",
+)  # the recipe asks for these: none is lost
 
 
 def _ledger(store: Store, domain: CheckedDomain) -> Iterator[str]:
