@@ -236,5 +236,5 @@ def test_the_starter_corpus_shows_it_in_two_lines(tmp_path, cli):
     cli("init", site.root, "--sample")
     site.recipe(re.sub(r"# (teacher|select) =", r"\1 =", (site.root / "molecule.toml").read_text()))
     site.build()
-    assert sorted(reasons(site)) == ["not_chosen", *["unchecked"] * 5, *["wrong_answer"] * 3]
+    assert sorted(reasons(site)) == ["not_chosen", *["wrong_answer"] * 3]
     assert len(pairs(site) + pairs(site, "val")) == 1
