@@ -158,7 +158,7 @@ STAGES: tuple[Stage[Any], ...] = (
     TeacherMergeStage(
         name="teacher_merge",
         description="Teacher records, then raw: rewritten, filtered, checked, deduplicated, chosen among, split.",
-        deps=(TextRewriteStage, AnnotateStage, ModelColumnStage, VerifyStage),
+        deps=(TextRewriteStage, AnnotateStage, ModelColumnStage, GoldStage, VerifyStage),
     ),
     QualitySurveyStage(
         name="quality_survey",

@@ -40,7 +40,7 @@ class Golds(msgspec.Struct, frozen=True):
 class ShareGold(ShuffleTask[Golds], frozen=True):
     """Lend each question's gold to the answers that lack one."""
 
-    step, version, activity = "share gold", 6, "Finding gold answers"
+    step, version, activity = "share gold", 8, "Finding gold answers"
     chunks: list[Chunk]
 
     @property
@@ -77,14 +77,15 @@ class ShareGold(ShuffleTask[Golds], frozen=True):
 
 
 def _partition_prompts(store: Store, exchange: Exchange, parts: int, chunks: list[tuple[int, Chunk]]) -> Partitions:
-    """Each chunk's rows that are answers or have a gold, by their `question`: the prompt without its system prompt."""
+    """Each chunk's rows that have a prompt, by their `question`: the prompt without its system prompt."""
     tables: list[Table] = []
     for number, chunk in chunks:
         golds = load_golds(store, chunk)
         table = load_table(store, chunk)
         is_answer = table["type"] == RecordType.CONVERSATION
         has_gold = table["flags"] & Flag.HAS_GOLD != 0
-        rows = np.flatnonzero((is_answer | has_gold) & (table["flags"] & Flag.TEST_SPLIT == 0))
+        has_prompt = table["flags"] & Flag.HAS_PROMPT != 0
+        rows = np.flatnonzero((is_answer | has_prompt) & (table["flags"] & Flag.TEST_SPLIT == 0))
         texts = np.array([golds.get(prompt) for prompt in table["prompt"][rows].tolist()], object)
         found = {
             "question": load_fingerprints(store, chunk, table)[BARE_PROMPT][rows],
@@ -112,8 +113,9 @@ def _lend(
     lender = np.where(lender >= 0, lender, under_any_system_prompt)
     lent = take(rows, borrowers[lender >= 0], ["chunk", "row"]) | {"gold": rows["gold"][lender[lender >= 0]]}
     serving = lenders[np.isin(rows["question"][lenders], rows["question"][rows["is_answer"]])]
+    lacking = borrowers[(lender < 0) & rows["is_answer"][borrowers]]
     by_row_range = exchange.partition(lent, np.searchsorted(firsts, lent["chunk"], "right") - 1, len(firsts) - 1)
-    return by_row_range, np.unique(rows["chunk"][serving]), np.unique(rows["chunk"][borrowers[lender < 0]])
+    return by_row_range, np.unique(rows["chunk"][serving]), np.unique(rows["chunk"][lacking])
 
 
 def _general_golds(rows: Table, lenders: np.ndarray) -> np.ndarray:

@@ -21,7 +21,7 @@ from molecule_assets.distilling.merge.dropped_ids import add_ledger
 from molecule_assets.distilling.merge.final import TextMergeStage
 from molecule_assets.distilling.merge.released_records import REJECTED_FROM, release_chunks
 from molecule_assets.distilling.merge.stage import TeacherMergeStage
-from molecule_assets.distilling.pass_rates import RATE, as_column_lists
+from molecule_assets.distilling.pass_rates import RATE, as_column_lists, with_figures
 from molecule_assets.engine.inputs import Stored, StoredFile
 from molecule_assets.engine.stages.build import Build
 from molecule_assets.engine.stages.contents import Contents
@@ -49,7 +49,7 @@ class WritePairs(Task[Merge], frozen=True):
     One whose rejected answer is filtered is accounted for here too.
     """
 
-    step, version, activity = "pairs", 5, "Pairing answers"
+    step, version, activity = "pairs", 6, "Pairing answers"
     merge: Stored
     blocked: list[str]
     lost_pairs: StoredFile
@@ -95,7 +95,7 @@ class WritePairs(Task[Merge], frozen=True):
                         ledger.append(DroppedRecord(file, entry.line, drop.reason, drop.detail, entry.sample))
                     else:
                         of_prompt = {name: values[chosen - start] for name, values in figures.items()}
-                        columns = {**of_prompt, **(entry.columns or {}), REJECTED_FROM: place}
+                        columns = with_figures(entry.columns or {}, of_prompt) | {REJECTED_FROM: place}
                         writer.add(entry.line, None, pair, entry.sample, columns)
                         verdicts.append(verdict)
                 if writer.size:

@@ -1,6 +1,8 @@
 """How many of a prompt's samples are right, and the rule that drops trivial and hopeless prompts."""
 
+from collections.abc import Mapping
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
@@ -12,8 +14,10 @@ from molecule_assets.engine.exchange import Table
 from molecule_assets.reading.chunks import Flag
 from molecule_assets.recipe.settings import PassRateBounds
 
+T = TypeVar("T")
+BORROWED_GOLD = "borrowed_gold"  # the column with the gold that an answer took from another row
 RATES_FILE = "rates.bin"  # a RATE for each record of a domain
-RATE = np.dtype([("samples", "<u4"), ("passed", "<i4")])
+RATE = np.dtype([("samples", "<u4"), ("passed", "<i4"), ("hides_gold", "?")])
 
 
 def note_pass_rates(row_ranges: RowRanges, bounds: PassRateBounds | None) -> None:
@@ -23,17 +27,23 @@ def note_pass_rates(row_ranges: RowRanges, bounds: PassRateBounds | None) -> Non
 
 def rates_of(records: Table) -> np.ndarray:
     rates = np.empty(len(records["samples"]), RATE)
-    rates["samples"], rates["passed"] = records["samples"], records["passed"]
+    for name in RATE.names or ():
+        rates[name] = records[name]
     return rates
 
 
 def as_column_lists(rates: np.ndarray) -> dict[str, list[Value]]:
     """Records' figures, under the names that `trace` and the exports give them."""
-    figures = rates.tolist()
+    figures = rates[["samples", "passed"]].tolist()
     return {
         "samples": [samples or None for samples, _ in figures],
         "pass_rate": [None if passed == NO_RATE else passed / samples for samples, passed in figures],
     }
+
+
+def with_figures(own: Mapping[str, T], figures: Mapping[str, T]) -> dict[str, T]:
+    """A source's own columns and ours. One of its own that has the name of ours gets a prefix, as in the exports."""
+    return {f"column_{name}" if name in figures else name: value for name, value in own.items()} | dict(figures)
 
 
 def _attempts(row_range: RowRange) -> Table:

@@ -28,6 +28,11 @@ def count_votes(row_ranges: RowRanges) -> None:
     row_ranges.regroup(_voters, _by_majority)
 
 
+def drop_disputed(row_ranges: RowRanges) -> None:
+    """Drop the answers to a prompt that has several results and no majority. At most one of those can be right."""
+    row_ranges.regroup(_voters, _disputed)
+
+
 def drop_wrong(row_ranges: RowRanges) -> None:
     row_ranges.change_each(_wrong)
 
@@ -50,7 +55,7 @@ def note_gold_conflicts(row_ranges: RowRanges) -> None:
 
 
 def hide_filtered_golds(row_ranges: RowRanges) -> None:
-    """Mark the wrong answers that borrow a gold, if a filtered row has one for their prompt."""
+    """Mark the rows that borrow a gold, if a filtered row has one for their prompt."""
     row_ranges.regroup(_borrowers_and_filtered_lenders, _with_a_filtered_lender)
 
 
@@ -95,6 +100,11 @@ def _by_majority(records: Table) -> Table:
     }
 
 
+def _disputed(records: Table) -> Table:
+    prompts, counts = np.unique(records["group"][records["vote"] != 0], return_counts=True)
+    return dropping(records, np.flatnonzero(np.isin(records["group"], prompts[counts > 1])), Cause.UNCHECKED)
+
+
 def _wrong(row_range: RowRange) -> Table:
     records = row_range.load()
     graded = {cause: np.flatnonzero(is_alive(records) & (records["grade"] == grade)) for grade, cause in CAUSES.items()}
@@ -120,19 +130,19 @@ def _not_chosen(keep: int, records: Table) -> Table:
 
 
 def _attempts(row_range: RowRange) -> Table:
-    records = row_range.load()
-    rows = is_conversation(records) & ~np.isin(records["cause"], (Cause.FILTERED, Cause.OVER_LIMIT))
-    return picked(records | row_range.fingerprints(), rows, BARE_PROMPT, "prompt", "cause", "flags", "is_set_aside")
+    records = row_range.load() | row_range.fingerprints()
+    return picked(records, is_conversation(records), BARE_PROMPT, "prompt", "cause", "flags", "is_set_aside")
 
 
 def _unanswered(records: Table) -> Table:
     """A question that stands alone has been asked if a teacher was given it under some system prompt."""
     prompts = records["prompt"]
     has_failed = np.isin(records["cause"], (*NO_GOOD, Cause.AS_READ)) & ~records["is_set_aside"]
+    is_settled = ~has_failed & ~np.isin(records["cause"], (Cause.FILTERED, Cause.OVER_LIMIT, Cause.HELD_OUT))
     is_alone = has(records, Flag.PROMPT_ALONE)
     was_asked = is_alone & (prompts == records["group"]) & np.isin(prompts, records["group"][~is_alone])
     was_asked &= ~np.isin(prompts, prompts[~is_alone])  # else its row may be the one to list, for its gold
-    failed = np.flatnonzero(has_failed & ~was_asked & ~np.isin(prompts, prompts[~has_failed]))
+    failed = np.flatnonzero(has_failed & ~was_asked & ~np.isin(prompts, prompts[is_settled]))
     with_gold_first = failed[np.argsort(~has(records, Flag.HAS_GOLD)[failed], kind="stable")]
     rows = with_gold_first[np.unique(prompts[with_gold_first], return_index=True)[1]]
     return {"record": records["record"][rows], "is_unanswered": np.ones(len(rows), bool)}
@@ -140,7 +150,7 @@ def _unanswered(records: Table) -> Table:
 
 def _borrowers_and_filtered_lenders(row_range: RowRange) -> Table:
     records = row_range.load()
-    rows = records["cause"] == np.where(has(records, Flag.HAS_GOLD), Cause.FILTERED, Cause.WRONG)
+    rows = is_conversation(records) & (has(records, Flag.HAS_GOLD) == (records["cause"] == Cause.FILTERED))
     return picked(records | row_range.fingerprints(), rows, BARE_PROMPT, "cause")
 
 

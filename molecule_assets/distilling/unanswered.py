@@ -1,7 +1,7 @@
 """The prompts that have no good answer, as requests that a teacher can be given again."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 
 import msgspec
 import numpy as np
@@ -11,13 +11,21 @@ from molecule_assets.cleaning.deciding.columns import NO_RATE
 from molecule_assets.cleaning.deciding.verdicts import Verdict
 from molecule_assets.core.records import Conversation, Record, Turn
 from molecule_assets.core.redaction import without_keys
+from molecule_assets.distilling.gold import load_borrowed
 from molecule_assets.engine.exchange import Table
+from molecule_assets.engine.inputs import StoredSlice
 from molecule_assets.reading.chunks import load_records
 from molecule_assets.release.unanswered import UNANSWERED_INDEX
 from molecule_assets.store.objects import Store
 
 
-def as_requests(store: Store, chunks: list[AnnotatedChunk], records: np.ndarray) -> Iterator[bytes]:
+def as_requests(
+    store: Store,
+    chunks: list[AnnotatedChunk],
+    records: np.ndarray,
+    borrowed: Mapping[str, StoredSlice],
+    hiding_gold: Collection[int],
+) -> Iterator[bytes]:
     """JSON lines for these records, a chunk's at a time. `records` are their numbers, in order."""
     starts = np.cumsum([0, *(annotated.chunk.rows for annotated in chunks)])
     bounds = np.searchsorted(records, starts)
@@ -26,8 +34,10 @@ def as_requests(store: Store, chunks: list[AnnotatedChunk], records: np.ndarray)
         loaded = load_records(store, annotated.chunk.records)
         table = annotated.table(store)
         rows = (records[bounds[number] : bounds[number + 1]] - starts[number]).tolist()
+        golds = load_borrowed(store, borrowed.get(annotated.chunk.key, StoredSlice()))
+        shown = {row: gold for row, gold in golds.items() if starts[number] + row not in hiding_gold}
         yield msgspec.json.Encoder().encode_lines(
-            _as_request(loaded[row], annotated.chunk.file_of(row), table[row]) for row in rows
+            _as_request(loaded[row], annotated.chunk.file_of(row), table[row], shown.get(row)) for row in rows
         )
 
 
@@ -44,11 +54,11 @@ def index_of(records: Table, *, is_checked: bool) -> np.ndarray:
     return index
 
 
-def _as_request(record: Record, file: str, place: np.void) -> dict[str, object]:
+def _as_request(record: Record, file: str, place: np.void, borrowed_gold: str | None) -> dict[str, object]:
     """A prompt as a row, which can be read again once an answer is added as `response` or as one more message."""
     assert isinstance(record, Conversation)
     record = record.with_texts(without_keys)  # the list is published, and is meant to be sent to a teacher
-    extras = {"tools": record.tools and json.loads(record.tools), "gold": record.gold}
+    extras = {"tools": record.tools and json.loads(record.tools), "gold": record.gold or borrowed_gold}
     messages = list(map(_as_message, record.turns[: record.prompt_length]))
     row = {
         "id": f"{place['prompt']:016x}",

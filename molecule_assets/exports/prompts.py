@@ -2,13 +2,14 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 from xxhash import xxh3_64_intdigest
 
 from molecule_assets.core.records import Conversation, Turn, pack_records
+from molecule_assets.distilling.pass_rates import BORROWED_GOLD
 from molecule_assets.exports.messages import JSON_TYPE, MESSAGES, MessageColumns
 from molecule_assets.exports.request import SPLIT_NAMES
 from molecule_assets.exports.rows import runs_by_chunk
@@ -16,6 +17,7 @@ from molecule_assets.release.manifest import BIN, Split
 from molecule_assets.release.reader import Release
 from molecule_assets.release.unanswered import read_unanswered
 
+BUILD_AGAIN = "was built by an earlier version, and does not list its prompts. Build it again, and export that."
 ROWS_IN_A_BATCH = 4096
 SCHEMA = pa.schema(
     [
@@ -50,34 +52,35 @@ class Prompt(NamedTuple):
 
 
 class Prompts:
-    """It holds a hash of each prompt, and the golds."""
+    """It holds a hash of each prompt."""
 
     def __init__(self, release: Release) -> None:
         self._release = release
         entries = release.contents.domains.items()
-        with_prompts = [domain for domain, entry in entries if entry.ledger("sft").read or entry.unanswered]
-        self._golds = {domain: _golds(release, domain) for domain in with_prompts}
-        self._in_validation = {_hashes(prompt.conversation)[1] for prompt in self._answered("val")}
+        self._domains = {domain for domain, entry in entries if entry.ledger("sft").read}
 
     def of(self, split: Split) -> Iterator[Prompt]:
-        """A question is on the side of its kept answers, whichever domain lists it as unanswered."""
-        trained = {_hashes(prompt.conversation)[1] for prompt in self._answered("train")} if split == "val" else set()
-        held = self._in_validation | {_hashes(prompt.conversation)[1] for prompt in self._unanswered("val")}
+        """Of several rows with one prompt, the first that has a gold stands for it."""
+        if split == "val":
+            elsewhere = {_hashes(prompt.conversation)[1] for prompt in self._answered("train")}
+        else:
+            elsewhere = {
+                _hashes(prompt.conversation)[1] for prompt in chain(self._answered("val"), self._unanswered("val"))
+            }
         seen: set[int] = set()
-        for prompts, elsewhere in (
-            (self._answered(split), set()),
-            (self._unanswered(split), trained if split == "val" else held),
-        ):
-            for prompt in prompts:
-                whole, bare = _hashes(prompt.conversation)
-                if whole not in seen and bare not in elsewhere:
-                    seen.add(whole)
-                    golds = self._golds[prompt.domain]
-                    yield prompt._replace(gold=prompt.gold or golds.get(whole) or golds.get(bare))
+        for needs_gold in (True, False):
+            # A question is on the side of its kept answers, whichever domain lists it as unanswered.
+            unanswered = (found for found in self._unanswered(split) if _hashes(found.conversation)[1] not in elsewhere)
+            for prompt in chain(self._answered(split), unanswered):
+                if bool(prompt.gold) == needs_gold:
+                    whole, _ = _hashes(prompt.conversation)
+                    if whole not in seen:
+                        seen.add(whole)
+                        yield prompt
 
     def _answered(self, split: Split) -> Iterator[Prompt]:
         for domain, chunk, entries, _ in runs_by_chunk(self._release, BIN, split):
-            if domain not in self._golds:
+            if domain not in self._domains:
                 continue
             records, columns = self._release.records(chunk), self._release.columns(chunk)
             is_checked = self._release.domain(domain).verify is not None
@@ -85,8 +88,9 @@ class Prompts:
                 record = records[row]
                 if isinstance(record, Conversation) and record.prompt_length:
                     found: dict[str, Any] = columns.of(row) if is_checked else {}
+                    gold = record.gold or found.get(BORROWED_GOLD)
                     figures = found.get("samples"), found.get("pass_rate")
-                    yield Prompt(self._prompt_of(record), record.gold, *figures, split, domain, chunk.file, line)
+                    yield Prompt(self._prompt_of(record), gold, *figures, split, domain, chunk.file, line)
 
     def _unanswered(self, split: Split) -> Iterator[Prompt]:
         for domain in self._release.domains:
@@ -98,6 +102,11 @@ class Prompts:
 
     def _prompt_of(self, record: Conversation) -> Conversation:
         return self._release.as_trained(Conversation(record.turns[: record.prompt_length], record.tools))
+
+
+def lists_its_prompts(release: Release) -> bool:
+    """One from before `prompts` was added lacks their splits, and does not say how they were checked."""
+    return all("verify" in domain for domain in release.manifest["domains"].values())
 
 
 def method_of(release: Release, domain: str) -> str:
@@ -124,19 +133,6 @@ def prompt_batches(release: Release, prompts: Iterable[Prompt]) -> Iterator[pa.R
 def in_batches(rows: Iterator[dict[str, Any]], schema: pa.Schema) -> Iterator[pa.RecordBatch]:
     while batch := list(islice(rows, ROWS_IN_A_BATCH)):
         yield pa.RecordBatch.from_pylist(batch, schema)
-
-
-def _golds(release: Release, domain: str) -> dict[int, str | None]:
-    """A domain's golds by the hash of their prompt and, unless they disagree, by that of their question."""
-    by_prompt: dict[int, str | None] = {}
-    by_question: dict[int, str | None] = {}
-    for chunk in dict.fromkeys(chunk._replace(file="") for chunk in release.chunks(domain)):
-        for record in release.records(chunk):
-            if isinstance(record, Conversation) and record.gold:
-                whole, bare = _hashes(Conversation(record.turns[: record.prompt_length], record.tools))
-                if by_prompt.setdefault(whole, record.gold) == record.gold:
-                    by_question[bare] = record.gold if by_question.get(bare, record.gold) == record.gold else None
-    return by_question | by_prompt
 
 
 def _hashes(prompt: Conversation) -> tuple[int, int]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 import pyarrow as pa
 from pyarrow.parquet import ParquetWriter
 
-from molecule_assets.exports.prompts import Prompts, prompt_batches
+from molecule_assets.exports.prompts import BUILD_AGAIN, Prompts, lists_its_prompts, prompt_batches
 from molecule_assets.exports.request import SPLIT_NAMES, ExportRequest
 from molecule_assets.exports.rows import batches, message_batches, table_names
 from molecule_assets.release.manifest import BIN, PREFERENCE, SPLITS, Split
@@ -24,8 +24,11 @@ def write_parquet(request: ExportRequest) -> None:
     """
     description = f"Release {request.release.id}, columns version {COLUMNS_VERSION}"
     prompts = Prompts(request.release)
+    has_prompts = lists_its_prompts(request.release)
+    if not has_prompts:
+        request.notes.append(f"There is no config prompts, since this release {BUILD_AGAIN}")
     configs: list[dict[str, object]] = []
-    for table in [*table_names(request.release), "messages", "prompts"]:
+    for table in [*table_names(request.release), "messages", *["prompts"] * has_prompts]:
         files = []
         for split, name in SPLIT_NAMES.items():
             path = f"{table}/{name}.parquet"

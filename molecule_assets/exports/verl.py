@@ -7,7 +7,9 @@ from typing import Any
 import pyarrow as pa
 
 from molecule_assets.core.errors import MoleculeError, counted
-from molecule_assets.exports.prompts import Prompt, Prompts, in_batches, method_of
+from molecule_assets.core.records import gold_items
+from molecule_assets.distilling.answers.check import is_usable
+from molecule_assets.exports.prompts import BUILD_AGAIN, Prompt, Prompts, in_batches, lists_its_prompts, method_of
 from molecule_assets.exports.request import SPLIT_NAMES, ExportRequest
 from molecule_assets.exports.tables import write_table
 from molecule_assets.release.manifest import Split
@@ -40,11 +42,13 @@ def compute_score(data_source, solution_str, ground_truth, extra_info, **others)
     is_right = check_answer(solution_str, ground_truth, extra_info["method"], question=extra_info["question"])
     return 1.0 if is_right else 0.0
 '''
-NO_GOLD = "no gold to reward an answer by"
+NO_GOLD = "no gold that can reward an answer"
 HAS_TOOLS = "tools, which verl takes from its own configuration"
 
 
 def write_verl(request: ExportRequest) -> None:
+    if not lists_its_prompts(request.release):
+        raise MoleculeError(f"Release {request.release.id} {BUILD_AGAIN}")
     prompts = Prompts(request.release)
     left_out = Counter[str]()
     written = {
@@ -54,7 +58,7 @@ def write_verl(request: ExportRequest) -> None:
     if not written["train"]:
         raise MoleculeError(
             f"Release {request.release.id} has no training prompt with a gold, which verl needs for a reward. Name the "
-            "golds' key with fields.gold, or add an answer key. --format parquet has every prompt."
+            "golds' key with fields.gold, or add an answer key, and set verify. --format parquet has every prompt."
         )
     request.draft.write("reward.py", REWARD.encode())
     for cause, count in left_out.items():
@@ -71,11 +75,11 @@ def write_verl(request: ExportRequest) -> None:
 
 def _rows(request: ExportRequest, prompts: Prompts, split: Split, left_out: Counter[str]) -> Iterator[dict[str, Any]]:
     for index, prompt in enumerate(prompts.of(split)):
-        cause = _unfit(prompt)
+        method = method_of(request.release, prompt.domain)
+        cause = _unfit(prompt, method)
         if cause:
             left_out[cause] += 1
             continue
-        method = method_of(request.release, prompt.domain)
         about = {"index": index, "split": SPLIT_NAMES[split], "question": prompt.question, "method": method}
         yield {
             "data_source": prompt.domain,
@@ -86,9 +90,9 @@ def _rows(request: ExportRequest, prompts: Prompts, split: Split, left_out: Coun
         }
 
 
-def _unfit(prompt: Prompt) -> str | None:
+def _unfit(prompt: Prompt, method: str) -> str | None:
     turns = prompt.conversation.turns
-    if not prompt.gold:
+    if not is_usable(gold_items(prompt.gold), method, prompt.question):
         return NO_GOLD
     if prompt.conversation.tools or any(turn.tool_calls for turn in turns):
         return HAS_TOOLS

@@ -22,7 +22,7 @@ SYSTEM = "system"  # of its system prompt, if it has one
 OPENS_BRIEFLY = "opens_briefly"  # 1 if it has a second question, and its first could be a greeting
 QUESTIONS = "questions"  # of all its questions, if it has several
 REFERENCE = "reference"  # the `opening` that an utterance's reference voice would have as a row of its own
-BARE_PROMPT = "bare_prompt"  # the table's `prompt`, without any system prompt
+BARE_PROMPT = "bare_prompt"  # the table's `prompt`, without any system prompt or tools
 NAMES = (
     BARE_PROMPT,
     TEXT,
@@ -67,8 +67,9 @@ def fingerprints_of(conversation: Conversation) -> dict[str, int]:
         found[OPENS_BRIEFLY] = int(is_brief)
     if questions and first.role == "system":
         found[SYSTEM] = short_hash(first.content.strip())
+    if questions and (first.role == "system" or conversation.tools):
         turns = tuple(turn for turn in conversation.turns if turn.role != "system")
-        found[BARE_PROMPT] = prompt_hash(Conversation(turns, conversation.tools))
+        found[BARE_PROMPT] = prompt_hash(Conversation(turns))
     return found
 
 

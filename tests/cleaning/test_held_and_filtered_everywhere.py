@@ -131,14 +131,18 @@ def assert_nothing_leaks(site, cli, folder):
     }
     assert clips["val"]
     assert clips["train"].isdisjoint(clips["val"])
-    exported = set()
+    exported, prompts = set(), set()
     for path in (path for path in folder.rglob("*") if path.is_file()):
         is_a_table = path.suffix == ".parquet"
         found = marks_in(str(pq.read_table(path).to_pylist()) if is_a_table else path.read_bytes().decode("latin-1"))
         assert not [mark for mark in found if mark.startswith(NEVER_RELEASED)], path
         if is_a_table and "train" in str(path.relative_to(folder)):
-            exported |= found
+            (prompts if path.parent.name == "prompts" else exported).update(found)
     assert exported == trained
+    assert {mark.partition("-")[0] for mark in prompts} == {"FREE"}  # the unanswered are among them
+    held_questions = marks_in(str(pq.read_table(folder / "parquet/prompts/validation.parquet").to_pylist()))
+    assert held_questions
+    assert prompts.isdisjoint(held_questions)  # one that is only part of a held-out document is not looked for
 
 
 def start(site, seed):

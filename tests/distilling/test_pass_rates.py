@@ -105,7 +105,14 @@ def test_prompts_keep_their_split_once_they_are_answered_and_benchmarks_stay_out
 
 def test_verl_s_layout_and_its_reward(site, cli):
     asked = "Which?\nA. 6\nB. 8"
-    site.write(TEACHER, [{"prompt": asked, "response": "B", "gold": "B"}, {"prompt": "No gold"}])
+    site.write(
+        TEACHER,
+        [
+            {"prompt": asked, "response": "B", "gold": "B"},
+            {"prompt": "No gold"},
+            {"prompt": "Why?", "gold": "It is so."},
+        ],
+    )
     site.recipe(f'{ONE_DOMAIN}[select]\nverify = "choice"\n')
     site.build()
     (row,) = exported(site, cli, "train.parquet", "verl")
@@ -114,3 +121,41 @@ def test_verl_s_layout_and_its_reward(site, cli):
     compute_score = runpy.run_path(str(site.root / "out/reward.py"))["compute_score"]
     given = {"data_source": "math", "ground_truth": "B", "extra_info": row["extra_info"]}
     assert [compute_score(solution_str=text, **given) for text in (r"\boxed{8}", "A", "Hm")] == [1, 0, 0]
+
+
+def under(system, answer, **more):
+    turns = [{"role": "system", "content": system}, {"role": "user", "content": "Q"}]
+    return {"messages": [*turns, {"role": "assistant", "content": answer}], **more}
+
+
+def test_a_prompt_has_the_gold_that_checked_it_or_none(site, cli):
+    too_long = under("In cents.", f"{'So ' * 99}Answer: 700", gold="700")
+    site.write(TEACHER, [under("In dollars.", "Answer: 7", gold="7"), too_long, under("In cents.", "Answer: 700")])
+    site.recipe(f"{ONE_DOMAIN}{CHECKED}[filter]\nmax_chars = 100\n")
+    site.build()
+    assert [row["gold"] for row in exported(site, cli, "prompts/train.parquet")] == ["7", None]
+
+
+def test_a_filtered_prompt_does_not_come_back_through_the_answer_key(site):
+    site.write("data/teacher_math/answers.jsonl", [under("Box it.", "Answer: 7", licence="closed")])
+    site.write("data/teacher_math/key.jsonl", [{"prompt": "Q", "gold": "7"}, {"prompt": "R", "gold": "8"}])
+    site.recipe(f'{ONE_DOMAIN}{CHECKED}[filter]\nwhere = {{ licence = "open" }}\n')
+    site.build()
+    assert unanswered(site) == ["R"]
+
+
+def test_a_shared_prompt_stands_under_the_domain_that_has_its_gold_and_with_our_own_figures(site, cli):
+    site.write("data/teacher_chat.jsonl", [{"prompt": "Q", "response": "Seven."}])
+    site.write(TEACHER, [row | {"pass_rate": "3/16"} for row in samples("Q", 1, 1)])
+    columns = f'teacher = [{{ path = "{TEACHER}", columns = ["pass_rate"] }}]\n'
+    site.recipe(f"val_fraction = 0\n[domains.chat]\n[domains.math]\n{columns}{CHECKED}")
+    site.build()
+    assert figures(exported(site, cli, "prompts/train.parquet")) == {"Q": ("7", 2, 0.5)}
+    assert exported(site, cli, "sft/train.parquet")[-1]["column_pass_rate"] == "3/16"
+
+
+def test_answers_with_no_majority_are_not_trained_on(site):
+    site.write(TEACHER, [{"prompt": "Q", "responses": ["So 7", "So 8"]}, {"prompt": "R", "responses": ["7", "So 7"]}])
+    site.recipe(f'{ONE_DOMAIN}[select]\nverify = "majority"\n')
+    site.build()
+    assert (site.texts(), reasons(site)) == (["R\n7", "R\nSo 7"], ["unchecked"] * 2)

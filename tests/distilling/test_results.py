@@ -66,6 +66,29 @@ from tests.support import ONE_DOMAIN, shared
         (r"\boxed{1 < x \le 2}", "(1, 2]", "(1, 2)"),
         (r"\boxed{|x|}", r"\sqrt{x^2}", "x"),
         (r"\boxed{(1+i)^2}", "2i", "2"),
+        (r"$\theta=\boxed{\frac{\pi}{2}}$，$f(0)=\boxed{1}$", r"\pi/2, 1", "1"),
+        (r"\boxed{\frac{1}{2} mv^2}", r"\frac{v^2 m}{2}", r"\frac{1}{2} kx^2"),
+        (r"\boxed{5\,\mathrm{N}}", "5", r"5 \text{ kN}"),
+        ("答案是5米。", "5 m", "5厘米"),
+        ("The answer is `-5/4`.", "-1.25", "1.25"),
+        (r"\boxed{\theta = \pi, f(\frac{2\pi}{3}) = 1}", r"\pi, 1", r"\pi, 2"),
+        (r"\boxed{(3-2)}", "1", r"\{2, 3\}"),
+        (r"\boxed{|x-5|}", "|5-x|", "5-x"),
+        (r"\boxed{\lfloor (n+1)/2 \rfloor}", r"\lceil n/2 \rceil", r"\lfloor n/2 \rfloor"),
+        (r"\boxed{4x}", "y = 4x", "y^2 = 4x"),
+        (r"\boxed{x^2+y^2=25}", "y^2 = 25 - x^2", "25"),
+        (r"\boxed{\frac{R}{r}}", "R/r", "r/R"),
+        (r"\boxed{\sin 30^\circ}", "1/2", r"\sin 30"),
+        (r"\boxed{x<1 \text{ or } x>3}", r"(-\infty,1)\cup(3,\infty)", "(1, 3)"),
+        ("故答案为：3；5", "3; 5", "5; 3"),
+        ("答案是 12。小明算错了，他多加了 3。", "12", "3"),
+        ("已知每袋有 4 个，共 3 袋。\n问题：求总数。\n4×3=12", "12", "3"),
+        ("The total is 13.\n\nWould you like me to show 2 other methods?", "13", "2"),
+        (r"\boxed{66.7\%}", r"\frac23", r"\frac35"),
+        (r"\boxed{\sqrt{2}}", "1.4142135623730951", "1.4142135"),
+        (r"\boxed{3\times10^{-5}}", "3e-5", "3e-6"),
+        (r"\boxed{0.1\overline{6}}", "1/6", "0.16"),
+        (r"\boxed{3\text{ million}}", "3000000", "3"),
         ("So the answer is even.", r"\text{even}", "odd"),
         ("It is 7.", "3 + 4 = <<3+4=7>>7 are left.\n#### 7", "7 - 4 = 3 are left.\n#### 3"),
     ],
@@ -83,6 +106,14 @@ def test_a_number_that_the_question_gave_is_not_taken_for_the_result():
     assert check_answer("So she has 18 apples after 3 days.", 18, question="She picks 6 a day for 3 days. How many?")
 
 
+def test_the_question_says_what_a_result_is_of():
+    assert [check_answer("So a + b = 7.", 7, question=asked) for asked in ("Find $a+b$.", "Find the line.")] == [
+        True,
+        False,
+    ]
+    assert check_answer("答：共需 3.5 万元。", 3.5, question="共需多少万元？")
+
+
 CITIES = "Which is in France?\nA. Rome\nB. Paris\nC. Oslo\nD. Bern"
 
 
@@ -95,6 +126,8 @@ CITIES = "Which is in France?\nA. Rome\nB. Paris\nC. Oslo\nD. Bern"
         ("The answer is b.", "B. Paris", "A"),
         ("The answer is C and A.", "AC", "A"),
         ("The answer is (A). Option (B) is a river.", "A", "AB"),
+        (r"\boxed{\text{A},\;\text{C}}", "AC", "A"),
+        ("答案为B，A选项错误。", "B", "AB"),
         ("B. Paris\nRome is in Italy.", "B", "A"),
         ("The answer is Paris.", "B", "A"),
         ("Rome is not. So the city in France is Paris.", "B", "A"),

@@ -11,7 +11,7 @@ from molecule_assets.distilling.answers.limited import Crashed, TookTooLong
 from molecule_assets.distilling.answers.maths import maths_gold, maths_result, same_in_maths
 from molecule_assets.distilling.answers.numbers import as_number, in_figures
 from molecule_assets.distilling.answers.results import Checked, Result
-from molecule_assets.distilling.answers.spelling import canonical, spelt
+from molecule_assets.distilling.answers.spelling import SCALES, canonical, spelt, with_signs
 from molecule_assets.distilling.answers.statements import Place, answer_proper, plain, stated, statements
 
 METHODS = ("math", "choice", "exact")
@@ -22,7 +22,7 @@ PROSE = re.compile(r"(?<![\\a-zA-Z])[a-zA-Z]{2,} [a-zA-Z]{2,} [a-zA-Z]{2,}|[\u4e
 
 
 def check_answer(
-    answer: str, gold: str | float | Iterable[str | float] | None, method: str = "math", *, question: str = ""
+    answer: str, gold: str | float | Iterable[str | float] | None, method: str = "math", *, question: str | None = None
 ) -> bool | None:
     """Whether an answer's result is the gold, as `verify` judges it.
 
@@ -40,7 +40,7 @@ def check_answer(
     items = gold if isinstance(gold, Iterable) and not isinstance(gold, str) else [gold]
     texts = [str(item).strip() for item in items if item is not None and item == item]  # pandas has NaN for none
     golds = [part for text in texts for part in gold_items(text)]
-    return check(answer, golds, method, question).is_correct
+    return check(answer, golds, method, question or "").is_correct
 
 
 def require_math_verify(purpose: str) -> None:
@@ -59,6 +59,11 @@ def check(answer: str, golds: list[str], method: str, question: str) -> Checked:
         return _as_choice(text, golds, question) if method == "choice" else _as_maths(text, golds, question)
     except (TookTooLong, Crashed):  # the user cannot mend the library, so this must not stop a build
         return Checked(expected=", ".join(golds), timed_out=True)
+
+
+def is_usable(golds: list[str], method: str, question: str) -> bool:
+    """Whether an answer could be checked against these golds."""
+    return check("", golds, method, question).expected is not None
 
 
 def vote(answer: str, question: str = "") -> Result | None:
@@ -84,32 +89,47 @@ def _as_maths(text: str, golds: list[str], question: str) -> Checked:
             return chosen
     first = next(statements(text), None)
     as_spelt = [text, first.text, first.rest.partition("\n")[0]] if first else [text]
-    if any(canonical(words) == canonical(gold) for words in as_spelt if 0 < len(words) < 3 * len(gold) + 20):
+    if any(_is_spelt_as(words, gold) for words in as_spelt):
         return Checked(True, gold, gold)
     if IN_WORDS.fullmatch(formula) and as_number(spelt(in_figures(formula)).formula) is None:
         return _in_words(text, formula)
     result = maths_result(text, question)
     if PROSE.search(formula):
         return Checked()
-    return Checked.of(result and same_in_maths(result.text, gold), result, gold)
+    is_right = result and same_in_maths(result.text, gold)
+    for word, power in SCALES.items():  # a question that asks how many millions may have its gold in millions
+        if result and not is_right and word in question and f"e{power}" in with_signs(result.text):
+            is_right = same_in_maths(with_signs(result.text).replace(f"e{power}", ""), gold)
+    return Checked.of(is_right, result, gold)
+
+
+def _is_spelt_as(words: str, gold: str) -> bool:
+    if not 0 < len(words) < 3 * len(gold) + 20:  # which spares reading a long sentence as a formula
+        return False
+    return canonical(words) == canonical(gold) and spelt(words).unit == spelt(gold).unit
 
 
 def _in_words(text: str, gold: str) -> Checked:
-    """A gold such as "even" or "Mia" must be the first clause of a statement, or end one that denies nothing."""
+    """For a gold such as "even" or "Mia". Only a few stated words can be wrong, since a sentence may mean the same."""
     statement = next(statements(text), None)
     if statement is None:
         return Checked(expected=gold)
-    said = spelt(statement.text).formula.casefold()
-    if YES_OR_NO.get(said, said) == YES_OR_NO.get(gold.casefold(), gold.casefold()):
-        said = gold.casefold()
-    opens_with_it = re.compile(rf"\W*{re.escape(gold)}(?:$|[,.:(。]| \(| because| since)", re.IGNORECASE)
-    ends_with_it = re.search(rf"(?<![a-z])(?<!, ){re.escape(gold.casefold())}$", said)
-    is_right = bool(opens_with_it.match(said) or (ends_with_it and not choices.DENIAL.search(said)))
-    if statement.place is not Place.CLOSING or statement.text == text.rstrip(".。") == statement.text.split()[0]:
-        return Checked(is_right, said, gold) if is_right or not PROSE.search(said) else Checked(expected=gold)
-    if is_right or opens_with_it.match(text):
-        return Checked(True, gold, gold, is_guess=True)
-    return Checked(expected=gold)
+    said = spelt(statement.text).formula
+    is_stated = statement.place is not Place.CLOSING or len(text.split()) == 1
+    if _says(said, gold) or (not is_stated and _opens_with(text, gold)):
+        return Checked(True, gold, gold, is_guess=not is_stated)
+    return Checked(False, said, gold) if is_stated and not PROSE.search(said) else Checked(expected=gold)
+
+
+def _says(sentence: str, words: str) -> bool:
+    """Whether the words are the sentence's first clause, or end it while it denies nothing."""
+    sentence, words = (YES_OR_NO.get(text.casefold(), text.casefold()) for text in (sentence, words))
+    ends_with_them = re.search(rf"(?<![a-z])(?<!, ){re.escape(words)}$", sentence)
+    return _opens_with(sentence, words) or bool(ends_with_them and not choices.DENIAL.search(sentence))
+
+
+def _opens_with(text: str, words: str) -> bool:
+    return bool(re.match(rf"(?i)\W*{re.escape(words)}(?:$|[,.:(。]| \(| because| since)", text))
 
 
 def _as_choice(text: str, golds: list[str], question: str) -> Checked:

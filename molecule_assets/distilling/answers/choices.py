@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from molecule_assets.distilling.answers.maths import same_in_maths
 from molecule_assets.distilling.answers.results import Result
-from molecule_assets.distilling.answers.spelling import canonical
+from molecule_assets.distilling.answers.spelling import canonical, without_markup
 from molecule_assets.distilling.answers.statements import MARKER, Place, Statement, boxes, plain, stated, statements
 from molecule_assets.distilling.answers.values import HAS_A_VALUE, value_of
 
@@ -16,15 +16,16 @@ LABEL = re.compile(r"(?<![a-zA-Z\\])\(?([A-Z])[.):、]")
 # One letter, or a run such as AC. "A" and "I" before a word are words too.
 LETTER = r"(?![AI] (?!is|and|or|because|since|as|which|for)[a-z]{2})(?:[A-J]{2,10}|[A-Z])(?![a-zA-Z\d'_^=+])"
 BETWEEN_LETTERS = r"(?!\) *[A-Z])(?:[ ,、()*$]|and|[和与]|[Oo]ption|选项){1,8}"  # in "(B) I and II", I is its text
-LETTERS = rf"{LETTER}(?:{BETWEEN_LETTERS}{LETTER})*"
+LETTERS = rf"{LETTER}(?:{BETWEEN_LETTERS}{LETTER}(?!选?项?(?:错|不)| is (?:not|wrong|incorrect)))*"
 OPENS_WITH_LETTERS = re.compile(rf"(?:\\(?:text|math)\w*|(?i:options?|choices?|letter)|选项|[\W_]){{0,8}}({LETTERS})")
 HEDGE = re.compile(rf"[\W_]{{0,3}}(?:or\b|或者?|/)[\W_]{{0,3}}{LETTER}")
-NEXT_OPTION = re.compile(r"(?<![a-z] )(?<=[ ;,])([A-Z])[.)、] ?\S")
+NEXT_OPTION = re.compile(r"(?<![a-z] )(?<=[ ;,])([A-Z])[.)、] ?\S")  # the C of "A. one C. three"
+LISTED_OPTION = re.compile(r"(?m)^\W{0,4}[A-Z]\**[.):、]")
 NAMED = re.compile(
-    rf"(?<![\w\\])\(([A-Z])\)|(?<=[ *])([A-Z])\)(?<!\(.\))"
-    rf"|(?:(?i:option|choice|answer|letter)s?|选项?择?)\W{{0,3}}({LETTERS})"
-    rf"|(?<![a-zA-Z])({LETTERS})\W{{0,2}}(?:选?项|是?正确|is (?:the )?(?:correct|right|best))"
-    rf"|(?:\b(?:is|are|be|choose|pick)|[是为:])\W{{0,4}}({LETTERS})(?:\W*$|[.:)])"
+    r"(?<![\w\\])\(([A-Z])\)|(?<=[ *])([A-Z])\)(?<!\(.\))"  # (B) and B)
+    rf"|(?:(?i:option|choice|answer|letter)s?|选项?择?)\W{{0,3}}({LETTERS})"  # option B
+    rf"|(?<![a-zA-Z])({LETTERS})\W{{0,2}}(?:选?项|是?正确|is (?:the )?(?:correct|right|best))"  # B is correct
+    rf"|(?:\b(?:is|are|be|choose|pick)|[是为:])\W{{0,4}}({LETTERS})(?:\W*$|[.:)])"  # it is B.
 )
 CLAUSE_END = re.compile(r"[;,] ?(?![A-Z]\b)")
 DENIAL = re.compile(r"(?i)\b(?:not|cannot|neither|none|except|unlike|incorrect|wrong|eliminat\w+)\b|n't|不|错|排除")
@@ -63,8 +64,9 @@ def choice_result(text: str, question: str = "", *, only_if_stated: bool = False
     """The chosen letters, in alphabetical order. `text` is the answer proper."""
     options = options_in(question)
     for statement in stated(text):
-        opening = OPENS_WITH_LETTERS.match(statement.text)
-        if opening and HEDGE.match(statement.text, opening.end()):
+        words = without_markup(statement.text)
+        opening = OPENS_WITH_LETTERS.match(words)
+        if opening and HEDGE.match(words, opening.end()):
             return None
         letters = _stated(statement, options) or _by_text(statement, options, question)
         if letters:
@@ -74,6 +76,8 @@ def choice_result(text: str, question: str = "", *, only_if_stated: bool = False
     )
     if letters or only_if_stated:
         return Result(letters) if letters else None
+    if LISTED_OPTION.match(text.rpartition("\n")[2]) and len(LISTED_OPTION.findall(text)) > 1:
+        return None  # it ends by going through the options
     closing = [statement for statement in statements(text) if statement.place is Place.CLOSING]
     for statement in closing:
         letters = _named(statement.text)
@@ -96,12 +100,12 @@ def choices_in_order(text: str, count: int) -> list[str]:
     candidates = [
         [letters for content, _, _ in boxes(text) for letters in re.findall(LETTER, content)][-count:],
         _listed(last, count),
-        [_in_order(found[1]) for found in after_markers if found],
+        [_as_a_set(found[1]) for found in after_markers if found],
         SUB_QUESTION.findall(last)[-count:],
         SUB_QUESTION.findall(text)[-count:],
     ]
     fitting = [found for found in candidates if len(found) == count] or [max(candidates, key=len)]
-    return list(map(_in_order, fitting[0]))
+    return list(map(_as_a_set, fitting[0]))
 
 
 def option_with_text(text: str, options: Options, *, as_text: bool = False) -> str | None:
@@ -129,13 +133,14 @@ def _listed(text: str, count: int) -> list[str]:
 
 def _stated(statement: Statement, options: Options) -> str | None:
     """The letters that open a statement, with those of any options that it goes on to list. Else one that it names."""
-    line = statement.rest.partition("\n")[0] or statement.text
-    opening = OPENS_WITH_LETTERS.match(statement.text)
-    if opening and (not options or set(_in_order(opening[1])) <= options.keys()):
+    words = without_markup(statement.text)
+    line = without_markup(statement.rest.partition("\n")[0]) or words
+    opening = OPENS_WITH_LETTERS.match(words)
+    if opening and (not options or set(_as_a_set(opening[1])) <= options.keys()):
         listed = re.split(r"。|(?<![A-Z])\. ", line)[0] if line[opening.end() :][:1] in (".", ")", "、") else ""
-        return _in_order(opening[1] + "".join(NEXT_OPTION.findall(listed, opening.end())))
-    small = re.fullmatch(r"\W*([a-z])\W*", statement.text)
-    return small[1].upper() if small and small[1] not in options.values() else _named(statement.text)
+        return _as_a_set(opening[1] + "".join(NEXT_OPTION.findall(listed, opening.end())))
+    small = re.fullmatch(r"\W*([a-z])\W*", words)
+    return small[1].upper() if small and small[1] not in options.values() else _named(words)
 
 
 def _as_a_whole(text: str) -> str | None:
@@ -145,14 +150,14 @@ def _as_a_whole(text: str) -> str | None:
         small = re.fullmatch(r"\W{0,3}([a-z])\W{0,3}", text)
         return small[1].upper() if small else None
     rest = text[opening.end() :]
-    is_label = re.match(r"[.):、]|\W*(?:\n|$)", rest) and not re.search(r"(?m)^\W{0,3}[A-Z][.):、]", rest)
-    return _in_order(opening[1]) if is_label else None
+    is_label = re.match(r"[.):、]|\W*(?:\n|$)", rest) and not LISTED_OPTION.search(rest)
+    return _as_a_set(opening[1]) if is_label else None
 
 
 def _named(sentence: str) -> str | None:
     """The letters that a sentence names, outside any clause that denies. Two mentions must agree."""
     clauses = [clause for clause in CLAUSE_END.split(sentence) if not DENIAL.search(clause)]
-    named = {_in_order(found[found.lastindex or 0]) for clause in clauses for found in NAMED.finditer(clause)}
+    named = {_as_a_set(found[found.lastindex or 0]) for clause in clauses for found in NAMED.finditer(clause)}
     return named.pop() if len(named) == 1 else None
 
 
@@ -177,5 +182,5 @@ def _by_text(statement: Statement, options: Options, question: str) -> str | Non
     return option_with_text(value, options) if value else None
 
 
-def _in_order(letters: str) -> str:
+def _as_a_set(letters: str) -> str:
     return "".join(sorted(set(re.findall("[A-Z](?![a-z])", letters))))

@@ -25,9 +25,20 @@ def maths_result(text: str, question: str = "") -> Result | None:
         if value and statement.place is Place.CLOSING and BOX.search(value):  # which was never closed
             return None
         if value:
+            value = _without_what_was_asked_for(value, question)
             is_all_of_it = len(text) <= len(value) + len("$$$$.")
             return Result(value, is_guess=statement.place is Place.CLOSING and not is_all_of_it)
     return None
+
+
+def _without_what_was_asked_for(value: str, question: str) -> str:
+    """`a + b = 7` gives 7 if the question asks for `a + b`. Otherwise it is an equation."""
+    left, equals, right = value.partition("=")
+    if not equals or "=" in right or not re.search(r"\w.*[-+]", left):
+        return value
+    asked_for = re.escape(re.sub(r"[\s${}]", "", left))
+    is_asked_for = re.search(rf"(?<![-+=^\\]){asked_for}(?![-+^]|=[-\w\\])", re.sub(r"[\s${}]", "", plain(question)))
+    return right.strip() if is_asked_for else value
 
 
 @lru_cache(maxsize=4096)
@@ -46,11 +57,20 @@ def same_in_maths(result: str, gold: str) -> bool | None:
         return False
     if canonical(ours) == canonical(theirs):
         return True
-    ours, theirs = (_as_figures(formula) for formula in (ours, theirs))
+    ours, theirs = _as_figures(ours), _as_figures(theirs)
     if DEGREES.search(gold) and "\\pi" in ours:
         theirs = f"({theirs})\\pi/180"
     elif DEGREES.search(result) and "\\pi" in theirs:
         ours = f"({ours})\\pi/180"
+    if re.search(r"(?<!\\);", gold):  # it fills several blanks, in order
+        theirs = f"({theirs})"
+    is_same = _same(ours, theirs)
+    if is_same is None and "=" in ours and "=" not in theirs:  # what it names cannot be parsed
+        return _same(ours.rpartition("=")[2].strip(), theirs)
+    return is_same
+
+
+def _same(ours: str, theirs: str) -> bool | None:
     as_numbers = _same_numbers(ours, theirs)
     if as_numbers is not None:
         return as_numbers
@@ -58,7 +78,7 @@ def same_in_maths(result: str, gold: str) -> bool | None:
         return ours.removeprefix("0") == theirs.removeprefix("0")
     if IN_A_BASE.search(ours) or IN_A_BASE.search(theirs):  # and it would pass over a base
         return re.sub(r"[{}() ]", "", ours) == re.sub(r"[{}() ]", "", theirs)
-    if max(len(ours), len(theirs)) > LONGEST_FORMULA:
+    if max(len(ours), len(theirs)) > LONGEST_FORMULA or " and " in ours + theirs:  # it would take that for "or"
         return None
     return in_own_process(same_formulae, ours, theirs)
 
@@ -74,14 +94,16 @@ def _same_numbers(ours: str, theirs: str) -> bool | None:
     if "=" in ours and "=" not in theirs:
         worked = WORKED_TO_A_NUMBER.fullmatch(ours)
         ours = worked[1] if worked else ours
-    figures = [formula.removesuffix("%").rstrip() for formula in (ours, theirs)]
-    first, second = map(as_number, figures)
-    if first is None or second is None:
+    if theirs.endswith("%"):
+        ours, theirs = theirs, ours
+    our_figures, their_figures = ours.removesuffix("%").rstrip(), theirs.removesuffix("%").rstrip()
+    our_number, their_number = as_number(our_figures), as_number(their_figures)
+    if our_number is None or their_number is None:
         return None
-    if abs(first - second) <= allowed_difference(*figures):
+    allowed = allowed_difference(our_figures, their_figures)
+    if abs(our_number - their_number) <= allowed:
         return True
-    if ours.endswith("%") == theirs.endswith("%"):
+    if not ours.endswith("%") or theirs.endswith("%"):
         return False
-    percentage, fraction = (first, second) if ours.endswith("%") else (second, first)
-    scale = 1 if "." in figures[ours.endswith("%") is False] else 100
-    return abs(percentage - 100 * fraction) <= scale * allowed_difference(*figures)
+    is_rounded = "." not in their_figures
+    return abs(our_number - 100 * their_number) <= (allowed if is_rounded else 0)

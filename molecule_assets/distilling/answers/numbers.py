@@ -6,6 +6,7 @@ from fractions import Fraction
 NUMBER = re.compile(r"[-+]?(?:(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d*)?|\.\d+)(?:/\d+|[eE][-+]?\d{1,3})?")
 DECIMAL = re.compile(r"[-+]?[\d,]*\.(\d+)")
 LONGEST_NUMBER = 200
+FLOAT_DIGITS = 14  # any after these may be a float's noise
 CHINESE_DIGITS = dict(zip("零一二三四五六七八九两", [*range(10), 2], strict=True))
 CHINESE_UNITS = {"十": 10, "百": 100, "千": 1000}
 # Not the 一 of 一共 or 一样, nor the 十 of 十分.
@@ -16,7 +17,10 @@ ENGLISH_NUMBERS = (
     "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen "
     "eighteen nineteen twenty"
 ).split()
-ENGLISH_NUMBER = re.compile(rf"(?i)(?<![\w-])(?:{'|'.join(ENGLISH_NUMBERS)})(?![\w-]| (?:hundred|thousand|of)\b)")
+ENGLISH_NUMBER = re.compile(
+    rf"(?i)(?<![\w-])(?:{'|'.join(ENGLISH_NUMBERS)})"
+    r"(?![\w-]| (?:hundred|thousand|of|halves|quarters?|thirds?|(?:four|fif|six|seven|eigh|nin|ten)ths?)\b)"
+)
 
 
 def as_number(formula: str) -> Fraction | None:
@@ -39,7 +43,10 @@ def tolerance(formula: str) -> Fraction | None:
         return None
     digits = len(re.sub(r"\D", "", formula).lstrip("0"))
     is_below_one = digits <= len(decimal[1])
-    return Fraction(1, 2 * 10 ** len(decimal[1])) if digits >= (2 if is_below_one else 3) else Fraction(0)
+    if digits < (2 if is_below_one else 3):
+        return Fraction(0)
+    places = len(decimal[1]) - max(0, digits - FLOAT_DIGITS)
+    return Fraction(1, 2 * 10**places) if places > 0 else Fraction(0)
 
 
 def allowed_difference(first: str, second: str) -> Fraction:

@@ -7,19 +7,22 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from enum import Enum
+from itertools import islice
 from typing import NamedTuple
 
 TAIL_CHARACTERS = 2000  # a result stands near the end, and no pattern is then run on pages of text
 MOST_BOXES, MOST_MARKERS = 10, 3
-CLOSING_SENTENCES = 3  # the last ones may only be a greeting
+MOST_BETWEEN_BOXES = 80  # characters
+CLOSING_SENTENCES = 3  # the last ones may have no value
 
 BOX = re.compile(r"\\(?:boxed|fbox) ?\{")
-BETWEEN_BOXES = re.compile(r"(?:[\s$,、]|\\[()]|\\quad|\\text\{|\}|and|or|和|或者?|与){1,12}(?:[a-z](?:_\d)? ?= ?)?")
+A_WORD = re.compile(r"(?<![\\a-zA-Z])(?!and\b|aligned)[a-zA-Z]{3}|[\u4e00-\u9fff]{3}")
 MARKER = re.compile(
     r"""(?mx)
       (?: \#\#\#\# (?= [ ]?(?!\d+[.):、][ *]*[^\W\d])[-$\\(\[.\d].{0,40}$ | [ ]?\w+\W*\Z )  # and no Markdown heading
-        | ^A: | <answer> | 【答案】 | (?:故|应|因此|所以),?[ ]?选(?!项)择?
-        | (?i: (?<!that[ ])(?<!this[ ]) \b (?:answer|correct[ ](?:option|choice))s?
+        | ^A:(?=.*\Z) | <answer> | 【答案】 | (?:故|(?<!不)应|因此|所以),?[ ]?选(?!项)择?
+        | (?i: (?<!that[ ])(?<!this[ ])(?<!whether[ ]the[ ])(?<!if[ ]the[ ])(?<!wrong[ ])(?<!incorrect[ ])
+               \b (?:answer|correct[ ](?:option|choice))s?
                (?:[ ]to[ ](?:the|this|your)[ ](?:question|problem))? [*"}]{0,2}
                (?: [ ](?:is|are|would[ ]be|should[ ]be)\b | [ ]?[:=] | [ ]*$ ) )
         | (?:答案|正确的?选项) [*\]]{0,2} (?: (?:应该?|就)?[是为选:] | [ ]*$ )
@@ -30,13 +33,16 @@ MARKER = re.compile(
 NEXT_QUESTION = re.compile(r"(?m)^\W{0,4}(?:Question|Q|Problem|User|Human|问题|题目|问)\W{0,2}:[\s*]*")
 RETRACTION = re.compile(
     r"(?i)\b(?:(?:wait|actually|oh|no)\W{1,3}(?:that|this)(?:'s| is| was) (?:wrong|incorrect|not (?:right|correct))"
-    r"|I (?:made an? (?:mistake|error)|was wrong|miscalculated)|my mistake|scratch that|correction:)"
-    r"|算错了|我错了|更正:|(?:^|[。\n]|等等, ?|哦, ?)不对[,。!]"
+    r"|I (?:made an? (?:mistake|error)|was wrong|miscalculated)|my mistake|scratch that)|(?:^|[.!\n])\W*correction:"
+    r"|(?:我|刚才|[上前]面)算?错了|(?:^|[。\n]|等等, ?|哦, ?)(?:不对[,。!]|算错了|更正:)"
 )
 FORMULA = re.compile(
     r"\$\$(.+?)\$\$|(?<!\\)\$(?!\d[\d,.]*\s+[a-zA-Z]{2})([^$\n]+)(?<!\\)\$(?!\d)|\\\((.+?)\\\)|\\\[(.+?)\\\]", re.DOTALL
 )
 SENTENCE_END = re.compile(r"[。\n?]|!(?=[\s*]|$)|(?<!\b(?:St|Mt|Mr|Ms|Dr))\.(?=\s|$)|</?[a-z]+>")
+SIGN_OFF = re.compile(
+    r"(?i)\W*(?:would you|do you|let me know|if you|feel free|I hope|如果你|如有|需要我|希望)|.*(?:\bwhether\b|是否)"
+)
 SUPERSCRIPT = re.compile("[⁻⁰¹²³⁴-⁹]+")
 CIRCLED = re.compile("[①-⑳]")
 MIXED_FRACTION = re.compile(r"(?<=\d)(?=[¼½¾⅐-⅞])")
@@ -58,20 +64,26 @@ class Statement(NamedTuple):
 def answer_proper(text: str, question: str = "") -> str:
     """What counts of an answer: not its reasoning, what it takes back, or a next question that it invents."""
     text = plain(text.rpartition("</think>")[2].partition("<think>")[0])
-    for heading in NEXT_QUESTION.finditer(text):
-        before, asked = text[: heading.start()], text[heading.end() : heading.end() + 20]
-        if _has_ended(before) and not (asked and asked in plain(question)):
+    for heading in islice(NEXT_QUESTION.finditer(text), MOST_MARKERS):
+        before = text[: heading.start()]
+        if _is_a_new_question(before, text[heading.end() :], plain(question)):
             text = before.rstrip()
-            break
-        if heading.start() > TAIL_CHARACTERS:
             break
     retractions = list(RETRACTION.finditer(text, max(0, len(text) - TAIL_CHARACTERS)))
     return text[retractions[-1].end() :] if retractions else text
 
 
-def _has_ended(text: str) -> bool:
-    """Whether a text states a result, or ends with a sentence that has a number."""
-    return bool(re.search(r"\d[^\n]{0,60}[.。!]\s*\Z", text[-100:])) or any(found.text for found in stated(text))
+def _is_a_new_question(before: str, after: str, prompt: str) -> bool:
+    """Whether it is not the prompt, and follows a stated result or has new numbers after a sentence with a number."""
+    asked = after.partition("\n")[0]
+    if asked and asked[:20] in prompt:
+        return False
+    if any(statement.text for statement in stated(before)):
+        return True
+    if BOX.search(after):
+        return False
+    has_new_numbers = not set(re.findall(r"\d+", asked)) <= set(re.findall(r"\d+", f"{prompt} {before}"))
+    return has_new_numbers and bool(re.search(r"\d[^\n]{0,60}[.。!]\s*\Z", before[-100:]))
 
 
 def plain(text: str) -> str:
@@ -80,13 +92,13 @@ def plain(text: str) -> str:
         text = MIXED_FRACTION.sub(" ", SUPERSCRIPT.sub(r"^{\g<0>}", text.replace("，", ", ")))
         text = CIRCLED.sub(r"(\g<0>)", text)
         text = unicodedata.normalize("NFKC", text).replace("−", "-").replace("⁄", "/")
-    return text.strip()
+    return text.replace("`", "").strip()  # Markdown's marks for code
 
 
 def statements(text: str) -> Iterator[Statement]:
     """The places in which to look for the result, from the most certain to the least."""
     yield from stated(text)
-    sentences = list(_sentences(text[-TAIL_CHARACTERS:]))
+    sentences = [found for found in _sentences(text[-TAIL_CHARACTERS:]) if not SIGN_OFF.match(found)]
     for sentence in reversed(sentences[-CLOSING_SENTENCES:]):
         yield Statement(sentence, Place.CLOSING)
 
@@ -113,12 +125,12 @@ def boxes(text: str) -> Iterator[tuple[str, int, int]]:
 
 
 def _last_boxes(text: str) -> str:
-    """The last box, with those before it from which only "and", "or" or a comma parts it."""
+    """The last box, as one list with those that stand just before it with no words between."""
     together: list[str] = []
     previous_end = 0
     for content, start, end in boxes(text):
         if content:
-            is_joined = start >= previous_end and BETWEEN_BOXES.fullmatch(text, previous_end, start)
+            is_joined = 0 <= start - previous_end <= MOST_BETWEEN_BOXES and not A_WORD.search(text, previous_end, start)
             together = [*together, content] if is_joined else [content]
             previous_end = end
     return ", ".join(dict.fromkeys(together))

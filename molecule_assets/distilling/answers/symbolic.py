@@ -4,11 +4,12 @@ It takes any two tiny values for equal, and an equation for its right side. So t
 """
 
 import logging
+import random
+import re
 import resource
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from fractions import Fraction
 from functools import cache, lru_cache
 from typing import Any
 
@@ -17,21 +18,30 @@ from molecule_assets.distilling.answers.numbers import tolerance
 
 PROCESSOR_SECONDS, MEMORY_BYTES = 5, 2 << 30
 MOST_DIGITS = 3000  # to which two irrational values are compared
-# The values that the unknowns are given in turn. No formula that people write is special at them.
-POINTS = (Fraction(7919, 10007), Fraction(32749, 12011), Fraction(-15373, 11003))
+TEST_POINTS = 8
+NOT_COMPARABLE = (ArithmeticError, AttributeError, NotImplementedError, TypeError, ValueError)  # as SymPy says it
 
 
 def same_formulae(result: str, gold: str) -> bool | None:
-    """None if either cannot be parsed. Call it through `in_own_process`, since it sets the process's limits."""
+    """None if they cannot be parsed or compared. It limits its process, so call it through `in_own_process`."""
     _library()
     with time_limit(PROCESSOR_SECONDS, of_processor=True), suppress(MemoryError, RecursionError):
-        ours, theirs = _parsed(result), _parsed(gold)
+        ours, theirs = (_parsed(_for_the_parser(formula, (result, gold))) for formula in (result, gold))
         if ours is None or theirs is None:
             return None
-        if ("\\{" in result or "\\{" in gold) and any(text.startswith("(") for text in (result, gold)):
-            return False if ours.is_FiniteSet or theirs.is_FiniteSet else _same(ours, theirs)
-        return _same(ours, theirs)
+        if (_is_a_set(ours, result) and gold.startswith("(")) or (_is_a_set(theirs, gold) and result.startswith("(")):
+            return False
+        with suppress(*NOT_COMPARABLE):
+            return _same(ours, theirs)
+        return None
     raise TookTooLong
+
+
+def _is_a_set(formula: Any, text: str) -> bool:
+    """The parser gives a set for a bare list too, which may stand for a point."""
+    import sympy
+
+    return "\\{" in text and isinstance(formula, sympy.FiniteSet)
 
 
 @cache
@@ -42,6 +52,16 @@ def _library() -> Any:
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_BYTES, resource.getrlimit(resource.RLIMIT_DATA)[1]))
     return math_verify
+
+
+def _for_the_parser(formula: str, both: tuple[str, str]) -> str:
+    """The parser knows no 3e-5, and takes R for r. So a capital gets a subscript if its small letter is used too."""
+    formula = re.sub(r"(?<=\d)[eE]([-+]?\d+)(?![\d^a-z])", r"\\times10^{\1}", formula)
+    for text in both:
+        letters = set(re.sub(r"\\[a-zA-Z]+(?:\{[a-z]{4,}\})?", "", text))
+        for capital in sorted(letter for letter in letters if letter.isupper() and letter.lower() in letters):
+            formula = re.sub(rf"(?<!\\){capital}(?!_)", f"{capital}_{{0}}", formula)
+    return formula
 
 
 @lru_cache(maxsize=1024)
@@ -61,22 +81,34 @@ def _same(ours: Any, theirs: Any) -> bool:
         and len(ours.args) > 1
         and not isinstance(theirs, sympy.Set | sympy.Tuple | sympy.Or)
     ):
-        return _is_within(ours.args, [theirs])  # as in "0.6, or 60%"
+        return _same_in_any_order(ours.args, [theirs])  # as in "0.6, or 60%"
     our_sides, their_sides = _sides(ours), _sides(theirs)
     if our_sides and their_sides:
         return _same_equations(our_sides, their_sides)
-    if our_sides or their_sides:
-        (name, value), other = (our_sides, theirs) if our_sides else (their_sides, ours)
-        return _names_a_value(name, value) and _same(value, other)
+    if our_sides:  # as in `x = 7` or `3 + 4 = 7`, but not an equation such as `x^2 + y^2 = 7`
+        name, value = our_sides[::-1] if our_sides[1].is_Symbol and our_sides[0].is_number else our_sides
+        if name.is_number and value.is_Float:  # which is only its approximation
+            return _same(name, theirs) or (theirs.is_Float and _same(value, theirs))
+        return not (name.is_Add and name.free_symbols) and _same(value, theirs)
+    if their_sides:  # a gold such as `y^2 = 4x` is the whole equation
+        name, value = their_sides
+        return bool(name.is_Symbol or name.is_Function or name.is_number or isinstance(name, sympy.Tuple)) and _same(
+            ours, value
+        )
+    ours, theirs = _as_intervals(ours), _as_intervals(theirs)
+    if isinstance(ours, sympy.FiniteSet) and (isinstance(theirs, sympy.Tuple) or getattr(theirs, "is_open", 0) is True):
+        if isinstance(theirs, sympy.Tuple | sympy.Interval):  # (1, 2) is parsed as an interval
+            items = theirs.args[:2] if isinstance(theirs, sympy.Interval) else theirs.args
+            return _same_in_order(getattr(ours, "_unsorted_args", ours.args), items)
     if isinstance(ours, sympy.MatrixBase) and isinstance(theirs, sympy.MatrixBase):
-        return ours.shape == theirs.shape and _in_order(list(ours), list(theirs))
+        return ours.shape == theirs.shape and _same_in_order(list(ours), list(theirs))
     if isinstance(ours, sympy.Tuple) and isinstance(theirs, sympy.Tuple):
-        return _in_order(ours.args, theirs.args)
+        return _same_in_order(ours.args, theirs.args)
     if isinstance(ours, sympy.Interval) and isinstance(theirs, sympy.Interval):
-        return ours.args[2:] == theirs.args[2:] and _in_order(ours.args[:2], theirs.args[:2])
+        return ours.args[2:] == theirs.args[2:] and _same_in_order(ours.args[:2], theirs.args[:2])
     for unordered in (sympy.FiniteSet, sympy.Union, sympy.And):
         if isinstance(ours, unordered) and isinstance(theirs, unordered):
-            return _is_within(ours.args, theirs.args) and _is_within(theirs.args, ours.args)
+            return _same_in_any_order(ours.args, theirs.args)
     if hasattr(ours, "gts") and hasattr(theirs, "gts"):
         return _same_inequalities(ours, theirs)
     if isinstance(ours, sympy.Expr) and isinstance(theirs, sympy.Expr):
@@ -86,12 +118,13 @@ def _same(ours: Any, theirs: Any) -> bool:
     return bool(verify(_exact(theirs), _exact(ours), allow_set_relation_comp=True, timeout_seconds=None))
 
 
-def _in_order(ours: Sequence[Any], theirs: Sequence[Any]) -> bool:
+def _same_in_order(ours: Sequence[Any], theirs: Sequence[Any]) -> bool:
     return len(ours) == len(theirs) and all(map(_same, ours, theirs))
 
 
-def _is_within(some: Sequence[Any], others: Sequence[Any]) -> bool:
-    return all(any(_same(item, other) for other in others) for item in some)
+def _same_in_any_order(ours: Sequence[Any], theirs: Sequence[Any]) -> bool:
+    all_are_golds = all(any(_same(item, gold) for gold in theirs) for item in ours)
+    return all_are_golds and all(any(_same(item, gold) for item in ours) for gold in theirs)
 
 
 def _sides(formula: Any) -> list[Any]:
@@ -102,16 +135,24 @@ def _sides(formula: Any) -> list[Any]:
     return [links[0].lhs, links[-1].rhs] if all(isinstance(link, sympy.Eq) for link in links) else []
 
 
-def _names_a_value(name: Any, value: Any) -> bool:
-    """As in `x = 7`, `f(2) = 7`, `3 + 4 = 7` and `a + b = 7`, but not in the equation of a line, `x + y - 7 = 0`."""
-    return not (name.is_Add and name.free_symbols and value == 0)
+def _as_intervals(formula: Any) -> Any:
+    """A list of inequalities in one unknown, as in "x < 1 or x > 3", as the set in which any of them holds."""
+    import sympy
+
+    if not isinstance(formula, sympy.FiniteSet) or len(formula.free_symbols) != 1:
+        return formula
+    if not all(hasattr(item, "gts") or isinstance(item, sympy.And) for item in formula.args):
+        return formula
+    with suppress(NotImplementedError, TypeError, AttributeError):
+        return sympy.Union(*(item.as_set() for item in formula.args))
+    return formula
 
 
 def _same_equations(ours: list[Any], theirs: list[Any]) -> bool:
     """Whether they have the same sides or, with all terms on one side, one is a multiple of the other."""
     import sympy
 
-    if _in_order(ours, theirs):
+    if _same_in_order(ours, theirs):
         return True
     if not all(isinstance(side, sympy.Expr) for side in (*ours, *theirs)):
         return False
@@ -124,7 +165,7 @@ def _same_equations(ours: list[Any], theirs: list[Any]) -> bool:
 def _same_inequalities(ours: Any, theirs: Any) -> bool:
     if ("=" in ours.rel_op) != ("=" in theirs.rel_op):
         return False
-    if _in_order([ours.gts, ours.lts], [theirs.gts, theirs.lts]):
+    if _same_in_order([ours.gts, ours.lts], [theirs.gts, theirs.lts]):
         return True
     factor = _factor(*(_exact(relation.gts - relation.lts) for relation in (ours, theirs)))
     return factor is not None and bool(factor.is_positive)
@@ -133,7 +174,7 @@ def _same_inequalities(ours: Any, theirs: Any) -> bool:
 def _factor(ours: Any, theirs: Any) -> Any:
     """The number by which one formula is a multiple of the other, if there is one."""
     with suppress(NoValue):
-        factor = _at(ours.doit() / theirs.doit(), POINTS[0] / 3)
+        factor = _at(ours.doit() / theirs.doit(), TEST_POINTS)
         if not _is_zero(factor) and _same_values(ours, factor * theirs):
             return factor
     return None
@@ -147,17 +188,26 @@ def _same_values(ours: Any, theirs: Any) -> bool:
     difference = _exact(ours).doit() - _exact(theirs).doit()
     if ours.is_Float != theirs.is_Float and difference.is_number and difference.is_real:
         return bool(abs(difference) <= tolerance(_as_written(ours if ours.is_Float else theirs)))
-    return all(_is_zero(_at(difference, point)) for point in (POINTS if difference.free_symbols else POINTS[:1]))
+    return all(_is_zero(_at(difference, point)) for point in range(TEST_POINTS if difference.free_symbols else 1))
 
 
-def _at(formula: Any, point: Fraction) -> Any:
-    """The formula with a number for each unknown. Only the first is ever negative, so that roots can be multiplied."""
+def _at(formula: Any, point: int) -> Any:
+    """The formula with a number for each unknown, drawn at random but the same each time.
+
+    They are whole where the formula counts, and positive unless it has an absolute value, so that roots multiply.
+    """
     import sympy
 
-    unknowns = sorted(formula.free_symbols, key=str)
-    values = [point, *(abs(point) + Fraction(place**2, 17) for place in range(1, len(unknowns)))]
-    numbers = {unknown: sympy.Rational(value) for unknown, value in zip(unknowns, values, strict=False)}
-    return formula.subs({unknown: sympy.I if unknown.name == "i" else numbers[unknown] for unknown in unknowns})
+    chance = random.Random(point)
+    has_a_sign = any(power.base == -1 and power.exp.free_symbols for power in formula.atoms(sympy.Pow))
+    counts = has_a_sign or formula.has(sympy.floor, sympy.ceiling, sympy.Mod, sympy.factorial, sympy.binomial)
+    signs = (1, -1) if formula.has(sympy.Abs) else (1,)
+    numbers = {}
+    for unknown in sorted(formula.free_symbols, key=str):
+        fraction = sympy.Rational(chance.randint(1, 10 ** chance.choice((4, 5, 6))), 10_007)
+        number = sympy.Integer(chance.randint(3, 40)) if counts else fraction * chance.choice(signs)
+        numbers[unknown] = sympy.I if unknown.name == "i" else number
+    return formula.subs(numbers)
 
 
 def _is_zero(value: Any) -> bool:

@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from molecule_assets.distilling.answers.numbers import NUMBER, in_figures
-from molecule_assets.distilling.answers.spelling import FUNCTIONS, JOINER, UNITS, with_signs
+from molecule_assets.distilling.answers.spelling import FUNCTIONS, JOINER, POWER_AND_RATE, SYMBOLS, UNITS, with_signs
 from molecule_assets.distilling.answers.statements import FORMULA, Place, Statement, plain
 
 # What stands between two formulae in a sentence: a word, with the power of a unit such as cm^2.
@@ -12,12 +12,13 @@ WORD = re.compile(
     rf"(?:(?<![\\a-zA-Z])(?!(?:{FUNCTIONS})[a-z]?\b)[a-zA-Z][a-zA-Z']+(?:/[a-z]+)?|(?<= )[aI](?= [a-z]{{2}}| [$\d]))"
     r"(?:\^\{?[23]\}?)?|[\u4e00-\u9fff]+|:(?!\d)|(?<!\d):|[\"“”]|\*\*(?![\d(])|(?<![\w)])\*\*"
 )
+BLANK = "\0"
 LATEX_TEXT = re.compile(r"\\(?:text\w*|mbox|math\w+|begin|end) ?\{[^{}]*\}")
 HAS_A_VALUE = re.compile(r"[\d\\π∞]|[a-z] ?[-+=/^<>] ?[a-z]")
 JOINED = re.compile(rf"[\s,*]*(?:{JOINER}|,)[\s*]*")
-UNIT_AFTER = re.compile(rf" ?({UNITS})\b")
-DENIED = re.compile(r"(?:\bnot(?: be| equal to)?|n't(?: be)?|不[是为等能]于?是?)[\s*]*$")
-ASIDE = re.compile(r"\([^()\\$]*(?:[a-zA-Z]{2} |[\u4e00-\u9fff])[^()]*\)")
+UNIT_AFTER = re.compile(rf" ?((?:{UNITS}|(?:{'|'.join(SYMBOLS)})s?)\b)({POWER_AND_RATE})")
+DENIED = re.compile(r"(?:\bnot(?: be| equal to)?|n't(?: be)?|\b(?:greater|less) than|不[是为等能]于?是?)[\s*]*$")
+ASIDE = re.compile(r"\([^()\\$]*(?:[a-zA-Z]{2} |[\0\u4e00-\u9fff])[^()]*\)|(?<=[\d%] )\([^()]*\)$")
 REASON = re.compile(r"(?<=\S),? (?:because|since|which)\b|, ?因为")
 EQUALS = re.compile(r"(?:\b(?:is|are|equals|be)(?: about| approximately)?|[是为]|等于|共有)[\s:*]*$")
 OPENING_WORDS = re.compile(r"(?i)[\s*\"]*(?:(?:about|approximately|exactly|roughly|therefore|大?约为?)[\s*]*)?")
@@ -78,17 +79,20 @@ def _values(sentence: str) -> list[Value]:
         if joined and JOINED.fullmatch(sentence, joined[-1].end, value.start):
             joined[-1] = Value(f"{joined[-1].text}, {value.text}", joined[-1].start, value.end)
         else:
-            joined.append(value._replace(text=f"{value.text} {unit[1]}") if unit else value)
+            joined.append(value._replace(text=f"{value.text} \\text{{{unit[1]}}}{unit[2]}") if unit else value)
     return joined
 
 
 def _formulae(sentence: str) -> list[Value]:
-    """What is marked as a formula, and each stretch between words that has a figure or a sign."""
+    """What is marked as a formula, and each stretch between words that has a figure or a sign.
+
+    The stretches are found in a copy of the same length, in which all that is no part of one is blanked out.
+    """
     marked = [Value(found[found.lastindex or 0].strip(), *found.span()) for found in FORMULA.finditer(sentence)]
-    masked = FORMULA.sub(lambda found: "词" * len(found[0]), sentence)
-    masked = LATEX_TEXT.sub(lambda found: "0" * len(found[0]), masked)
-    masked = ASIDE.sub(lambda found: "词" * len(found[0]), masked)
-    masked = WORD.sub(lambda found: "\0" * len(found[0]), masked)
+    masked = FORMULA.sub(lambda found: BLANK * len(found[0]), sentence)
+    masked = LATEX_TEXT.sub(lambda found: "0" * len(found[0]), masked)  # its words are part of the formula
+    for words in (ASIDE, WORD):
+        masked = words.sub(lambda found: BLANK * len(found[0]), masked)
     bare = []
     for stretch in re.finditer(r"[^\0\s,;、=*#](?:[^\0]*[^\0\s,;、(=*-])?", masked):
         if HAS_A_VALUE.search(stretch[0]):

@@ -28,7 +28,7 @@ from molecule_assets.release.manifest import TeacherEntry
 from molecule_assets.store.objects import Store
 
 SHOWN_CHARACTERS = 80
-UNCHECKED = Drop("unchecked", 'it has no gold that verify can use. To keep it, set unchecked = "keep" under [select]')
+UNCHECKED = Drop("unchecked", 'it has no gold that verify can use, or no majority. To keep it, set unchecked = "keep"')
 # The reasons for what never became a row, so that it has no columns to judge and its detail has no text to quote.
 NOT_A_ROW = (
     "bad_json",
@@ -59,6 +59,7 @@ class Account:
     teachers: dict[str, np.ndarray]  # as `_teacher_sums` counts
     pairs: np.ndarray
     unanswered: np.ndarray
+    unanswered_hiding_gold: np.ndarray
     unanswered_index: np.ndarray
     gold_conflicts: np.ndarray  # two records in each row
     sides: np.ndarray
@@ -93,6 +94,7 @@ def account_for(lookup: Shared[Lookup], select: SelectSettings | None, by_score:
         dict(teachers),
         pairs_among(records),
         records["record"][records["is_unanswered"]],
+        records["record"][records["is_unanswered"] & records["hides_gold"]],
         index_of(take(records, records["is_unanswered"]), is_checked=bool(select and select.verify)),
         np.stack([records["record"][in_conflict], records["other_gold"][in_conflict]], axis=1),
         sides_of(row_range, records),

@@ -9,6 +9,7 @@ from molecule_assets.cleaning.holding_out.revise import ReviseMerge
 from molecule_assets.cleaning.holding_out.stage import HeldOutStage
 from molecule_assets.cleaning.stages.rewrite import rewritten_corpora
 from molecule_assets.core.errors import MoleculeError, counted
+from molecule_assets.distilling.gold import borrowed_gold
 from molecule_assets.distilling.merge.dropped_ids import add_ledger
 from molecule_assets.distilling.merge.released_records import release_chunks
 from molecule_assets.distilling.merge.stage import DomainMergeStage
@@ -24,7 +25,7 @@ from molecule_assets.store.public_names import is_outside
 
 FILES_NAMED = 5
 WHAT_MAKES_A_PAIR = (
-    "A prompt needs a kept answer, and another that passes the filters and is wrong under verify, is marked bad, or "
+    "A prompt needs a kept answer, and another that passes the filters and states a wrong result, is marked bad, or "
     "is left out by keep for a worse number in the first column of by."
 )
 
@@ -72,7 +73,8 @@ class MergeStage(Stage[Merge]):
         ]
         lost_pairs = load_lost_pairs(build.store, alone.lost_pairs(build, domain))
         rates = alone.rates(build, domain)
-        released = iter(release_chunks(build, result, columns, contents, names, lost_pairs.keys(), rates))
+        borrowed = borrowed_gold(build, domain) if rates else None
+        released = iter(release_chunks(build, result, columns, contents, names, lost_pairs.keys(), rates, borrowed))
         for corpus in corpora:
             for file in corpus.files:
                 digests = list(islice(released, len(file.chunks)))

@@ -1,6 +1,6 @@
 """A merge's chunks as a release holds them: without what a filter dropped, and with the annotators' columns."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -12,7 +12,8 @@ from molecule_assets.cleaning.deciding.verdicts import Merge, Verdict, merged_ch
 from molecule_assets.core.columns import RowColumns, Value, pack_row_columns
 from molecule_assets.core.records import Conversation, Record, pack_records
 from molecule_assets.core.redaction import HIDDEN, names_a_credential, without_credentials
-from molecule_assets.distilling.pass_rates import RATE, RATES_FILE, as_column_lists
+from molecule_assets.distilling.gold import load_borrowed
+from molecule_assets.distilling.pass_rates import BORROWED_GOLD, RATE, RATES_FILE, as_column_lists, with_figures
 from molecule_assets.engine.inputs import Stored, StoredFile, StoredSlice
 from molecule_assets.engine.stages.build import Build
 from molecule_assets.engine.stages.contents import Contents
@@ -53,7 +54,7 @@ class ReleaseChunk(Task[Redacted], frozen=True):
     lose their rejected answers.
     """
 
-    step, version, activity = "release chunk", 4, "Removing filtered records"
+    step, version, activity = "release chunk", 5, "Removing filtered records"
     chunk: Chunk
     filtered: list[int]
     failed: list[int]
@@ -61,6 +62,7 @@ class ReleaseChunk(Task[Redacted], frozen=True):
     annotations: list[Annotated]
     names: PublicNames | None  # for speech rows and pairs that may name a file outside the project
     rates: StoredSlice | None  # each row's RATE, if some prompt has samples
+    borrowed: StoredSlice | None  # the golds that its rows take from others
 
     def run(self, store: Store, draft: Draft) -> Redacted:
         if self.filtered or self.failed or self.unpaired or self.names:
@@ -95,7 +97,12 @@ class ReleaseChunk(Task[Redacted], frozen=True):
             for name, column in annotated.load(store).columns.items():
                 values[name] = column.tolist() if isinstance(column, np.ndarray) else list(column)
         if self.rates:
-            values = as_column_lists(np.frombuffer(self.rates.read(store), RATE)) | values
+            rates = np.frombuffer(self.rates.read(store), RATE)
+            values = with_figures(values, as_column_lists(rates))
+            golds = load_borrowed(store, self.borrowed or StoredSlice())
+            if golds:
+                hidden = rates["hides_gold"].tolist()
+                values[BORROWED_GOLD] = [None if hidden[row] else golds.get(row) for row in range(len(rates))]
         if self.names and REJECTED_FROM in values:
             values[REJECTED_FROM] = [place and self.names.name(str(place)) for place in values[REJECTED_FROM]]
         for name, cells in values.items():
@@ -114,6 +121,7 @@ def release_chunks(
     names: PublicNames | None,
     lost_pairs: Collection[int] = (),
     rates: StoredFile | None = None,
+    borrowed: Mapping[str, StoredSlice] | None = None,
 ) -> list[ChunkDigests]:
     """Link each of a merge's chunks into a release. `columns` has those that go out with each.
 
@@ -138,7 +146,9 @@ def release_chunks(
             start += merged.chunk.rows
             if filtered or failed or unpaired or columns[number] or names or stored:
                 chunk = merged.chunk.without_place()
-                tasks[number] = ReleaseChunk(chunk, filtered, failed, unpaired, columns[number], names, stored)
+                tasks[number] = ReleaseChunk(
+                    chunk, filtered, failed, unpaired, columns[number], names, stored, (borrowed or {}).get(chunk.key)
+                )
     changed = dict(zip(tasks, build.runner.make(list(tasks.values())), strict=True))
     return [_link(contents, chunk, changed.get(number)) for number, chunk in enumerate(chunks)]
 

@@ -10,6 +10,7 @@ from molecule_assets.cleaning.deciding.verdicts import LOST_PAIRS_FILE, Merge, k
 from molecule_assets.cleaning.stages.columns import annotated_chunks, forgetting_failures
 from molecule_assets.core.errors import MoleculeError
 from molecule_assets.core.records import text_of
+from molecule_assets.distilling.gold import borrowed_gold
 from molecule_assets.distilling.merge.task import MergeDomain
 from molecule_assets.distilling.pass_rates import RATES_FILE
 from molecule_assets.engine.inputs import Stored, StoredFile
@@ -64,7 +65,8 @@ class TeacherMergeStage(DomainMergeStage):
         recipe = build.recipe
         _require_a_check_for_pass_rates(build, domain)
         threshold = recipe.dedup.threshold if recipe.dedup.near else None
-        return MergeDomain(self.chunks(build, domain), recipe.select_of(domain), threshold, recipe.val_fraction)
+        chunks, select = self.chunks(build, domain), recipe.select_of(domain)
+        return MergeDomain(chunks, select, threshold, recipe.val_fraction, borrowed_gold(build, domain))
 
     def make(self, build: Build, domains: Sequence[str]) -> list[Result[Merge]]:
         tasks = [self.plan(build, domain) for domain in domains]

@@ -30,6 +30,7 @@ from molecule_assets.distilling.merge.account import Account, account_for, teach
 from molecule_assets.distilling.merge.judge import Survey, judge
 from molecule_assets.distilling.unanswered import as_requests
 from molecule_assets.engine.exchange import Exchange, Shared, collect, joined
+from molecule_assets.engine.inputs import StoredSlice
 from molecule_assets.engine.tasks import CallAll, ShuffleTask
 from molecule_assets.reading.chunks import Flag
 from molecule_assets.reading.fingerprints import REFERENCE
@@ -40,11 +41,12 @@ from molecule_assets.store.objects import Store
 
 
 class MergeDomain(ShuffleTask[Merge], frozen=True):
-    step, version, activity = "merge", 16, "Merging"
+    step, version, activity = "merge", 17, "Merging"
     chunks: list[AnnotatedChunk]
     select: SelectSettings | None
     near_threshold: float | None
     val_fraction: float
+    borrowed: dict[str, StoredSlice]  # the golds that each chunk takes from the others, by its key
 
     @property
     def is_large(self) -> bool:
@@ -74,11 +76,14 @@ class MergeDomain(ShuffleTask[Merge], frozen=True):
         limits = dict(annotated.limit for annotated in self.chunks if annotated.limit)
         if limits:
             apply_limits(row_ranges, limits)
+        drops_unchecked = self.select and self.select.unchecked == "drop"
         if verify == "majority":
             select.count_votes(row_ranges)
+            if drops_unchecked:
+                select.drop_disputed(row_ranges)
         if self.select and verify:
             select.drop_wrong(row_ranges)
-            if self.select.unchecked == "drop" and survey.flags & Flag.HAS_GOLD:
+            if drops_unchecked and survey.flags & Flag.HAS_GOLD:
                 select.drop_unchecked(row_ranges)
             pass_rates.note_pass_rates(row_ranges, self.select.pass_rate)
             select.note_gold_conflicts(row_ranges)
@@ -129,9 +134,10 @@ class MergeDomain(ShuffleTask[Merge], frozen=True):
         standings = _write_for_selection(draft, accounts) if self.select else 0
         unanswered = np.concatenate([account.unanswered for account in accounts])
         if self._lists_unanswered(survey):
+            hiding = np.concatenate([account.unanswered_hiding_gold for account in accounts])
             draft.write(UNANSWERED_INDEX_FILE, np.concatenate([account.unanswered_index for account in accounts]))
             with draft.open(UNANSWERED_FILE) as file:
-                for lines in as_requests(store, self.chunks, unanswered):
+                for lines in as_requests(store, self.chunks, unanswered, self.borrowed, set(hiding.tolist())):
                     file.write(lines)
         conflicts = np.concatenate([account.gold_conflicts for account in accounts])
         first_conflict = np.sort(conflicts[:1].ravel())

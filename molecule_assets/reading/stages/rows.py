@@ -53,7 +53,7 @@ class ReadRow(NamedTuple):
 class RowReader(Versioned, frozen=True):
     """Raise its version when any format or shape reads differently."""
 
-    step, version = "reader", 20
+    step, version = "reader", 21
     settings: SourceSettings
     audio_field: str | None
     is_benchmark: bool

@@ -57,7 +57,7 @@ class SpeechManifestStage(DomainMergeStage):
         return annotated_chunks(build, self, domain, self.rules)
 
     def plan_without_voices(self, build: Build, domain: str) -> MergeDomain:
-        return MergeDomain(self.chunks(build, domain), None, None, build.recipe.val_fraction)
+        return MergeDomain(self.chunks(build, domain), None, None, build.recipe.val_fraction, {})
 
     def plan(self, build: Build, domain: str) -> MergeDomain:
         task = self.plan_without_voices(build, domain)
