@@ -162,10 +162,10 @@ def _named(sentence: str) -> str | None:
 
 
 def _by_text(statement: Statement, options: Options, question: str) -> str | None:
-    """The option whose text is the statement, or its value, or ends it."""
+    """The option whose text is the statement, or its value, or ends it. Only a stated value is worked out."""
     if not options:
         return None
-    letter = option_with_text(statement.text, options)
+    letter = option_with_text(statement.text, options, as_text=statement.place is not Place.BOX)
     if letter or DENIAL.search(statement.text):
         return letter
     sentence = statement.text.casefold().strip(" *\"'")
@@ -179,7 +179,7 @@ def _by_text(statement: Statement, options: Options, question: str) -> str | Non
     if ending:
         return max(ending, key=lambda letter: len(options[letter]))
     value = value_of(statement, question)
-    return option_with_text(value, options) if value else None
+    return option_with_text(value, options, as_text=statement.place is Place.CLOSING) if value else None
 
 
 def _as_a_set(letters: str) -> str:

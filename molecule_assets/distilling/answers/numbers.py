@@ -2,6 +2,7 @@
 
 import re
 from fractions import Fraction
+from functools import lru_cache
 
 NUMBER = re.compile(r"[-+]?(?:(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d*)?|\.\d+)(?:/\d+|[eE][-+]?\d{1,3})?")
 DECIMAL = re.compile(r"[-+]?[\d,]*\.(\d+)")
@@ -23,6 +24,7 @@ ENGLISH_NUMBER = re.compile(
 )
 
 
+@lru_cache(maxsize=4096)
 def as_number(formula: str) -> Fraction | None:
     text = re.sub(r"^(-?)\\frac\{(-?\d+)\}\{(\d+)\}$", r"\1\2/\3", formula)
     if len(text) > LONGEST_NUMBER or not NUMBER.fullmatch(text):

@@ -129,6 +129,7 @@ def spelt(result: str) -> Spelt:
     return Spelt(text[: bare.start()].rstrip(), _symbol(bare[0])) if bare else Spelt(text, "")
 
 
+@lru_cache(maxsize=4096)
 def canonical(result: str) -> str:
     """One text for results that are plainly the same, so that they can be counted as votes."""
     formula = spelt(result).formula
