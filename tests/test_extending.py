@@ -14,7 +14,7 @@ from tests.support import REPOSITORY
 
 TEACHER = "data/teacher_math.jsonl"
 LISTED_AFTER = {
-    "prompts": "shards.kinds.speech",
+    "questions": "shards.kinds.speech",
     "digits": "cleaning.annotators.minhash",
     "classifier": "cleaning.annotators.user_columns",
 }
@@ -39,25 +39,36 @@ def test_a_shard_kind_and_an_annotator_are_each_one_file_and_one_line(site, tmp_
     site.write(TEACHER, [{"prompt": "一加一？", "response": "二"}, "12345", None, "a document"])
     site.write("data/raw/math/more.jsonl", [{"prompt": "What is one and one?", "response": "Two"}])
     site.append("molecule.toml", f'[tokenizer]\nvocab_size = 280\n[release]\nlayout = "{layout}"\n')
-    site.run("molecule-assets", "build", env=extended_package(tmp_path, "prompts", "digits"))
+    site.run("molecule-assets", "build", env=extended_package(tmp_path, "questions", "digits"))
     assert site.drops() == [(TEACHER, 2, "digits"), (TEACHER, 3, "bad_record")]
 
     # From here on it is the unchanged package that reads the release.
     cli("verify", site.root)
     traced = json.loads(cli("trace", site.root, "--file", TEACHER, "--line", 1, "--json"))["records"]
-    assert [record["shard"] for record in traced] == ["bin", "sft", "prompts"]
+    assert [record["shard"] for record in traced] == ["bin", "sft", "questions"]
     samples = json.loads(cli("report", site.root, "--json"))["domains"][0]["samples"]
-    assert next(sample["runs"] for sample in samples if sample["shard"] == "prompts") == [["一加一？", False]]
+    assert next(sample["runs"] for sample in samples if sample["shard"] == "questions") == [["一加一？", False]]
 
-    shard = open_release(site.root).shard("prompts", "math")
+    shard = open_release(site.root).shard("questions", "math")
     places = [[[before, len(ids) - before - 1] for before in range(len(ids))] for ids in (shard[0], shard[1])]
     column = shard.column("place")
     assert (column.dtype, column.shape) == ("float16", (shard.token_count, 2))
     assert column[:].tolist() == places[0] + places[1]
     assert column[[0, -1]].tolist() == [places[0][0], places[1][-1]]
     cli("export", site.root, "--format", "parquet", "--out", tmp_path / "out")
-    exported = pyarrow.parquet.read_table(tmp_path / "out/prompts/train.parquet")
+    exported = pyarrow.parquet.read_table(tmp_path / "out/questions/train.parquet")
     assert (exported["line"].to_pylist(), exported["place"].to_pylist()) == ([1, 1], places)
+
+
+def test_a_kind_of_shard_that_is_called_prompts_keeps_that_name_in_an_export(site, tmp_path, cli):
+    site.write(TEACHER, [{"prompt": "What is one and one?", "response": "Two"}])
+    site.append("molecule.toml", "[tokenizer]\nvocab_size = 280\n")
+    environment = extended_package(tmp_path, "questions")
+    kind = tmp_path / "extended/molecule_assets/shards/kinds/questions.py"
+    kind.write_text(kind.read_text().replace('"questions"', '"prompts"'))
+    site.run("molecule-assets", "build", env=environment)
+    cli("export", site.root, "--format", "parquet", "--out", tmp_path / "out")
+    assert "place" in pyarrow.parquet.read_schema(tmp_path / "out/prompts/train.parquet").names
 
 
 def test_an_annotator_with_a_model_is_one_file_and_one_line(site, tmp_path, cli):

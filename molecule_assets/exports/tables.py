@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import pyarrow as pa
 from pyarrow.parquet import ParquetWriter
@@ -23,16 +24,12 @@ def write_parquet(request: ExportRequest) -> None:
     each description names what it holds.
     """
     description = f"Release {request.release.id}, columns version {COLUMNS_VERSION}"
-    prompts = Prompts(request.release)
-    has_prompts = lists_its_prompts(request.release)
-    if not has_prompts:
-        request.notes.append(f"There is no config prompts, since this release {BUILD_AGAIN}")
     configs: list[dict[str, object]] = []
-    for table in [*table_names(request.release), "messages", *["prompts"] * has_prompts]:
+    for table, rows_of in _parquet_tables(request).items():
         files = []
         for split, name in SPLIT_NAMES.items():
             path = f"{table}/{name}.parquet"
-            if write_table(request, path, _parquet_rows(request, table, split, prompts)):
+            if write_table(request, path, rows_of(split)):
                 files.append({"split": name, "path": path})
         if files:
             configs.append(
@@ -43,9 +40,23 @@ def write_parquet(request: ExportRequest) -> None:
     )
 
 
-def _parquet_rows(request: ExportRequest, table: str, split: Split, prompts: Prompts) -> Iterator[pa.RecordBatch]:
-    if table == "prompts":
-        return prompt_batches(request.release, prompts.of(split))
+def _parquet_tables(request: ExportRequest) -> dict[str, Callable[[Split], Iterator[pa.RecordBatch]]]:
+    """What gives each table's rows for a split."""
+    release = request.release
+    tables: dict[str, Callable[[Split], Iterator[pa.RecordBatch]]] = {
+        table: partial(_parquet_rows, request, table) for table in [*table_names(release), "messages"]
+    }
+    if "prompts" in tables:
+        request.notes.append("The config prompts holds your kind of shard. Rename that, to get the prompts for RL too.")
+    elif lists_its_prompts(release):
+        prompts = Prompts(release)
+        tables["prompts"] = lambda split: prompt_batches(release, prompts.of(split))
+    else:
+        request.notes.append(f"There is no config prompts, since this release {BUILD_AGAIN}")
+    return tables
+
+
+def _parquet_rows(request: ExportRequest, table: str, split: Split) -> Iterator[pa.RecordBatch]:
     if table in ("messages", PREFERENCE):
         return message_batches(request.release, BIN if table == "messages" else PREFERENCE, split, request.notes)
     return batches(request.release, table, split)

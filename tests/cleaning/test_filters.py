@@ -32,7 +32,8 @@ def test_editing_the_user_s_filter_rebuilds_what_it_affects(site):
         site.write("rules.py", f"def keep(text):\n    return {word!r} not in text\n")
         site.build()
         assert site.texts() == [left]
-    assert site.rebuilt() == ["annotations", "teacher_merge", "held_out", "final_text", "domain_bin", "release"]
+    merged = ["annotations", "teacher_merge", "held_out", "final_text", "fitted_answers"]
+    assert site.rebuilt() == [*merged, "domain_bin", "release"]
     site.write("rules.py", "def keep(text):\n    return 1 / 0\n")
     assert changed(site) == ["rules.py"]
     with pytest.raises(MoleculeError, match="rules:keep failed on the text '甲': ZeroDivisionError"):

@@ -269,7 +269,7 @@ def test_building_one_domain_alone_releases_no_leak(site):
     build_math()
     assert "Nowhere else." in val_texts(site)
     site.append("val.jsonl", ["Soon held out."])
-    with pytest.raises(MoleculeError, match=r"out of date: domain_bin\[code\]"):
+    with pytest.raises(MoleculeError, match=r"out of date: sft_shards\[code\], domain_bin\[code\]"):
         build_math()
     assert "Soon held out." not in val_texts(site)
 
