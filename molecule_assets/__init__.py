@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING
 from molecule_assets.core.errors import MoleculeError
 
 if TYPE_CHECKING:
-    from molecule_assets.api import build
+    from molecule_assets.api import ask, build
     from molecule_assets.distilling.answers.check import check_answer
     from molecule_assets.release.reader import Release, open_release
 
-__all__ = ["MoleculeError", "Release", "build", "check_answer", "open_release"]
+__all__ = ["MoleculeError", "Release", "ask", "build", "check_answer", "open_release"]
 _MODULES = {
     "Release": "release.reader",
+    "ask": "api",
     "build": "api",
     "check_answer": "distilling.answers.check",
     "open_release": "release.reader",

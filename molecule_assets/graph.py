@@ -13,6 +13,8 @@ from molecule_assets.cleaning.stages.model_columns import ModelColumnStage
 from molecule_assets.cleaning.stages.quality_survey import QualitySurveyStage
 from molecule_assets.cleaning.stages.rewrite import TextRewriteStage
 from molecule_assets.distilling import verify
+from molecule_assets.distilling.asking import judges
+from molecule_assets.distilling.asking.judges import JudgeColumnStage, ScoreStage
 from molecule_assets.distilling.gold import GoldStage
 from molecule_assets.distilling.merge.final import TextMergeStage
 from molecule_assets.distilling.merge.stage import TeacherMergeStage
@@ -46,7 +48,11 @@ class Files(NamedTuple):
 
 FILES = (
     Files("raw_files", "`data/raw/<domain>/`, or the recipe's `raw` paths.", "raw"),
-    Files("teacher_files", "`data/teacher_<domain>.jsonl`, or the recipe's `teacher` paths.", "teacher"),
+    Files(
+        "teacher_files",
+        "`data/teacher_<domain>.jsonl` or the recipe's `teacher` paths, the prompts to ask, and `data/answers/`.",
+        "teacher",
+    ),
     Files("benchmark_files", "`data/eval/`: benchmarks to keep out of the training data.", None),
     Files(
         "speech_files",
@@ -155,10 +161,23 @@ STAGES: tuple[Stage[Any], ...] = (
         annotators=(verify.plan,),
         part_of=TeacherMergeStage,
     ),
+    ScoreStage(
+        name="scores",
+        description="Each record's score from each judge, found in the journal.",
+        deps=(TextRewriteStage,),
+        part_of=TeacherMergeStage,
+    ),
+    JudgeColumnStage(
+        name="judge_columns",
+        description="The judges' scores as columns.",
+        deps=(TextRewriteStage, ScoreStage),
+        annotators=(judges.plan,),
+        part_of=TeacherMergeStage,
+    ),
     TeacherMergeStage(
         name="teacher_merge",
         description="Teacher records, then raw: rewritten, filtered, checked, deduplicated, chosen among, split.",
-        deps=(TextRewriteStage, AnnotateStage, ModelColumnStage, GoldStage, VerifyStage),
+        deps=(TextRewriteStage, AnnotateStage, ModelColumnStage, GoldStage, VerifyStage, JudgeColumnStage),
     ),
     QualitySurveyStage(
         name="quality_survey",

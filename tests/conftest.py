@@ -5,7 +5,9 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from molecule_assets.cli import main
+from molecule_assets.distilling.asking import sending
 from molecule_assets.reading import chunks
+from tests.asking.standin import StandIn
 from tests.engine.cluster import Cluster
 from tests.support import ONE_DOMAIN, Site, sentences, unavailable
 
@@ -113,6 +115,15 @@ def tiny_model():
         )
 
     return make
+
+
+@pytest.fixture
+def teacher(monkeypatch):
+    """A stand-in for a teacher's server. Retries in this process hardly wait."""
+    monkeypatch.setattr(sending, "FIRST_WAIT_SECONDS", 0.001)
+    server = StandIn()
+    yield server
+    server.close()
 
 
 @pytest.fixture

@@ -151,7 +151,7 @@ class Annotation:
     def adds_columns(self) -> bool:
         return self.annotator is not None
 
-    def task_for(self, chunk: Chunk) -> AnnotateChunk:
+    def task_for(self, chunk: Chunk) -> Task[Annotated]:
         """The task for one chunk. A subclass overrides this if its annotator needs more than the records."""
         assert self.annotator
         return AnnotateChunk(self.annotator, chunk.records)

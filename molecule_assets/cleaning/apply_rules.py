@@ -20,6 +20,7 @@ from molecule_assets.reading.chunks import (
     load_lookups,
     load_row_columns,
     load_table,
+    rows_to_ask,
 )
 from molecule_assets.reading.files.split_names import Use
 from molecule_assets.store.objects import Store
@@ -85,10 +86,9 @@ def filter_chunk(store: Store, annotated: AnnotatedChunk, table: np.ndarray | Ta
     A record goes for the first rule that it fails, and no later annotator's failure on it counts. Its own rejected
     answer is judged as a record would be, with the row's columns.
     """
-    teachers = annotated.teachers
     columns = _as_read(store, annotated.chunk)
     columns |= {RECORD_ID: table["hash"][:, 0], PROMPT_ID: table["prompt"], RECORD_TYPE: table["type"]}
-    columns["teacher"] = [teachers[number] for number in table["teacher"].tolist()]
+    columns["teacher"] = _teachers(annotated, table)
     test_rows = np.flatnonzero(table["flags"] & Flag.TEST_SPLIT).tolist()
     drops = {row: Drop(TEST_SPLIT, str(columns[HELD_OUT_AS][row])) for row in test_rows}
     twice: set[int] = set()
@@ -128,6 +128,15 @@ def filter_chunk(store: Store, annotated: AnnotatedChunk, table: np.ndarray | Ta
             for row, drop in _drops_among(step.rule, columns | rejected_columns, is_judged):
                 losses.setdefault(row, Drop(drop.reason, f"its rejected answer: {drop.detail}"))
     return Filtered(drops, columns, twice, {row: drop for row, drop in lost_pairs.items() if row not in drops})
+
+
+def _teachers(annotated: AnnotatedChunk, table: np.ndarray | Table) -> list[str | None]:
+    """Each row's teacher. A prompt that is still to be asked has none."""
+    names = annotated.teachers
+    teachers: list[str | None] = [names[number] for number in table["teacher"].tolist()]
+    for row in rows_to_ask(annotated.chunk, table).tolist():
+        teachers[row] = None
+    return teachers
 
 
 def _drops_among(rule: Rule, columns: Columns, is_judged: np.ndarray) -> Iterator[tuple[int, Drop]]:

@@ -68,6 +68,13 @@ def parser() -> ArgumentParser:
     build.add_argument("--refit-codec", action="store_true", help="fit a new speech codebook, which changes the codes")
     build.add_argument("--repair", action="store_true", help="rehash everything, and rebuild what is damaged")
 
+    ask = command("ask", "ask:ask", "ask the teachers what the journal lacks, and then build")
+    ask.add_argument("--dry-run", action="store_true", help="show the requests, tokens and most cost, and send nothing")
+    ask.add_argument("--max-cost", type=float, metavar="X", help="spend no more than this, in the unit of price")
+    ask.add_argument("--max-requests", type=index, metavar="N", help="send no more requests than this")
+    ask.add_argument("--write-batch", metavar="DIR", help="write the requests as OpenAI batch files, and send nothing")
+    ask.add_argument("--workers", type=positive, metavar="N", help="worker processes (default: one for each core)")
+
     summary = "show how a file would be read, without building"
     preview = commands.add_parser("preview", help=summary, description=f"S{summary[1:]}.", allow_abbrev=False)
     preview.set_defaults(handler="preview:preview")

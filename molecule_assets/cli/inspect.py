@@ -1,6 +1,7 @@
 """`trace`, `diff`, `report` and `releases`."""
 
 from argparse import Namespace
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
@@ -9,7 +10,15 @@ from molecule_assets.core.errors import MoleculeError, printable_name
 from molecule_assets.core.terminal import one_line, say, say_json, table
 from molecule_assets.inspection.diff import Diff, diff_releases
 from molecule_assets.inspection.report import render_report, report_domains
-from molecule_assets.inspection.trace import Omission, Origin, trace_line, trace_offset, trace_positions, trace_row
+from molecule_assets.inspection.trace import (
+    Omission,
+    Origin,
+    document_behind,
+    trace_line,
+    trace_offset,
+    trace_positions,
+    trace_row,
+)
 from molecule_assets.recipe.cleaning import QUALITY_THRESHOLDS
 from molecule_assets.release.reader import Release, open_release
 from molecule_assets.store.atomic import replace_file
@@ -22,7 +31,10 @@ MOST_SOURCES = 20
 
 def trace(arguments: Namespace) -> None:
     with open_release(arguments.project, arguments.release) as release:
-        records = _trace(release, arguments)
+        records = [
+            replace(record, made_from=document_behind(release, record)) if isinstance(record, Origin) else record
+            for record in _trace(release, arguments)
+        ]
     if arguments.json:
         say_json({"release": release.id, "records": records})
         return
@@ -43,6 +55,10 @@ def trace(arguments: Namespace) -> None:
             else:  # uncut, since what made the loss spike may be anywhere in the window
                 say(f"  {one_line(record.window_text, len(record.window_text))}")
             _say_columns(record.columns)
+            if record.made_from:
+                document = record.made_from
+                url = f" ({one_line(str(document.columns['url']))})" if "url" in document.columns else ""
+                say(f"  made from {printable_name(document.file)}:{document.line}{url}: {one_line(document.text)}")
 
 
 def _say_columns(columns: dict[str, Value]) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 from molecule_assets.core.terminal import counts, table
 from molecule_assets.reading.files.layout import describe_format
-from molecule_assets.release.manifest import ShardEntry, SourceEntry
+from molecule_assets.release.manifest import ShardEntry, SourceEntry, teachers_as_shown
 from molecule_assets.release.reader import Release
 
 MOST_FILES = 12
@@ -70,13 +70,16 @@ def _hours(seconds: float) -> str:
 
 def teachers_table(release: Release) -> str:
     """The teachers of the domains that select among answers or have several, and a blank line. Empty if none do."""
-    rows = []
+    shown = []
     for domain, entry in release.contents.domains.items():
-        if len(entry.teachers) > 1 or entry.unanswered is not None:
+        were_asked = any(teacher.input_tokens for teacher in entry.teachers.values())
+        if len(entry.teachers) > 1 or entry.unanswered is not None or were_asked:
             most_answers = sorted(entry.teachers.items(), key=lambda teacher: -teacher[1].answers)[:MOST_FILES]
-            rows += [{"domain": domain, "teacher": name, **teacher.as_shown()} for name, teacher in most_answers]
-    if not rows:
+            shown += [(domain, name, teacher) for name, teacher in most_answers]
+    if not shown:
         return ""
+    figures = teachers_as_shown([teacher for _, _, teacher in shown])
+    rows = [{"domain": domain, "teacher": name, **row} for (domain, name, _), row in zip(shown, figures, strict=True)]
     return table(list(rows[0]), [list(row.values()) for row in rows]) + "\n\n"
 
 

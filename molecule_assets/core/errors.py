@@ -38,6 +38,11 @@ def counted(count: int, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
+def money(amount: float) -> str:
+    """In the unit of the recipe's prices. A small amount has more decimals, so that it does not read as nothing."""
+    return f"{amount:,.4f}" if 0 < amount < 1 else f"{amount:,.2f}"
+
+
 def place_in_words(file: str, line: int, sample: int) -> str:
     """A record's address, for a message. The sample is named unless it is the line's first."""
     place = f"{printable_name(file)}:{line}"

@@ -200,6 +200,10 @@ UNREADABLE = frozenset(
 PREPARE_FAILED = "prepare_failed"  # one of these stops the build
 GOLD_ONLY = "gold_only"  # a row of an answer key
 NO_ANSWER_YET = Drop("unanswered", "it is a prompt with no answer")
+TO_ASK = Drop("prompt", "it is a prompt to ask. Its answers are records of their own")
+JUDGEMENT, NO_SCORE = "judgement", "no_score"  # a judge's reply, with a score and without one
+REQUEST = "request"  # a row of a batch that `ask` wrote
+NOT_FOR_TRAINING = (GOLD_ONLY, TO_ASK.reason, JUDGEMENT, REQUEST)  # the reasons of rows that serve other records
 
 pack_records = msgspec.msgpack.Encoder().encode
 unpack_records = msgspec.msgpack.Decoder(list[Record]).decode
@@ -222,7 +226,7 @@ def drop_of(record: Record) -> Drop | None:
 def is_prompt_alone(record: Record) -> bool:
     """Whether a record is a prompt that no teacher has been asked, with or without a gold."""
     fault = record.fault if isinstance(record, Conversation) else None
-    return fault is not None and (fault == NO_ANSWER_YET or fault.reason == GOLD_ONLY)
+    return fault is not None and (fault in (NO_ANSWER_YET, TO_ASK) or fault.reason == GOLD_ONLY)
 
 
 def gold_text(items: list[str]) -> str:

@@ -105,6 +105,7 @@ class Progress:
         from rich.live import Live
 
         self._latest = ("", 0, 1)  # the activity, how much is done, and the total
+        self._warned: set[str] = set()
         self._started = time.monotonic()
         self._finished = threading.Event()
         self._printing = threading.RLock()
@@ -124,7 +125,9 @@ class Progress:
         self._say(f"note: {message}")
 
     def warning(self, message: str) -> None:
-        self._say(f"warning: {message}")
+        if message not in self._warned:  # `ask` reads the sources in each of its rounds
+            self._warned.add(message)
+            self._say(f"warning: {message}")
 
     def __enter__(self) -> Self:
         if self._console.is_interactive:

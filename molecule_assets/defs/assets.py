@@ -1,28 +1,23 @@
 """An asset for each stage of the graph. Dagster inspects these annotations, so this module must not postpone them."""
 
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
 from typing import Any
 
 import dagster as dg
 
-from molecule_assets.core.errors import MoleculeError
-from molecule_assets.defs.automation import RELOAD, every_domain
 from molecule_assets.defs.checks import check_results, check_specs
+from molecule_assets.defs.domains import chosen_domains, naming_the_domain
 from molecule_assets.defs.metadata import DagsterValue, as_dagster_values, metadata_of
 from molecule_assets.defs.observations import observe
-from molecule_assets.defs.placement import RETRAIN_JOB_NAME, Placement
+from molecule_assets.defs.placement import GENERATION, RETRAIN_JOB_NAME, Placement
 from molecule_assets.defs.release_input import RELEASES
 from molecule_assets.defs.resource import BUILD, StoreHold, plain_failures
 from molecule_assets.engine.stages.build import WHOLE_PROJECT, Build, stages_of_asset
 from molecule_assets.engine.stages.stage import Stage
 from molecule_assets.engine.tasks import Result
 from molecule_assets.graph import FILES, STAGES, Files
-from molecule_assets.reading.discovery.discover import KINDS, Sources, discover
-from molecule_assets.recipe.project import Project
 
-AT_FAULT = "The fault is in the domain"
 warnings.filterwarnings("ignore", "Parameter `backfill_policy`", dg.BetaWarning)
 
 
@@ -64,9 +59,9 @@ def _asset(stage: Stage[Any], placement: Placement, domains: dg.StaticPartitions
     def asset(context: dg.AssetExecutionContext) -> Iterator[dg.MaterializeResult[Any] | dg.AssetCheckResult]:
         hold: StoreHold = getattr(context.resources, placement.name(BUILD))
         with plain_failures(), hold.step(context) as build, build.removing_damage():
-            chosen = _chosen_domains(context, placement.project, build.project) if stage.per_domain else []
+            chosen = chosen_domains(context, placement.project, build.project) if stage.per_domain else []
             options = _options_asked(context, placement)
-            with _naming_the_domain(build, chosen):
+            with naming_the_domain(build.project, chosen):
                 made = {part.name: build.run(part.name, chosen or None, options) for part in stages}
             metadata = _metadata_by_domain(stage, build, made)
             checks = [check for part in stages for check in check_results(part, build, chosen)]
@@ -88,12 +83,9 @@ def _deps_of(stage: Stage[Any], placement: Placement) -> list[dg.AssetKey | dg.A
     files_read = _files_read(stage)
     names = {_asset_name(dep) for part in stages_of_asset(STAGES, stage) for dep in part.deps} - {stage.name}
     names |= {files.name for files in files_read}
-    # Dagster orders steps only along edges between assets that run, which a file asset does not. Each reader waits for
-    # every writer, since it looks for all of the recipe's paths.
-    writers = {}
-    if files_read:
-        writers = {dep.asset_key: dep for deps in placement.upstream.values() for dep in deps}
-    return [*map(placement.key, sorted(names)), *writers.values()]
+    if any(files.kind == "teacher" for files in files_read):
+        names.add(GENERATION)
+    return [*map(placement.key, sorted(names)), *(placement.writers() if files_read else ())]
 
 
 def _options_asked(context: dg.AssetExecutionContext, placement: Placement) -> list[str]:
@@ -145,37 +137,3 @@ def _asset_name(reference: type[object]) -> str:
     """The name of the asset that a stage is, or is a part of."""
     (stage,) = (stage for stage in STAGES if type(stage) is reference)
     return _asset_name(stage.part_of) if stage.part_of else stage.name
-
-
-def _chosen_domains(context: dg.AssetExecutionContext, loaded: Project, project: Project) -> list[str]:
-    """The run's partitions. Raises if it has none, or one that the recipe has lost since it was `loaded`."""
-    is_partitioned = context.has_partition_key or context.has_partition_key_range
-    chosen = list(context.partition_keys) if is_partitioned else []
-    if not chosen:
-        raise MoleculeError(
-            "This run covers no domain; a range must follow the recipe's order. "
-            f"Use --partition-range {loaded.domains[0]}...{loaded.domains[-1]}, "
-            f"or give the job the tags {every_domain(loaded)}"
-        )
-    if set(chosen) - set(project.domains):
-        raise MoleculeError(RELOAD)
-    return chosen
-
-
-@contextmanager
-def _naming_the_domain(build: Build, domains: Sequence[str]) -> Iterator[None]:
-    """Add a note to an error, of the domains whose files it names. Dagster fails every partition of a run alike."""
-    try:
-        yield
-    except MoleculeError as error:
-        at_fault = []
-        with suppress(MoleculeError, OSError):
-            sources = discover(build.project)  # not the build's own, which would try again to fetch them
-            at_fault = [domain for domain in domains if _names_a_file(str(error), sources, domain)]
-        if at_fault:
-            error.add_note(f"{AT_FAULT} {' and '.join(at_fault)}.")
-        raise
-
-
-def _names_a_file(message: str, sources: Sources, domain: str) -> bool:
-    return any(f"{source.name}:" in message for kind in KINDS for source in sources.of(domain, kind))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import dagster as dg
 
-from molecule_assets.defs.placement import Placement
+from molecule_assets.defs.placement import GENERATION, Placement
 from molecule_assets.graph import STAGES
 
 
@@ -29,10 +29,8 @@ def red_assets(instance: dg.DagsterInstance, keys: Sequence[dg.AssetKey]) -> lis
 def has_failed_partitions(instance: dg.DagsterInstance, placement: Placement) -> bool:
     """Whether any partition has failed. One stays red although a later run of other domains has succeeded."""
     partitions = placement.partitions()
-    for stage in STAGES:
-        if not stage.per_domain or stage.part_of is not None:
-            continue
-        statuses = instance.get_status_by_partition(placement.key(stage.name), placement.project.domains, partitions)
+    for name in [GENERATION, *(stage.name for stage in STAGES if stage.per_domain and stage.part_of is None)]:
+        statuses = instance.get_status_by_partition(placement.key(name), placement.project.domains, partitions)
         if statuses and any(status is not None and status.value == "FAILED" for status in statuses.values()):
             return True
     return False

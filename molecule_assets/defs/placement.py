@@ -13,6 +13,8 @@ from molecule_assets.recipe.project import Project
 
 JOB_NAME = "build_release"
 RETRAIN_JOB_NAME = "retrain_and_release"
+ASK_JOB_NAME = "ask_and_release"
+GENERATION = "teacher_generation"
 Upstream = Mapping[str, Iterable[Any]]  # for a file asset's name, whatever Dagster takes as a dependency
 
 
@@ -38,7 +40,15 @@ class Placement:
 
     @property
     def built_keys(self) -> list[dg.AssetKey]:
-        return [self.key(stage.name) for stage in STAGES if stage.part_of is None]
+        return [self.key(GENERATION), *(self.key(stage.name) for stage in STAGES if stage.part_of is None)]
+
+    def writers(self) -> list[dg.AssetDep]:
+        """The user's assets that write any of our files.
+
+        Dagster orders steps only along edges between assets that run, which a file asset does not. Each reader waits
+        for every writer, since it looks for all of the recipe's paths.
+        """
+        return list({dep.asset_key: dep for deps in self.upstream.values() for dep in deps}.values())
 
 
 def place(project: Project, key_prefix: str | Sequence[str] | None, deps: Upstream | None) -> Placement:

@@ -7,10 +7,11 @@ from functools import partial
 import dagster as dg
 
 from molecule_assets.core.reporting import Reporter
+from molecule_assets.defs.asking import OnAsked, generation_asset
 from molecule_assets.defs.assets import project_assets
 from molecule_assets.defs.automation import nightly_schedule, sources_sensor
 from molecule_assets.defs.loading import checked, load_despite_mistakes
-from molecule_assets.defs.placement import RETRAIN_JOB_NAME, Placement, Upstream, place
+from molecule_assets.defs.placement import ASK_JOB_NAME, RETRAIN_JOB_NAME, Placement, Upstream, place
 from molecule_assets.defs.release_input import RELEASES, ReleaseLoader
 from molecule_assets.defs.resource import BUILD, build_resource
 from molecule_assets.engine.workers import Workers
@@ -40,7 +41,12 @@ def standalone_definitions(folder: str) -> dg.Definitions:
 
 
 def definitions_of(
-    placement: Placement, *, automate: bool, reporter: Reporter | None = None, workers: Workers | None = None
+    placement: Placement,
+    *,
+    automate: bool,
+    reporter: Reporter | None = None,
+    workers: Workers | None = None,
+    on_asked: OnAsked | None = None,
 ) -> dg.Definitions:
     """The definitions of a placed project. A run in this process may bring its `reporter`, and started `workers`."""
     job = partial(
@@ -53,9 +59,10 @@ def definitions_of(
         job(
             placement.name(RETRAIN_JOB_NAME), description="The same with a new tokenizer, which fits no old checkpoint."
         ),
+        job(placement.name(ASK_JOB_NAME), description="Ask the teachers what is still wanted, at a cost, and release."),
     ]
     return dg.Definitions(
-        assets=project_assets(placement),
+        assets=[*project_assets(placement), generation_asset(placement, on_asked)],
         jobs=jobs,
         sensors=[sources_sensor(placement)] if automate else [],
         schedules=[nightly_schedule(placement)] if automate else [],

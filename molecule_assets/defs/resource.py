@@ -82,6 +82,7 @@ class StoreHold:
         self._stack = ExitStack()
         self._log = LogReporter(getLogger(__name__))
         self._build: Build | None = None
+        self._has_repaired = False  # if it was asked to
 
     @contextmanager
     def step(self, context: dg.AssetExecutionContext) -> Iterator[Build]:
@@ -95,11 +96,23 @@ class StoreHold:
             if is_for_one_step:
                 self.let_go()
 
+    @contextmanager
+    def for_a_while(self, context: dg.AssetExecutionContext) -> Iterator[Build]:
+        """The store for a part of a step, which lets other builds run between such parts."""
+        try:
+            yield self._take(context, is_for_one_step=True, may_repair=not self._has_repaired)
+        finally:
+            self.let_go()
+
+    def reporter_for(self, context: dg.AssetExecutionContext) -> Reporter:
+        self._log.log = context.log
+        return self._reporter or self._log
+
     def let_go(self) -> None:
         self._build = None
         self._stack.close()
 
-    def _take(self, context: dg.AssetExecutionContext, is_for_one_step: bool) -> Build:
+    def _take(self, context: dg.AssetExecutionContext, is_for_one_step: bool, *, may_repair: bool = True) -> Build:
         """Lock the store and open a build, which stay so until `let_go`."""
         root = self._placement.project.root
         run = context.run
@@ -109,7 +122,7 @@ class StoreHold:
         # One of the user's steps may have written a file since the run started.
         started = time.time() if is_for_one_step else _start_of(instance, run)
         request_id = _request_id(instance, run, self._placement.key("release"))
-        request = Request(self._options["repair"], request_id, is_for_one_step, started)
+        request = Request(self._options["repair"] and may_repair, request_id, is_for_one_step, started)
         who = f"{'a step of ' if is_for_one_step else ''}run {run.run_id}"
         with ExitStack() as stack:
             build = stack.enter_context(open_build(root, STAGES, workers, self._reporter or self._log, request, who))
@@ -118,6 +131,7 @@ class StoreHold:
             prune_runs(instance, build.store)
             self._stack = stack.pop_all()
             self._build = build
+            self._has_repaired = True
         return build
 
 

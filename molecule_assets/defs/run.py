@@ -5,16 +5,18 @@ from collections.abc import Mapping
 from typing import Any
 
 import dagster as dg
+from msgspec.structs import asdict
 from sqlalchemy.exc import DatabaseError
 
 from molecule_assets.core.errors import MoleculeError
 from molecule_assets.core.reporting import Reporter
-from molecule_assets.defs.assets import AT_FAULT
+from molecule_assets.defs.asking import OnAsked, why_nothing_is_sent
 from molecule_assets.defs.automation import every_domain
+from molecule_assets.defs.domains import AT_FAULT
 from molecule_assets.defs.history import red_assets
 from molecule_assets.defs.instance import open_instance
 from molecule_assets.defs.loading import checked
-from molecule_assets.defs.placement import JOB_NAME, Placement
+from molecule_assets.defs.placement import ASK_JOB_NAME, GENERATION, JOB_NAME, Placement
 from molecule_assets.defs.project import definitions_of
 from molecule_assets.defs.resource import BUILD
 from molecule_assets.engine.stages.stage import Stage
@@ -22,6 +24,7 @@ from molecule_assets.engine.workers import Workers
 from molecule_assets.graph import STAGES
 from molecule_assets.reading.discovery.discover import discover
 from molecule_assets.reading.discovery.entries import remote_entries
+from molecule_assets.recipe.asking import Caps
 from molecule_assets.recipe.project import Project
 from molecule_assets.store.objects import Store
 
@@ -39,15 +42,21 @@ def materialize_everything(
     workers: int | None,
     scheduler: str | None,
     repair: bool,
+    caps: Caps | None = None,
+    on_asked: OnAsked | None = None,
 ) -> str:
-    """Run every asset for every domain, with the stages' `options` by name. Returns the release's id."""
+    """Run every asset for every domain, with the stages' `options` by name. Returns the release's id.
+
+    With `caps`, even empty ones, it is the job that asks the teachers.
+    """
     placement = Placement(checked(project))
     store = Store.of(project.root)
-    job = definitions_of(placement, automate=True, reporter=reporter, workers=started).resolve_job_def(JOB_NAME)
+    definitions = definitions_of(placement, automate=True, reporter=reporter, workers=started, on_asked=on_asked)
+    job = definitions.resolve_job_def(JOB_NAME if caps is None else ASK_JOB_NAME)
     try:
         with open_instance(store) as instance:
             stages = _worth_running(project, instance)
-            config = {
+            config: dict[str, Any] = {
                 "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
                 "resources": {BUILD: {"config": {"workers": workers, "scheduler": scheduler, "repair": repair}}},
                 "ops": {
@@ -57,6 +66,11 @@ def materialize_everything(
                 },
             }
             keys = [placement.key(stage.name) for stage in stages]
+            if caps is not None:
+                config["ops"][GENERATION] = {"config": asdict(caps)}
+            skipped = why_nothing_is_sent(project, is_attended=caps is not None)
+            if not skipped or not _is_shown_idle(project, instance, GENERATION, skipped):
+                keys.insert(0, placement.key(GENERATION))
             selection = None if keys == placement.built_keys else keys
             result = job.execute_in_process(
                 config, instance, raise_on_error=False, asset_selection=selection, tags=every_domain(project)
@@ -78,17 +92,22 @@ def _worth_running(project: Project, instance: dg.DagsterInstance) -> list[Stage
         return assets
     kinds = {stage.only_with for stage in assets if stage.only_with}
     absent = {kind for kind in kinds if not discover(project, [kind]).every()}
-    idle = {dg.AssetKey(stage.name): stage for stage in assets if stage.only_with in absent}
-    for key, stage in idle.items():
-        if not stage.per_domain:
-            continue
-        last = instance.get_latest_materialization_event(key)
-        is_shown_idle = last and last.asset_materialization and "skipped" in last.asset_materialization.metadata
-        if not is_shown_idle or not instance.get_materialized_partitions(key).issuperset(project.domains):
-            return assets
-    if idle and red_assets(instance, list(idle)):
+    idle = [stage for stage in assets if stage.only_with in absent]
+    if not all(_is_shown_idle(project, instance, stage.name) for stage in idle if stage.per_domain):
+        return assets
+    if idle and red_assets(instance, [dg.AssetKey(stage.name) for stage in idle if not stage.per_domain]):
         return assets
     return [stage for stage in assets if stage.only_with not in absent]
+
+
+def _is_shown_idle(project: Project, instance: dg.DagsterInstance, asset: str, reason: str | None = None) -> bool:
+    """Whether an asset that is built by domain was last skipped, for this `reason` if one is given, and is not red."""
+    key = dg.AssetKey(asset)
+    last = instance.get_latest_materialization_event(key)
+    skipped = last.asset_materialization.metadata.get("skipped") if last and last.asset_materialization else None
+    if skipped is None or reason not in (None, skipped.value):
+        return False
+    return instance.get_materialized_partitions(key).issuperset(project.domains) and not red_assets(instance, [key])
 
 
 def _explain(result: dg.ExecuteInProcessResult) -> BaseException:

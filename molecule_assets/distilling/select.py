@@ -41,6 +41,10 @@ def drop_unchecked(row_ranges: RowRanges) -> None:
     row_ranges.change_each(_unchecked)
 
 
+def drop_unjudged(row_ranges: RowRanges) -> None:
+    row_ranges.change_each(_unjudged)
+
+
 def keep_best(row_ranges: RowRanges, count: int) -> None:
     row_ranges.regroup(_rivals, partial(_not_chosen, count))
 
@@ -115,6 +119,11 @@ def _unchecked(row_range: RowRange) -> Table:
     records = row_range.load()
     rows = is_alive(records) & records["is_answer"] & (records["grade"] == Grade.UNCHECKED)
     return dropping(records, np.flatnonzero(rows), Cause.UNCHECKED)
+
+
+def _unjudged(row_range: RowRange) -> Table:
+    records = row_range.load()
+    return dropping(records, np.flatnonzero(is_alive(records) & records["unjudged"].astype(bool)), Cause.UNJUDGED)
 
 
 def _rivals(row_range: RowRange) -> Table:

@@ -59,7 +59,7 @@ def _as_request(record: Record, file: str, place: np.void, borrowed_gold: str | 
     assert isinstance(record, Conversation)
     record = record.with_texts(without_keys)  # the list is published, and is meant to be sent to a teacher
     extras = {"tools": record.tools and json.loads(record.tools), "gold": record.gold or borrowed_gold}
-    messages = list(map(_as_message, record.turns[: record.prompt_length]))
+    messages = list(map(as_message, record.turns[: record.prompt_length]))
     row = {
         "id": f"{place['prompt']:016x}",
         "messages": messages,
@@ -68,7 +68,7 @@ def _as_request(record: Record, file: str, place: np.void, borrowed_gold: str | 
     return row | {"file": file, "line": int(place["line"])}
 
 
-def _as_message(turn: Turn) -> dict[str, object]:
+def as_message(turn: Turn) -> dict[str, object]:
     calls = [
         {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
         for call in turn.tool_calls

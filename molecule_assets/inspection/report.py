@@ -13,7 +13,7 @@ from molecule_assets.core.redaction import start_of, without_credentials
 from molecule_assets.inspection.quality_plots import Plot, quality_plots
 from molecule_assets.inspection.trace import origin_of
 from molecule_assets.release.ledger import DroppedRecord
-from molecule_assets.release.manifest import BIN, DomainEntry, Manifest
+from molecule_assets.release.manifest import BIN, DomainEntry, Manifest, teachers_as_shown
 from molecule_assets.release.reader import Release
 from molecule_assets.tokenizing.display import labelled_runs
 
@@ -92,7 +92,7 @@ def render_report(release: Release, domains: list[DomainReport]) -> str:
     figures_of = partial(_figures_of, cut_kinds=sorted({kind for kind, ledger in ledgers if ledger.truncated}))
     figures = [figures_of(domain.entry) for domain in domains]
     totals = {name: sum(domain_figures[name] for domain_figures in figures) for name in figures[0]}
-    helpers = {"place": place_in_words, "figures_of": figures_of}
+    helpers = {"place": place_in_words, "figures_of": figures_of, "teachers_as_shown": teachers_as_shown}
     return printable(page.render(id=release.id, manifest=release.contents, domains=domains, totals=totals, **helpers))
 
 

@@ -12,6 +12,7 @@ from molecule_assets.core.errors import MoleculeError, did_you_mean
 from molecule_assets.core.records import Conversation, Record, Utterance, text_of
 from molecule_assets.mixing.weights import Weights
 from molecule_assets.mixing.windows import window_stream
+from molecule_assets.reading.fingerprints import MADE_FROM
 from molecule_assets.recipe.cleaning import REWRITTEN
 from molecule_assets.release.manifest import BIN, PREFERENCE, SPLITS, SourceEntry, Split
 from molecule_assets.release.reader import Release
@@ -39,6 +40,7 @@ class Origin:
     columns: dict[str, Value] = field(default_factory=dict)
     window_ids: list[int] | None = None  # with a `position`: the tokens from `start` to `end`
     window_text: str | None = None  # and those tokens decoded, where `text` is the whole record
+    made_from: "Origin | None" = None  # as `document_behind` finds it
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,19 @@ def origin_of(release: Release, kind: str, domain: str, split: Split, row: int) 
     return replace(
         origin, id=f"{entry['hash'][0]:016x}", sample=columns.sample(chunk_row), columns=columns.of(chunk_row)
     )
+
+
+def document_behind(release: Release, origin: Origin) -> Origin | None:
+    """The document that a teacher made a record from. It is in another domain if that one has its only copy."""
+    made_from = origin.columns.get(MADE_FROM)
+    if not isinstance(made_from, str) or not re.fullmatch("[0-9a-f]{16}", made_from):
+        return None
+    for domain in dict.fromkeys([origin.domain, *release.domains]):
+        for split in SPLITS:
+            rows = np.flatnonzero(release.documents(domain, split).index["hash"][:, 0] == np.uint64(int(made_from, 16)))
+            if len(rows):
+                return origin_of(release, BIN, domain, split, int(rows[0]))
+    return None
 
 
 def trace_offset(release: Release, domain: str, split: Split, offset: int) -> Origin:

@@ -9,7 +9,16 @@ import numpy as np
 from xxhash import xxh3_128_digest
 
 from molecule_assets.core.columns import RowColumns, Value, pack_columns, pack_row_columns
-from molecule_assets.core.records import GOLD_ONLY, Conversation, Drop, Record, Utterance, is_prompt_alone, pack_records
+from molecule_assets.core.records import (
+    NO_SCORE,
+    NOT_FOR_TRAINING,
+    Conversation,
+    Drop,
+    Record,
+    Utterance,
+    is_prompt_alone,
+    pack_records,
+)
 from molecule_assets.core.redaction import without_credentials
 from molecule_assets.engine.exchange import Table
 from molecule_assets.engine.tasks import Result, make_here
@@ -17,6 +26,7 @@ from molecule_assets.reading.chunks import (
     COLUMNS_FILE,
     FINGERPRINTS_FILE,
     GOLD_FILE,
+    HASHES_AS_ASKED,
     HELD_OUT_AS,
     ID_AS_READ,
     LOOKUPS_FILE,
@@ -31,7 +41,10 @@ from molecule_assets.reading.chunks import (
     StoreChunk,
 )
 from molecule_assets.reading.fingerprints import (
+    AS_ASKED,
+    ASKED,
     BARE_PROMPT,
+    MADE_FROM,
     OPENING,
     REFERENCE,
     TEXT,
@@ -45,7 +58,7 @@ from molecule_assets.reading.fingerprints import (
 from molecule_assets.store.objects import Store
 
 MOST_TEACHERS = 1000  # in one chunk. Any more go by their file's name
-SET_ASIDE = ("other_sample", "user_filter", GOLD_ONLY)
+SET_ASIDE = ("other_sample", "user_filter", NO_SCORE, *NOT_FOR_TRAINING)
 NO_HASH = bytes(16)
 NOT_UNICODE = Drop(
     "bad_encoding",
@@ -70,6 +83,7 @@ class ChunkWriter:
         self._golds: dict[int, str] = {}
         self._sparse: dict[str, dict[int, int]] = defaultdict(dict)
         self._fingerprints: dict[str, dict[int, int]] = defaultdict(dict)
+        self._as_asked: dict[int, list[int]] = {}
         self._columns: dict[int, Mapping[str, Value]] = {}
         self._lookups: dict[int, Mapping[str, Value]] = {}
 
@@ -97,6 +111,7 @@ class ChunkWriter:
             kind = RecordType.DOCUMENT
             identity = xxh3_128_digest(packed)
             split = identity
+            answer_chars = len(record) if teacher else 0
             if record[:1].isspace() or record[-1:].isspace():
                 self._sparse["opening"][row] = short_hash(record.strip())
         elif type(record) is Conversation:
@@ -136,6 +151,8 @@ class ChunkWriter:
             self._columns[row] = columns
         if lookups:
             self._lookups[row] = lookups
+            if ASKED in lookups:
+                self._note_asked(row, lookups)
             if HELD_OUT_AS in lookups:
                 self._sparse["flags"][row] = self._sparse["flags"].get(row, 0) | Flag.TEST_SPLIT | Flag.SET_ASIDE
                 self._golds.pop(row, None)
@@ -186,6 +203,8 @@ class ChunkWriter:
             fingerprints[BARE_PROMPT] = earlier[BARE_PROMPT] * (earlier[BARE_PROMPT] != earlier_table["prompt"])
             for name in ("split", "opening", "prompt"):
                 table[name] = earlier_table[name]
+        elif self._as_asked:
+            self._take_hashes_as_asked(table, fingerprints)
         fingerprints = {name: column for name, column in sorted(fingerprints.items()) if column.any()}
         as_one_array = b"".join([b"\xdd", len(table).to_bytes(4), *self._packed])  # msgpack's array header
         files = {RECORDS_FILE: as_one_array, TABLE_FILE: table.tobytes()}
@@ -205,6 +224,24 @@ class ChunkWriter:
         shapes = dict(Counter(filter(None, self._shapes)))
         has_test_rows = bool((table["flags"] & Flag.TEST_SPLIT).any())
         return PackedChunk(files, types, shapes, self._drops, list(self._teachers), tuple(fingerprints), has_test_rows)
+
+    def _note_asked(self, row: int, lookups: Mapping[str, Value]) -> None:
+        self._fingerprints[ASKED][row] = 1
+        if lookups[ASKED]:
+            self._fingerprints[MADE_FROM][row] = int(str(lookups[ASKED]), 16)
+        hashes = str(lookups.get(HASHES_AS_ASKED) or "").split()
+        if len(hashes) == len(AS_ASKED):
+            self._as_asked[row] = [int(value, 16) for value in hashes]
+
+    def _take_hashes_as_asked(self, table: np.ndarray, fingerprints: Table) -> None:
+        """A teacher is sent the rewritten prompt, and its answer must have the gold and the split of the one read."""
+        rows = list(self._as_asked)
+        split, opening, prompt, bare = np.array(list(self._as_asked.values()), np.uint64).T
+        for name in (OPENING, BARE_PROMPT):
+            fingerprints.setdefault(name, np.zeros(len(table), np.uint64))
+        fingerprints[OPENING][rows] = table["opening"][rows] * (table["opening"][rows] != opening)
+        fingerprints[BARE_PROMPT][rows] = bare * (bare != prompt)
+        table["split"][rows], table["opening"][rows], table["prompt"][rows] = split, opening, prompt
 
     def _note_fingerprints(self, row: int, record: Conversation) -> None:
         for name, value in fingerprints_of(record).items():

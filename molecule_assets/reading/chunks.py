@@ -12,7 +12,17 @@ import numpy as np
 from msgspec.structs import replace
 
 from molecule_assets.core.columns import NO_COLUMNS, RowColumns, Value, unpack_row_columns
-from molecule_assets.core.records import PREPARE_FAILED, Conversation, Drop, Record, Utterance, drop_of, unpack_records
+from molecule_assets.core.records import (
+    PREPARE_FAILED,
+    TO_ASK,
+    Conversation,
+    Drop,
+    Record,
+    Utterance,
+    drop_of,
+    unpack_records,
+)
+from molecule_assets.engine.exchange import Table
 from molecule_assets.engine.inputs import Input, Stored, StoredFile
 from molecule_assets.engine.tasks import Task
 from molecule_assets.store.atomic import Draft
@@ -28,6 +38,10 @@ GOLD_FILE = "gold.msgpack"
 FINGERPRINTS_FILE = "fingerprints.msgpack"
 HELD_OUT_AS = "split.held out as"  # the lookup that marks a row of a test split, with the detail of its drop
 ID_AS_READ = "record.id as read"  # the lookup with the id that a row had before it was rewritten, or became a bare drop
+HASHES_AS_ASKED = (
+    "ask.hashes"  # the lookup with the hashes that an answer's prompt had before it was rewritten and sent
+)
+REWRITTEN_BY = "ask.rewritten by"  # the lookup that names the rewriters that changed a prompt before it was sent
 TABLE = np.dtype(
     [
         ("line", "<u8"),
@@ -210,6 +224,12 @@ def load_table(store: Store, chunk: Chunk) -> np.ndarray:
     table = np.frombuffer(store.read(chunk.key, TABLE_FILE), TABLE).copy()
     table["line"] += chunk.first_line
     return table
+
+
+def rows_to_ask(chunk: Chunk, table: np.ndarray | Table) -> np.ndarray:
+    """The rows that are prompts for `ask`. No chunk holds both those and a teacher file's prompts that stand alone."""
+    is_alone = table["flags"] & Flag.PROMPT_ALONE != 0
+    return np.flatnonzero(is_alone & (TO_ASK.reason in chunk.dropped))
 
 
 def load_row_columns(store: Store, chunk: Chunk) -> RowColumns:

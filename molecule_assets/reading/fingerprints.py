@@ -23,7 +23,11 @@ OPENS_BRIEFLY = "opens_briefly"  # 1 if it has a second question, and its first 
 QUESTIONS = "questions"  # of all its questions, if it has several
 REFERENCE = "reference"  # the `opening` that an utterance's reference voice would have as a row of its own
 BARE_PROMPT = "bare_prompt"  # the table's `prompt`, without any system prompt or tools
+ASKED = "asked"  # 1 for a record of the journal. Its lookup of this name has its `made_from`, or is empty
+MADE_FROM = "made_from"  # the id of the document that a teacher made it from. It is a column in a release too
 NAMES = (
+    ASKED,
+    MADE_FROM,
     BARE_PROMPT,
     TEXT,
     TEXT_AS_READ,
@@ -35,6 +39,7 @@ NAMES = (
     OPENS_BRIEFLY,
     REFERENCE,
 )
+AS_ASKED = ("split", "opening", "prompt", BARE_PROMPT)  # which an answer in the journal takes from its prompt's row
 GREETING_BYTES = 12
 
 

@@ -12,13 +12,16 @@ from msgspec.inspect import DictType, LiteralType, StructType, Type, type_info
 
 from molecule_assets.core.errors import MoleculeError, did_you_mean
 from molecule_assets.core.urls import WEB_SCHEMES, is_url, locate, parts_of, problem_with, public_name, url_of
+from molecule_assets.recipe.asking import TeacherSettings
 from molecule_assets.recipe.cleaning import RewriteSettings
 from molecule_assets.recipe.sections import Section
 from molecule_assets.recipe.settings import AnnotateSettings, DomainSettings, FilterSettings, Recipe, SelectSettings
 
 RECIPE_FILE = "molecule.toml"
 # The recipe's keys that may hold a URL, and those that must be local paths.
-WITH_URLS = re.compile(r"(benchmarks|domains\.[^.]+\.(raw|teacher|speech))(\.path|\.requests)?|release\.push_to")
+WITH_URLS = re.compile(
+    r"(benchmarks|domains\.[^.]+\.(raw|teacher|speech|prompts))(\.path|\.requests)?|release\.push_to"
+)
 NO_URLS = re.compile(r".*\.files|tokenizer\.(path|like)|speech\.(codebook|\w+_path)")
 
 
@@ -89,11 +92,36 @@ def _parse(table: dict[str, object], signed: dict[str, str]) -> Recipe:
             if isinstance(domain, dict):
                 _inherit(table, domain)
             _convert(domain, DomainSettings, f"domains.{name}")
-    annotators = table.get("annotate")
-    if isinstance(annotators, dict):
-        for name, annotator in annotators.items():
-            _convert(annotator, AnnotateSettings, f"annotate.{name}")
-    return _convert(table, Recipe, "")
+    for key, section in (("annotate", AnnotateSettings), ("teachers", TeacherSettings)):
+        tables = table.get(key)
+        for name, settings in tables.items() if isinstance(tables, dict) else ():
+            _convert(settings, section, f"{key}.{name}")
+    recipe = _convert(table, Recipe, "")
+    _require_its_teachers(recipe)
+    return recipe
+
+
+def _require_its_teachers(recipe: Recipe) -> None:
+    teachers = recipe.teachers or {}
+    for name in teachers:
+        if not re.fullmatch(r"\w[\w.-]{0,63}", name):
+            raise MoleculeError(
+                f'{RECIPE_FILE}: "{name}" cannot name a teacher. Use up to 64 letters, digits, _ and -.'
+            )
+    named = {f"annotate.{name}": judge.teacher for name, judge in (recipe.annotate or {}).items() if judge.teacher}
+    for name, domain in recipe.domains.items():
+        named |= {f"domains.{name}.ask[{place}]": entry.teacher for place, entry in enumerate(domain.ask)}
+        select = recipe.select_of(name)
+        if any(entry.until_right for entry in domain.ask) and not (select and select.verify):
+            raise MoleculeError(
+                f"{RECIPE_FILE}: domains.{name}.ask has until_right, but nothing checks its answers. "
+                "Set verify under [select]."
+            )
+    for key, teacher in named.items():
+        if teacher not in teachers:
+            raise MoleculeError(
+                f'{RECIPE_FILE}: {key} names the teacher "{teacher}". Add [teachers.{teacher}], with its url and model.'
+            )
 
 
 def _with_public_names(value: object, key: str, signed: dict[str, str]) -> object:

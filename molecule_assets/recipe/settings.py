@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from msgspec import Meta, field
 from msgspec.structs import replace
 
+from molecule_assets.recipe.asking import PLACEHOLDER, AskEntry, Caps, TeacherSettings
 from molecule_assets.recipe.cleaning import (
     LANGUAGE_COLUMNS,
     QUALITY_THRESHOLDS,
@@ -64,14 +65,35 @@ BATCH_RECORDS = 256
 
 
 class AnnotateSettings(Section, frozen=True):
-    function: Name
+    """A column from the user's function, or from a teacher that is asked to judge."""
+
+    function: Name | None = None
     files: Name | tuple[Name, ...] = ()
     workers: Positive | None = None
     batch_size: Positive = BATCH_RECORDS
+    teacher: Name | None = None
+    template: Name | None = None
+    scale: tuple[float, float] | None = None
 
     def __post_init__(self) -> None:
-        if not re.fullmatch(PLUGIN, self.function):
-            raise ValueError('Write function as "my.module:judge"')
+        if bool(self.function) == bool(self.teacher or self.template or self.scale):
+            raise ValueError("Set either function, or teacher, template and scale")
+        if self.function:
+            if not re.fullmatch(PLUGIN, self.function):
+                raise ValueError('Write function as "my.module:judge"')
+        elif not (self.teacher and self.scale and self.scale[0] < self.scale[1]):
+            raise ValueError("A judge needs a teacher, and its lowest and highest score, as in scale = [1, 5]")
+        elif not PLACEHOLDER.search(self.template or ""):
+            raise ValueError("A judge needs a template with {text}, or with {prompt} and {answer}")
+        elif "{gold}" in (self.template or ""):
+            raise ValueError("A judge's template cannot have {gold}. To check answers against golds, set verify")
+        elif self.files or self.workers:
+            raise ValueError("files and workers are for a function, and not for a judge")
+
+    @property
+    def judges_documents(self) -> bool:
+        """Whether a judge's template needs no more than a document has."""
+        return set(PLACEHOLDER.findall(self.template or "")) == {"text"}
 
 
 class PassRateBounds(Section, frozen=True):
@@ -105,6 +127,8 @@ class DomainSettings(Section, frozen=True):
     raw: Paths = None
     teacher: Paths = None
     speech: Paths = None
+    prompts: Paths = None
+    ask: tuple[AskEntry, ...] = ()
     # As loaded, these three hold the recipe's own keys too, where the domain does not set them.
     filter: FilterSettings | None = None
     select: SelectSettings | None = None
@@ -119,8 +143,8 @@ class DomainSettings(Section, frozen=True):
 
 
 def _text_sources(domain: DomainSettings) -> Iterator[SourceSettings]:
-    """Those of a domain's raw and teacher sources that are tables of settings, and not bare paths."""
-    for paths in (domain.raw, domain.teacher):
+    """Those of a domain's sources of text that are tables of settings, and not bare paths."""
+    for paths in (domain.raw, domain.teacher, domain.prompts):
         if isinstance(paths, tuple):
             yield from (entry for entry in paths if isinstance(entry, SourceSettings))
 
@@ -217,6 +241,8 @@ class Recipe(Section, frozen=True):
     store: StoreSettings = StoreSettings()
     rewrite: RewriteSettings = RewriteSettings()
     release: ReleaseSettings = ReleaseSettings()
+    teachers: dict[str, TeacherSettings] | None = None
+    ask: Caps = Caps()
 
     def __post_init__(self) -> None:
         for name in self.domains:
@@ -238,6 +264,17 @@ class Recipe(Section, frozen=True):
                         f'"{source.path}" has a column {min(taken)}, and so do the languages, quality or rewrite of '
                         "its domain. Move it from columns to ignore, or rename it with prepare"
                     )
+
+    def judges_of(self, domain: str) -> dict[str, AnnotateSettings]:
+        """A judge costs money, so if any `where` or `by` names it, it serves only the domains in which one does."""
+        judges = {name: settings for name, settings in (self.annotate or {}).items() if settings.teacher}
+        named = {name for other in self.domains for name in self.columns_of(other)} if judges else set()
+        return {name: judge for name, judge in judges.items() if name not in named or name in self.columns_of(domain)}
+
+    @property
+    def asks(self) -> bool:
+        """Whether there is anything that a teacher could be asked."""
+        return any(settings.ask or self.judges_of(domain) for domain, settings in self.domains.items())
 
     def filter_of(self, domain: str) -> FilterSettings:
         return self.domains[domain].filter or self.filter
@@ -284,7 +321,8 @@ class Recipe(Section, frozen=True):
     def shaping_a_release(self, *, has_speech: bool) -> Self:
         """Only the settings that can change a release's bytes, and so may change its id."""
         return replace(
-            self.deciding_a_build().reset("read"),
+            self.deciding_a_build().reset("read", "teachers", "ask"),
+            domains={name: domain.reset("ask") for name, domain in self.domains.items()},
             release=self.release.reset("push_to"),
             tokenizer=self.tokenizer.in_effect(),
             dedup=self.dedup if self.dedup.near else self.dedup.reset("threshold"),

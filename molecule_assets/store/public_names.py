@@ -144,7 +144,7 @@ def paths_in(recipe: Recipe) -> Iterator[tuple[str, str]]:
     """Every path that the recipe names, as (label, path). A label is its place there, such as `domains.wiki.raw[0]`."""
     listed: dict[str, object] = {}
     for name, domain in recipe.domains.items():
-        listed |= {f"domains.{name}.{kind}": getattr(domain, kind) for kind in ("teacher", "raw", "speech")}
+        listed |= {f"domains.{name}.{kind}": getattr(domain, kind) for kind in ("teacher", "raw", "speech", "prompts")}
     listed["benchmarks"] = recipe.benchmarks
     sections = {name: getattr(recipe, name) for name in ("filter", "select", "rewrite", "speech")}
     sections |= {f"annotate.{name}": annotator for name, annotator in (recipe.annotate or {}).items()}

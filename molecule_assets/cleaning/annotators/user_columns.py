@@ -31,7 +31,8 @@ class UserColumn(ModelAnnotator, frozen=True):
 
 def plan(build: Build, domain: str) -> list[Annotation]:
     annotations: list[Annotation] = []
-    for name, settings in (build.recipe.annotate or {}).items():
+    functions = {name: settings for name, settings in (build.recipe.annotate or {}).items() if settings.function}
+    for name, settings in functions.items():
         plugin = build.once(plugin_of, settings.function, settings.files, f"annotate.{name}.files")
         annotations.append(
             ModelAnnotation(
@@ -42,7 +43,7 @@ def plan(build: Build, domain: str) -> list[Annotation]:
                 inputs=plugin.digests,
             )
         )
-    return annotations + plan_annotated(build, domain)
+    return annotations + plan_annotated(build, domain, functions)
 
 
 def _call(plugin: Plugin, items: Sequence[Item]) -> list[Value]:

@@ -1,6 +1,6 @@
 """The filter `where`: conditions on columns. It adds no column of its own."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import numpy as np
 
@@ -21,10 +21,11 @@ from molecule_assets.recipe.settings import Condition
 
 
 class Where(Rule, frozen=True):
-    step, version = "where", 2
+    step, version = "where", 3
     column: str
     condition: Condition
     coverage: int  # a Coverage, as a key holds it
+    needs_a_value: bool = True  # if not, a row without one passes
 
     @property
     def covers(self) -> Coverage:
@@ -37,7 +38,8 @@ class Where(Rule, frozen=True):
             values = [None] * len(columns["teacher"])
         for row, value in enumerate(values.tolist() if isinstance(values, np.ndarray) else values):
             if value is None:
-                yield row, Drop("where", f"has no {self.column}")
+                if self.needs_a_value:
+                    yield row, Drop("where", f"has no {self.column}")
                 continue
             broken = self._broken_by(value)
             if broken:
@@ -75,9 +77,9 @@ def plan_for_speech(build: Build, domain: str) -> list[Annotation]:
     return [rule for name, rule in _conditions(build, domain).items() if name in build.recipe.row_columns_of(domain)]
 
 
-def plan_annotated(build: Build, domain: str) -> list[Annotation]:
-    """The conditions on the columns from `[annotate]`, which can be applied only after those are made."""
-    return [rule for name, rule in _conditions(build, domain).items() if name in (build.recipe.annotate or {})]
+def plan_annotated(build: Build, domain: str, names: Collection[str]) -> list[Annotation]:
+    """The conditions on these columns from `[annotate]`, which can be applied only after those are made."""
+    return [rule for name, rule in _conditions(build, domain).items() if name in names]
 
 
 def _conditions(build: Build, domain: str) -> dict[str, Annotation]:
@@ -89,6 +91,7 @@ def _conditions(build: Build, domain: str) -> dict[str, Annotation]:
                 name,
                 wanted if isinstance(wanted, Condition) else Condition(in_=wanted),
                 _coverage(build, domain, name).value,
+                needs_a_value=name != "teacher" and name not in build.recipe.judges_of(domain),
             ),
             only_with_column=name if name in from_rows else None,
         )

@@ -39,6 +39,7 @@ def judged_columns(select: SelectSettings | None) -> Table:
     columns = {
         "drop": np.array([None]),  # why a filter dropped it
         "lost_pair": np.array([None]),  # why a filter dropped its own rejected answer
+        "unjudged": np.array([None]),  # why it must wait, if it lacks a judge's score
         "grade": np.array([Grade.UNCHECKED], np.uint8),
         "is_guess": np.array([False]),  # whether its result was only taken from its closing sentence
         "rank": np.full((1, len(by)), np.inf),  # for each column of `by`, a number that is lowest for the best
@@ -66,6 +67,7 @@ SELECTED_COLUMNS = {
 }
 DECIDED_COLUMNS = {
     "instead": np.array([NOBODY]),  # the record because of which it is dropped, such as its original
+    "is_made": np.array([False]),  # whether a teacher made it from a document
     "majority": np.array([None]),  # the result that most answers to its prompt give
     "other_gold": np.array([NOBODY]),  # for one record of a prompt that has two golds, a record with the other
     "hides_gold": np.array([False]),  # whether it may have been checked against the gold of a filtered row

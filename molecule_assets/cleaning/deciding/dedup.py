@@ -9,6 +9,7 @@ from molecule_assets.core.ordering import first_of_equals, first_with_same, is_f
 from molecule_assets.engine.exchange import Table, joined
 from molecule_assets.reading.chunks import Flag
 
+PRECEDENCE = ("is_val", "is_made", "rank")  # the columns that `precedence` reads
 IS_ANSWER, REJECTS_IN_A_PAIR, MARKS_AS_BAD = range(3)  # what a row says about its group
 
 
@@ -22,8 +23,11 @@ def drop_copies(row_ranges: RowRanges) -> None:
 
 
 def precedence(records: Table) -> list[np.ndarray]:
-    """Keys for `lexsort`. Of copies, one in a validation file wins, then the best by `select.by`, then the first."""
-    return [records["record"], *records["rank"].T[::-1], ~records["is_val"]]
+    """Keys for `lexsort`. Of copies, one in a validation file wins, then the best by `select.by`, then the first.
+
+    But what a teacher made never displaces an original, since it goes when its own original does.
+    """
+    return [records["record"], *records["rank"].T[::-1], records["is_made"], ~records["is_val"]]
 
 
 def _answers_and_rejections(row_range: RowRange) -> Table:
@@ -49,7 +53,7 @@ def _rejected(records: Table) -> Table:
 def _alive(row_range: RowRange) -> Table:
     records = row_range.load()
     records["rest_of_hash"] = records["hash"][:, 1]
-    return picked(records, is_alive(records), "id", "rest_of_hash", "is_val", "rank")
+    return picked(records, is_alive(records), "id", "rest_of_hash", *PRECEDENCE)
 
 
 def _copies(records: Table) -> Table:

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from molecule_assets.cleaning.deciding.columns import is_alive
-from molecule_assets.cleaning.deciding.dedup import precedence, sharing_a_group
+from molecule_assets.cleaning.deciding.dedup import PRECEDENCE, precedence, sharing_a_group
 from molecule_assets.cleaning.deciding.lookup import Lookup
 from molecule_assets.cleaning.deciding.row_ranges import RowRange, RowRanges
 from molecule_assets.cleaning.deciding.verdicts import Cause
@@ -51,16 +51,16 @@ def _bands(threshold: float, row_range: RowRange) -> Table:
         signed.append(block[is_judged])
         keys.append(band_keys(signatures[is_judged], threshold))
     for_each_band = np.concatenate(signed).repeat(keys[0].shape[1])
-    return take(records, for_each_band, ["record", "is_val", "rank"]) | {"group": np.concatenate(keys).ravel()}
+    return take(records, for_each_band, ["record", *PRECEDENCE]) | {"group": np.concatenate(keys).ravel()}
 
 
 def _firsts_of_buckets(bands: Table) -> Table:
-    """Each record of a shared bucket, with the bucket's first as `instead`, and that one's `is_val` and `rank`."""
+    """Each record of a shared bucket, with the bucket's first as `instead`, and that one's PRECEDENCE."""
     rows = sharing_a_group(bands["group"])
     rows = rows[np.lexsort([key[rows] for key in (*precedence(bands), bands["group"])])]
     firsts = rows[first_of_equals(is_first(bands["group"][rows]))]
     found = {"record": bands["record"][rows], "instead": bands["record"][firsts]}
-    return found | take(bands, firsts, ["is_val", "rank"])
+    return found | take(bands, firsts, PRECEDENCE)
 
 
 def _compare(

@@ -26,6 +26,8 @@ PAIR = np.dtype(
         ("verdict", "u1"),  # their split
     ]
 )
+CAUSES_FILE = "causes.bin"  # for each record its Cause and its Grade, from which `ask` sees what is still wanted
+CAUSE = np.dtype([("cause", "u1"), ("grade", "u1")])
 STANDINGS_FILE = "standings.bin"
 STANDING = np.dtype(  # an answer that could take the place of another to its prompt
     [
@@ -72,10 +74,11 @@ class Cause(IntEnum):
     UNCHECKED = 11
     NO_RESULT = 12
     PASS_RATE = 13
+    UNJUDGED = 14
 
 
 CHECK_TIMEOUT = "check_timeout"  # the ledger's reason for TIMED_OUT
-HELD_OUT, TEST_SPLIT = "held_out", "test_split"  # likewise
+HELD_OUT, TEST_SPLIT, UNJUDGED = "held_out", "test_split", "unjudged"  # likewise
 KEPT = (Verdict.TRAIN, Verdict.VAL)
 
 
@@ -122,6 +125,10 @@ def merged_chunks(store: Store, merge: Stored) -> list[MergedChunk]:
         chunks.append(MergedChunk(chunk, verdicts[start : start + chunk.rows]))
         start += chunk.rows
     return chunks
+
+
+def load_pairs(store: Store, stored: Stored, merge: Merge) -> np.ndarray:
+    return np.frombuffer(store.read(stored.key, PAIRS_FILE) if merge.pairs else b"", PAIR)
 
 
 def load_standings(store: Store, stored: Stored, merge: Merge) -> np.ndarray:

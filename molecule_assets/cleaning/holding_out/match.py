@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from molecule_assets.cleaning.deciding.verdicts import Side
-from molecule_assets.cleaning.holding_out.changes import Change, read_changes, write_changes
+from molecule_assets.cleaning.deciding.verdicts import KEPT, Side
+from molecule_assets.cleaning.holding_out.changes import NO_CHANGES, Change, read_changes, write_changes
 from molecule_assets.cleaning.holding_out.held import Held, without_boilerplate
 from molecule_assets.cleaning.holding_out.merged import ANY_CHANNEL, MergedDomain
 from molecule_assets.cleaning.matching.minhash import band_keys, similarity
@@ -37,7 +37,7 @@ class Matched(NamedTuple):
 class MatchHeld(Task[Matched], frozen=True):
     """Write a domain's changes and, since they are now held out too, the records that join validation."""
 
-    step, version, activity = "match held out", 3, "Looking for held-out records"
+    step, version, activity = "match held out", 4, "Looking for held-out records"
     merge: Stored
     is_speech: bool
     held: StoredFile
@@ -48,10 +48,11 @@ class MatchHeld(Task[Matched], frozen=True):
     def run(self, store: Store, draft: Draft) -> Matched:
         domain = MergedDomain.load(store, self.merge, is_speech=self.is_speech)
         held = Held.read(store, self.held)
-        is_open = domain.sides < Side.VAL
+        is_unsettled = domain.sides < Side.VAL
+        is_unsettled[read_changes(store, self.earlier)["record"]] = False
+        is_open = is_unsettled.copy()
         if held.records["side"].max() == Side.VAL_BY_HASH:
             is_open &= (domain.sides != Side.VAL_BY_HASH) & domain.is_in_a_shard()
-        is_open[read_changes(store, self.earlier)["record"]] = False
         found = [_by_fingerprint(table, held.fingerprints) for table in domain.fingerprints(is_open)]
         if "is_line" in held.fingerprints and held.fingerprints["is_line"].any():
             lines = take(held.fingerprints, held.fingerprints["is_line"])
@@ -60,6 +61,9 @@ class MatchHeld(Task[Matched], frozen=True):
         if self.near_threshold is not None and "signature" in held.records:
             found += _by_signature(domain, np.flatnonzero(is_open), held, self.near_threshold)
         changes = self._changes(domain, held, joined([NO_MATCHES, *found]))
+        changes = joined([changes, _of_made_records(domain, changes, is_unsettled)])
+        changes = take(changes, np.lexsort((~changes["change"], changes["record"])))
+        changes = take(changes, is_first(changes["record"]))
         write_changes(draft, CHANGES_FILE, changes)
         has_joined = np.zeros(len(is_open), bool)
         has_joined[changes["record"][changes["change"] == Change.JOINS_VAL]] = True
@@ -89,6 +93,20 @@ class MatchHeld(Task[Matched], frozen=True):
             "change": change[rows].astype(np.uint8),
             "detail": np.array(details, object),
         }
+
+
+def _of_made_records(domain: MergedDomain, changes: Table, is_unsettled: np.ndarray) -> Table:
+    """What becomes of a kept document becomes of all that a teacher made from it."""
+    kept = take(changes, np.isin(domain.verdicts[changes["record"]], KEPT))
+    if not len(kept["record"]):
+        return NO_CHANGES
+    ids = domain.lookup.rows(kept["record"])["hash"][:, 0]
+    order = np.argsort(ids)
+    records, documents = domain.made_records(is_unsettled)
+    in_made, in_kept = all_matches(documents, ids[order])
+    found = take(kept, order[in_kept])
+    details = [f"the document that it was made from {detail}" for detail in found["detail"]]
+    return {"record": records[in_made], "change": found["change"], "detail": np.array(details, object)}
 
 
 def _detail(change: Change, held: Held, match: Table) -> str:

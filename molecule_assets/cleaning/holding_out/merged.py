@@ -20,13 +20,12 @@ from xxhash import xxh3_64_intdigest
 from molecule_assets.cleaning.deciding.lookup import Lookup
 from molecule_assets.cleaning.deciding.verdicts import (
     KEPT,
-    PAIR,
-    PAIRS_FILE,
     QUESTIONS_FILE,
     SIDES_FILE,
     VERDICTS_FILE,
     Merge,
     Verdict,
+    load_pairs,
     load_standings,
 )
 from molecule_assets.core.columns import unpack_columns
@@ -59,7 +58,7 @@ class MergedDomain:
         verdicts, sides = (
             np.frombuffer(store.read(stored.key, name), np.uint8) for name in (VERDICTS_FILE, SIDES_FILE)
         )
-        pairs = np.frombuffer(store.read(stored.key, PAIRS_FILE) if merge.pairs else b"", PAIR)
+        pairs = load_pairs(store, stored, merge)
         questions = unpack_columns(store.read(stored.key, QUESTIONS_FILE))
         table = {name: np.asarray(column) for name, column in questions.items()}
         return cls(store, merge, is_speech, verdicts, sides, pairs, load_standings(store, stored, merge), table)
@@ -96,6 +95,17 @@ class MergedDomain:
                         keys.append(fingerprints.short_hash(line))
             flags = dict.fromkeys(("is_own", "is_trained", "is_line"), np.ones(len(keys), bool))
             yield {"record": np.array(numbers, np.int64), "key": np.array(keys, np.uint64), **flags}
+
+    def made_records(self, is_wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Those of these records that a teacher made from a document, and each one's document's id."""
+        records, documents = [np.empty(0, np.int64)], [np.empty(0, np.uint64)]
+        for chunk, rows, start in self._by_chunk(is_wanted):
+            if fingerprints.MADE_FROM in chunk.fingerprints:
+                columns = fingerprints.load_fingerprints(self.store, chunk, load_table(self.store, chunk))
+                made = rows[columns[fingerprints.MADE_FROM][rows] != 0]
+                records.append(start + made)
+                documents.append(columns[fingerprints.MADE_FROM][made])
+        return np.concatenate(records), np.concatenate(documents)
 
     def is_from_a_file_of_lines(self) -> np.ndarray:
         found = [np.zeros(0, bool)]

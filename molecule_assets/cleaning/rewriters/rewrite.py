@@ -9,12 +9,12 @@ import msgspec
 
 from molecule_assets.cleaning.apply_rules import AS_READ
 from molecule_assets.core.errors import MoleculeError, place_in_words
-from molecule_assets.core.records import Conversation, Drop, Record, Turn
+from molecule_assets.core.records import TO_ASK, Conversation, Drop, Record, Turn
 from molecule_assets.engine.inputs import Hint, Versioned
 from molecule_assets.engine.stages.stage import counts_in_words
 from molecule_assets.engine.tasks import Task
 from molecule_assets.reading.chunk_writer import ChunkWriter
-from molecule_assets.reading.chunks import ID_AS_READ, Chunk, Entry, load_entries, load_table
+from molecule_assets.reading.chunks import ID_AS_READ, REWRITTEN_BY, Chunk, Entry, load_entries, load_table
 from molecule_assets.reading.fingerprints import load_fingerprints
 from molecule_assets.recipe.cleaning import REWRITTEN
 from molecule_assets.store.atomic import Draft
@@ -52,7 +52,7 @@ class Rewritten(msgspec.Struct, frozen=True):
 class RewriteChunk(Task[Rewritten], frozen=True):
     """Rewrite one chunk. A record keeps its row, its split and its prompt's group, which the text as read decided."""
 
-    step, version, activity = "rewrite", 4, "Rewriting"
+    step, version, activity = "rewrite", 5, "Rewriting"
     chunk: Chunk
     rewriters: list[Rewriter]
     place: Hint[Chunk]  # the same chunk with its place, for an error
@@ -81,8 +81,8 @@ class RewriteChunk(Task[Rewritten], frozen=True):
     def _rewrite(self, row: int, entry: Entry, rewrites: list[Rewrite]) -> tuple[Entry, Counter[str]]:
         changes = Counter[str]()
         try:
-            for rewrite in rewrites:
-                entry = rewrite(entry, changes)
+            for rewriter, rewrite in zip(self.rewriters, rewrites, strict=True):
+                entry = _only_once(rewriter, entry, rewrite(entry, changes))
         except CannotRewrite as error:
             chunk = self.place.value
             place = place_in_words(chunk.file_of(row), chunk.first_line + entry.line, entry.sample)
@@ -92,6 +92,21 @@ class RewriteChunk(Task[Rewritten], frozen=True):
         return entry, changes
 
 
+def _only_once(rewriter: Rewriter, before: Entry, after: Entry) -> Entry:
+    """A prompt is rewritten before it is sent. So it notes by whom, and they leave it alone when it comes back."""
+    old, new = before.record, after.record
+    if not (isinstance(old, Conversation) and isinstance(new, Conversation)):
+        return after
+    name = rewriter.key[:8]
+    earlier = str((before.lookups or {}).get(REWRITTEN_BY) or "").split()
+    if old.fault == TO_ASK and new != old:
+        return after._replace(lookups={**(after.lookups or {}), REWRITTEN_BY: " ".join([*earlier, name])})
+    if name in earlier:
+        turns = old.turns[: old.prompt_length] + new.turns[old.prompt_length :]
+        return after._replace(record=msgspec.structs.replace(new, turns=turns, tools=old.tools))
+    return after
+
+
 def _marked(before: Entry, after: Entry, changes: Counter[str], id_as_read: int) -> Entry:
     """`after`, marked as rewritten. Its lookups, which no release has, keep what was read for `blocked` and `where`."""
     columns = after.columns or {}
@@ -99,7 +114,7 @@ def _marked(before: Entry, after: Entry, changes: Counter[str], id_as_read: int)
     return after._replace(
         record=EMPTIED if _is_emptied(before.record, after.record) else after.record,
         columns={**columns, REWRITTEN: counts_in_words(changes)},
-        lookups={ID_AS_READ: id_as_read, **(before.lookups or {}), **lookups},
+        lookups={ID_AS_READ: id_as_read, **(before.lookups or {}), **(after.lookups or {}), **lookups},
     )
 
 

@@ -1,30 +1,38 @@
 """The last pass: turn what was decided about a row range into its verdicts, its lines of the ledger and its counts."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from molecule_assets.cleaning.apply_rules import AnnotatedChunk
-from molecule_assets.cleaning.deciding.columns import NO_RATE, NOBODY, Grade, has, is_alive
+from molecule_assets.cleaning.deciding.columns import NO_RATE, NOBODY, is_alive
 from molecule_assets.cleaning.deciding.lookup import Lookup
 from molecule_assets.cleaning.deciding.row_ranges import RowRange
 from molecule_assets.cleaning.deciding.splits import sides_of
-from molecule_assets.cleaning.deciding.verdicts import CHECK_TIMEOUT, HELD_OUT, TEST_SPLIT, Cause, Verdict
+from molecule_assets.cleaning.deciding.verdicts import (
+    CAUSE,
+    CHECK_TIMEOUT,
+    HELD_OUT,
+    TEST_SPLIT,
+    UNJUDGED,
+    Cause,
+    Verdict,
+)
 from molecule_assets.core.columns import Columns
 from molecule_assets.core.records import UNREADABLE, Drop, Record, drop_of, is_prompt_alone
 from molecule_assets.core.redaction import without_credentials
 from molecule_assets.distilling.fitting import standings_among
 from molecule_assets.distilling.merge.judge import EXPECTED, RESULT
+from molecule_assets.distilling.merge.teachers import teacher_sums
 from molecule_assets.distilling.pairing import pairs_among
 from molecule_assets.distilling.pass_rates import rates_of
 from molecule_assets.distilling.unanswered import index_of
 from molecule_assets.engine.exchange import Partitions, Shared, Table, take
-from molecule_assets.reading.chunks import Flag, RecordType, load_records
+from molecule_assets.reading.chunks import load_records
 from molecule_assets.recipe.settings import SelectSettings
 from molecule_assets.release.ledger import DroppedRecord, encode_drops
-from molecule_assets.release.manifest import TeacherEntry
 from molecule_assets.store.objects import Store
 
 SHOWN_CHARACTERS = 80
@@ -53,10 +61,11 @@ INSTEAD = {
 @dataclass(frozen=True)
 class Account:
     verdicts: np.ndarray
+    causes: np.ndarray  # a CAUSE for each record
     ledger: Partitions  # with one column, `bytes`
     reasons: Counter[str]
     train_bytes: int
-    teachers: dict[str, np.ndarray]  # as `_teacher_sums` counts
+    teachers: dict[str, np.ndarray]  # as `teacher_sums` counts
     pairs: np.ndarray
     unanswered: np.ndarray
     unanswered_hiding_gold: np.ndarray
@@ -77,21 +86,24 @@ def account_for(lookup: Shared[Lookup], select: SelectSettings | None, by_score:
     place_of = lookup().places(records["instead"][records["instead"] != NOBODY])
     ledger = bytearray()
     reasons = Counter[str]()
-    teachers: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(6))
+    teachers: dict[str, np.ndarray] = {}
     for annotated, span in row_range.spans():
         in_chunk = {name: column[span] for name, column in records.items()}
         drops = list(_drops(row_range.store, annotated, in_chunk, place_of))
         reasons.update(drop.reason for drop in drops)
         ledger += encode_drops(drops)
-        for name, sums in _teacher_sums(annotated, in_chunk, bool(select)):
-            teachers[name] += sums
+        for name, sums in teacher_sums(row_range.store, annotated, in_chunk, bool(select)):
+            teachers[name] = teachers.get(name, 0) + sums
     in_conflict = records["other_gold"] != NOBODY
+    causes = np.empty(len(verdicts), CAUSE)
+    causes["cause"], causes["grade"] = records["cause"], records["grade"]
     return Account(
         verdicts,
+        causes,
         row_range.exchange.keep({"bytes": np.frombuffer(ledger, np.uint8)}),
         reasons,
         int(records["bytes"][verdicts == Verdict.TRAIN].sum()),
-        dict(teachers),
+        teachers,
         pairs_among(records),
         records["record"][records["is_unanswered"]],
         records["record"][records["is_unanswered"] & records["hides_gold"]],
@@ -104,19 +116,6 @@ def account_for(lookup: Shared[Lookup], select: SelectSettings | None, by_score:
         row_range.exchange.keep({"bytes": rates_of(records).view(np.uint8)}) if select else None,
         row_range.exchange.keep({"bytes": standings_among(records, by_score).view(np.uint8)}) if select else None,
     )
-
-
-def teacher_entries(accounts: Sequence[Account]) -> dict[str, TeacherEntry]:
-    entries = {}
-    for name in sorted({name for account in accounts for name in account.teachers}):
-        sums = np.sum([account.teachers[name] for account in accounts if name in account.teachers], axis=0)
-        usable, failures, correct, wrong, kept, characters = map(int, sums)
-        if usable or failures:
-            mean = round(characters / max(1, usable))
-            entries[name] = TeacherEntry(
-                usable + failures, failures, correct, wrong, usable - correct - wrong, kept, mean
-            )
-    return entries
 
 
 def _drops(
@@ -134,10 +133,12 @@ def _drops(
         fault = drop_of(as_read[row]) if as_read else None
         if cause == Cause.FILTERED:
             drop = _filtered(as_read[row], by_filter) if as_read else by_filter
-        elif fault:
-            drop = fault
         elif cause == Cause.OVER_LIMIT:
             drop = Drop("over_limit", f"its source's limit is {annotated.limit[1] if annotated.limit else 0:,}")
+        elif fault:
+            drop = fault
+        elif cause == Cause.UNJUDGED:
+            drop = Drop(UNJUDGED, records["unjudged"][row])
         elif cause == Cause.WRONG:
             drop = _wrong_answer(records, checked, row)
         elif cause == Cause.NO_RESULT:
@@ -187,22 +188,3 @@ def _passing(records: Table, row: int) -> str:
     """The end of a detail. A dropped record has no columns in `trace`, so its prompt's figures stand here."""
     samples, passed = records["samples"][row], records["passed"][row]
     return "" if passed == NO_RATE else f"; samples {samples}, pass_rate {passed / samples:.3g}"
-
-
-def _teacher_sums(annotated: AnnotatedChunk, records: Table, selects: bool) -> Iterator[tuple[str, np.ndarray]]:
-    """Each teacher's usable, failed, correct, wrong and kept answers in a chunk, and the usable ones' characters.
-
-    An answer is correct or wrong whether or not a filter, a limit or dedup then drops it.
-    """
-    grades = np.where(has(records, Flag.TEST_SPLIT), Grade.UNCHECKED, records["grade"])
-    names = annotated.teachers
-    has_no_verdict = np.isin(grades, (Grade.TOO_SLOW, Grade.NO_RESULT))
-    is_answer = records["is_answer"] & ~has_no_verdict & ~has(records, Flag.TEST_SPLIT)
-    if annotated.is_teacher_data or annotated.teacher or (selects and is_answer.any()):
-        is_failure = (records["type"] == RecordType.DROP) & ~has(records, Flag.SET_ASIDE) | has_no_verdict
-        measures = (is_answer, is_failure, grades == Grade.RIGHT, grades == Grade.WRONG, is_alive(records) & is_answer)
-        sums = [
-            np.bincount(records["teacher"], weights, len(names))
-            for weights in (*measures, records["answer_chars"] * is_answer)
-        ]
-        yield from zip(names, np.transpose(sums), strict=True)

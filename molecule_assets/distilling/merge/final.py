@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from molecule_assets.cleaning.deciding.verdicts import CHECK_TIMEOUT, Merge, load_lost_pairs
+from molecule_assets.cleaning.deciding.verdicts import CHECK_TIMEOUT, UNJUDGED, Merge, load_lost_pairs
 from molecule_assets.cleaning.holding_out.revise import ReviseMerge
 from molecule_assets.cleaning.holding_out.stage import HeldOutStage
 from molecule_assets.cleaning.stages.rewrite import rewritten_corpora
@@ -105,6 +105,11 @@ class TextMergeStage(MergeStage):
             lack = "a majority" if select.verify == "majority" else f'a gold that verify = "{select.verify}" can use'
             fate = "went as" if "unchecked" in summary.dropped else "stayed"
             build.notice(f"{domain}: {counted(unchecked, 'answer')} {fate} unchecked, for lack of {lack}.")
+        if UNJUDGED in summary.dropped:
+            records = counted(summary.dropped[UNJUDGED], "record")
+            build.notice(
+                f"{domain}: {records} left out as unjudged. {domain}.dropped.jsonl says why each has no score."
+            )
         if CHECK_TIMEOUT in summary.dropped:
             answers = counted(summary.dropped[CHECK_TIMEOUT], "answer")
             build.notice(
@@ -134,4 +139,5 @@ def require_records(build: Build) -> None:
     files = sorted({file for merge in merges for chunk in merge.chunks for file in chunk.files})
     named = ", ".join(files[:FILES_NAMED])
     cause = f"every record of {named} was dropped ({reasons})" if reasons else "its files are empty"
-    raise MoleculeError(f"{build.project.root}: has no data to build from: {cause}. Add records and build again.")
+    fix = "To have them judged, run: molecule-assets ask" if UNJUDGED in reasons else "Add records and build again."
+    raise MoleculeError(f"{build.project.root}: has no data to build from: {cause}. {fix}")

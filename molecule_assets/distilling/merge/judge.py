@@ -24,12 +24,14 @@ GOLD_HASH = "verify.gold"  # equal for two spellings of one gold
 TIMED_OUT = "verify.timed_out"
 NO_RESULT = "verify.no_result"
 GUESSED = "verify.guessed"
+WHY_UNJUDGED = "unjudged."  # starts the name of the column that says why a record lacks a judge's score
 
 
 @dataclass(frozen=True)
 class Survey:
     flags: int  # each that some record has
     has_numbers: list[bool]  # whether some record has a number, for each column of `by`
+    has_unjudged: bool
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,8 @@ def judge(row_ranges: RowRanges, select: SelectSettings | None) -> Survey:
             ranks = {text: _sign(name) * rank for rank, text in enumerate(in_order)}
             by_row_range = [np.array([ranks[text] for text in outcome.texts[place]]) for outcome in judged]
             row_ranges.change_each(partial(_rank_texts, place), by_row_range)
-    return Survey(int(np.bitwise_or.reduce([outcome.survey.flags for outcome in judged])), has_numbers)
+    flags = int(np.bitwise_or.reduce([outcome.survey.flags for outcome in judged]))
+    return Survey(flags, has_numbers, any(outcome.survey.has_unjudged for outcome in judged))
 
 
 def _judge_or_fail(select: SelectSettings | None, row_range: RowRange) -> Any:
@@ -77,6 +80,7 @@ def _judge(select: SelectSettings | None, row_range: RowRange) -> _Judged:
                 in_chunk["drop"][row] = drop
             for row, drop in found.lost_pairs.items():
                 in_chunk["lost_pair"][row] = drop
+            _note_unjudged(in_chunk, found.columns)
             if select and select.verify:
                 _note_grades(in_chunk, found.columns, votes=select.verify == "majority")
             for place, name in enumerate(by):
@@ -85,11 +89,19 @@ def _judge(select: SelectSettings | None, row_range: RowRange) -> _Judged:
                     for value in column if isinstance(column, list) else ():
                         require_no_vector("by", name.removeprefix("-"), value)
                     has_numbers[place] |= _note_ranks(in_chunk, place, _sign(name), column, texts[place])
+    is_unjudged = records["unjudged"].astype(bool)
     is_filtered = (records["cause"] == Cause.FILTERED) | records["lost_pair"].astype(bool)
-    changed = np.arange(len(records["id"])) if select else np.flatnonzero(is_filtered)
+    changed = np.arange(len(records["id"])) if select else np.flatnonzero(is_filtered | is_unjudged)
     changes = row_range.exchange.keep(take(records, changed, ["record", "cause", *judged_columns(select)]))
-    survey = Survey(int(np.bitwise_or.reduce(records["flags"][~has(records, Flag.TEST_SPLIT)])), has_numbers)
+    flags = int(np.bitwise_or.reduce(records["flags"][~has(records, Flag.TEST_SPLIT)]))
+    survey = Survey(flags, has_numbers, bool(is_unjudged.any()))
     return _Judged(changes, survey, list(map(list, texts)))
+
+
+def _note_unjudged(records: Table, columns: Columns) -> None:
+    for name, column in columns.items():
+        if name.startswith(WHY_UNJUDGED):
+            records["unjudged"][:] = [earlier or why for earlier, why in zip(records["unjudged"], column, strict=True)]
 
 
 def _note_grades(records: Table, columns: Columns, *, votes: bool) -> None:

@@ -13,6 +13,7 @@ from molecule_assets.core.columns import RowColumns, Value, pack_row_columns
 from molecule_assets.core.records import Conversation, Record, pack_records
 from molecule_assets.core.redaction import HIDDEN, names_a_credential, without_credentials
 from molecule_assets.distilling.gold import load_borrowed
+from molecule_assets.distilling.merge.judge import WHY_UNJUDGED
 from molecule_assets.distilling.pass_rates import BORROWED_GOLD, RATE, RATES_FILE, as_column_lists, with_figures
 from molecule_assets.engine.inputs import Stored, StoredFile, StoredSlice
 from molecule_assets.engine.stages.build import Build
@@ -95,7 +96,8 @@ class ReleaseChunk(Task[Redacted], frozen=True):
         values: dict[str, list[Value]] = {name: list(column) for name, column in as_read.values.items()}
         for annotated in self.annotations:
             for name, column in annotated.load(store).columns.items():
-                values[name] = column.tolist() if isinstance(column, np.ndarray) else list(column)
+                if not name.startswith(WHY_UNJUDGED):
+                    values[name] = column.tolist() if isinstance(column, np.ndarray) else list(column)
         if self.rates:
             rates = np.frombuffer(self.rates.read(store), RATE)
             values = with_figures(values, as_column_lists(rates))

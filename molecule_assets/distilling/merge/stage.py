@@ -18,7 +18,7 @@ from molecule_assets.engine.stages.build import Build
 from molecule_assets.engine.stages.drops import drop_examples, drop_metadata
 from molecule_assets.engine.stages.stage import Metadata, Stage
 from molecule_assets.engine.tasks import Result
-from molecule_assets.release.manifest import BIN, ledger_name
+from molecule_assets.release.manifest import BIN, ledger_name, teachers_as_shown
 
 TEACHERS_SHOWN = 50
 
@@ -42,13 +42,13 @@ class DomainMergeStage(Stage[Merge]):
 
     def describe(self, build: Build, domain: str, result: Result[Merge]) -> Metadata:
         merge = result.summary
-        teachers = islice(merge.teachers.items(), TEACHERS_SHOWN)
+        teachers = zip(merge.teachers, teachers_as_shown(list(merge.teachers.values())), strict=True)
         return {
             "read": merge.read,
             "kept": merge.kept,
             **drop_metadata(merge.dropped),
             "val_records": merge.val_records,
-            "teachers": [{"teacher": name, **entry.as_shown()} for name, entry in teachers],
+            "teachers": [{"teacher": name, **row} for name, row in islice(teachers, TEACHERS_SHOWN)],
             "pairs": merge.pairs,
             "unanswered": merge.unanswered or 0,
             **drop_examples(build, result.key, merge.dropped, ledger_name(domain, self.ledger)),

@@ -7,12 +7,13 @@ import msgspec
 import numpy as np
 
 from molecule_assets.cleaning.apply_rules import AnnotatedChunk
-from molecule_assets.cleaning.deciding import dedup, near, questions, splits
+from molecule_assets.cleaning.deciding import dedup, near, origins, questions, splits
 from molecule_assets.cleaning.deciding.columns import decided_columns, judged_columns
 from molecule_assets.cleaning.deciding.limits import apply_limits
 from molecule_assets.cleaning.deciding.lookup import Lookup, signatures_of
 from molecule_assets.cleaning.deciding.row_ranges import RowRanges, count_row_ranges
 from molecule_assets.cleaning.deciding.verdicts import (
+    CAUSES_FILE,
     IDS_FILE,
     LOST_PAIRS_FILE,
     PAIRS_FILE,
@@ -26,14 +27,15 @@ from molecule_assets.cleaning.deciding.verdicts import (
 )
 from molecule_assets.core.columns import pack_columns
 from molecule_assets.distilling import fitting, pairing, pass_rates, select
-from molecule_assets.distilling.merge.account import Account, account_for, teacher_entries
+from molecule_assets.distilling.merge.account import Account, account_for
 from molecule_assets.distilling.merge.judge import Survey, judge
+from molecule_assets.distilling.merge.teachers import teacher_entries
 from molecule_assets.distilling.unanswered import as_requests
 from molecule_assets.engine.exchange import Exchange, Shared, collect, joined
 from molecule_assets.engine.inputs import StoredSlice
 from molecule_assets.engine.tasks import CallAll, ShuffleTask
 from molecule_assets.reading.chunks import Flag
-from molecule_assets.reading.fingerprints import REFERENCE
+from molecule_assets.reading.fingerprints import ASKED, MADE_FROM, REFERENCE
 from molecule_assets.recipe.settings import SelectSettings
 from molecule_assets.release.ledger import LEDGER_FILE, UNANSWERED_FILE, UNANSWERED_INDEX_FILE
 from molecule_assets.store.atomic import Draft
@@ -41,7 +43,7 @@ from molecule_assets.store.objects import Store
 
 
 class MergeDomain(ShuffleTask[Merge], frozen=True):
-    step, version, activity = "merge", 17, "Merging"
+    step, version, activity = "merge", 18, "Merging"
     chunks: list[AnnotatedChunk]
     select: SelectSettings | None
     near_threshold: float | None
@@ -76,6 +78,10 @@ class MergeDomain(ShuffleTask[Merge], frozen=True):
         limits = dict(annotated.limit for annotated in self.chunks if annotated.limit)
         if limits:
             apply_limits(row_ranges, limits)
+        if MADE_FROM in fingerprints:
+            origins.follow_documents(row_ranges)
+        if ASKED in fingerprints:
+            origins.follow_prompts(row_ranges)
         drops_unchecked = self.select and self.select.unchecked == "drop"
         if verify == "majority":
             select.count_votes(row_ranges)
@@ -98,6 +104,8 @@ class MergeDomain(ShuffleTask[Merge], frozen=True):
         questions.choose_questions(row_ranges, fingerprints)
         if "val" in uses:
             splits.hold_out(row_ranges)
+        if survey.has_unjudged:  # this late, so that no judge is paid for what would be dropped
+            select.drop_unjudged(row_ranges)
         if self.select and self.select.keep != "all":
             select.keep_best(row_ranges, self.select.keep)
         if self.val_fraction or "val" in uses:
@@ -107,6 +115,8 @@ class MergeDomain(ShuffleTask[Merge], frozen=True):
                 declares_training="train" in uses,
                 has_references=REFERENCE in fingerprints,
             )
+        if MADE_FROM in fingerprints:  # again, now that the documents are settled and split
+            origins.follow_documents(row_ranges)
         if has_rejections or (self.select and self.select.pairs):
             pairing.pair_answers(row_ranges, self.select, survey)
         if self.select and (self.select.keep != "all" or self.select.pairs):
@@ -128,6 +138,9 @@ class MergeDomain(ShuffleTask[Merge], frozen=True):
                 reasons.update(account.reasons)
         _write_for_holding_out(draft, accounts)
         _write_lost_pairs(draft, accounts)
+        with draft.open(CAUSES_FILE) as causes:
+            for account in accounts:
+                causes.write(account.causes)
         pairs = np.concatenate([account.pairs for account in accounts])
         if len(pairs):
             draft.write(PAIRS_FILE, pairs[np.lexsort((pairs["rejected"], pairs["chosen"]))])
@@ -152,7 +165,7 @@ class MergeDomain(ShuffleTask[Merge], frozen=True):
             val_fraction=self.val_fraction,
             declares_val=any(annotated.use == "val" and annotated.chunk.rows for annotated in self.chunks),
             signatures=signatures_of(self.chunks),
-            teachers=teacher_entries(accounts),
+            teachers=teacher_entries([account.teachers for account in accounts]),
             pairs=len(pairs),
             standings=standings,
             unanswered=len(unanswered) if self._lists_unanswered(survey) else None,

@@ -10,6 +10,7 @@ from msgspec.structs import astuple, replace
 
 from molecule_assets.core.errors import MoleculeError
 from molecule_assets.core.urls import is_url
+from molecule_assets.reading.discovery.answers import ANSWERS_FOLDER
 from molecule_assets.reading.discovery.entries import entries_of, is_excluded, mirror_of
 from molecule_assets.reading.discovery.passed_over import Reason, files_beside_pages, files_to_pass_over
 from molecule_assets.reading.discovery.splits import uses_by_name
@@ -30,6 +31,7 @@ DEFAULT_PATHS = {
     "raw": ("data/raw/{}",),
     "speech": ("data/speech_{}.jsonl", "data/speech_{}.jsonl.*"),
 }
+PROMPTS_PATHS = ("data/prompts_{}.*", "data/prompts_{}")
 SPEECH_FOLDER = "data/speech_{}"  # a default too, where there is no such file, whose audio the folder may hold
 BENCHMARKS = "benchmarks"
 
@@ -62,6 +64,7 @@ class Source(msgspec.Struct, frozen=True):
     use: Use | None = None  # its split, where that is not left to val_fraction
     may_be_test_split: bool = False  # it is named as one, but no file is named as its train split
     is_benchmark: bool = False
+    is_prompts: bool = False  # whether only its rows' prompts are taken, for a teacher to answer
     selects: bool = False  # whether its domain chooses among answers
     wanted: tuple[str, ...] = ()  # the keys that its domain filters or sorts by
     filtered_by: tuple[str, ...] = ()  # those of them that `where` names
@@ -149,10 +152,30 @@ def discover(project: Project, kinds: Sequence[SourceKind] = KINDS) -> Sources:
             new_sources = [source for source in sources if source.name not in taken]
             found[domain, kind] = _with_their_splits(new_sources)
             taken.update(source.name for source in sources)
+            if kind == "teacher":
+                prompts, of_prompts = _prompts(project, domain)
+                for_asking = _journal(project, domain, taken) + prompts
+                found[domain, kind] += [replace(source, **needs._asdict()) for source in for_asking]
+                taken.update(source.name for source in for_asking)
+                listings.append(of_prompts)
             listings.append(listing)
     benchmarks, listing = _data_sources(project, project.recipe.benchmarks, ["data/eval"], BENCHMARKS)
     listings.append(listing)
     return Sources(found, list(map(as_benchmark, benchmarks)), {listing.key: listing for listing in listings})
+
+
+def _journal(project: Project, domain: str, listed: set[str]) -> list[Source]:
+    """The files under `data/answers/<domain>/` that the recipe does not list. A name there says nothing of a split."""
+    sources = find_sources(project, None, [f"{ANSWERS_FOLDER}/{domain}"], "")
+    listing = SourceList(f"domains.{domain}.teacher")
+    return [replace(source, listing=listing) for source in sources if source.name not in listed]
+
+
+def _prompts(project: Project, domain: str) -> tuple[list[Source], SourceList]:
+    defaults = [pattern.format(domain) for pattern in PROMPTS_PATHS]
+    declared = project.recipe.domains[domain].prompts
+    sources, listing = _data_sources(project, declared, defaults, f"domains.{domain}.prompts")
+    return _with_their_splits([replace(_by_line(source), is_prompts=True) for source in sources]), listing
 
 
 def _data_sources(project: Project, declared: Paths, defaults: list[str], key: str) -> tuple[list[Source], SourceList]:
@@ -241,9 +264,12 @@ def as_benchmark(source: Source) -> Source:
 
     Grouped into long documents, its questions would each be too small a part of one to be found.
     """
+    return replace(_by_line(source), is_benchmark=True)
+
+
+def _by_line(source: Source) -> Source:
     is_grouped = source.settings.split == "group" and ".txt" in map(str.lower, source.path.suffixes)
-    settings = replace(source.settings, split="line") if is_grouped else source.settings
-    return replace(source, settings=settings, is_benchmark=True)
+    return replace(source, settings=replace(source.settings, split="line")) if is_grouped else source
 
 
 def find_sources(project: Project, declared: Paths, defaults: list[str], key: str) -> list[Source]:

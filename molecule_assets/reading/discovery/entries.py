@@ -59,7 +59,9 @@ def _with_urls(recipe: Recipe) -> Iterator[tuple[str, SourceSettings]]:
     """The entries that are URLs, request files among them, each with its key in the recipe."""
     declared = {"benchmarks": recipe.benchmarks}
     for name, domain in recipe.domains.items():
-        declared |= {f"domains.{name}.{kind}": getattr(domain, kind) for kind in ("teacher", "raw", "speech")}
+        declared |= {
+            f"domains.{name}.{kind}": getattr(domain, kind) for kind in ("teacher", "raw", "speech", "prompts")
+        }
     for key, paths in declared.items():
         for entry in entries_of(paths, []):
             if is_url(entry.path):

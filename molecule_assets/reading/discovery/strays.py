@@ -14,7 +14,7 @@ from molecule_assets.recipe.sources import SourceSettings
 
 def stray_files(project: Project, used: set[str]) -> list[str]:
     """Files under `data/` that no domain reads or excludes. `data/README.md` is for people."""
-    declared = [getattr(domain, kind) for domain in project.recipe.domains.values() for kind in KINDS]
+    declared = [getattr(domain, kind) for domain in project.recipe.domains.values() for kind in (*KINDS, "prompts")]
     declared.append(project.recipe.benchmarks)
     tables: list[SourceSettings] = []
     for paths in declared:
@@ -33,10 +33,11 @@ def stray_warning(project: Project, name: str) -> str:
     places = []
     for domain in project.domains:
         places += [f"data/teacher_{domain}.jsonl", f"data/raw/{domain}/", f"data/speech_{domain}.jsonl"]
+        places.append(f"data/prompts_{domain}.jsonl")
     if name.startswith(tuple(places)):
         return f"{name} was not read, because {RECIPE_FILE} gives that domain other paths. List it there too."
     guess = did_you_mean("/".join(name.split("/")[:3]), places)
-    named = re.match(r"data/(?:teacher_|speech_|raw/)([\w-]+)[./]", name)
+    named = re.match(r"data/(?:teacher_|speech_|prompts_|raw/|answers/)([\w-]+)[./]", name)
     if named and not get_close_matches(named[1], project.domains):
         return f"{name} was not read, because {RECIPE_FILE} has no domain {named[1]}. Add [domains.{named[1]}] there."
     advice = guess if guess.endswith("?") else "Move it under data/raw/<domain>/."

@@ -18,6 +18,7 @@ from molecule_assets.reading.chunks import Chunk, load_records
 from molecule_assets.reading.discovery.build_sources import fetch_sources, sources_of
 from molecule_assets.reading.discovery.discover import Source, SourceKind, SourceList, selection_needs
 from molecule_assets.reading.discovery.strays import require_data
+from molecule_assets.reading.stages.asked_batches import join_asked_batches
 from molecule_assets.reading.stages.doubts import require_no_doubts
 from molecule_assets.reading.stages.join import Completed, join_batches
 from molecule_assets.reading.stages.packs import parse_in_packs
@@ -90,7 +91,10 @@ class ReadStage(Stage[Corpus]):
 
     def complete(self, build: Build, domain: str, parsed: dict[Source, ParsedFile]) -> Completed:
         """Give the records what they take from other files."""
-        return join_batches(build, parsed)
+        asked = join_asked_batches(build, domain, parsed)
+        require_readable(asked, build.recipe.read)
+        completed = join_batches(build, parsed | asked)
+        return replace(completed, made_from=[*completed.made_from, *(parsed[source] for source in asked)])
 
     def announce(self, build: Build, domain: str, summary: Corpus) -> None:
         announce_reading(build, summary.files, summary.warnings, self._listing(build, domain))
@@ -113,6 +117,8 @@ class ReadStage(Stage[Corpus]):
         recipe = build.recipe
         for_selection = selection_needs(recipe, domain)
         paths = getattr(recipe.domains[domain], self.kind)
+        if self.kind == "teacher" and recipe.domains[domain].prompts is not None:
+            paths = paths, recipe.domains[domain].prompts
         return key_of(identity_of([paths, recipe.read, for_selection, *sorted(recipe.pii_kinds)]))
 
     def is_current(self, build: Build, domain: str, result: Result[Corpus]) -> bool:

@@ -94,9 +94,9 @@ def join_batches(build: Build, files: dict[Source, ParsedFile]) -> Completed:
         source: joined[source.name] for source, file in unjoined.items() if joined[source.name].rows >= file.rows
     }
     require_readable(results, build.recipe.read)
-    by_name = {file.name: file for file in files.values()} | joined
+    by_name = {file.name: file for source, file in files.items() if not source.is_prompts} | joined
     return Completed(
-        [by_name[name] for name in sorted(by_name)],
+        [by_name[name] for name in sorted(by_name)] + [file for source, file in files.items() if source.is_prompts],
         inputs | {name: file.digest for name, file in consulted.items()},
         list(consulted.values()),
         files | {source: file for source, file in parsed.items() if source.name in joined},

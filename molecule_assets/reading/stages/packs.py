@@ -182,6 +182,8 @@ def _groups(build: Build, sources: Sequence[Source]) -> Iterator[list[Source]]:
 
 
 def _size_if_packable(build: Build, source: Source) -> int | None:
+    if source.is_prompts:
+        return None
     if source.audio_field or source.settings.prepare or source.name.lower().endswith((".warc", ".wet")):
         return None
     snapshot = build.snapshots.take_if_readable(source.path)

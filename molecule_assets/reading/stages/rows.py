@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import nullcontext
 from functools import cached_property, reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -13,6 +13,8 @@ from molecule_assets.core.redaction import excerpt
 from molecule_assets.engine.inputs import Versioned
 from molecule_assets.engine.plugins.loading import USER_ERRORS, running
 from molecule_assets.engine.plugins.plugin import Plugin, plugin_failure
+from molecule_assets.reading.asked import JOURNAL, journal_entries
+from molecule_assets.reading.asked_batch_rows import is_asked_batch_row, unjoined_entry
 from molecule_assets.reading.chunks import HELD_OUT_AS, Entry
 from molecule_assets.reading.discovery.discover import Source
 from molecule_assets.reading.drop_ids import with_drop_id
@@ -27,9 +29,11 @@ from molecule_assets.reading.rows.samples import model_in, samples_of
 from molecule_assets.reading.rows.unread import KeyPath, note_unread_keys, path_of
 from molecule_assets.reading.shapes import to_benchmark_records, to_records
 from molecule_assets.reading.shapes.fields import stated_answers
+from molecule_assets.reading.shapes.journal import is_journal_row
 from molecule_assets.reading.shapes.outcome import ABOUT_VERDICTS, VERDICT_KEYS, verdict_of
 from molecule_assets.reading.shapes.pairs import BESIDE_SAMPLES
 from molecule_assets.reading.shapes.reading import Reading
+from molecule_assets.reading.shapes.to_ask import prompt_to_ask
 from molecule_assets.reading.shapes.values import Row, clean_key, is_message, plain_data
 from molecule_assets.reading.speech_corpora.lhotse import rows_of_cut
 from molecule_assets.reading.speech_corpora.rows import SpeechRow, read_speech_row
@@ -48,15 +52,17 @@ class ReadRow(NamedTuple):
     values: Row  # all that the row holds, for its columns
     speech: SpeechRow | None = None
     held_out_as: str | None = None  # for a row of a test split, the detail of its drop
+    asked: list[Entry] | None = None  # for a row that `ask` wrote, which has no key to be in doubt about
 
 
 class RowReader(Versioned, frozen=True):
     """Raise its version when any format or shape reads differently."""
 
-    step, version = "reader", 21
+    step, version = "reader", 22
     settings: SourceSettings
     audio_field: str | None
     is_benchmark: bool
+    is_prompts: bool
     is_test_split: bool
     is_val_split: bool
     prepare: Plugin | None
@@ -75,6 +81,7 @@ class RowReader(Versioned, frozen=True):
             settings,
             source.audio_field,
             source.is_benchmark,
+            source.is_prompts,
             is_test,
             source.use == "val",
             prepare,
@@ -102,10 +109,10 @@ class RowReader(Versioned, frozen=True):
 
     def audit_row(self, audit: KeyAudit, read: ReadRow) -> None:
         """Note what a row's reading leaves, and what the row says of that reading."""
-        line, row, reading, records, values, speech, held_out_as = read
+        line, row, reading, records, values, speech, held_out_as, asked = read
         if held_out_as and not self.is_test_split:
             audit.add_sighting(HELD_OUT_SHEETS, line, held_out_as)
-        if reading is None or held_out_as:
+        if reading is None or held_out_as or asked:
             return
         fields = self.settings.fields
         accounted = self._accounted.union(map(path_of, speech.taken)) if speech else self._accounted
@@ -121,13 +128,15 @@ class RowReader(Versioned, frozen=True):
 
     def entries_of(self, read: ReadRow) -> list[Entry]:
         """A row's records, each with its teacher and its columns."""
-        entries = self._entries_of(read)
+        entries = read.asked or self._entries_of(read)
+        if self.is_prompts:
+            entries = [entry._replace(record=prompt_to_ask(entry.record, read.reading)) for entry in entries[:1]]
         if not read.held_out_as:
             return entries
         return [entry._replace(lookups={**(entry.lookups or {}), HELD_OUT_AS: read.held_out_as}) for entry in entries]
 
     def _entries_of(self, read: ReadRow) -> list[Entry]:
-        line, _, reading, records, row, speech, _ = read
+        line, _, reading, records, row, speech, *_ = read
         shape = reading.shape if reading else None
         fields, count = self.settings.fields, len(records)
         if speech:
@@ -158,6 +167,13 @@ class RowReader(Versioned, frozen=True):
                 held_out_as = IN_A_TEST_FILE if self.is_test_split else None
                 if type(value) is HeldOutRow:
                     value, held_out_as = value
+                asked = None if self.is_benchmark or self.audio_field else self._asked(line, value)
+                if asked:
+                    records = [entry.record for entry in asked]
+                    yield ReadRow(
+                        line, value, Reading(asked[0].shape or JOURNAL), records, {}, None, held_out_as, asked
+                    )
+                    continue
                 if type(value) is OutsideRecords:
                     outside: object = value.keys
                     yield ReadRow(line, reduce(_without, ignored, outside), NO_RECORD, [], {}, None, held_out_as)
@@ -177,6 +193,12 @@ class RowReader(Versioned, frozen=True):
                     if prepare and isinstance(row, dict):
                         row = _what_speaks_against(reduce(_without, ignored, value)) | row
                     yield ReadRow(line, row, reading, records, whole, None, held_out_as)
+
+    def _asked(self, line: int, value: Any) -> list[Entry] | None:
+        """The entries of a row that `ask` wrote, or of its batch's result."""
+        if is_journal_row(value):
+            return journal_entries(line, value, selects=self.selects or self.is_prompts)
+        return [unjoined_entry(line, value)] if is_asked_batch_row(value) else None
 
     @cached_property
     def _optional_keys(self) -> list[str]:
@@ -204,7 +226,9 @@ class RowReader(Versioned, frozen=True):
             return lambda row, is_held_out: to_benchmark_records(row, self.settings.fields)
         unheeded = ABOUT_VERDICTS if self.left_to_verify else set(map(_own_name, self.left_to_where))
         fields, numbered = self.settings.fields, self.settings.numbered_answers
-        return lambda row, is_held_out: to_records(row, fields, self.selects, unheeded, numbered, is_held_out)
+        return lambda row, is_held_out: to_records(
+            row, fields, self.selects or self.is_prompts, unheeded, numbered, is_held_out
+        )
 
     def _read_without_answer(self, row: object) -> tuple[Reading | None, list[Record]]:
         """A test split is often published without its answers."""

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from msgspec.structs import replace
 
 from molecule_assets.core.errors import counted, printable_name, raise_together
-from molecule_assets.core.records import GOLD_ONLY
+from molecule_assets.core.records import NO_SCORE, NOT_FOR_TRAINING
 from molecule_assets.reading.discovery.discover import BENCHMARKS, Source, SourceList
 from molecule_assets.reading.discovery.recipe_lines import recipe_line
 from molecule_assets.reading.files.layout import PAGE_SUFFIXES, suffix_of
@@ -125,7 +125,7 @@ def _notes_on_training(files: Sequence[ParsedFile], listing: SourceList) -> Iter
             yield from (f"{printable_name(file.name)}: {detail}." for detail in dict.fromkeys(sheets))
     for file in [file for file in files if file.rows == file.dropped.total() > 0 and file.shapes][:MOST_NAMED]:
         if reasons := ", ".join(
-            reason for reason in file.dropped if reason not in ("unanswered", "bad_json", GOLD_ONLY)
+            reason for reason in file.dropped if reason not in ("unanswered", "bad_json", NO_SCORE, *NOT_FOR_TRAINING)
         ):
             yield f"{file.name} gives no record ({reasons}). To see why, run: molecule-assets preview {file.name}"
     for file in [file for file in files if UNPAIRED in file.audit.sightings][:MOST_NAMED]:

@@ -9,11 +9,11 @@ from msgspec.structs import replace
 
 from molecule_assets.cleaning.deciding.verdicts import (
     KEPT,
-    PAIR,
     PAIRS_FILE,
     VERDICTS_FILE,
     Merge,
     Verdict,
+    load_pairs,
     load_standings,
 )
 from molecule_assets.distilling.fitting import FittedMergeStage, fit
@@ -43,7 +43,7 @@ class FitAnswers(Task[Merge], frozen=True):
             if drop.reason == "too_long"
         ]
         verdicts = np.frombuffer(store.read(self.merge.key, VERDICTS_FILE), np.uint8).copy()
-        pairs = np.frombuffer(store.read(self.merge.key, PAIRS_FILE) if merge.pairs else b"", PAIR)
+        pairs = load_pairs(store, self.merge, merge)
         pairs = fit(verdicts, pairs, load_standings(store, self.merge, merge), np.array(too_long, np.int64))
         draft.write(VERDICTS_FILE, verdicts)
         draft.write(PAIRS_FILE, pairs)

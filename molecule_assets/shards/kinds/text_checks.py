@@ -6,7 +6,7 @@ import numpy as np
 
 from molecule_assets.cleaning.deciding.verdicts import Merge
 from molecule_assets.core.errors import counted
-from molecule_assets.core.records import GOLD_ONLY, text_of
+from molecule_assets.core.records import NOT_FOR_TRAINING, text_of
 from molecule_assets.reading.chunks import load_records
 from molecule_assets.release.ledger import LEDGER_FILE, read_drops
 from molecule_assets.release.shard import Shard
@@ -21,7 +21,7 @@ MOST_CHARACTERS_DECODED = 20_000
 LEAST_VAL_RECORDS = 10
 LEAST_VAL_TOKENS = 10_000
 LEAST_CORPUS_RECORDS = 20
-NEVER_CANDIDATES = ("other_sample", "test_split", GOLD_ONLY, "unanswered")
+NEVER_CANDIDATES = ("other_sample", "test_split", "unanswered", *NOT_FOR_TRAINING)
 SET_ASIDE = (
     *NEVER_CANDIDATES,
     "wrong_answer",

@@ -1,0 +1,105 @@
+"""The asset `teacher_generation`. Dagster inspects these annotations, so this module must not postpone them.
+
+It is no stage: what it makes is a source under `data/`, which `teacher_corpus` then reads.
+"""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import dagster as dg
+
+from molecule_assets.defs.domains import chosen_domains, naming_the_domain
+from molecule_assets.defs.loading import checked
+from molecule_assets.defs.metadata import as_dagster_values
+from molecule_assets.defs.placement import ASK_JOB_NAME, GENERATION, Placement
+from molecule_assets.defs.release_input import RELEASES
+from molecule_assets.defs.resource import BUILD, StoreHold, plain_failures
+from molecule_assets.engine.stages.stage import Metadata
+from molecule_assets.graph import FILES
+from molecule_assets.recipe.asking import Caps
+from molecule_assets.recipe.project import Project, load_project
+
+if TYPE_CHECKING:
+    from molecule_assets.distilling.asking.result import AskResult
+
+OnAsked = Callable[["AskResult"], None]
+OPTIONS = {
+    "max_cost": dg.Field(dg.Noneable(float), default_value=None, description="The most that this run may cost."),
+    "max_requests": dg.Field(dg.Noneable(int), default_value=None, description="The most requests that it may send."),
+}
+NOTHING_TO_ASK = "the recipe asks no teacher"
+
+
+def generation_asset(placement: Placement, on_asked: OnAsked | None) -> dg.AssetsDefinition:
+    files = [placement.key(files.name) for files in FILES if files.kind != "speech"]
+
+    @dg.asset(
+        key=placement.key(GENERATION),
+        group_name=placement.name("text"),
+        description=f"Teachers' replies, in `data/answers/`. Asks in `{ASK_JOB_NAME}`, or under a budget in `[ask]`.",
+        deps=[*files, *placement.writers()],
+        partitions_def=placement.partitions(),
+        config_schema=OPTIONS,
+        backfill_policy=dg.BackfillPolicy.single_run(),
+        required_resource_keys={placement.name(BUILD)},
+        io_manager_key=placement.name(RELEASES),
+    )
+    def asset(context: dg.AssetExecutionContext) -> dg.MaterializeResult[Any]:
+        is_attended = context.job_name == placement.name(ASK_JOB_NAME)
+        with plain_failures():
+            project = checked(load_project(placement.project.root))
+            domains = chosen_domains(context, placement.project, project)
+            skipped = why_nothing_is_sent(project, is_attended=is_attended)
+            if skipped:
+                return dg.MaterializeResult(metadata={"skipped": skipped})
+            with naming_the_domain(project, domains):
+                result = _ask(context, getattr(context.resources, placement.name(BUILD)), project, domains, is_attended)
+        if result is None:
+            return dg.MaterializeResult(metadata={"skipped": "another run is asking"})
+        (on_asked or (lambda asked: context.log.info(asked.in_words())))(result)
+        for domain in domains:
+            context.add_asset_metadata(as_dagster_values(_described(result, domain)), partition_key=domain)
+        return dg.MaterializeResult()
+
+    return asset
+
+
+def why_nothing_is_sent(project: Project, *, is_attended: bool) -> str | None:
+    if not project.recipe.asks:
+        return NOTHING_TO_ASK
+    if not is_attended and not project.recipe.ask.is_set:
+        return f"[ask] sets no budget. To ask now, launch the job {ASK_JOB_NAME}"
+    return None
+
+
+def _ask(
+    context: dg.AssetExecutionContext, hold: StoreHold, project: Project, domains: list[str], is_attended: bool
+) -> "AskResult | None":
+    from molecule_assets.distilling.asking.rounds import AskRun  # aiohttp takes a fifth of a second
+
+    config = context.op_execution_context.op_config
+    caps = Caps.of(config["max_cost"], config["max_requests"])
+    hold.let_go()
+    run = AskRun(project, domains, caps, lambda: hold.for_a_while(context), hold.reporter_for(context))
+    return run.send(is_attended=is_attended)
+
+
+def _described(result: "AskResult", domain: str) -> Metadata:
+    from molecule_assets.distilling.asking.costs import purpose_of
+
+    tallies = [tally for tally in result.tallies if tally.domain == domain]
+    states = ("answered", "failed", "waiting")
+    rows = [
+        {"domain": tally.domain, "teacher": tally.teacher, "for": purpose_of(tally)}
+        | {name: getattr(tally, name) for name in (*states, "left_out")}
+        for tally in result.tallies
+    ]
+    return {
+        **{name: sum(getattr(tally, name) for tally in tallies) for name in states},
+        "all_domains": rows,
+        "run_requests": result.requests,
+        "run_tokens_in": result.totals.input_tokens,
+        "run_tokens_out": result.totals.output_tokens,
+        "run_cost": round(result.cost, 6),
+        "stopped_at_its_limit": result.totals.is_capped,
+    }

@@ -1,0 +1,1 @@
+"""Asking teachers: what is still wanted, what it may cost, sending it, and the journal that keeps the replies."""
