@@ -67,10 +67,10 @@ def graphql(url, query, **variables):
         return json.load(response)["data"]
 
 
-def launch(url, tags, config):
+def launch(url, tags, config, job="build_release"):
     """Run the job as the UI's Launch button does, and return how it ended."""
     parameters = {
-        "selector": LOCATION | {"jobName": "build_release"},
+        "selector": LOCATION | {"jobName": job},
         "runConfigData": config,
         "executionMetadata": {"tags": [{"key": key, "value": value} for key, value in tags.items()]},
     }
