@@ -14,6 +14,25 @@ from molecule_assets.recipe.asking import Caps
 from molecule_assets.recipe.project import load_project
 
 
+# A domain, for the tests that need every stage to have work. Its server is never asked.
+ASKED_DOMAIN = """
+[domains.asked]
+ask = [{ teacher = "r1", samples = 2 }, { teacher = "r1", over = "raw", template = "Retell: {text}" }]
+filter = { where = { clarity = { min = 2 } } }
+[teachers.r1]
+url = "http://127.0.0.1:1/v1"
+model = "big"
+[annotate.clarity]
+teacher = "r1"
+template = "Rate: {prompt} {answer}"
+scale = [1, 5]
+"""
+
+
+def steady_reply(body):
+    return str(len(asked(body)) % 6) if asked(body).startswith("Rate") else f"As to {asked(body)[::-1]}"
+
+
 def completion(text, finish_reason="stop", tokens=(20, 10), **message):
     return {
         "object": "chat.completion",
@@ -108,3 +127,13 @@ def journal(site, domain="math", teacher="r1"):
 
 def standing(result):
     return result.answered, result.failed, result.waiting
+
+
+def answer_by_batch(site, folder, reply):
+    """One round of asking with no server. `reply(body)` gives each text."""
+    for path in run_of(site).write_batches(folder).batches:
+        results = [
+            {"custom_id": row["custom_id"], "response": {"status_code": 200, "body": completion(reply(row["body"]))}}
+            for row in map(json.loads, path.read_bytes().splitlines())
+        ]
+        site.write(f"data/answers/{path.name.partition('.')[0]}/{folder.name}.jsonl", results)

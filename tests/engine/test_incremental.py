@@ -14,6 +14,7 @@ from molecule_assets.reading.stages import parse
 from molecule_assets.release.verify import verify_release
 from molecule_assets.store.objects import Store
 from molecule_assets.store.refs import Ref, drop_ref, read_ref, ref_names, write_ref
+from tests.asking.standin import ASKED_DOMAIN, answer_by_batch, steady_reply
 from tests.speech.clips import COUNTING_CODEC, MANIFEST, save, tone
 from tests.support import Site, jsonl, sentences
 
@@ -123,6 +124,7 @@ def test_after_random_edits_an_incremental_build_equals_a_clean_one(pair, tmp_pa
             + '[domains.code]\n[tokenizer]\npath = "fixed"\n[speech]\ncodec = "my_codec:Counting"\n'
             + (EVERY_OPTION if seed % 2 else "")
             + (CLEANING if seed == 3 else "")
+            + (ASKED_DOMAIN if seed == 3 else "")
             + (SELECTION if seed else "")
             + ('[release]\nlayout = "segments"\n' if seed == 2 else "")
         )
@@ -135,6 +137,11 @@ def test_after_random_edits_an_incremental_build_equals_a_clean_one(pair, tmp_pa
         pair.write("rules.py", f"def keep(text):\n    return not text.startswith('{seed}-{step // 5}')\n")
         pair.append("rules.py", "def tidy(text):\n    return text.replace('stone', 'rock')\n")
         pair.append("rules.py", "def size(records):\n    return [len(record.text) for record in records]\n")
+        if seed == 3:
+            pair.write("data/prompts_asked.jsonl", pool[50 + step : 54 + step])
+            pair.write("data/raw/asked/a.jsonl", pool[90 + step : 94 + step])
+            if step % 3 == 1:
+                answer_by_batch(pair, tmp_path / f"batch{step}", steady_reply)
         release = pair.build()
         assert verify_release(release) == []
         cleaned.update(release.domain("math").rewrites, release.domain("math").dropped)

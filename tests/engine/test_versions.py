@@ -20,6 +20,7 @@ from molecule_assets.store.digests import key_of
 from molecule_assets.store.objects import Store
 from molecule_assets.tokenizing.hub import Download
 from molecule_assets.tokenizing.stages import tasks
+from tests.asking.standin import ASKED_DOMAIN, answer_by_batch, steady_reply
 from tests.cleaning.planted import MAKERS
 from tests.speech.clips import COUNTING_CODEC, MANIFEST, save
 from tests.support import CASES, REPOSITORY, SHAPES, Site, sentences
@@ -34,6 +35,7 @@ raw = [{ path = "data/raw/math", columns = ["id"] }]
 speech = [{ path = "data/speech_math.jsonl", tasks = ["stt", "tts-a"] }]
 [domains.code]
 teacher = ["data/copies.jsonl", { path = "data/held.jsonl", use = "val" }]
+{ASKED_DOMAIN}
 [dedup]
 near = true
 across_domains = true
@@ -61,7 +63,7 @@ pairs = true
 codec = "my_codec:Counting"
 [sft]
 max_length = 300
-"""
+""".replace("{ASKED_DOMAIN}", ASKED_DOMAIN)
 
 
 def build_everything(root):
@@ -92,6 +94,8 @@ def build_everything(root):
     site.write("rules.py", "def keep(text):\n    return text != 'no!'\n" + SIZE + TIDY)
     site.write("data/teacher_math/tries.jsonl", [{"prompt": "一加二？", "responses": ["3", "4"], "gold": "3"}])
     site.write("data/teacher_math/tries2.jsonl", [{"prompt": "一加二？", "response": "5"}])
+    site.write("data/prompts_asked.jsonl", sentences(6, 4))
+    site.write("data/raw/asked/a.jsonl", sentences(3, 5))
     site.write("my_codec.py", COUNTING_CODEC)
     save(site, "1.wav", np.arange(4800, dtype=np.int16))
     spoken = [{"audio": "1.wav", "text": "一"}, {"audio": "/nowhere/lost.wav", "text": "二"}]
@@ -99,6 +103,8 @@ def build_everything(root):
     site.recipe(RECIPE.replace("pii = true", 'pii = ["email"]') + "[tokenizer]\nvocab_size = 400")
     site.build()  # so that the next build checks the kept tokenizer for the other kinds
     site.recipe(RECIPE + "[tokenizer]\nvocab_size = 400")
+    for name in ("answers", "scores"):
+        answer_by_batch(site, root / name, steady_reply)
     published = shutil.copytree(site.build().tokenizer_path, root / "published")
     hub_id = f"an/id-{key_of((published / 'tokenizer.json').read_text())}"  # as on the hub, one id has one content
     site.recipe(RECIPE + f'template = "tokenizer"\n[tokenizer]\npath = "{hub_id}"\n[release]\nlayout = "segments"')
