@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import dagster as dg
 
 from molecule_assets.defs.domains import chosen_domains, naming_the_domain
+from molecule_assets.defs.instance import close_abandoned_runs
 from molecule_assets.defs.loading import checked
 from molecule_assets.defs.metadata import as_dagster_values
 from molecule_assets.defs.placement import ASK_JOB_NAME, GENERATION, Placement
@@ -18,6 +19,7 @@ from molecule_assets.engine.stages.stage import Metadata
 from molecule_assets.graph import FILES
 from molecule_assets.recipe.asking import Caps
 from molecule_assets.recipe.project import Project, load_project
+from molecule_assets.store.objects import Store
 
 if TYPE_CHECKING:
     from molecule_assets.distilling.asking.result import AskResult
@@ -81,7 +83,8 @@ def _ask(
     caps = Caps.of(config["max_cost"], config["max_requests"])
     hold.let_go()
     run = AskRun(project, domains, caps, lambda: hold.for_a_while(context), hold.reporter_for(context))
-    return run.send(is_attended=is_attended)
+    as_the_asker = close_abandoned_runs(context.instance, Store.of(project.root), context.run.run_id, "asking")
+    return run.send(is_attended=is_attended, while_asking=as_the_asker)
 
 
 def _described(result: "AskResult", domain: str) -> Metadata:

@@ -88,12 +88,14 @@ def open_instance(store: Store) -> dg.DagsterInstance:
 
 
 @contextmanager
-def close_abandoned_runs(instance: dg.DagsterInstance, store: Store, run_id: str) -> Iterator[None]:
-    """Fail the run that was killed while it held the lock, if any, and note this run as the holder for the block.
+def close_abandoned_runs(
+    instance: dg.DagsterInstance, store: Store, run_id: str, lock: str = "running"
+) -> Iterator[None]:
+    """Fail the run that was killed while it held a lock, if any, and note this run as the holder for the block.
 
     A killed run would stay "started" for ever, and take a slot in the queue.
     """
-    note = store.root / "running"
+    note = store.root / lock
     abandoned = instance.get_run_by_id(note.read_text(errors="replace")) if note.exists() else None
     if abandoned and not abandoned.is_finished and abandoned.run_id != run_id:
         instance.report_run_failed(abandoned, "This run's process was killed. It released nothing that was not whole.")

@@ -20,8 +20,17 @@ from molecule_assets.engine.inputs import StoredSlice
 from molecule_assets.engine.stages.build import Build
 from molecule_assets.engine.stages.stage import Stage
 from molecule_assets.engine.tasks import CallAll, ShuffleTask
-from molecule_assets.reading.chunks import Chunk, Flag, RecordType, load_golds, load_records, load_table
-from molecule_assets.reading.fingerprints import BARE_PROMPT, load_fingerprints
+from molecule_assets.reading.chunks import (
+    Chunk,
+    Flag,
+    RecordType,
+    load_golds,
+    load_lookups,
+    load_records,
+    load_table,
+    rows_to_ask,
+)
+from molecule_assets.reading.fingerprints import BARE_PROMPT, GOLD_AS_ASKED, load_fingerprints
 from molecule_assets.reading.stages.corpus import chunks_in
 from molecule_assets.store.atomic import Draft
 from molecule_assets.store.objects import Store
@@ -40,7 +49,7 @@ class Golds(msgspec.Struct, frozen=True):
 class ShareGold(ShuffleTask[Golds], frozen=True):
     """Lend each question's gold to the answers that lack one."""
 
-    step, version, activity = "share gold", 8, "Finding gold answers"
+    step, version, activity = "share gold", 9, "Finding gold answers"
     chunks: list[Chunk]
 
     @property
@@ -92,10 +101,18 @@ def _partition_prompts(store: Store, exchange: Exchange, parts: int, chunks: lis
             "prompt": table["prompt"][rows],
             "gold": np.where(has_gold[rows], texts, None),  # type: ignore[call-overload]
             "is_answer": is_answer[rows],
+            "is_to_ask": np.isin(rows, rows_to_ask(chunk, table)),
+            "as_asked": _golds_as_asked(store, chunk)[rows],
         }
         tables.append(found | {"chunk": np.full(len(rows), number), "row": rows})
     every_row = joined(tables)
     return exchange.partition(every_row, parts_by_hash(every_row["question"], parts), parts)
+
+
+def _golds_as_asked(store: Store, chunk: Chunk) -> np.ndarray:
+    if GOLD_AS_ASKED not in chunk.fingerprints:
+        return np.full(chunk.rows, None)
+    return np.array(load_lookups(store, chunk).values[GOLD_AS_ASKED], object)
 
 
 def _lend(
@@ -111,9 +128,14 @@ def _lend(
     lender = first_with_same(rows["prompt"], lenders, borrowers)
     under_any_system_prompt = first_with_same(rows["question"], _general_golds(rows, lenders), borrowers)
     lender = np.where(lender >= 0, lender, under_any_system_prompt)
-    lent = take(rows, borrowers[lender >= 0], ["chunk", "row"]) | {"gold": rows["gold"][lender[lender >= 0]]}
+    # The gold that the journal has noted serves only once its prompt is gone, so that a corrected one counts.
+    has_its_prompt = np.isin(rows["prompt"][borrowers], rows["prompt"][rows["is_to_ask"]])
+    as_asked = np.where(has_its_prompt, None, rows["as_asked"][borrowers])  # type: ignore[call-overload]
+    golds = np.where(lender >= 0, rows["gold"][lender], as_asked)
+    is_lent = golds.astype(bool)
+    lent = take(rows, borrowers[is_lent], ["chunk", "row"]) | {"gold": golds[is_lent]}
     serving = lenders[np.isin(rows["question"][lenders], rows["question"][rows["is_answer"]])]
-    lacking = borrowers[(lender < 0) & rows["is_answer"][borrowers]]
+    lacking = borrowers[~is_lent & rows["is_answer"][borrowers]]
     by_row_range = exchange.partition(lent, np.searchsorted(firsts, lent["chunk"], "right") - 1, len(firsts) - 1)
     return by_row_range, np.unique(rows["chunk"][serving]), np.unique(rows["chunk"][lacking])
 
@@ -135,7 +157,8 @@ def _general_golds(rows: Table, lenders: np.ndarray) -> np.ndarray:
 class GoldStage(Stage[Golds]):
     def applies(self, build: Build, domain: str) -> bool:
         select = build.recipe.select_of(domain)
-        return bool(select and select.verify) and any(chunk.has_gold for chunk in self.plan(build, domain).chunks)
+        chunks = self.plan(build, domain).chunks if select and select.verify else []
+        return any(chunk.has_gold or GOLD_AS_ASKED in chunk.fingerprints for chunk in chunks)
 
     def plan(self, build: Build, domain: str) -> ShareGold:
         return ShareGold([chunk.without_place() for chunk in chunks_in(rewritten_corpora(build, self, domain))])

@@ -6,14 +6,17 @@ from enum import IntEnum
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from molecule_assets.core.columns import Value, as_float
 from molecule_assets.core.records import Drop
-from molecule_assets.reading.chunks import HASHES_AS_ASKED, REWRITTEN_BY, Chunk, Entry, load_lookups
-from molecule_assets.reading.fingerprints import ASKED, MADE_FROM
+from molecule_assets.reading.chunks import DOCUMENT_ID, HASHES_AS_ASKED, REWRITTEN_BY, Chunk, Entry, load_lookups
+from molecule_assets.reading.fingerprints import ASKED, ASKED_AS_VAL, GOLD_AS_ASKED, MADE_FROM
+from molecule_assets.reading.replies import Kind, Reply
 from molecule_assets.reading.rows.row_columns import as_value
 from molecule_assets.reading.shapes import settled
 from molecule_assets.reading.shapes.journal import Ask, read_journal_row, usage_in
+from molecule_assets.reading.shapes.scores import Score
 from molecule_assets.reading.shapes.values import Row, as_row
 from molecule_assets.store.objects import Store
 
@@ -29,16 +32,23 @@ REQUEST = np.dtype(
         ("input_tokens", "<u4"),
         ("output_tokens", "<u4"),
         ("cost", "<f8"),
-        ("score", "<f8"),  # NaN where there is none
+        ("score", "<f8"),  # this and the next are NaN where there is none
+        ("out_of", "<f8"),
     ]
 )
-PACKED_REQUEST = struct.Struct("<QQIB?IIdd")
+PACKED_REQUEST = struct.Struct("<QQIB?IIddd")
 
 
 class Outcome(IntEnum):
     REPLIED = 0  # even with an answer that is cut off or empty
     REFUSED = 1  # as too long, or for its content
     FAILED = 2  # for a cause that may pass
+
+
+def journal_row(request: object, reply: Reply, ask: Ask, cost: float) -> Row:
+    outcome = {"response": reply.response} if reply.response else {"error": {"message": reply.in_words}}
+    notes = replace(ask, cost=cost, is_refused=reply.kind == Kind.REFUSED)
+    return {"request": request, **outcome, "ask": msgspec.to_builtins(notes)}
 
 
 def journal_entries(line: int, row: Row, *, selects: bool) -> list[Entry]:
@@ -50,8 +60,12 @@ def journal_entries(line: int, row: Row, *, selects: bool) -> list[Entry]:
     except (msgspec.ValidationError, struct.error):
         return [Entry(line, None, Drop("bad_record", "its key ask is not as the command ask writes it"))]
     columns: dict[str, Value] | None = {MADE_FROM: ask.made_from} if ask.made_from else None
-    lookups: dict[str, Value] = {ASKED: ask.made_from or ""}
+    lookups: dict[str, Value] = {DOCUMENT_ID: ask.made_from or ""}
     first = lookups | {ASKED_LOOKUP: request}
+    if ask.gold:
+        first[GOLD_AS_ASKED] = ask.gold
+    if ask.is_val:
+        first[ASKED_AS_VAL] = True
     if ask.hashes:
         first[HASHES_AS_ASKED] = " ".join(ask.hashes)
     if ask.rewritten_by:
@@ -62,12 +76,12 @@ def journal_entries(line: int, row: Row, *, selects: bool) -> list[Entry]:
     ]
 
 
-def _packed(ask: Ask, row: Row, score: float | None) -> str:
+def _packed(ask: Ask, row: Row, score: Score | None) -> str:
     usage = usage_in(row.get("response"))
     tokens = (usage.prompt_tokens, usage.completion_tokens) if usage else (0, 0)
     outcome = Outcome.REFUSED if ask.is_refused else Outcome.FAILED if row.get("error") else Outcome.REPLIED
     names = int(ask.request, 16), int(ask.about, 16), ask.sample
-    figures = *tokens, ask.cost, math.nan if score is None else score
+    figures = *tokens, ask.cost, score.value if score else math.nan, (score and score.out_of) or math.nan
     return PACKED_REQUEST.pack(*names, outcome, ask.makes == "score", *figures).hex()
 
 

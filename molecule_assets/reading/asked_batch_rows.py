@@ -5,12 +5,12 @@ import re
 from typing import Any
 
 import msgspec
-from msgspec.structs import replace
 
 from molecule_assets.core.records import REQUEST, Drop
+from molecule_assets.reading.asked import journal_row
 from molecule_assets.reading.chunks import Entry
+from molecule_assets.reading.replies import read_reply
 from molecule_assets.reading.shapes.journal import Ask, usage_in
-from molecule_assets.reading.shapes.outcome import is_about_the_prompt
 from molecule_assets.reading.shapes.values import Row
 from molecule_assets.recipe.asking import Price
 
@@ -44,13 +44,12 @@ def unjoined_entry(line: int, row: Row) -> Entry:
 
 
 def as_journal_row(kept: KeptRequest, result: dict[str, Any]) -> Row:
+    """A result means what the same reply would, had it come from the server."""
     envelope = result["response"] if isinstance(result.get("response"), dict) else {}
-    response, status = envelope.get("body"), envelope.get("status_code", 200)
-    row = {"request": msgspec.json.decode(kept.body)}
-    error = result.get("error") or (response.get("error") if isinstance(response, dict) else None)
-    if error or status != 200 or not isinstance(response, dict):
-        ask = replace(kept.ask, is_refused=status != 200 and is_about_the_prompt(status, str(error)))
-        return row | {"error": error or f"status {status}", "ask": msgspec.to_builtins(ask)}
-    usage = usage_in(response)
+    status, body = envelope.get("status_code", 200), envelope.get("body")
+    if result.get("error"):
+        status, body = 400, {"error": result["error"]}
+    reply = read_reply(status if type(status) is int else 500, json.dumps(body).encode())
+    usage = usage_in(reply.response)
     cost = kept.price.of(usage.prompt_tokens, usage.completion_tokens) if kept.price and usage else 0.0
-    return row | {"response": response, "ask": msgspec.to_builtins(replace(kept.ask, cost=cost))}
+    return journal_row(msgspec.json.decode(kept.body), reply, kept.ask, cost)

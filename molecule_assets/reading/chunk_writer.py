@@ -24,6 +24,7 @@ from molecule_assets.engine.exchange import Table
 from molecule_assets.engine.tasks import Result, make_here
 from molecule_assets.reading.chunks import (
     COLUMNS_FILE,
+    DOCUMENT_ID,
     FINGERPRINTS_FILE,
     GOLD_FILE,
     HASHES_AS_ASKED,
@@ -43,7 +44,9 @@ from molecule_assets.reading.chunks import (
 from molecule_assets.reading.fingerprints import (
     AS_ASKED,
     ASKED,
+    ASKED_AS_VAL,
     BARE_PROMPT,
+    GOLD_AS_ASKED,
     MADE_FROM,
     OPENING,
     REFERENCE,
@@ -151,7 +154,7 @@ class ChunkWriter:
             self._columns[row] = columns
         if lookups:
             self._lookups[row] = lookups
-            if ASKED in lookups:
+            if DOCUMENT_ID in lookups:
                 self._note_asked(row, lookups)
             if HELD_OUT_AS in lookups:
                 self._sparse["flags"][row] = self._sparse["flags"].get(row, 0) | Flag.TEST_SPLIT | Flag.SET_ASIDE
@@ -227,8 +230,11 @@ class ChunkWriter:
 
     def _note_asked(self, row: int, lookups: Mapping[str, Value]) -> None:
         self._fingerprints[ASKED][row] = 1
-        if lookups[ASKED]:
-            self._fingerprints[MADE_FROM][row] = int(str(lookups[ASKED]), 16)
+        if lookups[DOCUMENT_ID]:
+            self._fingerprints[MADE_FROM][row] = int(str(lookups[DOCUMENT_ID]), 16)
+        for name in (GOLD_AS_ASKED, ASKED_AS_VAL):
+            if lookups.get(name):
+                self._fingerprints[name][row] = 1
         hashes = str(lookups.get(HASHES_AS_ASKED) or "").split()
         if len(hashes) == len(AS_ASKED):
             self._as_asked[row] = [int(value, 16) for value in hashes]

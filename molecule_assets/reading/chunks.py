@@ -41,6 +41,7 @@ ID_AS_READ = "record.id as read"  # the lookup with the id that a row had before
 HASHES_AS_ASKED = (
     "ask.hashes"  # the lookup with the hashes that an answer's prompt had before it was rewritten and sent
 )
+DOCUMENT_ID = "ask.made from"  # the lookup that every record of the journal has: its document's id, or else empty
 REWRITTEN_BY = "ask.rewritten by"  # the lookup that names the rewriters that changed a prompt before it was sent
 TABLE = np.dtype(
     [
@@ -160,6 +161,11 @@ class Chunk(Stored, frozen=True):
         """Whether it may be cached. It may not if the user's function failed, perhaps for a passing reason."""
         return PREPARE_FAILED not in self.dropped
 
+    @property
+    def has_prompts_to_ask(self) -> bool:
+        """Then all its prompts that stand alone are for `ask`, since such a file shares a chunk with no other kind."""
+        return TO_ASK.reason in self.dropped
+
     def count(self, *types: RecordType) -> int:
         return sum(self.types[record_type] for record_type in types)
 
@@ -227,9 +233,7 @@ def load_table(store: Store, chunk: Chunk) -> np.ndarray:
 
 
 def rows_to_ask(chunk: Chunk, table: np.ndarray | Table) -> np.ndarray:
-    """The rows that are prompts for `ask`. No chunk holds both those and a teacher file's prompts that stand alone."""
-    is_alone = table["flags"] & Flag.PROMPT_ALONE != 0
-    return np.flatnonzero(is_alone & (TO_ASK.reason in chunk.dropped))
+    return np.flatnonzero((table["flags"] & Flag.PROMPT_ALONE != 0) & chunk.has_prompts_to_ask)
 
 
 def load_row_columns(store: Store, chunk: Chunk) -> RowColumns:

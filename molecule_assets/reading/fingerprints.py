@@ -23,10 +23,15 @@ OPENS_BRIEFLY = "opens_briefly"  # 1 if it has a second question, and its first 
 QUESTIONS = "questions"  # of all its questions, if it has several
 REFERENCE = "reference"  # the `opening` that an utterance's reference voice would have as a row of its own
 BARE_PROMPT = "bare_prompt"  # the table's `prompt`, without any system prompt or tools
-ASKED = "asked"  # 1 for a record of the journal. Its lookup of this name has its `made_from`, or is empty
+ASKED = "asked"  # 1 for a record of the journal
+# These two are 1 for an answer whose prompt, when it was asked, had a gold, or was in a validation file. Each comes of
+# a lookup of the same name, and the first of those is that gold.
+GOLD_AS_ASKED, ASKED_AS_VAL = "ask.gold", "ask.is_val"
 MADE_FROM = "made_from"  # the id of the document that a teacher made it from. It is a column in a release too
 NAMES = (
     ASKED,
+    GOLD_AS_ASKED,
+    ASKED_AS_VAL,
     MADE_FROM,
     BARE_PROMPT,
     TEXT,

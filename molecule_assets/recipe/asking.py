@@ -52,7 +52,8 @@ class TeacherSettings(Section, frozen=True):
                 raise ValueError(f"params cannot have {name}. {OUR_PARAMS[name]}")
             if re.search(r"(?i)api.?key|authorization", name):
                 raise ValueError("params is written to the journal, so it cannot hold a key. Use key_env")
-        if any(type(limit) is not int or limit < 1 for limit in self._output_limits()):
+        limits = [*self._output_limits(), (self.params or {}).get("thinking_budget") or 1]
+        if any(type(limit) is not int or limit < 1 for limit in limits):
             raise ValueError("params: a limit on tokens must be a whole number above 0")
 
     @property

@@ -117,6 +117,11 @@ def _require_its_teachers(recipe: Recipe) -> None:
                 f"{RECIPE_FILE}: domains.{name}.ask has until_right, but nothing checks its answers. "
                 "Set verify under [select]."
             )
+        if any(entry.until_right for entry in domain.ask) and select and select.pass_rate:
+            raise MoleculeError(
+                f"{RECIPE_FILE}: domains.{name}.ask has until_right, which stops at a right answer and so spoils the "
+                "rates that pass_rate needs. Remove one of them."
+            )
     for key, teacher in named.items():
         if teacher not in teachers:
             raise MoleculeError(

@@ -13,7 +13,6 @@ from molecule_assets.distilling.asking.rounds import AskRun
 from molecule_assets.recipe.asking import Caps
 from molecule_assets.recipe.project import load_project
 
-
 # A domain, for the tests that need every stage to have work. Its server is never asked.
 ASKED_DOMAIN = """
 [domains.asked]

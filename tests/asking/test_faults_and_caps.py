@@ -88,7 +88,7 @@ def test_under_random_faults_the_caps_hold(site, teacher, caps):
     teacher.reply = Chaos(2)
     result = ask(site, **caps)
     assert 0 < teacher.reply.billed <= caps.get("max_cost", 99) and result.waiting
-    assert result.requests == caps.get("max_requests", result.requests) >= len(teacher.bodies)
+    assert len(teacher.bodies) <= result.requests <= caps.get("max_requests", 999)
     assert "stopped at its limit" in result.in_words()
 
 
@@ -212,10 +212,60 @@ def test_fewer_are_sent_at_once_to_a_server_that_throttles(site, teacher):
 
 
 def test_nothing_is_sent_for_as_long_as_the_server_asks(site, teacher):
-    project(site, teacher, 3, more="concurrency = 1")
+    project(site, teacher, 20)
     teacher.reply = lambda *_: error(429, "Wait", {"Retry-After": "1"}) if len(teacher.bodies) == 1 else "OK"
-    assert standing(ask(site)) == (3, 0, 0)
+    assert ask(site, max_cost=0.6).cost > 0  # which has room for one in flight, while the other senders wait
     assert teacher.times[1] - teacher.times[0] >= 1
+
+
+def test_a_server_that_asks_for_a_very_long_wait_stops_the_run(site, teacher):
+    project(site, teacher, 2)
+    teacher.reply = lambda *_: error(429, "Come back tomorrow", {"Retry-After": "86400"})
+    with pytest.raises(MoleculeError, match="takes no more requests for now"):
+        ask(site)
+
+
+def test_a_server_that_passes_max_tokens_is_reckoned_with_from_then_on(site, teacher):
+    project(site, teacher, 20, more="concurrency = 1")
+    teacher.reply = lambda *_: completion("Long.", tokens=(0, 1000))
+    assert ask(site, max_cost=7).cost == 6
+
+
+@pytest.mark.parametrize(
+    ("status", "message"),
+    [(403, "Your account has been flagged"), (400, "max_tokens is too large: the maximum context length is 64")],
+)
+def test_a_server_that_refuses_everything_has_not_refused_the_prompts(site, teacher, status, message):
+    project(site, teacher, 30)
+    answer, teacher.reply = teacher.reply, lambda *_: error(status, message)
+    with pytest.raises(MoleculeError):
+        ask(site)
+    teacher.reply = answer
+    assert standing(ask(site)) == (30, 0, 0)
+
+
+def test_prompts_that_always_fail_keep_no_other_from_being_asked(site, teacher):
+    project(site, teacher, 60, more="concurrency = 1")
+    teacher.reply = lambda body, _: error(500, "Oops") if int(asked(body).split()[2]) % 2 == 0 else "OK"
+    assert [standing(ask(site, max_requests=3)) for _ in range(2)] == [(0, 1, 59), (1, 2, 57)]
+    assert standing(ask(site)) == standing(ask(site)) == (30, 30, 0)
+
+
+def test_a_reply_that_cannot_be_used_is_the_teacher_s_failure_and_is_paid_for_once(site, teacher):
+    project(site, teacher, 2)
+    teacher.reply = lambda body, _: completion("\ud83d") if "0" in asked(body) else completion("", tool_calls=[{}])
+    assert standing(ask(site)) == (0, 2, 0)
+    assert len(teacher.bodies) == 2
+
+
+def test_the_journal_is_synced_after_its_last_line(site, teacher, monkeypatch):
+    project(site, teacher, 5)
+    sizes = []
+    monkeypatch.setattr(
+        "molecule_assets.distilling.asking.journal.sync", lambda path: sizes.append(path.stat().st_size)
+    )
+    ask(site)
+    assert sizes[-1] == (site.root / "data/answers/math/r1.jsonl").stat().st_size
 
 
 @pytest.mark.parametrize("limit", ["requests_per_minute = 600", "tokens_per_minute = 18_000"])

@@ -23,22 +23,23 @@ def details(site, reason, domain="math"):
 
 
 def test_a_record_waits_for_its_score_and_a_reply_that_is_none_is_not_guessed(site, teacher):
-    replies = {"a": "5", "b": "Score: 2", "c": "It has 3 steps, and is fine.", "d": "9", "e": "**4/5**"}
+    replies = {"a": "5", "b": "Score: 2", "c": "It has 3 steps, and is fine.", "d": "9", "e": "**4/5**", "f": "4/10"}
     site.write("data/teacher_math.jsonl", [{"prompt": f"Why {name}?", "response": name} for name in replies])
     site.write("data/raw/math/a.jsonl", ["A document, which this judge does not see."])
     site.recipe(f"{ONE_DOMAIN}{teacher.table()}{JUDGE}[filter]\nwhere = {{ clarity = {{ min = 4 }} }}")
-    assert site.build().domain("math").dropped == {"unjudged": 5}
+    assert site.build().domain("math").dropped == {"unjudged": 6}
 
     teacher.reply = lambda body, request: replies[re.search("<a>(.)", asked(body))[1]]
-    assert standing(ask(site)) == standing(ask(site)) == (3, 2, 0)
-    assert len(teacher.bodies) == 5
+    assert standing(ask(site)) == standing(ask(site)) == (3, 3, 0)
+    assert len(teacher.bodies) == 6
     release = site.build(retrain=True)
     assert site.texts() == ["Why a?\na", "Why e?\ne", "A document, which this judge does not see."]
     assert details(site, "unjudged") == [
         "the judge clarity was asked, and gave no score",
-        "the judge clarity gave 9, which is outside its scale",
+        "the judge clarity gave 9, which is not on its scale",
+        "the judge clarity gave 4, which is not on its scale",
     ]
-    assert release.columns(release.chunks("math", "sft")[0]).values == {"clarity": [5, None, None, None, 4]}
+    assert release.columns(release.chunks("math", "sft")[0]).values == {"clarity": [5, None, None, None, 4, None]}
 
 
 def test_only_what_would_be_kept_is_judged_and_the_best_score_is_chosen(site, teacher):
@@ -82,7 +83,11 @@ def test_a_record_s_text_cannot_break_out_of_the_template(site, teacher):
         ('{"reason": "3 steps", "score": 2}', 2),
         ("Rating: [[7]]", 7),
         ("I would give it 4 out of 5.", 4),
-        ("Score: 3-4", None),
+        ("The answer \\boxed{2} is right and clear.\nScore: 5", 5),
+        ("It rightly gets 1/5.\n\n5", 5),
+        ("The probability 3/5 is right, but I cannot rate it.", None),
+        ("2\nScore: 5", None),
+        ("Score: 30-40", None),
         ("Score: 2. On reflection, score: 4", None),
         ("On a scale from 1 to 5 it is hard to say.", None),
         ("1. It is clear.\n2. It is short.", None),
@@ -90,7 +95,7 @@ def test_a_record_s_text_cannot_break_out_of_the_template(site, teacher):
     ],
 )
 def test_a_score_is_read_only_where_it_is_plainly_given(reply, score):
-    assert score_in(reply) == score
+    assert (score_in(reply) or [None])[0] == score
 
 
 def made_from_the_text(body, request):
@@ -157,3 +162,37 @@ def test_a_document_is_cut_to_fit_and_outlives_a_reply_that_repeats_it(site, tea
     ask(site)
     site.build()
     assert sorted(site.texts()) == ["Short.", "第一句话说完了。", "第一句话说完了。第二句话还没有说完"]
+
+
+def test_an_edited_page_s_question_is_answered_again_although_it_is_the_same(site, teacher):
+    site.recipe(f"{ONE_DOMAIN}ask = [{QUESTIONS}]\n{teacher.table()}")
+    teacher.reply = made_from_the_text
+    for text in ("0-1 has a tpyo.", "0-1 has no typo."):
+        site.write("data/raw/math/a.jsonl", [text])
+        assert standing(ask(site)) == standing(ask(site)) == (3, 0, 0)
+        assert len(teacher.taken()) == 3 and len(site.build().shard("sft", "math")) == 2
+
+
+def test_a_made_record_never_joins_validation_without_its_document(site, teacher):
+    texts = sentences(12)
+    site.write("data/raw/math/a.jsonl", texts)
+    site.write(
+        "data/teacher_math.jsonl", [{"prompt": f"Why 0-{n} first?", "response": "Who knows."} for n in range(12)]
+    )
+    entries = QUESTIONS.removesuffix("}") + ", samples = 2 }"
+    site.recipe(f"val_fraction = 0.4\n[domains.math]\nask = [{entries}]\n{teacher.table()}")
+    teacher.reply = made_from_the_text
+    ask(site)
+    assert site.build().domain("math").dropped["held_out"]
+    for suffix in (".bin", ".val.bin"):
+        kept = site.texts(suffix=suffix)
+        made = {re.search(r"0-\d+", text)[0] for text in kept if "Because" in text}
+        assert made and made <= {text.split()[0] for text in kept if text in texts}
+
+
+def test_a_dry_run_counts_what_will_be_made_from_documents_once_they_are_judged(site, teacher):
+    site.write("data/raw/math/a.jsonl", sentences(5))
+    judge = '[annotate.worth]\nteacher = "r1"\ntemplate = "Rate: {text}"\nscale = [1, 5]\n'
+    site.recipe(f"{ONE_DOMAIN}ask = [{LESSON}]\n{teacher.table()}{judge}")
+    teacher.reply = lambda body, request: "4" if asked(body).startswith("Rate") else made_from_the_text(body, request)
+    assert run_of(site).dry_run().most_requests == ask(site).requests == 15

@@ -142,6 +142,59 @@ def test_a_prompt_is_rewritten_once(site, teacher):
     ask(site)
     site.build()
     assert site.examples() == ["user: > What is 0 plus 1?\nassistant: ⟦> Try 1. The answer is \\boxed{1}.⟧"]
+    recipe(site, teacher, more=replace.replace("}]", "}, { pattern = 'What', with = 'How much' }]") + VERIFY)
+    site.build()
+    assert site.texts()[0].startswith("> How much is 0 plus 1?")
+
+
+def test_an_answer_keeps_its_gold_and_its_split_when_its_prompt_is_deleted(site, teacher):
+    site.write("questions/train.jsonl", sums(3))
+    site.write("questions/validation.jsonl", sums(1, 5))
+    recipe(site, teacher, more=VERIFY, domain='prompts = ["questions"]')
+    teacher.reply = lambda body, request: (
+        f"\\boxed{{{right_result(body) % 5}}}" if "5 plus" not in asked(body) else "11"
+    )
+    ask(site)
+
+    def kept():
+        site.build()
+        return [{int(text.split()[2]) for text in site.texts(suffix=end)} for end in (".bin", ".val.bin")]
+
+    assert kept() == [{0, 1}, {5}]
+    site.write("questions/train.jsonl", [sums(1)[0] | {"answer": "7"}])
+    (site.root / "questions/validation.jsonl").unlink()
+    assert kept() == [{1}, {5}]
+    recipe(site, teacher, more=VERIFY, domain="prompts = []")
+    assert kept() == [{0, 1}, {5}]
+
+
+def test_prompts_that_are_one_once_they_are_rewritten_are_asked_once_in_any_order(site, teacher):
+    rows = [{"question": f"For {name}@corp-mail.cn: what is 1 plus 2?", "answer": "3"} for name in ("wang", "li", "wu")]
+    recipe(site, teacher, ", samples = 4, until_right = 1", VERIFY + "[rewrite]\npii = true")
+    for version in (rows[:2], rows[1::-1], rows[2:]):
+        site.write("data/prompts_math.jsonl", version)
+        assert standing(ask(site)) == (1, 0, 0)
+        assert len(teacher.bodies) == site.build().domain("math").teachers["r1"].correct == 1
+
+
+def test_the_default_paths_take_nothing_that_the_recipe_lists_or_excludes(site):
+    site.write("data/prompts_math.jsonl", ["A document about prompts."])
+    site.write("data/answers/math/open.jsonl", [{"prompt": "Open?", "response": "Yes."}])
+    site.write("data/answers/math/secret.jsonl", [{"prompt": "Secret?", "response": "Yes."}])
+    site.write("data/answers/math/theirs.jsonl", [{"prompt": "Theirs?", "response": "Yes."}])
+    site.recipe(
+        f'{ONE_DOMAIN}raw = ["data/prompts_math.jsonl"]\n'
+        'teacher = [{ path = "data/answers/math/[os]*", exclude = ["secret*"] }]\n'
+        '[domains.other]\nteacher = ["data/answers/math/theirs.jsonl"]'
+    )
+    site.build()
+    assert site.texts() == ["Open?\nYes.", "A document about prompts."]
+
+
+def test_a_teacher_file_s_unanswered_rows_use_up_no_limit(site):
+    site.write("a.jsonl", [{"prompt": f"Why {n}?", "response": "So." if n < 30 else None} for n in range(150)])
+    site.recipe(ONE_DOMAIN + 'teacher = [{ path = "a.jsonl", limit = 20 }]')
+    assert site.build().domain("math").kept == 20
 
 
 def test_the_instruction_is_for_the_teacher_and_a_control_token_stays_text(site, teacher):
@@ -254,11 +307,13 @@ def test_batches_hold_what_is_wanted_and_their_results_count_as_asked(site, teac
         for number, row in enumerate(requests)
     ]
     results[0] |= {"response": None, "error": {"code": "batch_expired", "message": "It expired."}}
+    results[1]["response"]["body"]["choices"] = []
     site.write("data/answers/math/batch_abc_output.jsonl", results[:9])
     site.write("data/teacher_math.jsonl", results[:8:-1])
-    assert run_of(site).dry_run().most_requests == 1
+    assert run_of(site).dry_run().most_requests == 2
+    assert sum(run_of(site, max_requests=1).write_batches(tmp_path / "capped").batches.values()) == 1
     entry = site.build().domain("math").teachers["r1"]
-    assert (entry.correct, entry.failures, entry.cost) == (13, 1, 0.52)
+    assert (entry.correct, entry.failures, entry.cost) == (12, 2, 0.48)
     assert not any("Box it" in text for text in site.texts())
 
 
@@ -268,6 +323,7 @@ def test_batches_hold_what_is_wanted_and_their_results_count_as_asked(site, teac
         ('ask = [{ teacher = "r2" }]', r"Add \[teachers.r2\]"),
         ('ask = [{ teacher = "r1", samples = 2, until_right = 1 }]', "nothing checks its answers"),
         ('ask = [{ teacher = "r1", over = "raw" }]', r"needs a template with \{text\}"),
+        ('ask = [{ teacher = "r1" }]\nprompts = ["data"]\nfilter.where.teacher = "old"', "would drop every answer"),
         ('ask = [{ teacher = "r1" }]', "has no prompts to send"),
         ('ask = [{ teacher = "r1", over = "raw", template = "{text}" }]', "no documents"),
         ('[teachers.r2]\nurl = "http://127.0.0.1:1/v1"\nmodel = "m"\nkey_env = "sk-1234"', "and not the key"),

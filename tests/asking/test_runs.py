@@ -13,7 +13,9 @@ import pytest
 import molecule_assets
 from molecule_assets.defs import project_definitions
 from molecule_assets.defs.automation import every_domain
+from molecule_assets.defs.instance import open_instance
 from molecule_assets.recipe.project import load_project
+from molecule_assets.store.objects import Store
 from tests.asking.standin import ask, asked, error, journal, standing, sums
 from tests.support import ONE_DOMAIN, wait_for
 
@@ -109,6 +111,8 @@ def test_a_kill_at_any_moment_repeats_only_what_was_in_flight(site, teacher):
         assert molecule_assets.ask(site.root, dry_run=True).most_requests <= 300 - len(teacher.bodies) + 4 * kill
     assert standing(molecule_assets.ask(site.root)) == (150, 0, 0)
     assert len(teacher.bodies) <= 300 + 4 * kills
+    with open_instance(Store.of(site.root)) as instance:
+        assert all(run.is_finished for run in instance.get_runs())
     assert set(Counter(asked(row["request"]) for row in journal(site)).values()) == {2}
 
 

@@ -6,6 +6,7 @@ From the chunks' tables come those of `chunks.TABLE`, and `RowRange.load` adds:
     id          the first half of `hash`
     question    a hash that all answers to its question share: its `opening`, until questions.py chooses another
     is_answer   whether it is a conversation that could be read
+    is_to_ask   whether it is a prompt for `ask`
     is_val      whether its file is a declared validation split
     cause       why it is dropped, as a Cause
 

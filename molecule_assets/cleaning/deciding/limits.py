@@ -10,13 +10,12 @@ from functools import partial
 
 import numpy as np
 
-from molecule_assets.cleaning.deciding.columns import has, is_alive
+from molecule_assets.cleaning.deciding.columns import is_alive
 from molecule_assets.cleaning.deciding.row_ranges import RowRange, RowRanges, dropping, picked
 from molecule_assets.cleaning.deciding.verdicts import Cause
 from molecule_assets.core.ordering import is_first
 from molecule_assets.engine.exchange import Partitions, Table, collect
 from molecule_assets.mixing.permute import scramble
-from molecule_assets.reading.chunks import Flag
 
 UNLIMITED = -1
 
@@ -39,7 +38,7 @@ def _limited(row_range: RowRange) -> Table:
     records = row_range.load()
     records["source"] = row_range.spread([chunk.limit[0] if chunk.limit else UNLIMITED for chunk in row_range.chunks])
     records["place"] = scramble(records["prompt"])
-    counts = is_alive(records) | (has(records, Flag.PROMPT_ALONE) & (records["cause"] == Cause.AS_READ))
+    counts = is_alive(records) | (records["is_to_ask"] & (records["cause"] == Cause.AS_READ))
     return picked(records, counts & (records["source"] != UNLIMITED), "place", "id", "source")
 
 

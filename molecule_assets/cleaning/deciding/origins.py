@@ -9,14 +9,14 @@ from molecule_assets.core.ordering import first_with_same
 from molecule_assets.core.records import Drop
 from molecule_assets.engine.exchange import Table, joined
 from molecule_assets.reading.chunks import Flag, RecordType
-from molecule_assets.reading.fingerprints import ASKED, MADE_FROM
+from molecule_assets.reading.fingerprints import ASKED, ASKED_AS_VAL, MADE_FROM
 
 PROMPT_DROPPED = Drop("source_dropped", "the prompt that it answers is filtered, or over a limit")
 DOCUMENT_DROPPED = Drop("source_dropped", "the document that it was made from is dropped, changed or gone")
 
 
 def follow_prompts(row_ranges: RowRanges) -> None:
-    """An answer goes if its prompt is filtered, and is in validation if that is. It stays if its prompt is gone."""
+    """An answer goes if its prompt is filtered, and is in validation if that is. If that is gone, it stays put."""
     row_ranges.regroup(_prompts_and_answers, _as_their_prompts)
 
 
@@ -27,19 +27,21 @@ def follow_documents(row_ranges: RowRanges) -> None:
 
 def _prompts_and_answers(row_range: RowRange) -> Table:
     records = row_range.load() | row_range.fingerprints()
-    records["is_origin"] = has(records, Flag.PROMPT_ALONE) & ~has(records, Flag.TEST_SPLIT)
+    records["is_origin"] = records["is_to_ask"] & ~has(records, Flag.TEST_SPLIT)
     for row in np.flatnonzero(records["is_origin"] & (records["cause"] == Cause.FILTERED)):
         # The user's function sees the prompt in its answer's record too, and may pass it only with an answer.
         records["is_origin"][row] = records["drop"][row].reason != "user_filter"
     rows = records["is_origin"] | (is_conversation(records) & (records[ASKED] != 0))
-    return picked(records, rows, "prompt", "is_origin", "cause", "drop", "is_val")
+    return picked(records, rows, "prompt", "is_origin", "cause", "drop", "is_val", ASKED_AS_VAL)
 
 
 def _as_their_prompts(records: Table) -> Table:
     prompts, is_origin = records["group"], records["is_origin"]
     is_wanted = is_origin & ~np.isin(records["cause"], (Cause.FILTERED, Cause.OVER_LIMIT))
-    goes = np.isin(prompts, prompts[is_origin]) & ~np.isin(prompts, prompts[is_wanted])
+    has_its_prompt = np.isin(prompts, prompts[is_origin])
+    goes = has_its_prompt & ~np.isin(prompts, prompts[is_wanted])
     is_val = records["is_val"] | np.isin(prompts, prompts[is_origin & records["is_val"]])
+    is_val |= ~has_its_prompt & (records[ASKED_AS_VAL] != 0)
     changes = _filtered(records, goes, PROMPT_DROPPED) | {"is_val": is_val}
     rows = ~is_origin & (goes | is_val)
     return {name: column[rows] for name, column in changes.items()}

@@ -16,7 +16,7 @@ from molecule_assets.cleaning.apply_rules import AnnotatedChunk
 from molecule_assets.cleaning.deciding.verdicts import Cause
 from molecule_assets.engine.exchange import Exchange, Partitions, Table, collect, discard, joined, parts_by_hash, take
 from molecule_assets.engine.tasks import CallAll
-from molecule_assets.reading.chunks import TABLE, RecordType, load_table
+from molecule_assets.reading.chunks import TABLE, Flag, RecordType, load_table
 from molecule_assets.reading.fingerprints import load_fingerprints, with_defaults
 from molecule_assets.store.objects import Store
 
@@ -46,6 +46,7 @@ class RowRange:
             "id": table["hash"][:, 0],
             "question": table["opening"].copy(),
             "is_answer": table["type"] == RecordType.CONVERSATION,
+            "is_to_ask": self._has_prompts_to_ask() & (table["flags"] & Flag.PROMPT_ALONE != 0),
             "is_val": self.spread([annotated.use == "val" for annotated in self.chunks]).astype(bool),
             "cause": np.where(table["type"] == RecordType.DROP, np.uint8(Cause.AS_READ), np.uint8(Cause.NONE)),
         }
@@ -55,6 +56,9 @@ class RowRange:
             for name, values in changed.items():
                 records[name][rows] = values
         return records
+
+    def _has_prompts_to_ask(self) -> np.ndarray:
+        return self.spread([annotated.chunk.has_prompts_to_ask for annotated in self.chunks]).astype(bool)
 
     def fingerprints(self) -> Table:
         """The columns of reading/fingerprints.py."""

@@ -60,8 +60,9 @@ class MatchHeld(Task[Matched], frozen=True):
             found += [_by_fingerprint(table, lines) for table in without_boilerplate(shared)]
         if self.near_threshold is not None and "signature" in held.records:
             found += _by_signature(domain, np.flatnonzero(is_open), held, self.near_threshold)
-        changes = self._changes(domain, held, joined([NO_MATCHES, *found]))
-        changes = joined([changes, _of_made_records(domain, changes, is_unsettled)])
+        made, documents = domain.made_records(is_unsettled)
+        changes = self._changes(domain, held, joined([NO_MATCHES, *found]), made)
+        changes = joined([changes, _of_made_records(domain, changes, made, documents)])
         changes = take(changes, np.lexsort((~changes["change"], changes["record"])))
         changes = take(changes, is_first(changes["record"]))
         write_changes(draft, CHANGES_FILE, changes)
@@ -70,9 +71,10 @@ class MatchHeld(Task[Matched], frozen=True):
         Held.of(domain, has_joined, np.full(len(is_open), Side.VAL_BY_HASH, np.uint8)).write(draft)
         return Matched(len(changes["record"]), int(has_joined.sum()))
 
-    def _changes(self, domain: MergedDomain, held: Held, matches: Table) -> Table:
+    def _changes(self, domain: MergedDomain, held: Held, matches: Table, made: np.ndarray) -> Table:
         side, held_side = domain.sides[matches["record"]], held.records["side"][matches["held"]]
         can_join = (side == Side.TRAIN_BY_HASH) & matches["is_own"] & matches["held_is_own"] & ~matches["is_near"]
+        can_join &= ~np.isin(matches["record"], made)  # which joins only with its document
         change = np.select(
             [held_side == Side.TEST, held_side == Side.VAL, can_join & self.may_join],
             [Change.MATCHES_TEST, Change.MATCHES_VAL, Change.JOINS_VAL],
@@ -95,14 +97,13 @@ class MatchHeld(Task[Matched], frozen=True):
         }
 
 
-def _of_made_records(domain: MergedDomain, changes: Table, is_unsettled: np.ndarray) -> Table:
-    """What becomes of a kept document becomes of all that a teacher made from it."""
+def _of_made_records(domain: MergedDomain, changes: Table, records: np.ndarray, documents: np.ndarray) -> Table:
+    """What becomes of a kept document becomes of all that a teacher made from it. `documents` has each one's id."""
     kept = take(changes, np.isin(domain.verdicts[changes["record"]], KEPT))
     if not len(kept["record"]):
         return NO_CHANGES
     ids = domain.lookup.rows(kept["record"])["hash"][:, 0]
     order = np.argsort(ids)
-    records, documents = domain.made_records(is_unsettled)
     in_made, in_kept = all_matches(documents, ids[order])
     found = take(kept, order[in_kept])
     details = [f"the document that it was made from {detail}" for detail in found["detail"]]

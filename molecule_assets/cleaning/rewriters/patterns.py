@@ -14,6 +14,7 @@ from molecule_assets.reading.chunks import Entry
 from molecule_assets.reading.files.limits import MAX_RECORD_BYTES
 from molecule_assets.reading.stages.corpus import Corpus
 from molecule_assets.recipe.cleaning import Replacement
+from molecule_assets.store.digests import key_of
 from molecule_assets.store.objects import Store
 
 # What one pattern may spend on a chunk, in processor time. A sound one needs about a hundredth of it.
@@ -24,10 +25,18 @@ SECONDS_A_CHARACTER = 3e-6
 class Replace(Rewriter, frozen=True):
     step, version = "replace", 1
     replacements: tuple[Replacement, ...]
+    first_number: int = 1  # by which an error names the first
+
+    def by_name(self) -> list[tuple[str | None, Rewriter]]:
+        return [
+            (key_of(replacement.pattern, replacement.with_)[:8], Replace((replacement,), number))
+            for number, replacement in enumerate(self.replacements, self.first_number)
+        ]
 
     @contextmanager
     def load(self, store: Store) -> Iterator[Rewrite]:
-        patterns = [_Pattern(replacement, number) for number, replacement in enumerate(self.replacements, 1)]
+        numbered = enumerate(self.replacements, self.first_number)
+        patterns = [_Pattern(replacement, number) for number, replacement in numbered]
 
         def rewrite(entry: Entry, changes: Counter[str]) -> Entry:
             def change(text: str, role: str) -> str:

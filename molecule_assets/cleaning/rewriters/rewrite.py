@@ -15,7 +15,7 @@ from molecule_assets.engine.stages.stage import counts_in_words
 from molecule_assets.engine.tasks import Task
 from molecule_assets.reading.chunk_writer import ChunkWriter
 from molecule_assets.reading.chunks import ID_AS_READ, REWRITTEN_BY, Chunk, Entry, load_entries, load_table
-from molecule_assets.reading.fingerprints import load_fingerprints
+from molecule_assets.reading.fingerprints import ASKED, load_fingerprints
 from molecule_assets.recipe.cleaning import REWRITTEN
 from molecule_assets.store.atomic import Draft
 from molecule_assets.store.objects import Store
@@ -33,6 +33,10 @@ class Rewriter(Versioned, frozen=True):
 
     def load(self, store: Store) -> AbstractContextManager[Rewrite]:
         raise NotImplementedError
+
+    def by_name(self) -> list[tuple[str | None, "Rewriter"]]:
+        """Its rules, each alone. One that is not safe to apply twice has a name, which journals keep."""
+        return [(None, self)]
 
 
 @dataclass(frozen=True)
@@ -63,7 +67,10 @@ class RewriteChunk(Task[Rewritten], frozen=True):
         changes = Counter[str]()
         records = 0
         with ExitStack() as loaded:
-            rewrites = [loaded.enter_context(rewriter.load(store)) for rewriter in self.rewriters]
+            rules: list[tuple[str | None, Rewriter]] = [(None, rewriter) for rewriter in self.rewriters]
+            if self.chunk.has_prompts_to_ask or ASKED in self.chunk.fingerprints:
+                rules = [rule for rewriter in self.rewriters for rule in rewriter.by_name()]
+            rewrites = [(name, loaded.enter_context(rule.load(store))) for name, rule in rules]
             for row, before in enumerate(entries):
                 after, row_changes = self._rewrite(row, before, rewrites)
                 if row_changes:
@@ -78,11 +85,13 @@ class RewriteChunk(Task[Rewritten], frozen=True):
         chunk = writer.pack(as_read=(table, load_fingerprints(store, self.chunk, table))).write(draft, self.key)
         return Rewritten(chunk, records, dict(changes))
 
-    def _rewrite(self, row: int, entry: Entry, rewrites: list[Rewrite]) -> tuple[Entry, Counter[str]]:
+    def _rewrite(
+        self, row: int, entry: Entry, rewrites: list[tuple[str | None, Rewrite]]
+    ) -> tuple[Entry, Counter[str]]:
         changes = Counter[str]()
         try:
-            for rewriter, rewrite in zip(self.rewriters, rewrites, strict=True):
-                entry = _only_once(rewriter, entry, rewrite(entry, changes))
+            for name, rewrite in rewrites:
+                entry = _only_once(name, entry, rewrite(entry, changes)) if name else rewrite(entry, changes)
         except CannotRewrite as error:
             chunk = self.place.value
             place = place_in_words(chunk.file_of(row), chunk.first_line + entry.line, entry.sample)
@@ -92,12 +101,11 @@ class RewriteChunk(Task[Rewritten], frozen=True):
         return entry, changes
 
 
-def _only_once(rewriter: Rewriter, before: Entry, after: Entry) -> Entry:
-    """A prompt is rewritten before it is sent. So it notes by whom, and they leave it alone when it comes back."""
+def _only_once(name: str, before: Entry, after: Entry) -> Entry:
+    """A prompt is rewritten before it is sent. It notes by which rules, and they leave it alone when it returns."""
     old, new = before.record, after.record
     if not (isinstance(old, Conversation) and isinstance(new, Conversation)):
         return after
-    name = rewriter.key[:8]
     earlier = str((before.lookups or {}).get(REWRITTEN_BY) or "").split()
     if old.fault == TO_ASK and new != old:
         return after._replace(lookups={**(after.lookups or {}), REWRITTEN_BY: " ".join([*earlier, name])})

@@ -13,12 +13,17 @@ from molecule_assets.engine.stages.build import Build
 from molecule_assets.reading.chunks import Entry
 from molecule_assets.reading.stages.corpus import Corpus
 from molecule_assets.reading.user_code import plugin_of
+from molecule_assets.store.digests import key_of
 from molecule_assets.store.objects import Store
 
 
 class UserRewrite(Rewriter, frozen=True):
     step, version = "user rewrite", 1
     plugin: Plugin
+
+    def by_name(self) -> list[tuple[str | None, Rewriter]]:
+        """An edited function is another, since it may now remove what must not be released."""
+        return [(key_of(self.plugin.reference, sorted(self.plugin.digests.values()))[:8], self)]
 
     @contextmanager
     def load(self, store: Store) -> Iterator[Rewrite]:

@@ -23,6 +23,7 @@ class Budget:
         self.requests = 0
         self.cost = 0.0
         self.reserved = 0.0
+        self._in_flight = 0
 
     def has_room_for(self, worst: float, *, once_settled: bool = False) -> bool:
         """With `once_settled`, whether it could have, should the requests in flight turn out to be free."""
@@ -31,11 +32,15 @@ class Budget:
 
     def reserve(self, worst: float) -> None:
         self.requests += 1
+        self._in_flight += 1
         self.reserved += worst
 
-    def settle(self, worst: float, cost: float) -> None:
-        self.reserved = max(0.0, self.reserved - worst)
-        self.cost += cost
+    def settle(self, worst: float, cost: float | None) -> None:
+        """`cost` is None for a request that was not sent after all."""
+        self._in_flight -= 1
+        self.reserved = self.reserved - worst if self._in_flight else 0.0  # so that no rounding is left over
+        self.requests -= cost is None
+        self.cost += cost or 0.0
 
     def close(self) -> None:
         pass

@@ -1,7 +1,7 @@
 """What a teacher may be asked about in a domain: only what its merge and the project's hold-outs let through."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -13,12 +13,13 @@ from molecule_assets.cleaning.deciding.verdicts import CAUSE, CAUSES_FILE, Cause
 from molecule_assets.cleaning.holding_out.changes import Change, read_changes
 from molecule_assets.core.columns import Value
 from molecule_assets.core.records import Record
+from molecule_assets.distilling.asking.judges import WAITS
 from molecule_assets.distilling.asking.requests import TeacherModel
 from molecule_assets.distilling.gold import load_borrowed
 from molecule_assets.distilling.merge.judge import WHY_UNJUDGED
 from molecule_assets.engine.exchange import Table, joined, take
 from molecule_assets.engine.inputs import Stored, StoredFile, StoredSlice
-from molecule_assets.reading.chunks import Flag, RecordType, load_lookups, load_records, rows_to_ask
+from molecule_assets.reading.chunks import Chunk, Flag, RecordType, load_lookups, load_records, rows_to_ask
 from molecule_assets.reading.fingerprints import AS_ASKED, ASKED, BARE_PROMPT, MADE_FROM, load_fingerprints
 from molecule_assets.store.objects import Store
 
@@ -28,6 +29,8 @@ class Candidate(NamedTuple):
     id: int  # for a prompt, the table's `prompt`
     hashes: list[int]  # its AS_ASKED
     made_from: int
+    is_val: bool
+    borrowed_gold: str | None
     lookups: Mapping[str, Value]
 
 
@@ -35,8 +38,14 @@ class Candidates:
     """A domain's records, with only their tables in memory. The methods that choose give records' numbers, in order."""
 
     def __init__(
-        self, store: Store, chunks: Sequence[AnnotatedChunk], merge: Stored, changes: list[StoredFile]
+        self,
+        store: Store,
+        chunks: Sequence[AnnotatedChunk],
+        merge: Stored,
+        changes: list[StoredFile],
+        borrowed: Mapping[str, StoredSlice],
     ) -> None:
+        self._borrowed = borrowed
         self._store = store
         self._chunks = chunks
         self._starts = list(accumulate((annotated.chunk.rows for annotated in chunks), initial=0))
@@ -47,45 +56,49 @@ class Candidates:
         changed = read_changes(store, changes)
         self._records["cause"][changed["record"][changed["change"] != Change.JOINS_VAL]] = Cause.HELD_OUT
 
-    def prompts(self, golds: Mapping[str, StoredSlice] | None) -> tuple[np.ndarray, int]:
-        """One row for each prompt to ask, and how many prompts are left out.
-
-        `golds` are those that each chunk borrows, if a prompt needs one.
-        """
+    def prompts(self, *, needs_golds: bool) -> tuple[np.ndarray, int]:
+        """One row for each prompt to ask, and how many prompts are left out."""
         records = self._records
         is_wanted = records["is_to_ask"] & (records["cause"] == Cause.AS_READ)
-        if golds is not None:
+        if needs_golds:
             has_gold = records["flags"] & Flag.HAS_GOLD != 0
             for annotated, start in zip(self._chunks, self._starts, strict=False):
-                borrowed = load_borrowed(self._store, golds.get(annotated.chunk.key, StoredSlice()))
-                has_gold[start + np.array(list(borrowed), int)] = True
+                has_gold[start + np.array(list(self._golds_of(annotated.chunk)), int)] = True
             is_wanted &= has_gold
         rows = np.flatnonzero(is_wanted)
-        rows = rows[np.argsort(records["id"][rows], kind="stable")]  # so that the order of files chooses nothing
+        # Of copies, one in a validation file wins, and then one that no teacher made. The order of files is no matter.
+        rows = rows[np.lexsort((records["id"][rows], records[MADE_FROM][rows], ~records["is_val"][rows]))]
         rows = np.sort(rows[np.unique(records["prompt"][rows], return_index=True)[1]])
         return rows, len(np.unique(records["prompt"][records["is_to_ask"]])) - len(rows)
 
     def documents(self) -> np.ndarray:
-        records = self._records
-        is_a_raw_document = (records["type"] == RecordType.DOCUMENT) & records["is_raw"] & (records[ASKED] == 0)
-        return np.flatnonzero(is_a_raw_document & (records["cause"] == Cause.NONE))
+        return np.flatnonzero(self._is_a_raw_document() & (self._records["cause"] == Cause.NONE))
+
+    def documents_to_come(self, judges: Iterable[str]) -> np.ndarray:
+        """Those that may be kept once their judges have been asked."""
+        is_waiting = self._is_a_raw_document() & (self._records["cause"] == Cause.UNJUDGED)
+        for judge in judges:
+            is_waiting &= np.array(
+                [why is None or WAITS in str(why) for why in self._column(WHY_UNJUDGED + judge)], bool
+            )
+        return np.flatnonzero(is_waiting)
+
+    def origins(self) -> set[int]:
+        """The ids of the documents from which some prompt to ask was made."""
+        is_wanted = self._records["is_to_ask"] & (self._records["cause"] == Cause.AS_READ)
+        return set(np.unique(self._records[MADE_FROM][is_wanted]).tolist())
 
     def unjudged(self, judge: str) -> tuple[np.ndarray, int]:
         """The records that lack this judge's score and would otherwise be kept, and how many records have one."""
-        lacks_one: list[bool] = []
-        scored = 0
-        for annotated in self._chunks:
-            holder = annotated.holder_of(WHY_UNJUDGED + judge)
-            assert holder
-            columns = holder.load(self._store).columns
-            lacks_one += map(bool, columns[WHY_UNJUDGED + judge])
-            scored += sum(score is not None for score in columns[judge])
-        return np.flatnonzero(np.array(lacks_one, bool) & (self._records["cause"] == Cause.UNJUDGED)), scored
+        lacks_one = np.array(list(map(bool, self._column(WHY_UNJUDGED + judge))), bool)
+        scored = sum(score is not None for score in self._column(judge))
+        return np.flatnonzero(lacks_one & (self._records["cause"] == Cause.UNJUDGED)), scored
 
     def right_answers(self, *, by_majority: bool) -> Counter[int]:
         """For each prompt. One that cannot be checked counts, since asking again would not help, unless by a vote."""
         grades = [Grade.RIGHT] if by_majority else [Grade.RIGHT, Grade.UNCHECKED]
-        return self._by_prompt(self._is_answer() & np.isin(self._records["grade"], grades))
+        has_its_origin = np.isin(self._records[MADE_FROM], np.array([0, *self.origins()], np.uint64))
+        return self._by_prompt(self._is_answer() & has_its_origin & np.isin(self._records["grade"], grades))
 
     def answers_in_files(self, teacher: TeacherModel) -> Counter[int]:
         """For each prompt, the answers outside the journal that name this teacher, its model, or none."""
@@ -103,8 +116,23 @@ class Candidates:
             ids = np.where(table["is_to_ask"], table["prompt"], table["id"]).tolist()
             hashes = np.stack([table[name] for name in AS_ASKED], axis=1).tolist()
             rows = (in_chunk - self._starts[place]).tolist()
-            for row, record_id, its_hashes, made_from in zip(rows, ids, hashes, table[MADE_FROM].tolist(), strict=True):
-                yield Candidate(records[row], record_id, its_hashes, made_from, lookups.of(row))
+            golds = self._golds_of(chunk)
+            columns = rows, ids, hashes, table[MADE_FROM].tolist(), table["is_val"].tolist()
+            for row, record_id, its_hashes, made_from, is_val in zip(*columns, strict=True):
+                yield Candidate(records[row], record_id, its_hashes, made_from, is_val, golds.get(row), lookups.of(row))
+
+    def _golds_of(self, chunk: Chunk) -> dict[int, str]:
+        return load_borrowed(self._store, self._borrowed.get(chunk.key, StoredSlice()))
+
+    def _column(self, name: str) -> Iterator[Value]:
+        for annotated in self._chunks:
+            holder = annotated.holder_of(name)
+            assert holder
+            yield from holder.load(self._store).columns[name]
+
+    def _is_a_raw_document(self) -> np.ndarray:
+        records = self._records
+        return np.asarray((records["type"] == RecordType.DOCUMENT) & records["is_raw"] & (records[ASKED] == 0))
 
     def _is_answer(self) -> np.ndarray:
         records = self._records
@@ -127,5 +155,6 @@ class Candidates:
             "id": table["hash"][:, 0].copy(),
             "teacher": numbers[table["teacher"]],
             "is_raw": np.full(chunk.rows, not annotated.is_teacher_data),
+            "is_val": np.full(chunk.rows, annotated.use == "val"),
             "is_to_ask": is_to_ask,
         }

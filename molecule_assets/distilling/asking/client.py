@@ -2,7 +2,10 @@
 
 import json
 import os
+import re
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
@@ -10,22 +13,30 @@ import aiohttp
 
 from molecule_assets.core.errors import MoleculeError
 from molecule_assets.core.redaction import HIDDEN, excerpt
-from molecule_assets.distilling.asking.replies import Kind, Reply, read_reply
 from molecule_assets.reading.files.limits import MAX_RECORD_BYTES
+from molecule_assets.reading.replies import Kind, Reply, has_a_message, read_reply
 from molecule_assets.recipe.asking import TeacherSettings
 from molecule_assets.remote.retry_after import seconds_asked_for
 
 CONNECT_SECONDS = 30
-SHORTEST_SECRET = 8  # a shorter key, such as EMPTY, is a dummy, and may be a word in an answer
+CHAT = "/chat/completions"
+DUMMY_KEY = re.compile(r".{0,7}|[A-Za-z -]{0,15}")  # such as EMPTY or not-needed, which may be words in an answer
 QUOTED_CHARACTERS = 300
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
 
 class Server:
-    def __init__(self, name: str, settings: TeacherSettings) -> None:
+    def __init__(
+        self,
+        name: str,
+        settings: TeacherSettings,
+        route: str = CHAT,
+        is_answer: Callable[[dict[str, Any]], bool] = has_a_message,
+    ) -> None:
+        self._is_answer = is_answer
         self._name = name
-        self._settings = settings
-        self._url = settings.url.rstrip("/").removesuffix("/chat/completions") + "/chat/completions"
+        self.settings = settings
+        self._url = settings.url.rstrip("/").removesuffix(CHAT) + route
         self._key = _key_of(name, settings)
         self._headers = {"Content-Type": "application/json"}
         if self._key:
@@ -54,10 +65,10 @@ class Server:
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.InvalidURL) as error:
             return Reply(Kind.UNREACHED, message=self._quoted(str(error)), is_free=True)
         except TimeoutError:
-            return Reply(Kind.PASSING, message=f"no whole reply came within timeout = {self._settings.timeout:g}")
+            return Reply(Kind.PASSING, message=f"no whole reply came within timeout = {self.settings.timeout:g}")
         except aiohttp.ClientError as error:  # its text may hold the request's headers
             return Reply(Kind.PASSING, message=f"the connection broke ({type(error).__name__})")
-        reply = read_reply(response.status, bytes(data))
+        reply = read_reply(response.status, bytes(data), self._is_answer)
         if reply.kind == Kind.ANSWER:
             return reply
         return replace(
@@ -66,13 +77,13 @@ class Server:
 
     def without_key(self, line: bytes) -> bytes:
         """A line of JSON for the journal. A proxy may echo the headers that it was sent."""
-        if len(self._key) < SHORTEST_SECRET:
+        if DUMMY_KEY.fullmatch(self._key):
             return line
         return line.replace(json.dumps(self._key)[1:-1].encode(), HIDDEN.encode())
 
     def reason_to_stop(self, reply: Reply) -> str:
-        said = f"status {reply.status}: {reply.message}" if reply.status else reply.message
-        settings = self._settings
+        said = reply.in_words
+        settings = self.settings
         if reply.kind == Kind.WRONG_KEY:  # whose message may quote a part of the key
             fix = f"Check the key in {settings.key_env}" if settings.key_env else "Set key_env to its key's variable"
             problem = f"refused the key (status {reply.status}). {fix}, and that it may use {settings.model}."
@@ -86,6 +97,8 @@ class Server:
             problem = f"cannot be reached ({said}). Start the server, or correct url."
         elif reply.kind == Kind.THROTTLED:
             problem = f"takes no more requests for now ({said}). Ask again later."
+        elif reply.kind == Kind.REFUSED:
+            problem = f"refuses every request ({said}). Check its max_tokens, and its server's context length."
         else:
             problem = f"fails every request ({said}). Check its params and its server."
         return f"teachers.{self._name}: {settings.url} {problem}"

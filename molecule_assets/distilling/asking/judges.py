@@ -36,8 +36,9 @@ from molecule_assets.store.atomic import Draft
 from molecule_assets.store.objects import Store
 
 SCORES_FILE = "scores.bin"
-SCORE = np.dtype([("score", "<f8"), ("is_wanted", "?"), ("is_settled", "?")])
+SCORE = np.dtype([("score", "<f8"), ("out_of", "<f8"), ("is_wanted", "?"), ("is_settled", "?")])
 REQUEST_HASH = "judge.request"
+WAITS = "it waits for the judge"
 FOR_A_SCORE: Final = "score"
 Scores = dict[str, dict[str, StoredSlice]]  # for each judge, a SCORE for each row, by the digest of a chunk's records
 
@@ -72,7 +73,8 @@ class FindScores(Task[Scores], frozen=True):
     requests: dict[str, list[AnnotateChunk]]  # for each judge, a task for each chunk
 
     def run(self, store: Store, draft: Draft) -> Scores:
-        settled, scores = History(store, self.chunks).scores()
+        judgements = History(store, self.chunks).judgements()
+        settled = judgements["request"].copy()
         found: Scores = {name: {} for name in self.requests}
         start = 0
         with draft.open(SCORES_FILE) as file:
@@ -82,7 +84,9 @@ class FindScores(Task[Scores], frozen=True):
                     requests = np.asarray(columns.get(REQUEST_HASH, np.zeros(chunk.rows)), np.uint64)
                     rows = np.zeros(chunk.rows, SCORE)
                     rows["is_wanted"], rows["is_settled"] = requests != 0, is_among(requests, settled)
-                    rows["score"][rows["is_settled"]] = scores[settled.searchsorted(requests[rows["is_settled"]])]
+                    own = judgements[settled.searchsorted(requests[rows["is_settled"]])]
+                    for figure in ("score", "out_of"):
+                        rows[figure][rows["is_settled"]] = own[figure]
                     file.write(rows)
                     found[name][chunk.digest] = StoredSlice.of(self.key, SCORES_FILE, start, rows.tobytes())
                     start += rows.nbytes
@@ -114,18 +118,18 @@ class ScoreColumn(Task[Annotated], frozen=True):
         lowest, highest = self.scale
         values: list[Value] = []
         reasons: list[Value] = []
-        for score, is_wanted, is_settled in np.frombuffer(self.scores.read(store), SCORE).tolist():
-            has_score = is_settled and lowest <= score <= highest
+        for score, out_of, is_wanted, is_settled in np.frombuffer(self.scores.read(store), SCORE).tolist():
+            has_score = is_settled and lowest <= score <= highest and (math.isnan(out_of) or out_of == highest)
             values.append(score if has_score else None)
             reasons.append(self._why_unjudged(score, is_settled) if is_wanted and not has_score else None)
         return write_annotations(draft, self.key, Annotations({self.name: values, WHY_UNJUDGED + self.name: reasons}))
 
     def _why_unjudged(self, score: float, is_settled: bool) -> str:
         if not is_settled:
-            return f"it waits for the judge {self.name}. Run: molecule-assets ask"
+            return f"{WAITS} {self.name}. Run: molecule-assets ask"
         if math.isnan(score):
             return f"the judge {self.name} was asked, and gave no score"
-        return f"the judge {self.name} gave {score:g}, which is outside its scale"
+        return f"the judge {self.name} gave {score:g}, which is not on its scale"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,6 +7,7 @@ from typing import IO, Any
 
 import msgspec
 
+from molecule_assets.cleaning.annotators.where import plan_annotated
 from molecule_assets.core.errors import MoleculeError
 from molecule_assets.distilling.answers.check import METHODS
 from molecule_assets.distilling.asking.judges import judges_of
@@ -37,11 +38,20 @@ class Plan:
     def tallies(self) -> list[Tally]:
         return [tally for tally, _ in self.lists]
 
-    def wanted(self, domain: str, teacher: str) -> Iterator[Wanted]:
+    def wanted(self, teacher: str) -> Iterator[tuple[str, Wanted]]:
+        """Each request with its domain, in the order in which a cap is best spent.
+
+        Scores come first, since they let what is paid for be used, and last come requests that have failed before.
+        """
         decode = msgspec.json.Decoder(Wanted).decode
-        for tally, file in self.lists:
-            if (tally.domain, tally.teacher) == (domain, teacher):
-                yield from map(decode, file)
+        lists = sorted((pair for pair in self.lists if pair[0].teacher == teacher), key=lambda pair: not pair[0].judge)
+        for has_failed in (False, True):
+            for tally, file in lists:
+                if tally.failed or not has_failed:
+                    file.seek(0)
+                    yield from (
+                        (tally.domain, wanted) for wanted in map(decode, file) if wanted.has_failed == has_failed
+                    )
 
     def journals(self) -> list[tuple[str, str]]:
         """Each domain and teacher for which there is something to send."""
@@ -100,7 +110,8 @@ def _task_for(build: Build, domain: str) -> FindWanted | None:
         [(entry, TeacherModel.of(recipe, entry.teacher)) for entry in entries],
         judges,
         by_majority=bool(select and select.verify == "majority"),
-        golds=borrowed_gold(build, domain) if needs_golds else None,
+        borrowed=borrowed_gold(build, domain),
+        needs_golds=bool(needs_golds),
     )
 
 
@@ -113,6 +124,13 @@ def _require_something_to_ask(build: Build, domain: str) -> None:
             f"molecule.toml: domains.{domain}.ask has no prompts to send. "
             f'Put them in data/prompts_{domain}.jsonl, or name their files, as in prompts = ["questions.jsonl"].'
         )
+    for annotation in plan_annotated(build, domain, ["teacher"]):
+        assert annotation.rule
+        for row, _ in annotation.rule.drops({"teacher": [entry.teacher for entry in entries]}):
+            raise MoleculeError(
+                f"molecule.toml: domains.{domain} asks {entries[row].teacher}, but its where on teacher would drop "
+                "every answer. Change one of them."
+            )
     if any(entry.over == "raw" for entry in entries) and not sources_of(build).of(domain, "raw"):
         raise MoleculeError(
             f'molecule.toml: domains.{domain}.ask has over = "raw", but no documents. Put them in data/raw/{domain}/.'

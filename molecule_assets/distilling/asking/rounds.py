@@ -3,31 +3,33 @@
 The store is held only while planning, so builds go on while requests are in flight.
 """
 
-import resource
-import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import AbstractContextManager, ExitStack, closing, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
 
-from molecule_assets.core.errors import MoleculeError, counted, money
+import msgspec
+from msgspec.structs import replace
+
+from molecule_assets.core.errors import MoleculeError, counted
 from molecule_assets.core.reporting import Reporter
 from molecule_assets.distilling.asking.batches import require_no_batches, write_batches
 from molecule_assets.distilling.asking.budget import Budget, DailyBudget
 from molecule_assets.distilling.asking.client import Server
-from molecule_assets.distilling.asking.costs import plan_in_words, require_a_known_cost
+from molecule_assets.distilling.asking.costs import plan_in_words, require_a_known_cost, worst_cost
 from molecule_assets.distilling.asking.journal import Journal, asking_lock
 from molecule_assets.distilling.asking.planning import Plan, make_plan
+from molecule_assets.distilling.asking.requests import BYTES_IN_A_TOKEN, Wanted, body_of_sample, most_input_tokens
 from molecule_assets.distilling.asking.result import AskResult
-from molecule_assets.distilling.asking.sending import Round, Sample, Teacher, Totals
+from molecule_assets.distilling.asking.sending import Request, Teacher, Totals
+from molecule_assets.distilling.asking.watching import send_with_progress
 from molecule_assets.engine.stages.build import Build
+from molecule_assets.reading.asked import journal_row
 from molecule_assets.reading.discovery.answers import journal_path, spent_path
+from molecule_assets.reading.replies import Reply
 from molecule_assets.recipe.asking import Caps
 from molecule_assets.recipe.project import Project
 
-REPORT_SECONDS = 0.2
 OpenBuild = Callable[[], AbstractContextManager[Build]]
 
 
@@ -72,21 +74,21 @@ class AskRun:
             self._require_known_costs(plan, [self._caps])
             files: dict[Path, int] = {}
             for domain, teacher in plan.journals():
-                files |= write_batches(
-                    plan.project, folder, domain, teacher, plan.wanted(domain, teacher), self._budget
-                )
+                wanted = (request for its_domain, request in plan.wanted(teacher) if its_domain == domain)
+                files |= write_batches(plan.project, folder, domain, teacher, wanted, self._budget)
             return AskResult.of(plan, batches=files)
 
-    def send(self, *, is_attended: bool) -> AskResult | None:
+    def send(self, *, is_attended: bool, while_asking: AbstractContextManager[None] | None = None) -> AskResult | None:
         """A run that nobody started keeps to the day's budget too, and gives None if another run is asking."""
         recipe = self._project.recipe
         with asking_lock(self._project.root, self._say_waiting if is_attended else None) as is_ours:
             if not is_ours:
                 return None
-            if is_attended:
-                return self._rounds([self._budget], [self._caps])
-            with closing(DailyBudget(recipe.ask, spent_path(self._project), recipe.schedule.timezone)) as daily:
-                return self._rounds([self._budget, daily], [self._caps, recipe.ask])
+            with while_asking or nullcontext():
+                if is_attended:
+                    return self._rounds([self._budget], [self._caps])
+                with closing(DailyBudget(recipe.ask, spent_path(self._project), recipe.schedule.timezone)) as daily:
+                    return self._rounds([self._budget, daily], [self._caps, recipe.ask])
 
     def _rounds(self, budgets: list[Budget], caps: list[Caps]) -> AskResult:
         totals = self._totals
@@ -119,50 +121,37 @@ class AskRun:
                 require_a_known_cost(tally.teacher, (plan.project.recipe.teachers or {})[tally.teacher])
 
     def _send_round(self, plan: Plan, budgets: list[Budget]) -> None:
-        _allow_many_connections()
         journals = {place: Journal(journal_path(plan.project, *place)) for place in plan.journals()}
         work = []
         for name in dict.fromkeys(teacher for _, teacher in journals):
-            samples = [self._samples(plan, *place, journal) for place, journal in journals.items() if place[1] == name]
-            work.append((self._teacher(name), chain(*samples)))
-        sending = Round(budgets, self._totals, list(journals.values()))
-        started, before = time.monotonic(), self._totals.settled
-        with ThreadPoolExecutor(1) as thread:
-            future = thread.submit(sending.run, work)
-            try:
-                while wait([future], REPORT_SECONDS).not_done:
-                    self._report(plan, self._totals.settled - before, time.monotonic() - started)
-            finally:
-                sending.is_cancelled = True
+            if name not in self._teachers:
+                has_replied = any(tally.answered for tally in plan.tallies if tally.teacher == name)
+                self._teachers[name] = Teacher(Server(name, (plan.project.recipe.teachers or {})[name]), has_replied)
+            work.append((self._teachers[name], self._requests(plan, name, journals)))
+
+        def sync() -> None:
+            for journal in journals.values():
+                journal.sync()
+
+        count = sum(tally.requests for tally in plan.tallies)
         try:
-            future.result()
+            send_with_progress(work, count, budgets, self._totals, sync, self._reporter)
         except MoleculeError as error:
             replies = counted(self._totals.replies, "answer")
             raise MoleculeError(f"{error} This run has put {replies} in the journal, and the rest wait.") from None
+        finally:
+            for journal in journals.values():
+                journal.close()
 
-    def _teacher(self, name: str) -> Teacher:
-        if name not in self._teachers:
-            settings = (self._project.recipe.teachers or {})[name]
-            self._teachers[name] = Teacher(settings, Server(name, settings))
-        return self._teachers[name]
-
-    def _samples(self, plan: Plan, domain: str, teacher: str, journal: Journal) -> Iterator[Sample]:
-        """Those that this run has not tried. One that failed is wanted still, and is left to the next run."""
-        tried = self._tried[domain]
-        for wanted in plan.wanted(domain, teacher):
-            for number in wanted.samples:
-                name = int(wanted.ask.request, 16) << 32 | number
-                if name not in tried:
-                    tried.add(name)
-                    yield Sample(wanted, number, journal)
-
-    def _report(self, plan: Plan, done: int, seconds: float) -> None:
-        total = sum(tally.requests for tally in plan.tallies)
-        rate = done / seconds
-        tokens = self._totals.input_tokens + self._totals.output_tokens
-        left = f", {_duration((total - done) / rate)} left" if done else ""
-        figures = f"{rate:,.1f} a second, {tokens:,} tokens, cost {money(self._budget.cost)}{left}"
-        self._reporter.progress(f"Asking ({figures})", done, total)
+    def _requests(self, plan: Plan, teacher: str, journals: dict[tuple[str, str], Journal]) -> Iterator[Request]:
+        """The samples that this run has not tried. One that failed is wanted still, and is left to the next run."""
+        server = self._teachers[teacher].server
+        for domain, wanted in plan.wanted(teacher):
+            for sample in wanted.samples:
+                name = int(wanted.ask.request, 16) << 32 | sample
+                if name not in self._tried[domain]:
+                    self._tried[domain].add(name)
+                    yield _request_for(wanted, sample, server, journals[domain, teacher])
 
     def _say_waiting(self) -> None:
         self._reporter.notice("Waiting for another ask of this project to finish.")
@@ -173,14 +162,13 @@ def _what_is_asked(project: Project) -> object:
     return recipe.teachers, {name: (domain.ask, recipe.judges_of(name)) for name, domain in recipe.domains.items()}
 
 
-def _duration(seconds: float) -> str:
-    if seconds < 120:
-        return f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
+def _request_for(wanted: Wanted, sample: int, server: Server, journal: Journal) -> Request:
+    body = body_of_sample(bytes(wanted.body), sample)
 
+    def record(reply: Reply, cost: float) -> None:
+        row = journal_row(msgspec.Raw(body), reply, replace(wanted.ask, sample=sample), cost)
+        journal.append(server.without_key(msgspec.json.encode(row)))
 
-def _allow_many_connections() -> None:
-    """Each request in flight has a socket, and a process may open as few as 256 files unless it asks for more."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with suppress(ValueError, OSError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 10_240)), hard))
+    worst = worst_cost(server.settings, most_input_tokens(len(body))) or 0.0
+    tokens = len(body) // BYTES_IN_A_TOKEN + (server.settings.most_output_tokens or 0)
+    return Request(wanted.ask.request, body, worst, tokens, wanted.has_failed, record)

@@ -1,6 +1,7 @@
 """The requests that a domain's journal lacks, for each entry of `ask` and each judge."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import count, islice
 
@@ -10,7 +11,7 @@ from msgspec.structs import replace
 from molecule_assets.cleaning.apply_rules import AnnotatedChunk
 from molecule_assets.core.records import Conversation
 from molecule_assets.distilling.asking.candidates import Candidate, Candidates
-from molecule_assets.distilling.asking.history import History
+from molecule_assets.distilling.asking.history import Asked, History
 from molecule_assets.distilling.asking.judges import FOR_A_SCORE, Judge
 from molecule_assets.distilling.asking.requests import (
     Content,
@@ -24,7 +25,7 @@ from molecule_assets.distilling.asking.requests import (
 )
 from molecule_assets.engine.inputs import Stored, StoredFile, StoredSlice
 from molecule_assets.engine.tasks import Task
-from molecule_assets.reading.chunks import REWRITTEN_BY
+from molecule_assets.reading.chunks import ID_AS_READ, REWRITTEN_BY
 from molecule_assets.reading.shapes.journal import Ask, Makes
 from molecule_assets.recipe.asking import AskEntry
 from molecule_assets.store.atomic import Draft, DraftFile
@@ -47,6 +48,10 @@ class Tally(msgspec.Struct):
     most_requests: int = 0  # if no answer is ever right
     body_bytes: int = 0  # of the most
 
+    def add_to_the_most(self, requests: int, body_bytes: int) -> None:
+        self.most_requests += requests
+        self.body_bytes += requests * body_bytes
+
 
 @dataclass
 class _Listing:
@@ -57,31 +62,34 @@ class _Listing:
     history: History
     file: DraftFile
     paid_for: set[int]
-    listed: set[int] = field(default_factory=set)
+    listed: set[str] = field(default_factory=set)
 
-    def add(self, ask: Ask, content: Content, samples: int, at_once: int, has_answers: bool = False) -> None:
+    def add(
+        self, ask: Ask, content: Content, asked: Asked, samples: int, at_once: int, has_answers: bool = False
+    ) -> None:
         """Count a request that should have `samples` replies, and list up to `at_once` of those that it lacks."""
-        request = int(ask.request, 16)
-        if request in self.listed:  # two prompts that differed only until they were rewritten
+        if ask.request in self.listed:  # two prompts that differed only until they were rewritten
             return
-        self.listed.add(request)
-        asked, tally = self.history.of(request), self.tally
-        lacking = 0 if asked.is_refused or at_once <= 0 else max(0, samples - len(asked.replied))
-        now = list(islice((number for number in count() if number not in asked.replied), max(0, min(lacking, at_once))))
+        self.listed.add(ask.request)
+        tally = self.tally
+        lacking = 0 if asked.is_refused or at_once <= 0 else samples - len(asked.replied)
+        if lacking <= 0:
+            if asked.is_usable or has_answers:
+                tally.answered += 1
+            else:
+                tally.failed += 1
+            return
+        now = list(islice((number for number in count() if number not in asked.replied), min(lacking, at_once)))
         has_failed = asked.failed.issuperset(now)
-        if not has_failed:
-            tally.waiting += 1
-        elif not now and (asked.is_usable or has_answers):
-            tally.answered += 1
-        else:
+        if has_failed:
             tally.failed += 1
-        if now:
-            body = self.teacher.body(content)
-            tally.requests += len(now)
-            tally.most_requests += lacking
-            tally.body_bytes += lacking * len(body)
-            tally.asked_before += not asked.replied and int(ask.about, 16) in self.paid_for
-            self.file.write(msgspec.json.encode(Wanted(msgspec.Raw(body), ask, now, has_failed)) + b"\n")
+        else:
+            tally.waiting += 1
+        body = self.teacher.body(content)
+        tally.requests += len(now)
+        tally.add_to_the_most(lacking, len(body))
+        tally.asked_before += not asked.replied and int(ask.about, 16) in self.paid_for
+        self.file.write(msgspec.json.encode(Wanted(msgspec.Raw(body), ask, now, has_failed)) + b"\n")
 
 
 class FindWanted(Task[list[Tally]], frozen=True):
@@ -95,10 +103,11 @@ class FindWanted(Task[list[Tally]], frozen=True):
     entries: list[tuple[AskEntry, TeacherModel]]
     judges: dict[str, Judge]
     by_majority: bool
-    golds: dict[str, StoredSlice] | None  # those that each chunk borrows, if an answer with none would be dropped
+    borrowed: dict[str, StoredSlice]  # the golds that each chunk takes from the others
+    needs_golds: bool  # whether an answer with none would be dropped
 
     def run(self, store: Store, draft: Draft) -> list[Tally]:
-        candidates = Candidates(store, self.chunks, self.merge, self.changes)
+        candidates = Candidates(store, self.chunks, self.merge, self.changes, self.borrowed)
         history = History(store, [annotated.chunk for annotated in self.chunks])
         tallies: list[Tally] = []
         for entry, teacher in self.entries:
@@ -109,7 +118,7 @@ class FindWanted(Task[list[Tally]], frozen=True):
                 if makes == "answer":
                     self._list_prompts(listing, candidates, entry)
                 else:
-                    _list_documents(listing, candidates, entry)
+                    _list_documents(listing, candidates, entry, self.judges)
             tallies.append(tally)
         for name, judge in self.judges.items():
             tally = Tally(self.domain, judge.teacher.name, FOR_A_SCORE, name)
@@ -120,34 +129,44 @@ class FindWanted(Task[list[Tally]], frozen=True):
         return tallies
 
     def _list_prompts(self, listing: _Listing, candidates: Candidates, entry: AskEntry) -> None:
-        numbers, listing.tally.left_out = candidates.prompts(self.golds)
+        numbers, listing.tally.left_out = candidates.prompts(needs_golds=self.needs_golds)
         right = candidates.right_answers(by_majority=self.by_majority) if entry.until_right else Counter[int]()
-        in_files = candidates.answers_in_files(listing.teacher)
+        in_files, origins = candidates.answers_in_files(listing.teacher), candidates.origins()
         for prompt in candidates.load(numbers):
             assert isinstance(prompt.record, Conversation)
             content = content_for_prompt(prompt.record, entry.instruction)
-            ask = _ask(listing, prompt, listing.teacher.request_hash(content), prompt.made_from)
-            rewritten_by = str(prompt.lookups.get(REWRITTEN_BY) or "") or None
-            is_plain = not rewritten_by and len(set(prompt.hashes)) == 1  # so that its text gives the same hashes
+            request = listing.teacher.request_hash(content)
+            is_plain = ID_AS_READ not in prompt.lookups and len(set(prompt.hashes)) == 1  # so that its text gives them
             ask = replace(
-                ask,
+                _ask(listing, prompt, request, prompt.made_from),
                 hashes=[] if is_plain else [f"{value:016x}" for value in prompt.hashes],
-                rewritten_by=rewritten_by,
+                rewritten_by=str(prompt.lookups.get(REWRITTEN_BY) or "") or None,
+                gold=prompt.record.gold or prompt.borrowed_gold,
+                is_val=prompt.is_val,
                 instruction=entry.instruction and as_suffix(entry.instruction),
                 messages=messages_if_not_as_sent(prompt.record),
             )
+            asked = listing.history.of(request, origins)
+            passed = sum(right[about] for about in asked.about | {prompt.id})
             samples = entry.samples - in_files[prompt.id]
-            at_once = entry.until_right - right[prompt.id] if entry.until_right else samples
-            listing.add(ask, content, samples, at_once, has_answers=bool(right[prompt.id] or in_files[prompt.id]))
+            at_once = entry.until_right - passed if entry.until_right else samples
+            listing.add(ask, content, asked, samples, at_once, has_answers=bool(passed or in_files[prompt.id]))
 
 
-def _list_documents(listing: _Listing, candidates: Candidates, entry: AskEntry) -> None:
+def _list_documents(listing: _Listing, candidates: Candidates, entry: AskEntry, judges: Iterable[str]) -> None:
     """A request is one document's, even if another starts alike, since what it makes goes when that one does."""
     for document in candidates.load(candidates.documents()):
         assert isinstance(document.record, str)
         content = content_for_document(document.record, entry)
         request = listing.teacher.request_hash(content, f"{listing.tally.makes} from {document.id:016x}")
-        listing.add(_ask(listing, document, request, document.id), content, entry.samples, entry.samples)
+        ask = _ask(listing, document, request, document.id)
+        listing.add(ask, content, listing.history.of(request), entry.samples, entry.samples)
+    for document in candidates.load(candidates.documents_to_come(judges)):
+        assert isinstance(document.record, str)
+        listing.tally.waiting += 1
+        listing.tally.add_to_the_most(
+            entry.samples, len(listing.teacher.body(content_for_document(document.record, entry)))
+        )
 
 
 def _list_unjudged(listing: _Listing, candidates: Candidates, name: str, judge: Judge) -> None:
@@ -155,7 +174,8 @@ def _list_unjudged(listing: _Listing, candidates: Candidates, name: str, judge: 
     for unjudged in candidates.load(numbers):
         assert isinstance(unjudged.record, str | Conversation)
         content = content_for_judge(unjudged.record, judge.template)
-        listing.add(_ask(listing, unjudged, judge.teacher.request_hash(content, FOR_A_SCORE)), content, 1, 1)
+        request = judge.teacher.request_hash(content, FOR_A_SCORE)
+        listing.add(_ask(listing, unjudged, request), content, listing.history.of(request), 1, 1)
 
 
 def _ask(listing: _Listing, about: Candidate, request: int, made_from: int = 0) -> Ask:

@@ -35,7 +35,7 @@ from molecule_assets.engine.exchange import Exchange, Shared, collect, joined
 from molecule_assets.engine.inputs import StoredSlice
 from molecule_assets.engine.tasks import CallAll, ShuffleTask
 from molecule_assets.reading.chunks import Flag
-from molecule_assets.reading.fingerprints import ASKED, MADE_FROM, REFERENCE
+from molecule_assets.reading.fingerprints import ASKED, ASKED_AS_VAL, GOLD_AS_ASKED, MADE_FROM, REFERENCE
 from molecule_assets.recipe.settings import SelectSettings
 from molecule_assets.release.ledger import LEDGER_FILE, UNANSWERED_FILE, UNANSWERED_INDEX_FILE
 from molecule_assets.store.atomic import Draft
@@ -74,6 +74,8 @@ class MergeDomain(ShuffleTask[Merge], frozen=True):
         verify = self.select and self.select.verify
         uses = {annotated.use for annotated in self.chunks}
         fingerprints = {name for annotated in self.chunks for name in annotated.chunk.fingerprints}
+        if ASKED_AS_VAL in fingerprints:
+            uses.add("val")
         has_rejections = survey.flags & (Flag.HAS_REJECTED | Flag.MARKED_BAD)
         limits = dict(annotated.limit for annotated in self.chunks if annotated.limit)
         if limits:
@@ -89,7 +91,7 @@ class MergeDomain(ShuffleTask[Merge], frozen=True):
                 select.drop_disputed(row_ranges)
         if self.select and verify:
             select.drop_wrong(row_ranges)
-            if drops_unchecked and survey.flags & Flag.HAS_GOLD:
+            if drops_unchecked and (survey.flags & Flag.HAS_GOLD or GOLD_AS_ASKED in fingerprints):
                 select.drop_unchecked(row_ranges)
             pass_rates.note_pass_rates(row_ranges, self.select.pass_rate)
             select.note_gold_conflicts(row_ranges)
@@ -163,7 +165,7 @@ class MergeDomain(ShuffleTask[Merge], frozen=True):
             val_records=int(counts[Verdict.VAL]),
             train_bytes=sum(account.train_bytes for account in accounts),
             val_fraction=self.val_fraction,
-            declares_val=any(annotated.use == "val" and annotated.chunk.rows for annotated in self.chunks),
+            declares_val=any(map(_declares_val, self.chunks)),
             signatures=signatures_of(self.chunks),
             teachers=teacher_entries([account.teachers for account in accounts]),
             pairs=len(pairs),
@@ -173,6 +175,10 @@ class MergeDomain(ShuffleTask[Merge], frozen=True):
             gold_conflicts=len(conflicts),
             first_gold_conflict=list(map(lookup().places(first_conflict), first_conflict.tolist())),
         )
+
+
+def _declares_val(annotated: AnnotatedChunk) -> bool:
+    return bool(annotated.use == "val" and annotated.chunk.rows) or ASKED_AS_VAL in annotated.chunk.fingerprints
 
 
 def _write_lost_pairs(draft: Draft, accounts: list[Account]) -> None:

@@ -11,7 +11,7 @@ from msgspec.structs import astuple, replace
 from molecule_assets.core.errors import MoleculeError
 from molecule_assets.core.urls import is_url
 from molecule_assets.reading.discovery.answers import ANSWERS_FOLDER
-from molecule_assets.reading.discovery.entries import entries_of, is_excluded, mirror_of
+from molecule_assets.reading.discovery.entries import entries_of, is_excluded, mirror_of, source_tables
 from molecule_assets.reading.discovery.passed_over import Reason, files_beside_pages, files_to_pass_over
 from molecule_assets.reading.discovery.splits import uses_by_name
 from molecule_assets.reading.discovery.walk import files_in, matches
@@ -152,30 +152,55 @@ def discover(project: Project, kinds: Sequence[SourceKind] = KINDS) -> Sources:
             new_sources = [source for source in sources if source.name not in taken]
             found[domain, kind] = _with_their_splits(new_sources)
             taken.update(source.name for source in sources)
-            if kind == "teacher":
-                prompts, of_prompts = _prompts(project, domain)
-                for_asking = _journal(project, domain, taken) + prompts
-                found[domain, kind] += [replace(source, **needs._asdict()) for source in for_asking]
-                taken.update(source.name for source in for_asking)
-                listings.append(of_prompts)
             listings.append(listing)
     benchmarks, listing = _data_sources(project, project.recipe.benchmarks, ["data/eval"], BENCHMARKS)
     listings.append(listing)
+    if "teacher" in kinds:
+        listings += _add_sources_for_asking(project, found, benchmarks)
     return Sources(found, list(map(as_benchmark, benchmarks)), {listing.key: listing for listing in listings})
 
 
-def _journal(project: Project, domain: str, listed: set[str]) -> list[Source]:
-    """The files under `data/answers/<domain>/` that the recipe does not list. A name there says nothing of a split."""
-    sources = find_sources(project, None, [f"{ANSWERS_FOLDER}/{domain}"], "")
-    listing = SourceList(f"domains.{domain}.teacher")
-    return [replace(source, listing=listing) for source in sources if source.name not in listed]
+def _add_sources_for_asking(
+    project: Project, found: dict[tuple[str, SourceKind], list[Source]], benchmarks: list[Source]
+) -> list[SourceList]:
+    """Add each domain's journal and prompts to its teacher data, and return the listings of the prompts.
+
+    A default takes no file that the recipe lists or excludes, unless the domain asks and so needs it.
+    """
+    recipe = project.recipe
+    listed = {source.name for sources in (*found.values(), benchmarks) for source in sources}
+    tables = source_tables(recipe)
+    listings = []
+    for domain, settings in recipe.domains.items():
+        defaults = [pattern.format(domain) for pattern in PROMPTS_PATHS]
+        prompts, listing = _data_sources(project, settings.prompts, defaults, f"domains.{domain}.prompts")
+        journal = find_sources(project, None, [f"{ANSWERS_FOLDER}/{domain}"], "")
+        own = {source.name for source in found[domain, "teacher"]}
+        if not (settings.ask or recipe.judges_of(domain)):
+            unclaimed = [source for source in journal + prompts if source.name not in listed]
+            free = {source.name for source in unclaimed if not any(is_excluded(source.name, table) for table in tables)}
+            journal = [source for source in journal if source.name in free]
+            prompts = [source for source in prompts if source.name in free or settings.prompts is not None]
+        else:
+            _require_a_whole_journal(domain, journal, entries_of(settings.teacher, []))
+        of_teachers = SourceList(f"domains.{domain}.teacher")
+        added = [replace(source, listing=of_teachers) for source in journal if source.name not in own]
+        added += _with_their_splits([replace(_by_line(source), is_prompts=True) for source in prompts])
+        found[domain, "teacher"] += [replace(source, **selection_needs(recipe, domain)._asdict()) for source in added]
+        names = {source.name for source in added}
+        if (domain, "raw") in found:
+            found[domain, "raw"] = [source for source in found[domain, "raw"] if source.name not in names]
+        listings.append(listing)
+    return listings
 
 
-def _prompts(project: Project, domain: str) -> tuple[list[Source], SourceList]:
-    defaults = [pattern.format(domain) for pattern in PROMPTS_PATHS]
-    declared = project.recipe.domains[domain].prompts
-    sources, listing = _data_sources(project, declared, defaults, f"domains.{domain}.prompts")
-    return _with_their_splits([replace(_by_line(source), is_prompts=True) for source in sources]), listing
+def _require_a_whole_journal(domain: str, journal: list[Source], entries: list[SourceSettings]) -> None:
+    for source in journal:
+        if any(is_excluded(source.name, entry) for entry in entries):
+            raise MoleculeError(
+                f"{source.name}: domains.{domain}.teacher excludes it, but a domain that asks reads its whole journal, "
+                "or it would pay again. To leave these answers out, move the file out of data/."
+            )
 
 
 def _data_sources(project: Project, declared: Paths, defaults: list[str], key: str) -> tuple[list[Source], SourceList]:

@@ -41,6 +41,13 @@ def entries_of(declared: Paths, defaults: list[str]) -> list[SourceSettings]:
     return [SourceSettings(entry) if isinstance(entry, str) else entry for entry in entries]
 
 
+def source_tables(recipe: Recipe) -> list[SourceSettings]:
+    """The entries of all its lists that are tables of settings, and not bare paths."""
+    kinds = ("teacher", "raw", "speech", "prompts")
+    declared = [recipe.benchmarks, *(getattr(domain, kind) for domain in recipe.domains.values() for kind in kinds)]
+    return [entry for paths in declared for entry in paths or () if isinstance(entry, SourceSettings)]
+
+
 def is_excluded(name: str, settings: SourceSettings) -> bool:
     """Whether a pattern of `exclude` matches the end of a file's name, or of a folder above it.
 

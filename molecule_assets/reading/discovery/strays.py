@@ -4,21 +4,16 @@ import re
 from difflib import get_close_matches
 
 from molecule_assets.core.errors import MoleculeError, did_you_mean, printable_name, raise_together
-from molecule_assets.reading.discovery.discover import KINDS, Source, Sources
-from molecule_assets.reading.discovery.entries import is_excluded, remote_entries
+from molecule_assets.reading.discovery.discover import Source, Sources
+from molecule_assets.reading.discovery.entries import is_excluded, remote_entries, source_tables
 from molecule_assets.reading.discovery.recipe_lines import recipe_line
 from molecule_assets.reading.discovery.walk import files_in
 from molecule_assets.recipe.project import RECIPE_FILE, Project
-from molecule_assets.recipe.sources import SourceSettings
 
 
 def stray_files(project: Project, used: set[str]) -> list[str]:
     """Files under `data/` that no domain reads or excludes. `data/README.md` is for people."""
-    declared = [getattr(domain, kind) for domain in project.recipe.domains.values() for kind in (*KINDS, "prompts")]
-    declared.append(project.recipe.benchmarks)
-    tables: list[SourceSettings] = []
-    for paths in declared:
-        tables += [entry for entry in paths or () if isinstance(entry, SourceSettings)]
+    tables = source_tables(project.recipe)
     names = map(project.name_of, files_in(f"{project.root}/data")) if (project.root / "data").is_dir() else ()
     return [
         name.encode(errors="replace").decode()

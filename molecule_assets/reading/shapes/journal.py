@@ -5,12 +5,22 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from molecule_assets.core.records import JUDGEMENT, NO_SCORE, TO_ASK, Conversation, Drop, Record, Turn
+from molecule_assets.core.records import (
+    JUDGEMENT,
+    NO_SCORE,
+    TO_ASK,
+    UNREADABLE,
+    Conversation,
+    Drop,
+    Record,
+    Turn,
+    drop_of,
+)
 from molecule_assets.reading.shapes.pairs import make_conversation
 from molecule_assets.reading.shapes.prompts import Prompt
 from molecule_assets.reading.shapes.requests import prompt_of_request
 from molecule_assets.reading.shapes.responses import answers_beside_error
-from molecule_assets.reading.shapes.scores import score_in
+from molecule_assets.reading.shapes.scores import Score, score_in
 from molecule_assets.reading.shapes.values import Row, Unusable, as_row
 
 Hash = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{16}\Z")]
@@ -30,6 +40,8 @@ class Ask(msgspec.Struct, frozen=True, omit_defaults=True):
     made_from: Hash | None = None  # the id of the document that it comes of
     hashes: list[Hash] = []  # its prompt's AS_ASKED, from before any rewriting
     rewritten_by: str | None = None  # the rewriters that had changed its prompt, which must not do so again
+    gold: str | None = None  # these two serve once its prompt is no longer in the project
+    is_val: bool = False
     instruction: str | None = None  # what was added to the last message
     messages: list[Any] | None = None  # the student's prompt, where it cannot be had by taking that away
     cost: float = 0.0
@@ -56,7 +68,7 @@ def usage_in(response: object) -> Usage | None:
     return Usage(given, max(written, total - given) if type(total) is int and total < 1 << 31 else written)
 
 
-def read_journal_row(row: Row, ask: Ask) -> tuple[list[Record], float | None]:
+def read_journal_row(row: Row, ask: Ask) -> tuple[list[Record], Score | None]:
     """What the teacher's reply makes, and the score that it gives, if it is a judge's."""
     try:
         prompt = _student_s_prompt(row["request"], ask)  # type: ignore[arg-type]
@@ -67,6 +79,9 @@ def read_journal_row(row: Row, ask: Ask) -> tuple[list[Record], float | None]:
     except Unusable as unusable:
         answer = unusable.drop
     record = make_conversation(prompt, answer)
+    fault = drop_of(record)
+    if fault and fault.reason in UNREADABLE:  # the teacher is at fault, and not the file
+        record = make_conversation(prompt, Drop("failed", f"its reply cannot be read: {fault.detail}"))
     if ask.makes == "answer":
         return [record], None
     reply = record.fault or record.last_answer.content.strip() if isinstance(record, Conversation) else record

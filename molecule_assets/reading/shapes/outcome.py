@@ -1,7 +1,5 @@
 """Whether anything says that an answer is unfinished or bad. Only the stop reasons listed as good are accepted."""
 
-import re
-
 from molecule_assets.core.records import Drop
 from molecule_assets.core.redaction import excerpt, speaks_of_credentials
 from molecule_assets.reading.shapes.values import Row, Unusable, as_row, from_cell
@@ -41,10 +39,6 @@ VERDICT_KEYS = (
 )
 MAY_BE_THE_ANSWER = ("label", "correct")  # as a class or an option's place, so that 0 says nothing against it
 BAD_FLAGS = {"chosen": False, "rejected": True, "is_rejected": True, "refusal": True}
-ABOUT_THE_PROMPT = re.compile(
-    r"(?i)context.(?:length|size|window)|maximum context|too.long|input.length|range of input|reduce the length"
-    r"|content.(?:filter|policy|management|exists)|inspection|moderation|flagged|inappropriate|safety|sensitive"
-)
 BAD_WORDS = frozenset({"wrong", "incorrect", "undesirable", "rejected"})
 ABOUT_VERDICTS = frozenset({*VERDICT_KEYS, *BAD_FLAGS, *DETAIL_KEYS})
 
@@ -132,11 +126,6 @@ def truth_of(value: object) -> bool | None:
     if isinstance(value, str) and len(value) < 8:
         return {"true": True, "false": False}.get(value.strip().lower())
     return value if isinstance(value, bool) else None
-
-
-def is_about_the_prompt(status: object, message: str) -> bool:
-    """Whether a server turned a request down for its length or its content, so that no other try would do better."""
-    return status == 413 or (status in (400, 403, 422) and bool(ABOUT_THE_PROMPT.search(message)))
 
 
 def http_error(status: object, error: object) -> Unusable:

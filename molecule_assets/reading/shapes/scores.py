@@ -2,26 +2,31 @@
 
 import re
 import unicodedata
+from typing import NamedTuple
 
-NUMBER = r"(-?\d{1,9}(?:\.\d{1,9})?)(?![\d,]\d|\.\d| ?(?:[-–~到至或]|or|to) ?\d)"  # and not a range
-OUT_OF = r"(?: ?(?:/|out of) ?\d+| ?分| points?| stars?)?"
+NUMBER = r"(-?\d{1,9}(?:\.\d{1,9})?)(?![\d,]?\d|\.\d| ?(?:[-–~到至或]|or|to) ?\d)"  # and not a range
+OUT_OF = r"(?:\** ?(?:/|out of) ?(\d{1,9}))?"
+ALONE = rf"[ *#`$\"]*(?:\\boxed\{{)?{NUMBER}{OUT_OF}(?: ?分| points?| stars?)?[ *.。!`$\"}}]*"
 FORMS = [
     re.compile(pattern)
     for pattern in (
-        rf"\A[\W_]*?{NUMBER}{OUT_OF}[\W_]*\Z",  # the whole reply
-        rf"\[\[ ?{NUMBER} ?\]\]|\\boxed\{{{NUMBER}\}}|<score>\s*{NUMBER}\s*</score>",
-        rf"(?i)(?:\b(?:score|rating|grade)|评分|得分|分数|打分)[\s*\"']*(?:is|of|[:=为是])[\s*\"':]*{NUMBER}",
-        rf"(?<![\d./-]){NUMBER}\**(?: ?/ ?| out of )(?:5|10|100)\b",
-        rf"\A[ *#]*{NUMBER}{OUT_OF}[ *.]*\n|\n[ *#]*{NUMBER}{OUT_OF}[ *.]*\Z",  # a line of its own, first or last
+        rf"\A{ALONE}(?:\n|\Z)",  # a line of its own, first or last
+        rf"\n{ALONE}\Z",
+        rf"(?:\[\[|<score>)\s*{NUMBER}{OUT_OF}\s*(?:\]\]|</score>)",
+        rf"(?i)(?:\b(?:score|rating|grade)|评分|得分|打分)[\s*\"']*(?:is|of|[:=为是])[\s*\"':]*{NUMBER}{OUT_OF}",
+        rf"(?i)\b(?:give|rate) (?:it|this|the \w+|this \w+)(?: as)?(?: an?)? \**{NUMBER}\** ?(?:/|out of) ?(\d{{1,9}})",
     )
 ]
 
 
-def score_in(reply: str) -> float | None:
-    """By the first form that the reply has. If that gives two scores that differ, there is none."""
+class Score(NamedTuple):
+    value: float
+    out_of: float | None  # where the judge says
+
+
+def score_in(reply: str) -> Score | None:
+    """If the reply gives two scores that differ, in whatever forms, there is none."""
     text = unicodedata.normalize("NFKC", reply).strip()
-    for form in FORMS:
-        scores = {float(found[found.lastindex or 0]) for found in form.finditer(text)}
-        if scores:
-            return scores.pop() if len(scores) == 1 else None
-    return None
+    found = [match for form in FORMS for match in form.finditer(text)]
+    values, tops = {float(match[1]) for match in found}, {float(match[2]) for match in found if match[2]}
+    return Score(values.pop(), min(tops, default=None)) if len(values) == 1 and len(tops) <= 1 else None

@@ -1,5 +1,6 @@
 """The results of batches that `ask --write-batch` wrote. Each is joined to its request, and read as the journal is."""
 
+import json
 from collections.abc import Iterator
 
 import msgspec
@@ -47,7 +48,7 @@ class JoinAskedBatch(Task[ParsedFile], frozen=True):
             if not isinstance(packed, str):
                 yield entry
                 continue
-            result = msgspec.json.decode(packed)
+            result = json.loads(packed)
             line = lines.get(result["custom_id"])
             if line is None:
                 drop = Drop("no_request", f"{self.requests.name} has no request with its custom_id")
@@ -67,7 +68,8 @@ def join_asked_batches(build: Build, domain: str, files: dict[Source, ParsedFile
     if not path.exists():
         raise MoleculeError(
             f"{next(iter(results)).name}: it answers a batch that ask wrote, but {build.project.name_of(path)} is "
-            "missing. Put the results in the domain that they were written for, or run ask --write-batch again."
+            "missing. Put the results in the domain that they were written for. If that file is lost, move them out "
+            "of data/, run ask --write-batch with the same recipe, and put them back."
         )
     requests = build.user_file(path)
     tasks = [JoinAskedBatch(file, requests, source.selects, chunks.CHUNK_BYTES) for source, file in results.items()]

@@ -18,6 +18,7 @@ from molecule_assets.engine.tasks import Result, Task, make_here
 from molecule_assets.reading import chunks
 from molecule_assets.reading.chunk_writer import ChunkWriter, is_unicode
 from molecule_assets.reading.chunks import Entry, RecordType, StoreChunk, type_of
+from molecule_assets.reading.discovery.answers import ANSWERS_FOLDER
 from molecule_assets.reading.discovery.discover import Source, SourceList
 from molecule_assets.reading.files.layout import BINARY_FORMATS, HEAD_BYTES, Layout, layout_of_head
 from molecule_assets.reading.files.limits import UnreadableFile
@@ -182,7 +183,7 @@ def _groups(build: Build, sources: Sequence[Source]) -> Iterator[list[Source]]:
 
 
 def _size_if_packable(build: Build, source: Source) -> int | None:
-    if source.is_prompts:
+    if source.is_prompts or source.name.startswith(f"{ANSWERS_FOLDER}/"):  # see Chunk.has_prompts_to_ask
         return None
     if source.audio_field or source.settings.prepare or source.name.lower().endswith((".warc", ".wet")):
         return None

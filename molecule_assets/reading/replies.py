@@ -1,14 +1,19 @@
 """What a server's reply means: an answer, a fault that may pass, a refusal of this prompt, or a reason to stop."""
 
+import json
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
 import msgspec
 
-from molecule_assets.reading.shapes.outcome import is_about_the_prompt
-
+ABOUT_THE_PROMPT = re.compile(
+    r"(?i)context.(?:length|size|window)|maximum context|too.long|input.length|range of input|reduce the length"
+    r"|content.(?:filter|policy|management|exists)|inspection|moderation|flagged|inappropriate|safety|sensitive"
+)
+ABOUT_THE_ACCOUNT = re.compile(r"(?i)account|organi[sz]ation|suspend|banned")
 NO_BALANCE = re.compile(r"(?i)insufficient.(?:quota|balance|credits?|funds)|arrearage|billing|current quota")
 IS_ONLY_A_RATE = re.compile(r"(?i)token.limit|rate.limit|per minute")  # DashScope words that as a spent quota
 NO_MODEL = re.compile(r"(?i)model.{0,200}(?:not.(?:found|exist)|does not exist)|(?:not a valid|invalid|unknown).model")
@@ -39,8 +44,17 @@ class Reply:
     is_free: bool = False  # whether it is certain that nothing was billed
     wait: float | None = None  # the seconds that the server asks for
 
+    @property
+    def in_words(self) -> str:
+        return f"status {self.status}: {self.message}" if self.status else self.message
 
-def read_reply(status: int, data: bytes) -> Reply:
+
+def has_a_message(choice: dict[str, Any]) -> bool:
+    return bool(choice["message"]) and isinstance(choice["message"].get("content"), str | list | None)
+
+
+def read_reply(status: int, data: bytes, is_answer: Callable[[dict[str, Any]], bool] = has_a_message) -> Reply:
+    """`is_answer` is given the first choice."""
     if status != 200:
         return _fault(status, _message_in(data), is_free=status < 500 or status == 503)
     try:
@@ -52,20 +66,30 @@ def read_reply(status: int, data: bytes) -> Reply:
             return _fault(int(code) if re.fullmatch(r"[45]\d\d", code) else 500, _message_of(error), is_free=False)
         if choice.get("finish_reason") in BROKEN_OFF:
             return Reply(Kind.PASSING, message=f"it broke off with {choice['finish_reason']}")
-        if isinstance(choice["message"].get("content"), str | list | None) and choice["message"]:
+        if is_answer(choice):
             return Reply(Kind.ANSWER, response)
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):  # however it differs from an answer
-        pass
-    return Reply(Kind.PASSING, message="its reply was not a whole chat completion")
+        if _is_whole_but_not_unicode(data):
+            return Reply(Kind.REJECTED, message="its reply holds half of a character")
+    return Reply(Kind.PASSING, message="its reply was not a whole completion")
+
+
+def _is_whole_but_not_unicode(data: bytes) -> bool:
+    """The same request may well give the same reply, so it is not paid for again in this run."""
+    try:
+        text = json.dumps(json.loads(data.decode(errors="surrogateescape"))["choices"], ensure_ascii=False)
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return False
+    return re.search("[\ud800-\udfff]", text) is not None
 
 
 def _fault(status: int, message: str, *, is_free: bool) -> Reply:
     if 300 <= status < 400:
         kind = Kind.MOVED
-    elif is_about_the_prompt(status, message):
-        kind = Kind.REFUSED
     elif status == 402 or (status < 500 and NO_BALANCE.search(message) and not IS_ONLY_A_RATE.search(message)):
         kind = Kind.NO_BALANCE
+    elif status == 413 or (status in (400, 403, 422) and _is_about_the_prompt(message)):
+        kind = Kind.REFUSED
     elif status in (401, 403) or (status == 400 and WRONG_KEY.search(message)):
         kind = Kind.WRONG_KEY
     elif status in (404, 405) or (status == 400 and NO_MODEL.search(message)):
@@ -75,6 +99,11 @@ def _fault(status: int, message: str, *, is_free: bool) -> Reply:
     else:
         kind = Kind.PASSING if status >= 500 or status in (408, 409) else Kind.REJECTED
     return Reply(kind, None, status, message, is_free)
+
+
+def _is_about_the_prompt(message: str) -> bool:
+    """Whether it was turned down for its length or its content, so that no other try would do better."""
+    return bool(ABOUT_THE_PROMPT.search(message)) and not ABOUT_THE_ACCOUNT.search(message)
 
 
 def _message_in(data: bytes) -> str:
