@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from molecule_assets.core.errors import MoleculeError, describe_os_error
 from molecule_assets.core.terminal import Progress
-from molecule_assets.engine.stages.build import Request, open_build
+from molecule_assets.engine.stages.build import Build, Request, open_build
 from molecule_assets.engine.workers import LocalWorkers
 from molecule_assets.reading.discovery.discover import discover
 from molecule_assets.reading.discovery.entries import remote_entries
@@ -45,7 +45,8 @@ def build(
         loaded = load_project(os.fspath(project))
 
         def on_asked(result: "AskResult") -> None:
-            progress.notice(result.in_words())
+            if result.tallies:
+                progress.notice(result.in_words())
 
         release = _materialize(loaded, progress, options, workers, scheduler, bool(repair), None, on_asked)
         return open_release(loaded.root, release)
@@ -79,7 +80,13 @@ def ask(
             _require_workers(workers)
             opened = partial(open_build, loaded.root, STAGES, LocalWorkers(workers), progress, Request(), "an ask")
             run = AskRun(loaded, loaded.domains, caps, opened, progress)
-            return run.write_batches(Path(write_batch).expanduser()) if write_batch and not dry_run else run.dry_run()
+            if write_batch and not dry_run:
+                return run.write_batches(Path(write_batch).expanduser())
+            result = run.dry_run()
+            if loaded.recipe.pays_for_logprobs:
+                with opened() as build:
+                    return result.with_scoring(*_plan_of_scoring(build))
+            return result
         results: list[AskResult] = []
         try:
             _materialize(
@@ -87,9 +94,19 @@ def ask(
             )
         except MoleculeError:
             for result in results:  # the asking is done, and it is the build that failed
-                progress.notice(result.in_words())
+                if result.tallies:
+                    progress.notice(result.in_words())
             raise
         return results[0]
+
+
+def _plan_of_scoring(build: Build) -> tuple[int, float]:
+    from molecule_assets.shards.logprobs.stage import LogprobStage
+
+    stage = build.stage(LogprobStage)
+    for earlier in build.text_stages_before(stage):
+        build.run(earlier.name)
+    return stage.plan_of_payment(build)
 
 
 def _materialize(

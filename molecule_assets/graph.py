@@ -28,6 +28,8 @@ from molecule_assets.shards.kinds.fit import FitStage
 from molecule_assets.shards.kinds.preference import PreferenceShards
 from molecule_assets.shards.kinds.sft import SftShards
 from molecule_assets.shards.kinds.speech import SpeechShards
+from molecule_assets.shards.kinds.text import TextShards
+from molecule_assets.shards.logprobs.stage import LogprobStage
 from molecule_assets.shards.publish import ReleaseStage
 from molecule_assets.speech.stages.codec import CodecStage
 from molecule_assets.speech.stages.codes import CodesStage
@@ -267,10 +269,16 @@ STAGES: tuple[Stage[Any], ...] = (
         part_of=PreferenceShards,
     ),
     *SHARD_KINDS,
+    LogprobStage(
+        name="teacher_logprobs",
+        description="A teacher's distribution at each token of the shards, if `[logprobs]` asks for it.",
+        deps=(TextShards, SftShards, TokenizerStage),
+        only_with="logprobs",
+    ),
     ReleaseStage(
         name="release",
         description="A whole, unchanging folder to train from. `build/current` moves to it last.",
-        deps=tuple(map(type, SHARD_KINDS)),
+        deps=(*map(type, SHARD_KINDS), LogprobStage),
         group="releases",
     ),
 )

@@ -109,6 +109,7 @@ def parser() -> ArgumentParser:
 
     show = command("show", "show:show", "look inside a release", reads_release=True)
     show.add_argument("--domain", help="show this domain's files, drops and first documents")
+    show.add_argument("--token", type=index, metavar="N", help="with --sft: the teacher's alternatives from token N on")
     show.add_argument("--split", choices=("train", "val"), default="train")
     show.add_argument("--limit", type=positive, default=3, metavar="N", help="how many documents (default: 3)")
     show.add_argument(

@@ -29,7 +29,8 @@ def ask(arguments: Namespace) -> None:
             _confirm_paying_again(arguments)
         with showing_the_release(arguments.project):
             result = run()
-        say(f"\n{result.in_words()}")
+        if result.tallies:
+            say(f"\n{result.in_words()}")
 
 
 def _confirm_paying_again(arguments: Namespace) -> None:

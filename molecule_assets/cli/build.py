@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from molecule_assets import api
-from molecule_assets.cli.summary import domains_table, files_table, headline, teachers_table
+from molecule_assets.cli.summary import domains_table, files_table, headline, logprobs_table, teachers_table
 from molecule_assets.core.terminal import say
 from molecule_assets.recipe.project import load_project
 from molecule_assets.release.reader import open_release
@@ -36,7 +36,7 @@ def showing_the_release(project: str) -> Iterator[None]:
     yield
     with open_release(root) as release:
         say(files_table([source for _, source in release.sources()]))
-        say(f"\n{teachers_table(release)}{domains_table(release)}\n")
+        say(f"\n{teachers_table(release)}{logprobs_table(release)}{domains_table(release)}\n")
         say(f"{headline(release)}, in build/current{' (unchanged)' if release.id == release_before else ''}")
     if _lock_entries(root) != lock_before:
         say(f"Commit {LOCK_FOLDER}/, so that the ids stay if build/ is lost.")

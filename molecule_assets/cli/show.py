@@ -6,10 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from molecule_assets.cli.summary import domains_table, files_table, headline, teachers_table, tokenizer_table
+from molecule_assets.cli.summary import (
+    domains_table,
+    files_table,
+    headline,
+    logprobs_table,
+    teachers_table,
+    tokenizer_table,
+)
 from molecule_assets.core.columns import Value
-from molecule_assets.core.errors import printable_name
+from molecule_assets.core.errors import MoleculeError, printable_name
 from molecule_assets.core.terminal import one_line, say, say_json, table
+from molecule_assets.inspection.alternatives import Alternatives, alternatives_from
 from molecule_assets.release.reader import Release, ReleasedChunk, open_release
 from molecule_assets.tokenizing.display import labelled_runs
 from molecule_assets.tokenizing.encoder import load_encoder
@@ -20,6 +28,8 @@ SHOWN_CHARACTERS = 600
 
 def show(arguments: Namespace) -> None:
     with open_release(arguments.project, arguments.release) as release:
+        if arguments.token is not None and not arguments.kind:
+            raise MoleculeError("--token needs --sft too.")
         if arguments.text is not None:
             _show_split(release, arguments.text.encode(errors="replace").decode(), arguments.json)
         elif arguments.kind:
@@ -30,7 +40,7 @@ def show(arguments: Namespace) -> None:
             say_json({"id": release.id, **release.manifest})
         else:
             say(f"{headline(release)}\n{release.path}\n\n{domains_table(release)}\n")
-            say(f"{teachers_table(release)}{tokenizer_table(release)}")
+            say(f"{teachers_table(release)}{logprobs_table(release)}{tokenizer_table(release)}")
             for warning in release.contents.warnings:
                 say(f"\nwarning: {warning.in_words()}")
 
@@ -93,6 +103,7 @@ def _say_columns(columns: dict[str, Value]) -> None:
 
 def _show_examples(release: Release, kind: str, arguments: Namespace) -> None:
     examples = []
+    alternatives: list[list[Alternatives]] = []
     domains = [arguments.domain] if arguments.domain else release.domains
     for domain in domains:
         chunks = release.chunks(domain, kind)
@@ -101,13 +112,33 @@ def _show_examples(release: Release, kind: str, arguments: Namespace) -> None:
             runs = labelled_runs(release, kind, domain, arguments.split, row)
             columns = _columns_of(release, chunks, entry)
             examples.append((domain, chunks[entry["chunk"]].file, int(entry["line"]), runs, columns))
+            if arguments.token is not None:
+                alternatives.append(alternatives_from(release, kind, domain, arguments.split, row, arguments.token))
     if arguments.json:
         keys = ("domain", "file", "line", "runs", "columns")
-        say_json([dict(zip(keys, example, strict=True)) for example in examples])
+        shown: list[dict[str, Any]] = [dict(zip(keys, example, strict=True)) for example in examples]
+        for example, at_tokens in zip(shown, alternatives, strict=False):
+            example["alternatives"] = [at_token._asdict() for at_token in at_tokens]
+        say_json(shown)
         return
     say("Lines marked + carry labels." if examples else f"There are no {kind} examples here.")
-    for domain, file, line, runs, columns in examples:
+    for number, (domain, file, line, runs, columns) in enumerate(examples):
         say(f"\n{domain}, from {printable_name(file)}:{line}")
         for text, labelled in runs:
             say(f"  {'+' if labelled else ' '} {one_line(text, SHOWN_CHARACTERS)}")
         _say_columns(columns)
+        if alternatives:
+            say(_alternatives_table(alternatives[number]))
+
+
+def _alternatives_table(at_tokens: list[Alternatives]) -> str:
+    rows = [
+        [
+            at_token.position,
+            f"|{at_token.token}|",
+            "" if at_token.probability is None else f"{at_token.probability:.1%}",
+            "  ".join(f"|{token}| {share:.1%}" for token, share in at_token.likeliest),
+        ]
+        for at_token in at_tokens
+    ]
+    return table(["at", "token", "teacher", "its likeliest"], rows) if rows else "  No labelled token lies that far in."

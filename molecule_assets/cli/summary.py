@@ -83,6 +83,20 @@ def teachers_table(release: Release) -> str:
     return table(list(rows[0]), [list(row.values()) for row in rows]) + "\n\n"
 
 
+def logprobs_table(release: Release) -> str:
+    """How well the teacher of `[logprobs]` predicts each domain, and a blank line. Empty if there is none."""
+    entry = release.contents.logprobs
+    if not entry:
+        return ""
+    rows = [
+        [domain, kind, fit.tokens, f"{fit.mean(fit.loss):.2f}"]
+        for domain, fits in entry.fits.items()
+        for kind, fit in fits.items()
+        if fit.tokens
+    ]
+    return table(["domain", "shards", "scored tokens", f"loss of {entry.teacher}"], rows) + "\n\n"
+
+
 def files_table(sources: Sequence[SourceEntry]) -> str:
     """One row for each file or, when they are many, for each way in which files were read."""
     groups: dict[tuple[str, ...], list[SourceEntry]] = {}

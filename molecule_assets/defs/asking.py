@@ -84,7 +84,10 @@ def _ask(
     hold.let_go()
     run = AskRun(project, domains, caps, lambda: hold.for_a_while(context), hold.reporter_for(context))
     as_the_asker = close_abandoned_runs(context.instance, Store.of(project.root), context.run.run_id, "asking")
-    return run.send(is_attended=is_attended, while_asking=as_the_asker)
+    result = run.send(is_attended=is_attended, while_asking=as_the_asker)
+    if result and is_attended:
+        hold.caps = caps.after(result.requests, result.cost)
+    return result
 
 
 def _described(result: "AskResult", domain: str) -> Metadata:

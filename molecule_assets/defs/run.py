@@ -90,8 +90,8 @@ def _worth_running(project: Project, instance: dg.DagsterInstance) -> list[Stage
     assets = [stage for stage in STAGES if stage.part_of is None]
     if remote_entries(project.recipe):  # what they hold is known only once they are fetched
         return assets
-    kinds = {stage.only_with for stage in assets if stage.only_with}
-    absent = {kind for kind in kinds if not discover(project, [kind]).every()}
+    present = {"speech": bool(discover(project, ["speech"]).every()), "logprobs": bool(project.recipe.logprobs)}
+    absent = {name for name, is_present in present.items() if not is_present}
     idle = [stage for stage in assets if stage.only_with in absent]
     if not all(_is_shown_idle(project, instance, stage.name) for stage in idle if stage.per_domain):
         return assets

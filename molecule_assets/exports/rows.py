@@ -1,7 +1,7 @@
 """A release as Arrow batches: one row for each record or example, with the file and line it came from."""
 
 from collections.abc import Collection, Iterator
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -12,10 +12,12 @@ from molecule_assets.exports.columns import ColumnTypes, column_arrays, column_t
 from molecule_assets.exports.messages import MessageColumns
 from molecule_assets.exports.pair_text import PairText
 from molecule_assets.exports.speech import SPEECH, task_column
+from molecule_assets.release.logprobs import ShardLogprobs
 from molecule_assets.release.manifest import BIN, MASK, PAIR_PARTS, PART, PREFERENCE, Split
 from molecule_assets.release.reader import Release, ReleasedChunk
 from molecule_assets.release.shard import IGNORE, Shard
 
+TOKENS_WITH_LOGPROBS = 1 << 17  # in a batch
 TEXT_MESSAGES = pa.list_(pa.struct([("role", pa.string()), ("content", pa.string()), ("train", pa.bool_())]))
 
 
@@ -51,7 +53,9 @@ def batches(release: Release, table: str, split: Split) -> Iterator[pa.RecordBat
     kind = table if table in release.contents.example_kinds else BIN
     has_labels = MASK in release.contents.shards[kind].columns
     types = column_types(release, kind)
-    for domain, chunk, entries, rows in runs_by_chunk(release, kind, split):
+    has_logprobs = table != "text" and release.has_logprobs(kind)
+    runs = runs_by_chunk(release, kind, split)
+    for domain, chunk, entries, rows in chain.from_iterable(map(_in_short_runs, runs)) if has_logprobs else runs:
         shard = release.shard(kind, domain, split)
         if table == "text":
             columns = _texts(release, chunk, entries)
@@ -59,6 +63,8 @@ def batches(release: Release, table: str, split: Split) -> Iterator[pa.RecordBat
             columns = _pair_ids(shard, rows.start, rows.stop)
         else:
             columns = _tokens(shard, rows.start, rows.stop, has_labels)
+        if has_logprobs:
+            columns |= _teacher_columns(shard, release.logprobs(kind, domain, split), rows)
         if kind == SPEECH and release.contents.speech:
             columns["task"] = task_column(release.contents.speech.vocabulary, shard, rows)
         yield pa.record_batch(columns | _origins(release, domain, chunk, entries, types, columns))
@@ -141,6 +147,24 @@ def _tokens(shard: Shard, first: int, last: int, has_labels: bool) -> dict[str, 
         columns["labels"] = np.where(shard.mask[span], columns["input_ids"], np.int32(IGNORE))
     columns |= {name: shard.column(name)[span] for name in shard.columns if name != MASK}
     return {name: pa.ListArray.from_arrays(offsets, _by_token(values)) for name, values in columns.items()}
+
+
+def _in_short_runs(run: ChunkRows) -> Iterator[ChunkRows]:
+    """A token with its teacher's distribution takes some hundred bytes, so a whole chunk's would be too many."""
+    cuts = np.flatnonzero(np.diff(run.entries["end"] // TOKENS_WITH_LOGPROBS)) + 1
+    for first, last in pairwise([0, *cuts.tolist(), len(run.rows)]):
+        yield run._replace(entries=run.entries[first:last], rows=run.rows[first:last])
+
+
+def _teacher_columns(shard: Shard, logprobs: ShardLogprobs, rows: range) -> dict[str, pa.Array]:
+    span = slice(shard.span(rows[0]).start, shard.span(rows[-1]).stop)
+    offsets = np.concatenate([[0], shard.index["end"][rows.start : rows.stop].astype(np.int64) - span.start])
+    stored = logprobs.between(logprobs.rows_of(rows[0])[0], logprobs.rows_of(rows[-1])[1])
+    by_token = stored.spread(shard.mask[span]) if MASK in shard.columns else stored
+    return {
+        name: pa.ListArray.from_arrays(offsets.astype(np.int32), _by_token(values))
+        for name, values in by_token.by_name().items()
+    }
 
 
 def _by_token(values: np.ndarray) -> pa.Array:

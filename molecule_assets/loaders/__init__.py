@@ -6,6 +6,7 @@ with needs_extra("torch", "molecule_assets.loaders"):
     import torch  # noqa: F401
 
 from molecule_assets.loaders.collate import Collator
+from molecule_assets.loaders.distillation import distillation_loss
 from molecule_assets.loaders.examples import MixedDataset, PackedDataset, SFTDataset
 from molecule_assets.loaders.mixed import MixedTokenDataset
 from molecule_assets.loaders.packing_check import check_packing
@@ -34,6 +35,7 @@ __all__ = [
     "WindowDataset",
     "check_packing",
     "decode_speech",
+    "distillation_loss",
     "make_loaders",
     "speech_prompt",
     "validation_sets",

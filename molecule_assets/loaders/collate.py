@@ -7,6 +7,7 @@ import torch
 
 from molecule_assets.core.errors import MoleculeError
 from molecule_assets.loaders.boundaries import sequence_boundaries
+from molecule_assets.loaders.teacher import TEACHER_DTYPES
 from molecule_assets.loaders.tensors import Tensors
 from molecule_assets.mixing.packing import labelled_window
 from molecule_assets.mixing.stream import whole_number
@@ -49,12 +50,13 @@ class Collator:
     def __call__(self, examples: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         rows = [self._fitted(example) for example in examples]
         width = self._pad_to or max(len(row["input_ids"]) for row in rows)
-        fillers = {"input_ids": self._pad_id, "labels": IGNORE, "attention_mask": 0, "position_ids": 0}
+        fillers = {"input_ids": self._pad_id, "labels": IGNORE}
         batch: dict[str, Any] = {}
-        for name, filler in fillers.items():
-            if name in rows[0]:
-                padded = [torch.nn.functional.pad(row[name], (0, width - len(row[name])), value=filler) for row in rows]
-                batch[name] = torch.stack(padded)
+        for name, first in rows[0].items():
+            extra = len(first) - len(rows[0]["input_ids"])  # the teacher's last row, under shift_labels
+            batch[name] = first.new_full((len(rows), width + extra, *first.shape[1:]), fillers.get(name, 0))
+            for number, row in enumerate(rows):
+                batch[name][number, : len(row[name])] = row[name]
         if "position_ids" in batch:
             batch |= sequence_boundaries(batch["position_ids"], [len(row["input_ids"]) for row in rows])
             longest = int(batch["max_length_q"])  # as a tensor on a GPU, every layer would wait to read it
@@ -70,6 +72,9 @@ class Collator:
         row.setdefault(mask_or_positions, torch.ones(length, dtype=torch.long))
         is_padding = row.get("attention_mask", torch.tensor(1)) == 0
         row.setdefault("labels", row["input_ids"].masked_fill(is_padding, IGNORE))
+        row |= {
+            name: torch.as_tensor(example[name], dtype=kind) for name, kind in TEACHER_DTYPES.items() if name in example
+        }
         if self._limit is None or length <= self._limit:
             return row
         if self._truncate is None:
@@ -77,4 +82,4 @@ class Collator:
                 f'A row has {length:,} tokens, over the limit of {self._limit:,}. Raise it, or pass truncate="right".'
             )
         window = labelled_window((row["labels"] != IGNORE).numpy(), self._limit, self._truncate)
-        return {name: values[window] for name, values in row.items()}
+        return {name: values[window.start : window.stop + len(values) - length] for name, values in row.items()}

@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from functools import partial
 from itertools import accumulate
 from typing import Any
@@ -13,11 +14,13 @@ from torch.utils.data import Dataset
 from molecule_assets.core.errors import MoleculeError
 from molecule_assets.loaders.collate import Collator
 from molecule_assets.loaders.stream_loader import StreamDataset, StreamLoader
+from molecule_assets.loaders.teacher import teacher_tensors
 from molecule_assets.loaders.tensors import Tensors, masked_row
 from molecule_assets.mixing.packing import best_fit
 from molecule_assets.mixing.permute import seed_for, shuffled
 from molecule_assets.mixing.stream import Stream, whole_number
 from molecule_assets.mixing.weights import Weights
+from molecule_assets.release.logprobs import ShardLogprobs
 from molecule_assets.release.manifest import Split
 from molecule_assets.release.reader import ReleaseLike, open_release
 from molecule_assets.release.shard import IGNORE
@@ -37,6 +40,8 @@ class ExampleDataset(Dataset[Tensors]):
         seed: int | None = None,
     ) -> None:
         self._release = open_release(release)
+        self._split = split
+        self._logprobs: list[ShardLogprobs] | None = None
         self._domains = [domains] if isinstance(domains, str) else list(domains or self._release.domains)
         self._shards = [self._release.shard(self._kind, domain, split).checked() for domain in self._domains]
         self._starts = [0, *accumulate(map(len, self._shards))]
@@ -61,7 +66,23 @@ class ExampleDataset(Dataset[Tensors]):
 
     def _row(self, shard: int, example: int) -> Tensors:
         span = self._shards[shard].span(example)
-        return masked_row(self._shards[shard].tokens[span], self._shards[shard].mask[span])
+        mask = self._shards[shard].mask[span]
+        row = masked_row(self._shards[shard].tokens[span], mask)
+        if self._logprobs is None:
+            return row
+        logprobs = self._logprobs[shard]
+        return row | teacher_tensors(logprobs.between(*logprobs.rows_of(example)).spread(mask))
+
+    def _open_logprobs(self) -> list[ShardLogprobs]:
+        return [self._release.logprobs(self._kind, domain, self._split).checked() for domain in self._domains]
+
+    def _with_logprobs(self, is_wanted: bool) -> "ExampleDataset":
+        """These examples or, if they lack the teacher's distributions that are wanted, a copy that has them."""
+        if not is_wanted or self._logprobs is not None:
+            return self
+        examples = copy(self)
+        examples._logprobs = self._open_logprobs()
+        return examples
 
 
 class SFTDataset(ExampleDataset):
@@ -69,12 +90,26 @@ class SFTDataset(ExampleDataset):
 
     _kind = "sft"
 
+    def __init__(
+        self,
+        release: ReleaseLike,
+        split: Split = "train",
+        *,
+        domains: str | Sequence[str] | None = None,
+        seed: int | None = None,
+        logprobs: bool = False,
+    ) -> None:
+        """With `logprobs`, a row has the teacher's distributions too, for `distillation_loss`."""
+        super().__init__(release, split, domains=domains, seed=seed)
+        if logprobs:
+            self._logprobs = self._open_logprobs()
+
 
 class PackedDataset(Dataset[Tensors]):
     """Whole examples, best-fit packed into rows of at most `max_length`, with `position_ids` that restart at each."""
 
-    def __init__(self, examples: ExampleDataset, max_length: int) -> None:
-        self._examples = examples
+    def __init__(self, examples: ExampleDataset, max_length: int, *, logprobs: bool = False) -> None:
+        self._examples = examples._with_logprobs(logprobs)
         lengths = np.concatenate([shard.lengths() for shard in examples._shards])[examples._order].tolist()
         if max(lengths, default=0) > whole_number("max_length", max_length):
             raise MoleculeError(
@@ -88,7 +123,7 @@ class PackedDataset(Dataset[Tensors]):
 
     def __getitem__(self, number: int) -> Tensors:
         parts = [self._examples[example] for example in self._rows[number]]
-        row = {name: torch.cat([part[name] for part in parts]) for name in ("input_ids", "labels")}
+        row = {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
         row["position_ids"] = torch.cat([torch.arange(len(part["input_ids"])) for part in parts])
         row["labels"][row["position_ids"] == 0] = IGNORE  # one example must not learn to predict the next
         return row
@@ -105,8 +140,9 @@ class MixedDataset(StreamDataset):
         *,
         phases: Mapping[int, Weights] | None = None,
         num_samples: int | None = None,
+        logprobs: bool = False,
     ) -> None:
-        self._examples = examples
+        self._examples = examples._with_logprobs(logprobs)
         release = examples._release
         sizes = {domain: len(shard) for domain, shard in zip(examples._domains, examples._shards, strict=True)}
         if weights is None:

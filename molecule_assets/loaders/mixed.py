@@ -10,10 +10,12 @@ from molecule_assets.loaders.boundaries import sequence_boundaries
 from molecule_assets.loaders.gather import WindowGatherer
 from molecule_assets.loaders.ranks import resolve_rank
 from molecule_assets.loaders.stream_loader import StreamDataset, StreamLoader
+from molecule_assets.loaders.teacher import teacher_tensors
 from molecule_assets.loaders.tensors import Tensors, positions_in_documents, window_row
 from molecule_assets.mixing.weights import Weights
 from molecule_assets.mixing.windows import window_stream
-from molecule_assets.release.manifest import Split
+from molecule_assets.release.logprobs import unpacked
+from molecule_assets.release.manifest import BIN, Split
 from molecule_assets.release.reader import ReleaseLike, open_release
 
 
@@ -28,6 +30,7 @@ class MixedTokenDataset(StreamDataset):
         boundaries, for flash attention, and a false `use_cache`.
     shift_labels: give next-token targets, for a model that does not shift its labels.
     num_samples: where the stream ends. Without it the stream is endless, and `len` is the number of windows.
+    logprobs: add the teacher's distributions, for `distillation_loss`.
     """
 
     def __init__(
@@ -42,6 +45,7 @@ class MixedTokenDataset(StreamDataset):
         position_ids: bool = False,
         shift_labels: bool = False,
         num_samples: int | None = None,
+        logprobs: bool = False,
     ) -> None:
         self._release = open_release(release)
         stream = window_stream(self._release, seq_len, weights, seed, phases, split, shift_labels)
@@ -50,6 +54,8 @@ class MixedTokenDataset(StreamDataset):
         self._position_ids = position_ids
         self._shift_labels = bool(shift_labels)
         self._gather = WindowGatherer(stream, shards, self._seq_len, self._seq_len + self._shift_labels)
+        domains = stream.domains if logprobs else []
+        self._logprobs = [self._release.logprobs(BIN, domain, split).checked() for domain in domains]
         digests = [self._release.digest_of(shard) for shard in shards]
         super().__init__(stream, num_samples, digests, (self._seq_len, self._shift_labels))
 
@@ -96,4 +102,11 @@ class MixedTokenDataset(StreamDataset):
         rows = window_row(self._windows(start, count), self._shift_labels)
         if self._position_ids:
             rows["position_ids"] = positions_in_documents(rows["input_ids"], self._release.eos_id)
-        return rows
+        return rows | self._teacher_rows(start, count) if self._logprobs else rows
+
+    def _teacher_rows(self, start: int, count: int) -> Tensors:
+        width = self._seq_len + self._shift_labels
+        pieces: list[tuple[np.ndarray, np.ndarray | None]] = []
+        for domain, window in zip(*self._stream.take(start, count), strict=True):
+            pieces += self._logprobs[domain].stored(window * self._seq_len, window * self._seq_len + width)
+        return teacher_tensors(unpacked(self._logprobs[0].form, pieces), count, width)

@@ -100,6 +100,13 @@ class Caps(Section, frozen=True):
         except msgspec.ValidationError:
             raise MoleculeError("max_cost must be a number and max_requests a whole one, both 0 or more.") from None
 
+    def after(self, requests: int, cost: float) -> "Caps":
+        """What is left of them."""
+        return Caps(
+            None if self.max_cost is None else max(0.0, self.max_cost - cost),
+            None if self.max_requests is None else self.max_requests - requests,
+        )
+
     @property
     def is_set(self) -> bool:
         return self.max_cost is not None or self.max_requests is not None

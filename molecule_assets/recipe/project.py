@@ -22,7 +22,7 @@ RECIPE_FILE = "molecule.toml"
 WITH_URLS = re.compile(
     r"(benchmarks|domains\.[^.]+\.(raw|teacher|speech|prompts))(\.path|\.requests)?|release\.push_to"
 )
-NO_URLS = re.compile(r".*\.files|tokenizer\.(path|like)|speech\.(codebook|\w+_path)")
+NO_URLS = re.compile(r".*\.files|tokenizer\.(path|like)|logprobs\.model|speech\.(codebook|\w+_path)")
 
 
 @dataclass(frozen=True)
@@ -109,6 +109,8 @@ def _require_its_teachers(recipe: Recipe) -> None:
                 f'{RECIPE_FILE}: "{name}" cannot name a teacher. Use up to 64 letters, digits, _ and -.'
             )
     named = {f"annotate.{name}": judge.teacher for name, judge in (recipe.annotate or {}).items() if judge.teacher}
+    if recipe.logprobs and recipe.logprobs.teacher:
+        named["logprobs"] = recipe.logprobs.teacher
     for name, domain in recipe.domains.items():
         named |= {f"domains.{name}.ask[{place}]": entry.teacher for place, entry in enumerate(domain.ask)}
         select = recipe.select_of(name)

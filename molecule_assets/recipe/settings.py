@@ -19,6 +19,7 @@ from molecule_assets.recipe.cleaning import (
     RewriteSettings,
     thresholds_of,
 )
+from molecule_assets.recipe.logprobs import LogprobSettings
 from molecule_assets.recipe.sections import PLUGIN, Count, Name, Positive, Section, Share, stated
 from molecule_assets.recipe.sources import BUILT_IN_COLUMNS, Paths, Scalar, SourceSettings
 from molecule_assets.recipe.speech import SpeechSettings
@@ -243,6 +244,7 @@ class Recipe(Section, frozen=True):
     release: ReleaseSettings = ReleaseSettings()
     teachers: dict[str, TeacherSettings] | None = None
     ask: Caps = Caps()
+    logprobs: LogprobSettings | None = None
 
     def __post_init__(self) -> None:
         for name in self.domains:
@@ -274,7 +276,13 @@ class Recipe(Section, frozen=True):
     @property
     def asks(self) -> bool:
         """Whether there is anything that a teacher could be asked."""
-        return any(settings.ask or self.judges_of(domain) for domain, settings in self.domains.items())
+        asks_for_text = any(settings.ask or self.judges_of(domain) for domain, settings in self.domains.items())
+        return asks_for_text or self.pays_for_logprobs
+
+    @property
+    def pays_for_logprobs(self) -> bool:
+        teacher = (self.teachers or {}).get(self.logprobs.teacher or "") if self.logprobs else None
+        return bool(teacher and teacher.price and (teacher.price.input or teacher.price.output))
 
     def filter_of(self, domain: str) -> FilterSettings:
         return self.domains[domain].filter or self.filter
@@ -316,12 +324,13 @@ class Recipe(Section, frozen=True):
             name: settings.reset("workers", "batch_size") for name, settings in self.annotate.items()
         }
         recipe = self.reset("schedule", "cluster", "store")
-        return replace(recipe, speech=self.speech.reset("workers"), annotate=annotate)
+        logprobs = self.logprobs and self.logprobs.reset("workers")
+        return replace(recipe, speech=self.speech.reset("workers"), annotate=annotate, logprobs=logprobs)
 
     def shaping_a_release(self, *, has_speech: bool) -> Self:
         """Only the settings that can change a release's bytes, and so may change its id."""
         return replace(
-            self.deciding_a_build().reset("read", "teachers", "ask"),
+            self.deciding_a_build().reset("read", "teachers", "ask", "logprobs"),
             domains={name: domain.reset("ask") for name, domain in self.domains.items()},
             release=self.release.reset("push_to"),
             tokenizer=self.tokenizer.in_effect(),

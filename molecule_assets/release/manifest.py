@@ -8,6 +8,7 @@ import msgspec
 from msgspec.structs import astuple, replace
 
 from molecule_assets.core.errors import money
+from molecule_assets.release.logprobs import LogprobsEntry
 from molecule_assets.store.digests import FileDigest, digest_bytes
 from molecule_assets.store.releases import INPUTS_FILE as INPUTS_FILE
 
@@ -291,6 +292,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     domains: dict[str, DomainEntry]
     files: dict[str, FileDigest]
     segments: dict[str, list[SegmentEntry]] | msgspec.UnsetType = msgspec.UNSET  # by stem, unless the layout is flat
+    logprobs: LogprobsEntry | msgspec.UnsetType = msgspec.UNSET
 
     @property
     def example_kinds(self) -> list[str]:

@@ -15,6 +15,7 @@ from molecule_assets.core.errors import MoleculeError, did_you_mean
 from molecule_assets.core.records import Conversation, Record, unpack_records
 from molecule_assets.release.hold import Hold
 from molecule_assets.release.ledger import DROPPED_ID, DroppedRecord, read_drops
+from molecule_assets.release.logprobs import ShardLogprobs
 from molecule_assets.release.manifest import (
     BIN,
     INPUTS_FILE,
@@ -111,6 +112,21 @@ class Release:
                 self.path / stem, dtype, *counts, entries, paths, columns=columns, hold=self._held()
             )
         return self._segmented[stem]
+
+    def logprobs(self, kind: str, domain: str, split: Split = "train") -> ShardLogprobs:
+        """A teacher's distributions for a shard. Raises if the release has none for that kind."""
+        entry = self.contents.logprobs
+        if not entry or kind not in entry.shards:
+            listed = ", ".join(f'"{name}"' for name in [*(entry.shards if entry else ()), kind])
+            raise MoleculeError(
+                f"Release {self.id} has no log-probabilities for its {kind} shards. "
+                f"Under [logprobs] in molecule.toml, set a model and shards = [{listed}], and build again."
+            )
+        self.shard(kind, domain, split)  # raises if there is no such shard
+        return ShardLogprobs(self.path, entry.form, entry.parts[shard_stem(domain, split, kind)], self._held())
+
+    def has_logprobs(self, kind: str) -> bool:
+        return bool(self.contents.logprobs and kind in self.contents.logprobs.shards)
 
     def inputs(self) -> dict[str, str]:
         """The digest of every file that the release was built from, by name."""

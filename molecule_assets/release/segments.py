@@ -4,10 +4,6 @@ A segment is one file: its documents' index, their tokens, and then each column.
 start, so it stays the same when others are added or removed round it.
 """
 
-import ctypes
-import mmap
-import os
-import weakref
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -20,12 +16,8 @@ import numpy as np
 
 from molecule_assets.release.joined import JoinedArray, LazyParts
 from molecule_assets.release.manifest import SegmentEntry
+from molecule_assets.release.mapping import map_file
 from molecule_assets.release.shard import INDEX, Shard, require_size, token_bytes
-
-_libc = ctypes.CDLL(None, use_errno=True)
-_libc.mmap.restype = ctypes.c_ssize_t
-_libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_long]
-_libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
 
 
 @dataclass(frozen=True)
@@ -56,16 +48,7 @@ class Segment(Shard):
 
     @cached_property
     def _bytes(self) -> memoryview:
-        """The whole file, mapped read-only through libc. Python's mmap would hold a file handle for each segment."""
-        size = self.checked()._start_of(len(self.columns))
-        with self.path.open("rb") as file:
-            address = _libc.mmap(None, size, mmap.PROT_READ, mmap.MAP_SHARED, file.fileno(), 0)
-        if address == -1:
-            code = ctypes.get_errno()
-            raise OSError(code, os.strerror(code), str(self.path))
-        mapped = (ctypes.c_char * size).from_address(address)
-        weakref.finalize(mapped, _libc.munmap, address, size).atexit = False
-        return memoryview(mapped).toreadonly()
+        return map_file(self.path, self._start_of(len(self.columns)))
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ import numpy as np
 
 from molecule_assets.core.errors import MoleculeError
 from molecule_assets.core.urls import is_plain
+from molecule_assets.release.logprobs import part_name
 from molecule_assets.release.manifest import (
     INPUTS_FILE,
     NEWEST_FORMAT,
@@ -60,6 +61,8 @@ def _unsafe_names(manifest: Manifest) -> Iterator[str]:
         digests.update(digest for digest in (*source.chunks, *source.columns) if digest)
     for segments in (manifest.segments or {}).values():
         digests.update(segment.digest for segment in segments)
+    for parts in manifest.logprobs.parts.values() if manifest.logprobs else ():
+        digests.update(part.digest for part in parts)
     yield from (digest for digest in sorted(digests) if not is_hex(digest, 32))
     columns = (column for shard in manifest.shards.values() for column in shard.columns)
     for word in chain(manifest.domains, manifest.shards, columns):
@@ -87,6 +90,7 @@ def _contradictions(manifest: Manifest) -> Iterator[str]:
     yield from (f"it does not list {name}" for name in needed if name not in manifest.files)
     for domain, kind, split in product(manifest.domains, manifest.shards, SPLITS):
         yield from _shard_contradictions(manifest, domain, kind, split)
+        yield from _logprob_contradictions(manifest, domain, kind, split)
 
 
 def _shard_contradictions(manifest: Manifest, domain: str, kind: str, split: Split) -> Iterator[str]:
@@ -120,6 +124,20 @@ def _shard_contradictions(manifest: Manifest, domain: str, kind: str, split: Spl
     for name, size in sizes.items():
         if name not in manifest.files or manifest.files[name].bytes != size:
             yield f"it does not list {name} with the {size:,} bytes that its counts need"
+
+
+def _logprob_contradictions(manifest: Manifest, domain: str, kind: str, split: Split) -> Iterator[str]:
+    if not manifest.logprobs or kind not in manifest.logprobs.shards:
+        return
+    stem = shard_stem(domain, split, kind)
+    parts = manifest.logprobs.parts.get(stem)
+    _, documents = manifest.domains[domain].ledger(kind).counts(split)
+    if parts is None or sum(part.documents for part in parts) != documents:
+        yield f"the log-probabilities of {stem} are not for its {documents:,} documents"
+    for part in parts or ():
+        file = manifest.files.get(part_name(part.digest))
+        if file is None or file.bytes != part.bytes:
+            yield f"it does not list {part_name(part.digest)} with {part.bytes:,} bytes"
 
 
 def _sources(manifest: Manifest) -> Iterator[SourceEntry]:

@@ -85,11 +85,24 @@ def verify_release(release: Release) -> list[str]:
                     problems += pair_problems(shard)
         for kind, split in product(release.contents.shards, SPLITS):
             problems += _origin_problems(release.shard(kind, domain, split), len(release.chunks(domain, kind)))
+            if release.has_logprobs(kind):
+                problems += _logprob_problems(release, kind, domain, split)
     return problems
 
 
 def _pieces(release: Release, kind: str, domain: str) -> Iterator[Shard]:
     return (piece for split in SPLITS for piece in release.shard(kind, domain, split).pieces())
+
+
+def _logprob_problems(release: Release, kind: str, domain: str, split: Split) -> Iterator[str]:
+    shard = release.shard(kind, domain, split)
+    wanted = [np.empty(0, np.int64)]
+    for piece in shard.pieces() if len(shard) else ():
+        lengths = piece.lengths()
+        has_mask = MASK in shard.columns
+        wanted.append(np.add.reduceat(piece.mask, piece.ends() - lengths, dtype=np.int64) if has_mask else lengths)
+    if not np.array_equal(release.logprobs(kind, domain, split).row_counts(), np.concatenate(wanted)):
+        yield f"{shard_stem(domain, split, kind)} does not have one row of log-probabilities for each scored token"
 
 
 def _origin_problems(shard: Shard, chunk_count: int) -> Iterator[str]:

@@ -7,6 +7,7 @@ from molecule_assets.core.errors import MoleculeError, raise_together
 from molecule_assets.engine.stages.build import BUILD_EVERYTHING, WHOLE_PROJECT, Build
 from molecule_assets.engine.stages.stage import Stage, partition_name
 from molecule_assets.shards.kind import ShardKind
+from molecule_assets.shards.logprobs.stage import LogprobStage
 
 
 def _other_stages(build: Build, release: Stage[Any]) -> list[Stage[Any]]:
@@ -48,7 +49,8 @@ def check_shards(build: Build) -> list[str]:
     """Raises for the blocking checks that fail, and returns the others' warnings."""
     errors = []
     warnings = []
-    for stage in build.stages_of(ShardKind):
+    stages: list[Stage[Any]] = [*build.stages_of(ShardKind), build.stage(LogprobStage)]
+    for stage in stages:
         for domain, findings in stage.check(build, build.partitions(stage)).items():
             for check in stage.checks:
                 for problem in findings[check.name]:

@@ -32,6 +32,17 @@ def steady_reply(body):
     return str(len(asked(body)) % 6) if asked(body).startswith("Rate") else f"As to {asked(body)[::-1]}"
 
 
+def scoring_by(server):
+    """The tables of a recipe whose log-probabilities a stand-in makes up: 3 in 4 for the real token."""
+
+    def reply(body, request):
+        entries = [{token: {"logprob": -0.25}, int(not token): {"logprob": -2.0}} for token in body["prompt"][1:]]
+        return {"choices": [{"text": "", "prompt_logprobs": [None, *entries]}]}
+
+    server.reply = reply
+    return f'[logprobs]\nteacher = "scorer"\ntop_k = 2\n[teachers.scorer]\nurl = "{server.url}"\nmodel = "scorer"\n'
+
+
 def completion(text, finish_reason="stop", tokens=(20, 10), **message):
     return {
         "object": "chat.completion",
@@ -67,7 +78,8 @@ class StandIn:
         self.reply = lambda body, request: f"Try {len(self.times)}. The answer is \\boxed{{{right_result(body)}}}."
         self._loop = asyncio.new_event_loop()
         application = web.Application(client_max_size=1 << 26)
-        application.router.add_post("/v1/chat/completions", self._handle)
+        for route in ("/v1/chat/completions", "/v1/completions"):
+            application.router.add_post(route, self._handle)
         self._runner = web.AppRunner(application, handler_cancellation=True, shutdown_timeout=0.1)
         self._loop.run_until_complete(self._runner.setup())
         self._loop.run_until_complete(web.TCPSite(self._runner, "127.0.0.1", 0).start())

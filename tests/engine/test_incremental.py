@@ -14,7 +14,7 @@ from molecule_assets.reading.stages import parse
 from molecule_assets.release.verify import verify_release
 from molecule_assets.store.objects import Store
 from molecule_assets.store.refs import Ref, drop_ref, read_ref, ref_names, write_ref
-from tests.asking.standin import ASKED_DOMAIN, answer_by_batch, steady_reply
+from tests.asking.standin import ASKED_DOMAIN, answer_by_batch, scoring_by, steady_reply
 from tests.speech.clips import COUNTING_CODEC, MANIFEST, save, tone
 from tests.support import Site, jsonl, sentences
 
@@ -80,8 +80,8 @@ def test_one_worker_and_two_give_the_same_bytes(pair, tmp_path):
     assert "It quotes [EOS] and <|im_end|>." in other.texts() + other.texts(suffix=".val.bin")
 
 
-@pytest.mark.parametrize("seed", [*(pytest.param(seed, marks=pytest.mark.slow) for seed in (0, 1)), 2, 3])
-def test_after_random_edits_an_incremental_build_equals_a_clean_one(pair, tmp_path, small_chunks, seed):
+@pytest.mark.parametrize("seed", [*(pytest.param(seed, marks=pytest.mark.slow) for seed in (0, 1, 3)), 2])
+def test_after_random_edits_an_incremental_build_equals_a_clean_one(pair, tmp_path, small_chunks, teacher, seed):
     shutil.copytree(pair.build().tokenizer_path, pair.root / "fixed")
     rng, pool = random.Random(seed), sentences(300, seed)
     names = [TEACHER, "data/raw/math/a.jsonl", "data/raw/math/b.jsonl.gz", "data/teacher_code/x.jsonl"]
@@ -125,6 +125,7 @@ def test_after_random_edits_an_incremental_build_equals_a_clean_one(pair, tmp_pa
             + (EVERY_OPTION if seed % 2 else "")
             + (CLEANING if seed == 3 else "")
             + (ASKED_DOMAIN if seed == 3 else "")
+            + (scoring_by(teacher) if seed == 3 else "")
             + (SELECTION if seed else "")
             + ('[release]\nlayout = "segments"\n' if seed == 2 else "")
         )
@@ -149,7 +150,7 @@ def test_after_random_edits_an_incremental_build_equals_a_clean_one(pair, tmp_pa
         clean.build()
         assert pair.files() == clean.files()
         exercised.update(pair.rebuilt())
-    wanted = {stage.name for stage in STAGES if seed == 3 or stage.part_of is None}
+    wanted = {stage.name for stage in STAGES if seed == 3 or not (stage.part_of or stage.only_with == "logprobs")}
     assert exercised >= wanted, "give every stage something to do here"
     assert seed != 3 or cleaned >= {"boilerplate", "replace", "function", "email", "quality"}
 

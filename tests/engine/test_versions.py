@@ -20,7 +20,7 @@ from molecule_assets.store.digests import key_of
 from molecule_assets.store.objects import Store
 from molecule_assets.tokenizing.hub import Download
 from molecule_assets.tokenizing.stages import tasks
-from tests.asking.standin import ASKED_DOMAIN, answer_by_batch, steady_reply
+from tests.asking.standin import ASKED_DOMAIN, StandIn, answer_by_batch, scoring_by, steady_reply
 from tests.cleaning.planted import MAKERS
 from tests.speech.clips import COUNTING_CODEC, MANIFEST, save
 from tests.support import CASES, REPOSITORY, SHAPES, Site, sentences
@@ -107,7 +107,9 @@ def build_everything(root):
         answer_by_batch(site, root / name, steady_reply)
     published = shutil.copytree(site.build().tokenizer_path, root / "published")
     hub_id = f"an/id-{key_of((published / 'tokenizer.json').read_text())}"  # as on the hub, one id has one content
-    site.recipe(RECIPE + f'template = "tokenizer"\n[tokenizer]\npath = "{hub_id}"\n[release]\nlayout = "segments"')
+    server = StandIn()
+    site.recipe(RECIPE + f'template = "tokenizer"\n[tokenizer]\npath = "{hub_id}"\n[release]\nlayout = "segments"\n')
+    site.append("molecule.toml", scoring_by(server) + "concurrency = 1")
     download, tasks.download = (
         tasks.download,
         lambda *arguments: Download({path.name: path for path in sorted(published.iterdir())}, "0" * 40),
@@ -116,6 +118,7 @@ def build_everything(root):
         site.build()
     finally:
         tasks.download = download
+        server.close()
     return Store.of(root)
 
 

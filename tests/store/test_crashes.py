@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from molecule_assets.graph import STAGES
-from tests.asking.standin import ASKED_DOMAIN
+from tests.asking.standin import ASKED_DOMAIN, scoring_by
 from tests.speech.clips import MANIFEST, save, tone, use_counting_codec
 from tests.support import ONE_DOMAIN, REPOSITORY, Site, sentences
 
@@ -23,11 +23,11 @@ verify = "exact"
 
 @pytest.mark.slow
 @pytest.mark.parametrize("how", ["kill", "full-disk"])
-def test_a_failure_at_any_write_leaves_a_whole_release_and_a_store_that_recovers(site, tmp_path, how):
+def test_a_failure_at_any_write_leaves_a_whole_release_and_a_store_that_recovers(site, tmp_path, teacher, how):
     site.write("data/teacher_math.jsonl", [{"prompt": text, "response": "好"} for text in sentences(5)])
     site.recipe(ONE_DOMAIN + f'speech = [{{ path = "{MANIFEST}", tasks = ["stt", "tts-a"] }}]\n')
     site.append("molecule.toml", '[tokenizer]\nvocab_size = 280\nretrain = "on-change"\n[store]\nkeep_releases = 1')
-    site.append("molecule.toml", EVERY_STAGE + ASKED_DOMAIN)
+    site.append("molecule.toml", EVERY_STAGE + ASKED_DOMAIN + scoring_by(teacher))
     site.write("rules.py", "def size(records):\n    return [len(record.text) for record in records]\n")
     use_counting_codec(site)
     site.write(MANIFEST, [{"audio": save(site, "1.wav", tone(0.1)).name, "text": "一"}])

@@ -34,6 +34,7 @@ class Server:
         is_answer: Callable[[dict[str, Any]], bool] = has_a_message,
     ) -> None:
         self._is_answer = is_answer
+        self._most_bytes = MAX_RECORD_BYTES // 2 if route == CHAT else 1 << 30  # a chat's reply becomes a record
         self._name = name
         self.settings = settings
         self._url = settings.url.rstrip("/").removesuffix(CHAT) + route
@@ -60,7 +61,7 @@ class Server:
                 data = bytearray()
                 async for piece in response.content.iter_any():
                     data += piece
-                    if len(data) > MAX_RECORD_BYTES // 2:
+                    if len(data) > self._most_bytes:
                         return Reply(Kind.PASSING, message="its reply had no end")
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.InvalidURL) as error:
             return Reply(Kind.UNREACHED, message=self._quoted(str(error)), is_free=True)

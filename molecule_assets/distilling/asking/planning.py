@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import IO, Any
+from typing import IO
 
 import msgspec
 
@@ -16,7 +16,7 @@ from molecule_assets.distilling.asking.wanted import FindWanted, Tally
 from molecule_assets.distilling.gold import borrowed_gold, has_golds
 from molecule_assets.distilling.merge.final import TextMergeStage
 from molecule_assets.distilling.merge.stage import TeacherMergeStage
-from molecule_assets.engine.stages.build import Build, Node
+from molecule_assets.engine.stages.build import Build
 from molecule_assets.engine.tasks import Task
 from molecule_assets.reading.discovery.build_sources import sources_of
 from molecule_assets.recipe.project import Project
@@ -68,7 +68,8 @@ class KeepWanted(Task[int], frozen=True):
 
 def make_plan(build: Build, domains: Sequence[str], closing: ExitStack) -> Plan:
     """Every domain is merged, even if only some are asked for, since any may hold out a prompt."""
-    for stage in _stages_before_asking(build):
+    last = build.stage(TextMergeStage)
+    for stage in [*build.text_stages_before(last), last]:
         build.run(stage.name)
     tasks = [task for domain in domains if (task := _task_for(build, domain))]
     with build.removing_damage():
@@ -81,16 +82,6 @@ def make_plan(build: Build, domains: Sequence[str], closing: ExitStack) -> Plan:
                     (tally, closing.enter_context(build.store.checked_path(result.key, str(number)).open("rb")))
                 )
     return Plan(build.project, lists)
-
-
-def _stages_before_asking(build: Build) -> list[Node[Any]]:
-    needed: set[type[Node[Any]]] = {TextMergeStage}
-    stages = []
-    for stage in reversed(build.stages.values()):
-        if type(stage) in needed and not build.asset_of(stage).only_with:
-            stages.append(stage)
-            needed.update(stage.deps)
-    return stages[::-1]
 
 
 def _task_for(build: Build, domain: str) -> FindWanted | None:

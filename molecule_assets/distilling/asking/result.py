@@ -1,6 +1,6 @@
 """What a run of `ask` comes to, for the caller, the terminal and the UI."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
@@ -50,6 +50,20 @@ class AskResult:
             totals=totals or Totals(),
             plan=plan_in_words(recipe, tallies),
             batches=batches or {},
+        )
+
+    def with_scoring(self, windows: int, cost: float) -> Self:
+        """This plan, and that of having a server score the shards."""
+        if not windows:
+            return self
+        scoring = (
+            f"Log-probabilities: {counted(windows, 'request')} for the records so far, which could cost {money(cost)}."
+        )
+        return replace(
+            self,
+            most_requests=self.most_requests + windows,
+            most_cost=None if self.most_cost is None else self.most_cost + cost,
+            plan=f"{self.plan}\n{scoring}" if self.most_requests else scoring,
         )
 
     def standing(self) -> list[str]:

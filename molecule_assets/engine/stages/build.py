@@ -16,6 +16,7 @@ from molecule_assets.engine.inputs import UserFile
 from molecule_assets.engine.runner import Runner
 from molecule_assets.engine.tasks import Result, summary_type
 from molecule_assets.engine.workers import Workers
+from molecule_assets.recipe.asking import Caps
 from molecule_assets.recipe.project import Project, load_project
 from molecule_assets.remote import Services
 from molecule_assets.remote.mirror import Mirror
@@ -44,6 +45,7 @@ class Request:
     id: str = ""
     shares_the_store: bool = False  # whether other builds may run between its steps
     started: float = 0.0  # the time by which a file must have changed for the release to be expected to have it
+    caps: Caps | None = None  # what is left to spend, in a run that the user started in order to ask
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,7 +61,7 @@ class Node(Generic[S]):
     files: str | None = None  # the file asset that it reads
     group: str = "text"
     part_of: type["Node[Any]"] | None = None  # the asset that runs it, for a stage that is not one itself
-    only_with: Literal["speech"] | None = None  # a run leaves it out where there is no source of this kind
+    only_with: Literal["speech", "logprobs"] | None = None  # a run leaves it out where the project has none
 
     per_domain: ClassVar[bool] = True
     # Whether any later stage first brings this asset up to date, so that a run of some assets need not name it.
@@ -138,6 +140,16 @@ class Build:
     def upstream(self, stage: Node[Any], kind: type[N]) -> list[N]:
         """Those of a stage's deps that are of this class or a subclass, in their order."""
         return [self.stage(dep) for dep in stage.deps if issubclass(dep, kind)]
+
+    def text_stages_before(self, stage: Node[Any]) -> list[Node[Any]]:
+        """Every stage that this one needs, in order, but for those of speech."""
+        needed = set(stage.deps)
+        found = []
+        for earlier in reversed(self.stages.values()):
+            if type(earlier) in needed and self.asset_of(earlier).only_with != "speech" and earlier.group != "speech":
+                found.append(earlier)
+                needed.update(earlier.deps)
+        return found[::-1]
 
     def asset_of(self, stage: Node[Any]) -> Node[Any]:
         """The stage whose name users see for this one."""

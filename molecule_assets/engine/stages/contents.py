@@ -13,6 +13,7 @@ from molecule_assets.engine.stages.renaming import RENAMED_FILE, RenameInLines
 from molecule_assets.recipe.sections import stated
 from molecule_assets.recipe.settings import Recipe
 from molecule_assets.release.ledger import DROPPED_IDS_FILE, LEDGER_FILE, UNANSWERED_FILE
+from molecule_assets.release.logprobs import LogprobsEntry
 from molecule_assets.release.manifest import (
     BIN,
     INPUTS_FILE,
@@ -45,6 +46,7 @@ class Contents:
     tokenizer: TokenizerEntry
     sft: SftEntry
     speech: SpeechEntry | None = None
+    logprobs: LogprobsEntry | None = None
 
     def __init__(self, build: Build, recipe: Recipe, formats: dict[str, ShardFormat]) -> None:
         self.names = PublicNames.of(build.project)  # stages give files as the build names them, and `finish` renames
@@ -155,6 +157,7 @@ class Contents:
             domains=domains,
             files=dict(sorted(self.digests.items())),
             segments=self.segments or msgspec.UNSET,
+            logprobs=self.logprobs or msgspec.UNSET,
         )
 
     def place(self, draft: Draft, names: list[str]) -> None:

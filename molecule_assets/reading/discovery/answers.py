@@ -19,3 +19,8 @@ def kept_requests_path(project: Project, domain: str) -> Path:
 def spent_path(project: Project) -> Path:
     """What unattended runs have spent today. It is not under build/, whose loss must not renew the budget."""
     return project.root / ANSWERS_FOLDER / ".spent.json"
+
+
+def paid_logprobs_path(project: Project, name: str) -> Path:
+    """The log-probabilities that a server was paid for. They are hidden, since they are no records."""
+    return project.root / ANSWERS_FOLDER / ".logprobs" / f"{name}.jsonl"
