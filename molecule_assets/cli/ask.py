@@ -17,6 +17,8 @@ def ask(arguments: Namespace) -> None:
     if arguments.dry_run:
         result = run(dry_run=True)
         say("\n".join([*result.standing(), result.plan]))
+        if result.most_requests and (arguments.max_cost is not None or arguments.max_requests is not None):
+            say("That is all that is wanted. A run with your cap stops at the cap, and a later run goes on.")
     elif arguments.write_batch:
         result = run(write_batch=arguments.write_batch)
         say("\n".join([*result.standing(), result.plan]))

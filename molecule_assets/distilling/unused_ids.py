@@ -4,12 +4,12 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from molecule_assets.cleaning.annotators.blocked import blocked_ids
+from molecule_assets.cleaning.annotators.blocked import OTHER_IDS, blocked_ids
 from molecule_assets.core.errors import counted
 from molecule_assets.distilling.merge.final import MergeStage
 from molecule_assets.distilling.pairs import PairsStage, has_pairs
 from molecule_assets.engine.stages.build import Build
-from molecule_assets.reading.chunks import ID_AS_READ, load_lookups, load_table
+from molecule_assets.reading.chunks import load_lookups, load_table
 
 IDS_SHOWN = 5
 
@@ -34,8 +34,9 @@ def _ids_in(build: Build, domain: str) -> Iterator[np.ndarray]:
         if stage.applies(build, domain):
             for chunk in build.result(stage, domain).summary.chunks:
                 table = load_table(build.store, chunk)
-                as_read = load_lookups(build.store, chunk).values.get(ID_AS_READ, ())
-                yield from (table["hash"][:, 0], table["prompt"], np.array(list(filter(None, as_read)), np.uint64))
+                lookups = load_lookups(build.store, chunk).values
+                others = [value for name in OTHER_IDS for value in lookups.get(name, ()) if value]
+                yield from (table["hash"][:, 0], table["prompt"], np.array(others, np.uint64))
     if has_pairs(build, domain):
         yield _as_numbers(build.result(PairsStage, domain).summary.blocked_pairs)
 

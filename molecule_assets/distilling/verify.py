@@ -33,7 +33,7 @@ SHOWN_CHARACTERS, LONGEST_RESULT = 80, 600
 
 
 class Verify(Annotator, frozen=True):
-    step, version, covers, is_for_filters = "verify", 9, Coverage.USABLE, False
+    step, version, covers, is_for_filters = "verify", 10, Coverage.USABLE, False
     method: str
     plugin: Plugin | None
 

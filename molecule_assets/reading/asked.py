@@ -10,7 +10,15 @@ from msgspec.structs import replace
 
 from molecule_assets.core.columns import Value, as_float
 from molecule_assets.core.records import Drop
-from molecule_assets.reading.chunks import DOCUMENT_ID, HASHES_AS_ASKED, REWRITTEN_BY, Chunk, Entry, load_lookups
+from molecule_assets.reading.chunks import (
+    DOCUMENT_ID,
+    HASHES_AS_ASKED,
+    ID_OF_PROMPT_ROW,
+    REWRITTEN_BY,
+    Chunk,
+    Entry,
+    load_lookups,
+)
 from molecule_assets.reading.fingerprints import ASKED, ASKED_AS_VAL, GOLD_AS_ASKED, MADE_FROM
 from molecule_assets.reading.replies import Kind, Reply
 from molecule_assets.reading.rows.row_columns import as_value
@@ -46,8 +54,10 @@ class Outcome(IntEnum):
 
 
 def journal_row(request: object, reply: Reply, ask: Ask, cost: float) -> Row:
-    outcome = {"response": reply.response} if reply.response else {"error": {"message": reply.in_words}}
-    notes = replace(ask, cost=cost, is_refused=reply.kind == Kind.REFUSED)
+    is_refused = reply.kind == Kind.REFUSED
+    message = reply.message if is_refused else reply.in_words  # a refusal's status, 403, would be taken for a key's
+    outcome = {"response": reply.response} if reply.response else {"error": {"message": message}}
+    notes = replace(ask, cost=cost, is_refused=is_refused)
     return {"request": request, **outcome, "ask": msgspec.to_builtins(notes)}
 
 
@@ -66,6 +76,8 @@ def journal_entries(line: int, row: Row, *, selects: bool) -> list[Entry]:
         first[GOLD_AS_ASKED] = ask.gold
     if ask.is_val:
         first[ASKED_AS_VAL] = True
+    if ask.row:
+        first[ID_OF_PROMPT_ROW] = int(ask.row, 16)
     if ask.hashes:
         first[HASHES_AS_ASKED] = " ".join(ask.hashes)
     if ask.rewritten_by:

@@ -37,6 +37,7 @@ LOOKUPS_FILE = "lookups.msgpack"
 GOLD_FILE = "gold.msgpack"
 FINGERPRINTS_FILE = "fingerprints.msgpack"
 HELD_OUT_AS = "split.held out as"  # the lookup that marks a row of a test split, with the detail of its drop
+ID_OF_PROMPT_ROW = "ask.row"  # the lookup with the id of the row that an answer was asked for
 ID_AS_READ = "record.id as read"  # the lookup with the id that a row had before it was rewritten, or became a bare drop
 HASHES_AS_ASKED = (
     "ask.hashes"  # the lookup with the hashes that an answer's prompt had before it was rewritten and sent

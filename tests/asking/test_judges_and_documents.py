@@ -6,6 +6,8 @@ from collections import Counter
 
 import pytest
 
+from molecule_assets.core.errors import MoleculeError
+from molecule_assets.reading.shapes.made import prompts_in
 from molecule_assets.reading.shapes.scores import score_in
 from tests.asking.standin import ask, asked, right_result, run_of, standing, sums
 from tests.support import ONE_DOMAIN, sentences
@@ -85,6 +87,10 @@ def test_a_record_s_text_cannot_break_out_of_the_template(site, teacher):
         ("I would give it 4 out of 5.", 4),
         ("The answer \\boxed{2} is right and clear.\nScore: 5", 5),
         ("It rightly gets 1/5.\n\n5", 5),
+        ("Clarity: 4", 4),
+        ("4 - clear and short", 4),
+        ("4 - 5", None),
+        ("Steps: 3\nIt is clear.", None),
         ("The probability 3/5 is right, but I cannot rate it.", None),
         ("2\nScore: 5", None),
         ("Score: 30-40", None),
@@ -96,6 +102,48 @@ def test_a_record_s_text_cannot_break_out_of_the_template(site, teacher):
 )
 def test_a_score_is_read_only_where_it_is_plainly_given(reply, score):
     assert (score_in(reply) or [None])[0] == score
+
+
+@pytest.mark.parametrize("reply", ["4/10", "评分：4分（满分10分）", "4分，满分10分"])
+def test_a_score_on_a_scale_of_the_judge_s_own_says_so(reply):
+    assert score_in(reply) == (4, 10)
+
+
+@pytest.mark.parametrize(
+    ("reply", "prompts"),
+    [
+        ("Sure!\nHere they are:\n\nWhy a?\nAnswer: So.\nName b.\n\nHope that helps!", ["Why a?", "Name b."]),
+        (
+            "Two.\n1. Why a? Answer: So.\n2) Why b?\n   **Answer:** Thus.\n\nAsk for more.",
+            ["Why a?", "Why b?"],
+        ),
+        ('```json\n["Why a?", {"question": "Why b?", "answer": "So."}]\n```', ["Why a?", "Why b?"]),
+        ('{"questions": ["Why a?"]}', ["Why a?"]),
+        ("好的：\n一、为什么？\n答：因为。\n（2）怎么办？", ["为什么？", "怎么办？"]),
+        ("1. Which?\n- red\n- blue\n\n## More\n2. Why?", ["Which?\n- red\n- blue", "Why?"]),
+        ("1. Mend it:\n\n```py\n1. + x\n\ny\n```\n2. Why?", ["Mend it:\n\n```py\n1. + x\n\ny\n```", "Why?"]),
+        ("```\n- Why a?\n- Why b?\n```", ["Why a?", "Why b?"]),
+    ],
+)
+def test_prompts_are_the_whole_items_of_a_list_without_their_answers(reply, prompts):
+    assert prompts_in(reply) == prompts
+
+
+def test_a_refusal_makes_neither_a_document_nor_a_prompt(site, teacher):
+    site.write("data/raw/math/a.jsonl", sentences(1))
+    site.recipe(f"{ONE_DOMAIN}ask = [{LESSON}, {QUESTIONS}]\n{teacher.table()}")
+    teacher.reply = lambda body, request: "I'm sorry, but I can't help with that."
+    assert standing(ask(site)) == (0, 2, 0)
+    assert site.build().domain("math").dropped == {"refused": 2}
+
+
+def test_prompts_are_not_made_where_their_answers_would_go_for_want_of_a_gold(site, teacher):
+    site.write("data/raw/math/a.jsonl", sentences(1))
+    site.write("data/prompts_math.jsonl", sums(1))
+    site.recipe(f'{ONE_DOMAIN}ask = [{QUESTIONS}]\n{teacher.table()}[select]\nverify = "math"')
+    with pytest.raises(MoleculeError, match="such prompts have no gold"):
+        ask(site)
+    assert teacher.bodies == []
 
 
 def made_from_the_text(body, request):

@@ -1,6 +1,7 @@
 """Only what the journal lacks is asked, and nothing that would be dropped."""
 
 import json
+import re
 import shutil
 from collections import Counter
 
@@ -83,7 +84,7 @@ def test_a_changed_request_is_paid_again_once_its_cost_is_shown_and_the_old_answ
     teacher.reply = lambda *request: told_first.append("".join(site.told)) or answer(*request)
     ask(site)
     assert len(told_first) == 3
-    assert "3 prompts had a reply under another model" in told_first[0] and "could cost" in told_first[0]
+    assert "3 prompts had a reply to another request" in told_first[0] and "could cost" in told_first[0]
     assert len(site.build().shard("sft", "math")) == 6
 
 
@@ -126,6 +127,37 @@ def test_an_answer_goes_when_its_prompt_is_filtered_later(site, teacher):
     site.build()
     assert [text.partition("\n")[0] for text in site.texts()] == ["What is 3 plus 4?"]
     assert Counter(reason for _, _, reason in site.drops()) == {"source_dropped": 3, "where": 3, "prompt": 1}
+
+
+def test_an_answer_stays_blocked_when_its_blocked_prompt_is_deleted(site, teacher, cli):
+    site.write("data/prompts_math.jsonl", sums(2))
+    recipe(site, teacher)
+    ask(site)
+    site.build()
+    traced = cli("trace", site.root, "--file", "data/prompts_math.jsonl", "--line", 1)
+    recipe(site, teacher, more=f'[filter]\nblocked = ["{re.search("[0-9a-f]{16}", traced)[0]}"]')
+    site.write("data/prompts_math.jsonl", sums(1, 1))
+    site.build()
+    assert [text.partition("\n")[0] for text in site.texts()] == ["What is 1 plus 2?"]
+    assert "no record has" not in str(site.notices)
+
+
+def test_a_problem_is_sent_without_the_solution_that_completes_it(site, teacher):
+    site.write(
+        "data/prompts_math.jsonl", [{"prompt": "def f():\n    # 1 plus 2", "canonical_solution": "\n    return 3"}]
+    )
+    recipe(site, teacher)
+    ask(site)
+    assert list(map(asked, teacher.bodies)) == ["def f():\n    # 1 plus 2"]
+
+
+def test_a_later_teacher_is_asked_only_what_an_earlier_one_got_wrong(site, teacher):
+    site.write("data/prompts_math.jsonl", sums(3))
+    entries = '{ teacher = "cheap", samples = 2, until_right = 1 }, { teacher = "r1", until_right = 1 }'
+    site.recipe(f"{ONE_DOMAIN}ask = [{entries}]\n{teacher.table('cheap', 'small')}{teacher.table()}{VERIFY}")
+    teacher.reply = lambda body, request: f"\\boxed{{{right_result(body) % (4 if body['model'] == 'small' else 99)}}}"
+    assert standing(ask(site)) == (6, 0, 0)
+    assert [(body["model"], right_result(body)) for body in teacher.bodies[3:]] == [("small", 5), ("big", 5)]
 
 
 def test_a_limit_on_prompts_limits_what_is_asked(site, teacher):

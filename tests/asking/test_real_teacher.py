@@ -48,8 +48,8 @@ def test_the_guide_leads_from_questions_to_sft_and_dpo_data_and_the_ui_s_job_goe
     pairs = pq.read_table(sorted((site.root / "exported/preference").rglob("*.parquet"))).to_pylist()
     assert pairs and len(site.examples()) >= len(pairs)
     for pair in pairs:
-        gold = golds[pair["prompt"][-1]["content"]]
-        chosen, rejected = (re.findall(r"\d+", pair[side][-1]["content"])[-1] for side in ("chosen", "rejected"))
+        prompt, *sides = (json.loads(pair[side][-1])["content"] for side in ("prompt", "chosen", "rejected"))
+        gold, (chosen, rejected) = golds[prompt], (re.findall(r"\d+", side)[-1] for side in sides)
         assert chosen == gold != rejected
 
     site.run("molecule-assets", "init")
@@ -74,7 +74,7 @@ def test_real_pages_become_prompts_that_are_answered_judged_and_traced(site, por
         params = {{ max_tokens = 100 }}
         concurrency = 1
         [domains.python]
-        raw = ["pages"]
+        raw = [{{ path = "pages", format = "html" }}]
         [[domains.python.ask]]
         teacher = "small"
         over = "raw"
@@ -86,7 +86,8 @@ def test_real_pages_become_prompts_that_are_answered_judged_and_traced(site, por
         instruction = "Answer in one short sentence."
         [annotate.clarity]
         teacher = "small"
-        template = "{{answer}}\\n\\nRate this from 1 to 5. Reply with only a number, like this: Score: 4"
+        template = """Rate this sentence from 1 to 5 stars: "{{answer}}"\\n\\n\\
+            What is your rating? Begin with "I would rate it"."""
         scale = [1, 5]
         '''
     )

@@ -10,17 +10,18 @@ from molecule_assets.cleaning.coverage import Coverage
 from molecule_assets.core.columns import Columns
 from molecule_assets.core.records import Drop
 from molecule_assets.engine.stages.build import Build
-from molecule_assets.reading.chunks import ID_AS_READ
+from molecule_assets.reading.chunks import ID_AS_READ, ID_OF_PROMPT_ROW
+
+OTHER_IDS = (ID_AS_READ, ID_OF_PROMPT_ROW)  # the lookups with an id by which a record may have been blocked
 
 
 class Blocked(Rule, frozen=True):
-    step, version, covers = "blocked", 3, Coverage.EVERY_ROW
+    step, version, covers = "blocked", 4, Coverage.EVERY_ROW
     ids: list[int]
 
     def drops(self, columns: Columns) -> Iterator[tuple[int, Drop]]:
-        # A record may have been blocked by the id that it had before a rewrite. A bare drop has no other.
-        as_read = np.array([record_id or 0 for record_id in columns.get(ID_AS_READ, ())], np.uint64)
-        for ids in (np.asarray(columns[RECORD_ID]), np.asarray(columns[PROMPT_ID]), as_read):
+        others = [np.array([value or 0 for value in columns.get(name, ())], np.uint64) for name in OTHER_IDS]
+        for ids in (np.asarray(columns[RECORD_ID]), np.asarray(columns[PROMPT_ID]), *others):
             for row in np.flatnonzero(np.isin(ids, np.array(self.ids, np.uint64))).tolist():
                 yield row, Drop("blocked", f"filter.blocked lists {ids[row]:016x}")
 

@@ -26,7 +26,7 @@ def maths_result(text: str, question: str = "") -> Result | None:
             return None
         if value:
             value = _without_what_was_asked_for(value, question)
-            is_all_of_it = len(text) <= len(value) + len("$$$$.")
+            is_all_of_it = len(text) <= len(value) + len("$$$$.") or WORKED_TO_A_NUMBER.fullmatch(text)
             return Result(value, is_guess=statement.place is Place.CLOSING and not is_all_of_it)
     return None
 

@@ -27,6 +27,7 @@ from molecule_assets.store.objects import Store
 class Candidate(NamedTuple):
     record: Record
     id: int  # for a prompt, the table's `prompt`
+    record_id: int
     hashes: list[int]  # its AS_ASKED
     made_from: int
     is_val: bool
@@ -117,9 +118,9 @@ class Candidates:
             hashes = np.stack([table[name] for name in AS_ASKED], axis=1).tolist()
             rows = (in_chunk - self._starts[place]).tolist()
             golds = self._golds_of(chunk)
-            columns = rows, ids, hashes, table[MADE_FROM].tolist(), table["is_val"].tolist()
-            for row, record_id, its_hashes, made_from, is_val in zip(*columns, strict=True):
-                yield Candidate(records[row], record_id, its_hashes, made_from, is_val, golds.get(row), lookups.of(row))
+            columns = rows, ids, table["id"].tolist(), hashes, table[MADE_FROM].tolist(), table["is_val"].tolist()
+            for row, *values in zip(*columns, strict=True):
+                yield Candidate._make((records[row], *values, golds.get(row), lookups.of(row)))
 
     def _golds_of(self, chunk: Chunk) -> dict[int, str]:
         return load_borrowed(self._store, self._borrowed.get(chunk.key, StoredSlice()))

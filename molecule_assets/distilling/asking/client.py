@@ -42,6 +42,8 @@ class Server:
         self._headers = {"Content-Type": "application/json"}
         if self._key:
             self._headers["Authorization"] = f"Bearer {self._key}"
+        if (settings.params or {}).get("stream"):  # llama.cpp drops the connection after a stream, without saying so
+            self._headers["Connection"] = "close"
         self._timeout = aiohttp.ClientTimeout(total=settings.timeout, sock_connect=CONNECT_SECONDS)
         parts = urlsplit(self._url)
         is_direct = parts.hostname in LOOPBACK or proxy_bypass(parts.netloc)

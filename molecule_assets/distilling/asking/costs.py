@@ -99,12 +99,12 @@ def plan_in_words(recipe: Recipe, tallies: Sequence[Tally]) -> str:
         total = f"At most {requests}, which could cost {money(cost)}."
     lines = [table(headings, rows), total]
     if any(tally.makes == "prompts" and tally.most_requests for tally in tallies):
-        lines.append("Answers to the prompts that are still to be made come on top. A limit on cost covers them too.")
+        lines.append("Answering and judging the prompts that are still to be made come on top. A cap covers that too.")
     for tally in tallies:
         if tally.asked_before:
             lines.append(
-                f"{tally.domain}: {counted(tally.asked_before, noun_of(tally))} had a reply under another model, "
-                f"instruction or parameter, and will be paid for again with {tally.teacher}."
+                f"{tally.domain}: {counted(tally.asked_before, noun_of(tally))} had a reply to another request "
+                f"(another model, instruction, parameter or rewrite), and will be paid for again with {tally.teacher}."
             )
     return "\n".join(lines)
 

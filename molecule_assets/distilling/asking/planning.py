@@ -93,6 +93,11 @@ def _task_for(build: Build, domain: str) -> FindWanted | None:
         return None
     revise = build.stage(TextMergeStage).plan(build, domain)
     needs_golds = select and select.verify in METHODS and select.unchecked == "drop" and has_golds(build, domain)
+    if needs_golds and any(entry.makes == "prompts" for entry in entries):
+        raise MoleculeError(
+            f'molecule.toml: domains.{domain}.ask has makes = "prompts", but such prompts have no gold, so their '
+            'answers would be dropped as unchecked. Give them a domain of their own, or set select.unchecked = "keep".'
+        )
     return FindWanted(
         domain,
         chunks,

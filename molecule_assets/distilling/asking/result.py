@@ -87,5 +87,5 @@ class AskResult:
         if totals.failures:
             lines.append(f"{counted(totals.failures, 'request')} got no reply. The first: {totals.first_failure}")
         if totals.is_capped:
-            lines.append("It stopped at its limit on cost or requests. The next run goes on from there.")
+            lines.append("It stopped at its limit on cost or requests. A later run goes on from there.")
         return "\n".join(lines)

@@ -93,7 +93,7 @@ class Round:
             self._sync()
 
     async def _send_all(self, work: Work) -> None:
-        connector = aiohttp.TCPConnector(limit=0)
+        connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=2)  # servers close an idle one after 5 s
         async with aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar()) as self._session:
             senders = []
             for teacher, requests in work:

@@ -62,7 +62,9 @@ class _Listing:
     history: History
     file: DraftFile
     paid_for: set[int]
+    to_ask_first: set[str] = field(default_factory=set)  # the prompts that an earlier entry is about to ask
     listed: set[str] = field(default_factory=set)
+    waiting: set[str] = field(default_factory=set)  # by `about`
 
     def add(
         self, ask: Ask, content: Content, asked: Asked, samples: int, at_once: int, has_answers: bool = False
@@ -85,11 +87,13 @@ class _Listing:
             tally.failed += 1
         else:
             tally.waiting += 1
+            self.waiting.add(ask.about)
         body = self.teacher.body(content)
-        tally.requests += len(now)
         tally.add_to_the_most(lacking, len(body))
         tally.asked_before += not asked.replied and int(ask.about, 16) in self.paid_for
-        self.file.write(msgspec.json.encode(Wanted(msgspec.Raw(body), ask, now, has_failed)) + b"\n")
+        if ask.about not in self.to_ask_first:
+            tally.requests += len(now)
+            self.file.write(msgspec.json.encode(Wanted(msgspec.Raw(body), ask, now, has_failed)) + b"\n")
 
 
 class FindWanted(Task[list[Tally]], frozen=True):
@@ -110,13 +114,16 @@ class FindWanted(Task[list[Tally]], frozen=True):
         candidates = Candidates(store, self.chunks, self.merge, self.changes, self.borrowed)
         history = History(store, [annotated.chunk for annotated in self.chunks])
         tallies: list[Tally] = []
+        waiting: set[str] = set()
         for entry, teacher in self.entries:
             makes: Makes = "answer" if entry.over == "prompts" else entry.makes or "document"
             tally = Tally(self.domain, teacher.name, makes)
             with draft.open(str(len(tallies))) as file:
                 listing = _Listing(tally, teacher, history, file, history.paid_for(scores=False))
                 if makes == "answer":
+                    listing.to_ask_first = waiting if entry.until_right else set()
                     self._list_prompts(listing, candidates, entry)
+                    waiting |= listing.waiting
                 else:
                     _list_documents(listing, candidates, entry, self.judges)
             tallies.append(tally)
@@ -143,6 +150,7 @@ class FindWanted(Task[list[Tally]], frozen=True):
                 rewritten_by=str(prompt.lookups.get(REWRITTEN_BY) or "") or None,
                 gold=prompt.record.gold or prompt.borrowed_gold,
                 is_val=prompt.is_val,
+                row=f"{prompt.record_id:016x}",
                 instruction=entry.instruction and as_suffix(entry.instruction),
                 messages=messages_if_not_as_sent(prompt.record),
             )

@@ -1,6 +1,5 @@
 """A row of the journal: a request, its whole response, and under `ask` what it was asked for."""
 
-import re
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -16,6 +15,8 @@ from molecule_assets.core.records import (
     Turn,
     drop_of,
 )
+from molecule_assets.core.redaction import quotation
+from molecule_assets.reading.shapes.made import is_a_refusal, prompts_in
 from molecule_assets.reading.shapes.pairs import make_conversation
 from molecule_assets.reading.shapes.prompts import Prompt
 from molecule_assets.reading.shapes.requests import prompt_of_request
@@ -25,8 +26,6 @@ from molecule_assets.reading.shapes.values import Row, Unusable, as_row
 
 Hash = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{16}\Z")]
 Makes = Literal["answer", "document", "prompts", "score"]
-LIST_MARK = re.compile(r"\s*(?:[-*•]\s+|\**(?:Q|Question ?|问题)?\(?\d{1,3}(?:[.):]\**\s+|[.．](?!\d)|[、）：]\s*))")
-HEADING = re.compile(r"\s*(?:#+ .*|.*[:：]\W*|[\W_]*)")
 
 
 class Ask(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -40,8 +39,9 @@ class Ask(msgspec.Struct, frozen=True, omit_defaults=True):
     made_from: Hash | None = None  # the id of the document that it comes of
     hashes: list[Hash] = []  # its prompt's AS_ASKED, from before any rewriting
     rewritten_by: str | None = None  # the rewriters that had changed its prompt, which must not do so again
-    gold: str | None = None  # these two serve once its prompt is no longer in the project
+    gold: str | None = None  # these three serve once its prompt is no longer in the project
     is_val: bool = False
+    row: Hash | None = None  # the record id of its prompt's row, which `filter.blocked` may list
     instruction: str | None = None  # what was added to the last message
     messages: list[Any] | None = None  # the student's prompt, where it cannot be had by taking that away
     cost: float = 0.0
@@ -91,9 +91,11 @@ def read_journal_row(row: Row, ask: Ask) -> tuple[list[Record], Score | None]:
         return [Drop(NO_SCORE, cause) if score is None else Drop(JUDGEMENT, "it is a judge's score")], score
     if not isinstance(reply, str):
         return [reply], None
+    if is_a_refusal(reply):
+        return [Drop("refused", quotation(reply, 200))], None
     if ask.makes == "document":
         return [reply or Drop("no_answer", "the reply is empty")], None
-    prompts: list[Record] = [Conversation((Turn("user", line),), fault=TO_ASK) for line in _prompts_in(reply)]
+    prompts: list[Record] = [Conversation((Turn("user", text),), fault=TO_ASK) for text in prompts_in(reply)]
     return prompts or [Drop("no_answer", "the reply has no prompt")], None
 
 
@@ -109,10 +111,3 @@ def _student_s_prompt(request: dict[str, Any], ask: Ask) -> Prompt:
         last = as_row(messages[-1], "a message")
         messages = [*messages[:-1], {**last, "content": str(last.get("content")).removesuffix(ask.instruction)}]
     return prompt_of_request({"messages": messages, "tools": request.get("tools")})
-
-
-def _prompts_in(reply: str) -> list[str]:
-    """Each line but a heading. Of a reply that has a list, only the list's items."""
-    lines = reply.splitlines()
-    items = [line[mark.end() :] for line in lines if (mark := LIST_MARK.match(line))]
-    return [line.strip() for line in items or lines if not HEADING.fullmatch(line)]

@@ -5,13 +5,15 @@ import unicodedata
 from typing import NamedTuple
 
 NUMBER = r"(-?\d{1,9}(?:\.\d{1,9})?)(?![\d,]?\d|\.\d| ?(?:[-–~到至或]|or|to) ?\d)"  # and not a range
-OUT_OF = r"(?:\** ?(?:/|out of) ?(\d{1,9}))?"
+OUT_OF = r"(?:\** ?分? ?(?:/|out of|[(,] ?满分) ?(\d{1,9})(?:分?\))?)?"
 ALONE = rf"[ *#`$\"]*(?:\\boxed\{{)?{NUMBER}{OUT_OF}(?: ?分| points?| stars?)?[ *.。!`$\"}}]*"
 FORMS = [
     re.compile(pattern)
     for pattern in (
         rf"\A{ALONE}(?:\n|\Z)",  # a line of its own, first or last
         rf"\n{ALONE}\Z",
+        rf"\A[ *#]*[^\W\d]+\**:{ALONE}\Z",  # the whole reply, after the name of what is rated
+        rf"\A\**{NUMBER}{OUT_OF}\** [-–—] [^\W\d]",  # and then its reason
         rf"(?:\[\[|<score>)\s*{NUMBER}{OUT_OF}\s*(?:\]\]|</score>)",
         rf"(?i)(?:\b(?:score|rating|grade)|评分|得分|打分)[\s*\"']*(?:is|of|[:=为是])[\s*\"':]*{NUMBER}{OUT_OF}",
         rf"(?i)\b(?:give|rate) (?:it|this|the \w+|this \w+)(?: as)?(?: an?)? \**{NUMBER}\** ?(?:/|out of) ?(\d{{1,9}})",

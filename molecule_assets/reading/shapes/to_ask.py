@@ -3,15 +3,18 @@
 from molecule_assets.core.records import TO_ASK, Conversation, Drop, Record, Turn
 from molecule_assets.reading.shapes.prompts import as_context
 from molecule_assets.reading.shapes.reading import Reading
+from molecule_assets.reading.shapes.values import Row
 from molecule_assets.reading.shapes.vocabulary import keys_of
 
 NO_QUESTION = Drop("no_prompt", "it has nothing that a user asks")
 
 
-def prompt_to_ask(record: Record, reading: Reading | None) -> Record:
+def prompt_to_ask(record: Record, reading: Reading | None, row: Row) -> Record:
     """A text is a question. What is under a key such as `answer` or `solution` is the gold, if there is no other."""
     if isinstance(record, str):
-        return Conversation((Turn("user", record),), fault=TO_ASK)
+        is_with_its_solution = reading and reading.first("text") == "prompt" and isinstance(row.get("prompt"), str)
+        question = str(row["prompt"]) if is_with_its_solution else record  # as in HumanEval
+        return Conversation((Turn("user", question),), fault=TO_ASK)
     if not isinstance(record, Conversation):
         return record if isinstance(record, Drop) else NO_QUESTION
     turns = record.turns[: record.prompt_length]

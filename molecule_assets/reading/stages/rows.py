@@ -130,7 +130,9 @@ class RowReader(Versioned, frozen=True):
         """A row's records, each with its teacher and its columns."""
         entries = read.asked or self._entries_of(read)
         if self.is_prompts:
-            entries = [entry._replace(record=prompt_to_ask(entry.record, read.reading)) for entry in entries[:1]]
+            entries = [
+                entry._replace(record=prompt_to_ask(entry.record, read.reading, read.values)) for entry in entries[:1]
+            ]
         if not read.held_out_as:
             return entries
         return [entry._replace(lookups={**(entry.lookups or {}), HELD_OUT_AS: read.held_out_as}) for entry in entries]
