@@ -21,7 +21,7 @@ HELD_OUT_TOKENS = 2000
 
 def build(folder: Path, texts: list[Path], paragraphs: int) -> molecule_assets.Release:
     sources = ", ".join(
-        f'{{ path = {json.dumps(str(path.resolve()))}, split = "paragraph", limit = {paragraphs} }}' for path in texts
+        f'{{ path = {json.dumps(str(path.resolve()))}, split = "blank-line", limit = {paragraphs} }}' for path in texts
     )
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "molecule.toml").write_text(

@@ -64,9 +64,11 @@ def test_a_server_that_it_backs_gives_the_same_values(site, model, teacher):
     project(site, rows, 'teacher = "r1"', f'[teachers.r1]\nurl = "{teacher.url}"\nmodel = "{SMOL}"')
     served = stored()
     assert len(teacher.bodies) == 4 and torch.equal(served["teacher_ids"], local["teacher_ids"])
-    for name in ("teacher_probs", "teacher_rest"):  # a value that lies between two levels may fall on either
-        assert torch.allclose(served[name], local[name], rtol=0.07, atol=1e-6)
-        assert (served[name] == local[name]).float().mean() > 0.99
+    # A value that lies between two levels may fall on either.
+    assert torch.allclose(served["teacher_probs"], local["teacher_probs"], rtol=0.07, atol=0)
+    assert (served["teacher_probs"] == local["teacher_probs"]).float().mean() > 0.99
+    # A server's rest is what its values leave of 1, and in float32 a whole distribution's sum is about 1e-5 out.
+    assert torch.allclose(served["teacher_rest"], local["teacher_rest"], rtol=0.07, atol=3e-5)
 
 
 def test_the_guide_s_loop_and_trainer_learn_from_it(site):
