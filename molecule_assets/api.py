@@ -80,9 +80,7 @@ def ask(
             _require_workers(workers)
             opened = partial(open_build, loaded.root, STAGES, LocalWorkers(workers), progress, Request(), "an ask")
             run = AskRun(loaded, loaded.domains, caps, opened, progress)
-            if write_batch and not dry_run:
-                return run.write_batches(Path(write_batch).expanduser())
-            result = run.dry_run()
+            result = run.write_batches(Path(write_batch).expanduser()) if write_batch and not dry_run else run.dry_run()
             if loaded.recipe.pays_for_logprobs:
                 with opened() as build:
                     return result.with_scoring(*_plan_of_scoring(build))
@@ -95,9 +93,9 @@ def ask(
         except MoleculeError:
             for result in results:  # the asking is done, and it is the build that failed
                 if result.tallies:
-                    progress.notice(result.in_words())
+                    progress.notice(result.after_the_build().in_words())
             raise
-        return results[0]
+        return results[0].after_the_build()
 
 
 def _plan_of_scoring(build: Build) -> tuple[int, float]:

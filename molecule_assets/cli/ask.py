@@ -31,13 +31,14 @@ def ask(arguments: Namespace) -> None:
             _confirm_paying_again(arguments)
         with showing_the_release(arguments.project):
             result = run()
-        if result.tallies:
+        if result.tallies or result.requests:
             say(f"\n{result.in_words()}")
 
 
 def _confirm_paying_again(arguments: Namespace) -> None:
     result = api.ask(arguments.project, dry_run=True, workers=arguments.workers)
-    if any(tally.asked_before for tally in result.tallies) and result.most_cost != 0:
+    may_be_paid_for = result.windows_to_score or any(tally.asked_before for tally in result.tallies)
+    if may_be_paid_for and result.most_cost != 0:
         say(f"{result.plan}\nGo on? [y/N]")
         if sys.stdin.readline().strip().lower() not in ("y", "yes"):
             raise MoleculeError("Nothing was sent.")

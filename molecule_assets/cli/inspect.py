@@ -136,6 +136,7 @@ def _say_diff(changes: Diff) -> None:
     is_changed = {
         "tokenizer": changes.tokenizer_changed,
         "speech codec": changes.codec_changed,
+        "scoring of log-probabilities": changes.logprobs_changed,
         "recipe": changes.recipe_changed,
     }
     notes = "".join(f" The {name} changed." for name in is_changed if is_changed[name])

@@ -4,6 +4,7 @@ It is no stage: what it makes is a source under `data/`, which `teacher_corpus` 
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import dagster as dg
@@ -17,7 +18,7 @@ from molecule_assets.defs.release_input import RELEASES
 from molecule_assets.defs.resource import BUILD, StoreHold, plain_failures
 from molecule_assets.engine.stages.stage import Metadata
 from molecule_assets.graph import FILES
-from molecule_assets.recipe.asking import Caps
+from molecule_assets.recipe.asking import Allowance, Caps
 from molecule_assets.recipe.project import Project, load_project
 from molecule_assets.store.objects import Store
 
@@ -86,7 +87,8 @@ def _ask(
     as_the_asker = close_abandoned_runs(context.instance, Store.of(project.root), context.run.run_id, "asking")
     result = run.send(is_attended=is_attended, while_asking=as_the_asker)
     if result and is_attended:
-        hold.caps = caps.after(result.requests, result.cost)
+        hold.allowance = Allowance(caps.after(result.requests, result.cost))
+        return replace(result, scoring=hold.allowance)
     return result
 
 

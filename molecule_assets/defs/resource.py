@@ -19,7 +19,7 @@ from molecule_assets.defs.placement import Placement
 from molecule_assets.engine.stages.build import Build, Request, open_build
 from molecule_assets.engine.workers import LocalWorkers, Workers
 from molecule_assets.graph import STAGES
-from molecule_assets.recipe.asking import Caps
+from molecule_assets.recipe.asking import Allowance
 from molecule_assets.recipe.project import load_project
 from molecule_assets.store.objects import Store
 
@@ -83,7 +83,7 @@ class StoreHold:
         self._stack = ExitStack()
         self._log = LogReporter(getLogger(__name__))
         self._build: Build | None = None
-        self.caps: Caps | None = None  # as in Request. `teacher_generation` sets them
+        self.allowance: Allowance | None = None  # as in Request. `teacher_generation` sets it
         self._has_repaired = False  # if it was asked to
 
     @contextmanager
@@ -124,7 +124,7 @@ class StoreHold:
         # One of the user's steps may have written a file since the run started.
         started = time.time() if is_for_one_step else _start_of(instance, run)
         request_id = _request_id(instance, run, self._placement.key("release"))
-        request = Request(self._options["repair"] and may_repair, request_id, is_for_one_step, started, self.caps)
+        request = Request(self._options["repair"] and may_repair, request_id, is_for_one_step, started, self.allowance)
         who = f"{'a step of ' if is_for_one_step else ''}run {run.run_id}"
         with ExitStack() as stack:
             build = stack.enter_context(open_build(root, STAGES, workers, self._reporter or self._log, request, who))

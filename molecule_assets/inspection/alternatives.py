@@ -36,8 +36,9 @@ def alternatives_from(
     for row in np.flatnonzero(places >= max(1, position))[:TOKENS_SHOWN].tolist():
         stored = logprobs.between(first_row + row, first_row + row + 1)
         ids, numbers = np.unique(stored.ids[0], return_inverse=True)
+        mass = float(stored.probs.sum() + (0 if stored.rest is None else stored.rest.sum()))  # not 1, once rounded
         shares = {
-            token: share
+            token: share / mass
             for token, share in zip(ids.tolist(), np.bincount(numbers, stored.probs[0]).tolist(), strict=True)
             if share
         }

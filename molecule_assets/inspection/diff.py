@@ -6,7 +6,7 @@ from itertools import islice
 
 import numpy as np
 
-from molecule_assets.inspection.release_changes import changed_inputs
+from molecule_assets.inspection.release_changes import changed_inputs, how_it_was_scored
 from molecule_assets.inspection.trace import Origin, origin_of
 from molecule_assets.release.manifest import BIN, PREFERENCE, SPLITS
 from molecule_assets.release.reader import Release
@@ -33,6 +33,7 @@ class Diff:
     after: str
     tokenizer_changed: bool
     codec_changed: bool
+    logprobs_changed: bool  # their teacher, form or context
     recipe_changed: bool
     sources: dict[str, str]  # added, removed or changed
     domains: list[DomainDiff]
@@ -47,6 +48,7 @@ def diff_releases(before: Release, after: Release, examples: int) -> Diff:
         after.id,
         tokenizer_changed=before.contents.tokenizer.digest != after.contents.tokenizer.digest,
         codec_changed=codecs[0] != codecs[1],
+        logprobs_changed=how_it_was_scored(before.contents) != how_it_was_scored(after.contents),
         recipe_changed=before.contents.recipe != after.contents.recipe,
         sources=sources,
         domains=[_diff_domain(before, after, name, examples) for name in dict.fromkeys(after.domains + before.domains)],

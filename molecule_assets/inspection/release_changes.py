@@ -5,7 +5,7 @@ from collections import Counter
 import msgspec
 
 from molecule_assets.recipe.settings import DEFAULT_WEIGHTS
-from molecule_assets.release.manifest import SPLITS, DomainEntry, ledger_name
+from molecule_assets.release.manifest import SPLITS, DomainEntry, Manifest, ledger_name
 from molecule_assets.release.reader import Release
 
 NAMES_SHOWN = 3
@@ -102,4 +102,11 @@ def _why(before: Release, after: Release, domain: str, changed: dict[str, str]) 
         causes.append("the tokenizer changed")
     if old.speech and new.speech and old.speech.codec != new.speech.codec:
         causes.append("the speech codec changed")
+    if how_it_was_scored(old) != how_it_was_scored(new):
+        causes.append("the scoring of log-probabilities changed")
     return "; ".join(causes) or "another version of molecule-assets built it"
+
+
+def how_it_was_scored(manifest: Manifest) -> object:
+    entry = manifest.logprobs
+    return (entry.teacher, entry.form, entry.context, entry.shards) if entry else None

@@ -11,6 +11,7 @@ from molecule_assets.loaders.teacher import TEACHER_DTYPES
 from molecule_assets.loaders.tensors import Tensors
 from molecule_assets.mixing.packing import labelled_window
 from molecule_assets.mixing.stream import whole_number
+from molecule_assets.release.distributions import IDS
 from molecule_assets.release.reader import ReleaseLike, open_release
 from molecule_assets.release.shard import IGNORE
 
@@ -49,6 +50,8 @@ class Collator:
 
     def __call__(self, examples: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         rows = [self._fitted(example) for example in examples]
+        if len({IDS in row for row in rows}) > 1:
+            raise MoleculeError("Only some rows of this batch are from a dataset with logprobs=True. Give it to all.")
         width = self._pad_to or max(len(row["input_ids"]) for row in rows)
         fillers = {"input_ids": self._pad_id, "labels": IGNORE}
         batch: dict[str, Any] = {}

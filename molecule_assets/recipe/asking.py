@@ -1,6 +1,7 @@
 """The keys that say which teachers to ask, for what, and how much an unattended run may spend."""
 
 import re
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
@@ -86,6 +87,15 @@ class AskEntry(Section, frozen=True):
             raise ValueError('until_right and instruction are for prompts, and not for over = "raw"')
         if self.until_right and self.until_right > self.samples:
             raise ValueError("until_right is over samples, which is the most that are asked for. Raise samples")
+
+
+@dataclass
+class Allowance:
+    """What an `ask` has left for the build that ends it, and what that build's scoring then spends."""
+
+    caps: "Caps"
+    requests: int = 0
+    cost: float = 0.0
 
 
 class Caps(Section, frozen=True):

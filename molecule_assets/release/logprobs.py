@@ -53,6 +53,7 @@ class LogprobsEntry(msgspec.Struct, frozen=True):
 
     teacher: str
     form: LogprobForm
+    context: int
     shards: list[str]
     parts: dict[str, list[PartEntry]]  # by the stem of the shard
     fits: dict[str, dict[str, TeacherFit]]  # by domain and kind of shard

@@ -36,7 +36,8 @@ def scoring_by(server):
     """The tables of a recipe whose log-probabilities a stand-in makes up: 3 in 4 for the real token."""
 
     def reply(body, request):
-        entries = [{token: {"logprob": -0.25}, int(not token): {"logprob": -2.0}} for token in body["prompt"][1:]]
+        likely, other = ({"logprob": logprob, "decoded_token": ""} for logprob in (-0.25, -2.0))
+        entries = [{token: likely, int(not token): other} for token in body["prompt"][1:]]
         return {"choices": [{"text": "", "prompt_logprobs": [None, *entries]}]}
 
     server.reply = reply

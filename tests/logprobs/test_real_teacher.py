@@ -80,11 +80,16 @@ def test_the_guide_s_loop_and_trainer_learn_from_it(site):
     hub(SMOL)
     assert "loss of HuggingFaceTB" in site.run("molecule-assets", "build")
     assert "its likeliest" in site.run("molecule-assets", "show", "--sft", "--token", 0)
-    site.write(
-        "train.py",
-        "\n".join(re.findall(r"(?s)```python\n(.*?)```", page)[:2]) + "print('last', trainer.train().training_loss)",
-    )
+    loop, trainer = re.findall(r"(?s)```python\n(.*?)```", page)[:2]
+    loss = "distillation_loss(student((batch := Collator()(list(examples)))['input_ids']).logits, batch).item()"
+    steps = [
+        loop,
+        f"student = LlamaForCausalLM(student.config)\nprint('fresh', {loss})",
+        trainer,
+        f"print('taught', {loss})",
+    ]
+    site.write("train.py", "\n".join(steps))
     done = subprocess.run([sys.executable, "train.py"], cwd=site.root, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    losses = [float(loss) for loss in re.findall(r"(?m)^(?:loss|last) (\S+)", done.stdout)]
-    assert losses[-1] < losses[0] - 0.5
+    *losses, fresh, taught = map(float, re.findall(r"(?m)^(?:loss|fresh|taught) (\S+)", done.stdout))
+    assert losses[-1] < losses[0] - 0.5 and taught < fresh

@@ -139,6 +139,14 @@ def test_a_teacher_with_another_vocabulary_is_refused_with_the_line_that_mends_i
     assert scored.build().has_logprobs("sft")
 
 
+def test_special_tokens_that_no_scored_record_has_are_no_other_vocabulary(scored):
+    before = scored.build()
+    recipe = (scored.root / "molecule.toml").read_text()
+    scored.recipe(recipe.replace('path = "teacher"', 'path = "teacher"\nspecial_tokens = ["<|mine|>"]'))
+    after = scored.build()
+    assert after.vocab_size == before.vocab_size + 1 and after.contents.logprobs == before.contents.logprobs
+
+
 def test_a_teacher_that_lacks_weights_is_refused(scored):
     config = json.loads((scored.root / "teacher/config.json").read_text())
     scored.write("teacher/config.json", json.dumps(config | {"num_hidden_layers": 2}))

@@ -9,6 +9,7 @@ from tokenizers import Tokenizer
 import molecule_assets
 from molecule_assets import MoleculeError
 from molecule_assets.loaders import Collator, SFTDataset
+from tests.asking.standin import asked, sums
 from tests.logprobs.teachers import as_vllm, save_tiny_teacher
 
 WINDOWS = 2 * 17 + 12
@@ -39,8 +40,11 @@ def test_a_server_gives_the_same_values_as_the_model_itself(scored, teacher, tra
 def test_the_ids_of_padded_embeddings_go_to_the_rest(scored, teacher):
     serve(scored, teacher)
     probs, rest = by_id(scored.build())
-    total = probs.sum(-1) + rest
-    assert torch.allclose(total[total > 0], torch.tensor(1.0), atol=0.035)
+    with torch.no_grad():
+        batch = Collator()(list(SFTDataset(scored.root)))
+        padded = scored.model(batch["input_ids"]).logits.softmax(-1)[:, :-1, probs.shape[-1] :].sum(-1)
+    is_scored = batch["labels"][:, 1:] != -100
+    assert padded[is_scored].max() > 0.5 and (rest[:, 1:] >= 0.96 * padded)[is_scored].all()
 
 
 def changed(reply, change):
@@ -52,10 +56,8 @@ def changed(reply, change):
     return with_the_change
 
 
-def respelled(entries):
-    return [
-        entry and {token: found | {"decoded_token": "other"} for token, found in entry.items()} for entry in entries
-    ]
+def with_values(**values):
+    return lambda entries: [entry and {token: found | values for token, found in entry.items()} for entry in entries]
 
 
 @pytest.mark.parametrize(
@@ -64,7 +66,9 @@ def respelled(entries):
         (lambda entries: None, "has no prompt_logprobs"),
         (lambda entries: [None, *entries], "distributions for"),
         (lambda entries: [*entries[1:], None], "lacks the id that was sent"),
-        (respelled, 'is not the release\'s(.|\n)*path = "big"'),
+        (with_values(logprob=2.5), "not log-probabilities"),
+        (with_values(decoded_token=None), "spells no token"),
+        (with_values(decoded_token="other"), 'is not the release\'s(.|\n)*path = "big"'),
     ],
 )
 def test_a_reply_that_is_not_of_our_ids_stops_the_build(scored, teacher, change, message):
@@ -93,10 +97,25 @@ def test_a_server_with_a_price_is_under_the_rules_of_ask(scored, teacher):
             scored.build()
     with pytest.raises(MoleculeError, match=f"{WINDOWS - 15} windows must wait"):
         molecule_assets.ask(scored.root, max_requests=5)
-    molecule_assets.ask(scored.root)
+    result = molecule_assets.ask(scored.root)
+    assert result.requests == WINDOWS - 15 and 0 < result.cost < planned.most_cost
     assert len(teacher.bodies) == WINDOWS
     assert sum(len(body["prompt"]) + 1 for body in teacher.bodies) / 1000 <= planned.most_cost
 
     release = scored.current.name
     shutil.rmtree(scored.root / "build")
     assert scored.build().id == release and len(teacher.bodies) == WINDOWS
+
+
+def test_what_is_asked_and_then_scored_is_all_in_the_run_s_totals(scored, teacher):
+    serve(scored, teacher, price=1000)
+    molecule_assets.ask(scored.root)
+    score, _ = teacher.reply, teacher.taken()
+    teacher.reply = lambda body, request: f"So: {asked(body)}" if "messages" in body else score(body, request)
+    scored.write("data/prompts_asked.jsonl", sums(3))
+    scored.append("molecule.toml", '\n[domains.asked]\nask = [{ teacher = "big" }]\n')
+    assert "Scoring the answers that are still to come" in molecule_assets.ask(scored.root, dry_run=True).plan
+    result = molecule_assets.ask(scored.root)
+    scored_tokens = sum(len(body["prompt"]) + 1 for body in teacher.bodies if "prompt" in body)
+    assert result.requests == len(teacher.bodies) >= 6
+    assert result.cost == pytest.approx((3 * 30 + scored_tokens) / 1000)

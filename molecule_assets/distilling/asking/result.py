@@ -10,6 +10,7 @@ from molecule_assets.distilling.asking.costs import estimates, most_cost, noun_o
 from molecule_assets.distilling.asking.planning import Plan
 from molecule_assets.distilling.asking.sending import Totals
 from molecule_assets.distilling.asking.wanted import Tally
+from molecule_assets.recipe.asking import Allowance
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,8 @@ class AskResult:
     totals: Totals = field(repr=False)
     plan: str = field(repr=False)  # what is still wanted, in words
     batches: dict[Path, int] = field(default_factory=dict)  # how many requests each file has
+    scoring: Allowance | None = field(default=None, repr=False)
+    windows_to_score: int = 0
 
     @classmethod
     def of(
@@ -54,17 +57,27 @@ class AskResult:
 
     def with_scoring(self, windows: int, cost: float) -> Self:
         """This plan, and that of having a server score the shards."""
-        if not windows:
-            return self
-        scoring = (
-            f"Log-probabilities: {counted(windows, 'request')} for the records so far, which could cost {money(cost)}."
-        )
+        lines = [self.plan] if self.most_requests or not windows else []
+        if windows:
+            lines.append(
+                f"Log-probabilities: {counted(windows, 'request')} for the records so far, which could cost "
+                f"{money(cost)}."
+            )
+        if self.most_requests:
+            lines.append("Scoring the answers that are still to come is on top of that. A cap covers it too.")
         return replace(
             self,
             most_requests=self.most_requests + windows,
             most_cost=None if self.most_cost is None else self.most_cost + cost,
-            plan=f"{self.plan}\n{scoring}" if self.most_requests else scoring,
+            plan="\n".join(lines),
+            windows_to_score=windows,
         )
+
+    def after_the_build(self) -> Self:
+        """With what its scoring has spent."""
+        if self.scoring is None:
+            return self
+        return replace(self, requests=self.requests + self.scoring.requests, cost=self.cost + self.scoring.cost)
 
     def standing(self) -> list[str]:
         """A line for each entry and judge."""
@@ -84,6 +97,9 @@ class AskResult:
             *self.standing(),
             f"Sent {counted(self.requests, 'request')}: {tokens}, at a cost of {money(self.cost)}.",
         ]
+        if self.scoring and self.scoring.requests:
+            scoring = f"{counted(self.scoring.requests, 'request')} and {money(self.scoring.cost)}"
+            lines.append(f"Of that, {scoring} went on log-probabilities, whose tokens are not counted.")
         if totals.failures:
             lines.append(f"{counted(totals.failures, 'request')} got no reply. The first: {totals.first_failure}")
         if totals.is_capped:

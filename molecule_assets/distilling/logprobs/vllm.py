@@ -10,6 +10,7 @@ from molecule_assets.distilling.logprobs.windows import Scores, Window
 from molecule_assets.release.distributions import LogprobForm
 
 ROUTE = "/completions"
+MOST_MASS = 1.05  # values in bfloat16 may add up to a little over 1
 
 
 class Logprob(msgspec.Struct, frozen=True):
@@ -61,12 +62,18 @@ def scores_of(entries: Entries, window: Window, form: LogprobForm) -> Scores:
         logprobs[row, : len(top)], ids[row, : len(top)] = zip(*top[: form.width], strict=True)
         if len(top) < form.width:
             ids[row, len(top) :] = np.setdiff1d(np.arange(form.width), ids[row, : len(top)])[: form.width - len(top)]
-    rest = np.log(np.maximum(1 - np.exp(logprobs).sum(axis=1), 1e-30))
+    mass = np.exp(np.minimum(logprobs, 1)).sum(axis=1)
+    if not (mass <= MOST_MASS).all():
+        raise NotTheWindow("has values that are not log-probabilities, since they add up to more than 1")
+    rest = np.log(np.maximum(1 - mass, 1e-30))
     return Scores(loss, form.pack_top_k(ids, logprobs, rest).tobytes())
 
 
 def first_other_spelling(entries: Entries, spellings: Callable[[int], set[str]]) -> tuple[int, str] | None:
     """An id that the server spells otherwise. Only ASCII is compared, since its versions differ on the rest."""
+    texts = (found.decoded_token for entry in entries for found in (entry or {}).values())
+    if all(text is None or text.startswith("token_id:") for text in texts):
+        raise NotTheWindow("spells no token, so its vocabulary cannot be checked")
     for entry in entries:
         for token, found in (entry or {}).items():
             text = (found.decoded_token or "").strip()

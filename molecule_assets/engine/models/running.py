@@ -3,6 +3,7 @@
 The work goes in rounds. While the workers that hold the model compute one round, the others prepare the next.
 """
 
+import os
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
@@ -108,6 +109,11 @@ def run_model(build: Build, model: Model[W, P], work: Sequence[W], schedule: Sch
             last_scratch.close()
             last_scratch = scratch
     build.reporter.progress(model.activity, total, total)
+
+
+def copies_that_fit(size: int) -> int:
+    """How many copies of a model of this many bytes fit in half of this machine's memory, and at least one."""
+    return max(1, os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") // 2 // max(1, size))
 
 
 def count_gpus(build: Build) -> int:

@@ -16,7 +16,7 @@ from molecule_assets.engine.inputs import UserFile
 from molecule_assets.engine.runner import Runner
 from molecule_assets.engine.tasks import Result, summary_type
 from molecule_assets.engine.workers import Workers
-from molecule_assets.recipe.asking import Caps
+from molecule_assets.recipe.asking import Allowance
 from molecule_assets.recipe.project import Project, load_project
 from molecule_assets.remote import Services
 from molecule_assets.remote.mirror import Mirror
@@ -45,7 +45,7 @@ class Request:
     id: str = ""
     shares_the_store: bool = False  # whether other builds may run between its steps
     started: float = 0.0  # the time by which a file must have changed for the release to be expected to have it
-    caps: Caps | None = None  # what is left to spend, in a run that the user started in order to ask
+    allowance: Allowance | None = None  # in a run that the user started in order to ask
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -60,24 +60,30 @@ def checkpoint_of(build: Build, location: str) -> Checkpoint:
     return Checkpoint(build.user_file(config), weights, build.user_file(tokenizer), context)
 
 
-def require_the_same_vocabulary(location: str, checkpoint: Checkpoint, ours: Tokenizer) -> None:
-    """Only the tokenizers are compared, since a model may have more embeddings than ids."""
+def count_shared_ids(location: str, checkpoint: Checkpoint, ours: Tokenizer) -> int:
+    """The teacher's ids. Raises unless ours are the same, but for any that follow them, as speech markers do.
+
+    Only the tokenizers are compared, since a model may have more embeddings than ids.
+    """
     try:
         theirs = Tokenizer.from_file(str(checkpoint.tokenizer.path)).get_vocab()
     except Exception as error:  # noqa: BLE001 - tokenizers raises no narrower one
         raise MoleculeError(f"{checkpoint.tokenizer.path}: is no tokenizer ({error}). Save it again.") from None
     vocabulary = ours.get_vocab()
-    if theirs != vocabulary:
+    count = max(theirs.values(), default=0) + 1
+    if theirs != {token: number for token, number in vocabulary.items() if number < count}:
         differing = len({token for token, _ in theirs.items() ^ vocabulary.items()})
         raise other_vocabulary(
             location, f"it has {len(theirs):,} ids, the release {len(vocabulary):,}, and {differing:,} tokens differ"
         )
+    return count
 
 
-def other_vocabulary(model: str, evidence: str) -> MoleculeError:
+def other_vocabulary(model: str, evidence: str, *, is_served: bool = False) -> MoleculeError:
+    if_an_alias = " (or, if that is only the server's name for it, to its hub id or folder)" if is_served else ""
     return MoleculeError(
         f"molecule.toml: the vocabulary of the teacher {model} is not the release's ({evidence}), so its "
-        "log-probabilities would be of other tokens. Under [tokenizer], with no special_tokens, set:\n"
+        f"log-probabilities would be of other tokens. Under [tokenizer], set this{if_an_alias}:\n"
         f"  path = {toml_value(model)}"
     )
 

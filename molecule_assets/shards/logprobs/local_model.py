@@ -1,6 +1,5 @@
 """A transformers teacher, as the engine runs a model."""
 
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,9 +7,9 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from molecule_assets.core.errors import needs_extra
+from molecule_assets.core.errors import MoleculeError, needs_extra
 from molecule_assets.distilling.logprobs.windows import ScoringKey, Window
-from molecule_assets.engine.models.running import Model, Schedule, count_gpus, run_model
+from molecule_assets.engine.models.running import Model, Schedule, copies_that_fit, count_gpus, run_model
 from molecule_assets.engine.stages.build import Build
 from molecule_assets.shards.logprobs.checkpoint import Checkpoint
 from molecule_assets.shards.logprobs.parts import SomeWindows, load_windows
@@ -41,7 +40,14 @@ class LocalTeacher(Model[SomeWindows, Window]):
         return self.checkpoint.files
 
     def prepare(self, store: Store, work: Sequence[SomeWindows], scratch: Path) -> list[Window]:
-        return load_windows(store, work)
+        windows = load_windows(store, work)
+        highest = max((int(window.ids.max()) for window in windows), default=0)
+        if highest >= self.scoring.form.vocab_size:
+            raise MoleculeError(
+                f"molecule.toml: the shards that [logprobs] scores have the id {highest:,}, which is not in the "
+                "teacher's vocabulary. Remove that token from tokenizer.special_tokens, or keep the model's template."
+            )
+        return windows
 
     def compute(self, store: Store, prepared: Sequence[Window]) -> Iterator[tuple[bytes, bytes]]:
         for window, scores in self._scorer().score(prepared):
@@ -68,9 +74,8 @@ def score_locally(
         gpus = count_gpus(build)
     assert build.recipe.logprobs
     workers = build.runner.width
-    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    fitting = memory // 2 // (MEMORY_FOR_A_COPY * sum(file.path.stat().st_size for file in checkpoint.weights) + 1)
-    copies = min(workers, build.recipe.logprobs.workers or gpus or max(1, fitting))
+    fitting = copies_that_fit(MEMORY_FOR_A_COPY * sum(file.path.stat().st_size for file in checkpoint.weights))
+    copies = min(workers, build.recipe.logprobs.workers or gpus or fitting)
     round_size = copies * (GPU_ROUND_TOKENS if gpus else CPU_ROUND_TOKENS)
     schedule = Schedule(copies, round_size, least_call_size=round_size, claims_gpus=True, sorts_by_size=True)
     run_model(build, LocalTeacher(scoring, checkpoint, context, max(1, workers // copies)), work, schedule)

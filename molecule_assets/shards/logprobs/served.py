@@ -20,7 +20,7 @@ from molecule_assets.distilling.logprobs.windows import ScoringKey, Window
 from molecule_assets.engine.models.result_cache import write_pack
 from molecule_assets.engine.stages.build import Build
 from molecule_assets.reading.discovery.answers import paid_logprobs_path, spent_path
-from molecule_assets.reading.replies import Reply
+from molecule_assets.reading.replies import Kind, Reply
 from molecule_assets.recipe.asking import Caps, TeacherSettings
 from molecule_assets.shards.logprobs.checkpoint import other_vocabulary
 from molecule_assets.shards.logprobs.parts import SomeWindows, load_windows
@@ -31,6 +31,7 @@ from molecule_assets.tokenizing.stages.prepare import current_tokenizer
 PACK_SECONDS = 30
 PACK_BYTES = 64 << 20
 WORKS_LOADED_AT_ONCE = 256
+WITHIN_ITS_LIMITS = "Under [logprobs], top_k must be within its --max-logprobs, and context under its --max-model-len."
 
 
 class PaidScores(msgspec.Struct, frozen=True):
@@ -128,13 +129,17 @@ def score_on_a_server(build: Build, scoring: ScoringKey, work: Sequence[SomeWind
 @contextmanager
 def _budgets(build: Build, count: int, most_cost: float) -> Iterator[list[Budget]]:
     """What is left of an `ask`'s caps, or else the day's budget."""
-    project, caps = build.project, build.request.caps
+    project, allowance = build.project, build.request.allowance
     plan = f"Scoring {counted(count, 'window')} with {server_of(build)[0]} could cost {money(most_cost)}."
-    if caps is None and not project.recipe.ask.is_set:
+    if allowance is None and not project.recipe.ask.is_set:
         raise MoleculeError(f"{plan} Nothing was sent or released. Run: molecule-assets ask, or set a budget in [ask].")
     build.notice(plan)
-    if caps is not None:
-        yield [Budget(caps)]
+    if allowance is not None:
+        budget = Budget(allowance.caps)
+        try:
+            yield [budget]
+        finally:
+            allowance.requests, allowance.cost = budget.requests, budget.cost
         return
     with asking_lock(project.root, None) as is_ours:  # its holder may be waiting for the store, which we have
         if not is_ours:
@@ -156,22 +161,24 @@ def _request_for(build: Build, scoring: ScoringKey, window: Window, keep: Callab
     def record(reply: Reply, cost: float) -> None:
         """A release needs every window, so the first that fails ends the run."""
         if reply.response is None:
-            if "vocabulary" in reply.message:
-                raise other_vocabulary(settings.model, reply.message)
+            if "out of vocabulary" in reply.message:
+                raise other_vocabulary(settings.model, reply.message, is_served=True)
+            fix = "Check the server, and build again." if reply.kind == Kind.PASSING else WITHIN_ITS_LIMITS
             raise MoleculeError(
                 f"teachers.{name}: {settings.url} does not score a window of {len(window.ids):,} tokens "
-                f"({reply.in_words}). Under [logprobs], top_k must be within its --max-logprobs, and context under "
-                "its --max-model-len."
+                f"({reply.in_words}). {fix}"
             )
         try:
             entries = vllm.entries_in(reply.response, window)
             other = vllm.first_other_spelling(entries, build.once(_spellings))
             if other:
-                raise other_vocabulary(settings.model, f"it spells the id {other[0]:,} as {other[1][:40]!r}")
+                evidence = f"it spells the id {other[0]:,} as {other[1][:40]!r}"
+                raise other_vocabulary(settings.model, evidence, is_served=True)
             keep(window, msgspec.msgpack.encode(vllm.scores_of(entries, window, scoring.form)))
         except vllm.NotTheWindow as fault:
             raise MoleculeError(
-                f"teachers.{name}: the reply from {settings.url} {fault}. Is it a vLLM server?"
+                f"teachers.{name}: the reply from {settings.url} {fault}. It must be a vLLM server, with its tokenizer "
+                "and its default --logprobs-mode."
             ) from None
 
     worst = settings.price.of(len(window.ids), 1) if settings.price else 0.0

@@ -21,7 +21,7 @@ from molecule_assets.release.distributions import LogprobForm
 from molecule_assets.release.logprobs import LogprobsEntry, TeacherFit, part_name
 from molecule_assets.release.manifest import SPLITS, shard_stem
 from molecule_assets.shards.kind import ShardKind
-from molecule_assets.shards.logprobs.checkpoint import Checkpoint, checkpoint_of, require_the_same_vocabulary
+from molecule_assets.shards.logprobs.checkpoint import Checkpoint, checkpoint_of, count_shared_ids
 from molecule_assets.shards.logprobs.local_model import score_locally
 from molecule_assets.shards.logprobs.parts import WINDOW, ChunkParts, ListWindows, SomeWindows, WriteParts
 from molecule_assets.store.atomic import Draft
@@ -119,7 +119,8 @@ class LogprobStage(Stage[DomainLogprobs]):
 
     def contribute(self, build: Build, domain: str, result: Result[DomainLogprobs], contents: Contents) -> None:
         scoring = build.once(scoring_of)
-        entry = contents.logprobs or LogprobsEntry(scoring.name, scoring.key.form, list(result.summary), {}, {})
+        form, context = scoring.key.form, scoring.windowing.context
+        entry = contents.logprobs or LogprobsEntry(scoring.name, form, context, list(result.summary), {}, {})
         contents.logprobs = entry
         entry.fits[domain] = _fits(result.summary)
         for kind, chunks in result.summary.items():
@@ -150,16 +151,19 @@ def scoring_of(build: Build) -> Scoring:
     assert settings
     tokenizer = current_tokenizer(build)
     parsed = parsed_tokenizer(build.store.path(tokenizer.key))
-    top_k = None if settings.draws else min(settings.top_k or settings.default_top_k, tokenizer.vocab_size)
-    form = LogprobForm(tokenizer.vocab_size, top_k, settings.draws)
+
+    def form_for(vocab_size: int) -> LogprobForm:
+        top_k = None if settings.draws else min(settings.top_k or settings.default_top_k, vocab_size)
+        return LogprobForm(vocab_size, top_k, settings.draws)
+
     encoded = parsed.encode("a")
     prefix = encoded.ids[: [*encoded.special_tokens_mask, 0].index(0)]
     if settings.model is None:
         model = (build.recipe.teachers or {})[settings.teacher or ""].model
         windowing = Windowing(settings.context or DEFAULT_CONTEXT, prefix)
-        return Scoring(settings, model, ScoringKey([model], form), windowing, None)
+        return Scoring(settings, model, ScoringKey([model], form_for(tokenizer.vocab_size)), windowing, None)
     checkpoint = checkpoint_of(build, settings.model)
-    require_the_same_vocabulary(settings.model, checkpoint, parsed)
+    form = form_for(count_shared_ids(settings.model, checkpoint, parsed))
     context = settings.context or checkpoint.context or DEFAULT_CONTEXT
     if context > (checkpoint.context or context):
         raise MoleculeError(f"molecule.toml: logprobs.context is over the teacher's, {checkpoint.context:,}. Lower it.")
@@ -233,6 +237,7 @@ def _misalignments(logprobs: DomainLogprobs, vocab_size: int) -> list[str]:
         if fit.tokens and shifted < min(aligned, math.log(vocab_size)) - CLEARLY_BETTER:
             problems.append(
                 f"in its {kind} shards the teacher's loss is {aligned:g} on the real tokens, and {shifted:g} when "
-                "shifted by one. Its distributions are of the wrong tokens: check the model or server under [logprobs]"
+                "shifted by one. Its distributions are of the wrong tokens: mend the teacher under [logprobs]. A "
+                "server's scores are cached by its model, so give the mended one another name"
             )
     return problems
