@@ -120,6 +120,7 @@ def parser() -> ArgumentParser:
         help="show fine-tuning examples, with their labels marked",
     )
     show.add_argument("--speech", dest="kind", action="store_const", const="speech", help="show speech examples")
+    show.add_argument("--audio", metavar="DIR", help="with --speech: write each as a WAV file, beside its transcript")
     show.add_argument("--preference", dest="kind", action="store_const", const="preference", help="show pairs")
     show.add_argument("--text", help="split this text with the release's tokenizer")
 

@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,8 @@ def show(arguments: Namespace) -> None:
     with open_release(arguments.project, arguments.release) as release:
         if arguments.token is not None and not arguments.kind:
             raise MoleculeError("--token needs --sft too.")
+        if arguments.audio and arguments.kind != "speech":
+            raise MoleculeError("--audio needs --speech too.")
         if arguments.text is not None:
             _show_split(release, arguments.text.encode(errors="replace").decode(), arguments.json)
         elif arguments.kind:
@@ -104,6 +107,7 @@ def _say_columns(columns: dict[str, Value]) -> None:
 def _show_examples(release: Release, kind: str, arguments: Namespace) -> None:
     examples = []
     alternatives: list[list[Alternatives]] = []
+    audio = _write_audio(release, arguments) if arguments.audio else []
     domains = [arguments.domain] if arguments.domain else release.domains
     for domain in domains:
         chunks = release.chunks(domain, kind)
@@ -119,6 +123,8 @@ def _show_examples(release: Release, kind: str, arguments: Namespace) -> None:
         shown: list[dict[str, Any]] = [dict(zip(keys, example, strict=True)) for example in examples]
         for example, at_tokens in zip(shown, alternatives, strict=False):
             example["alternatives"] = [at_token._asdict() for at_token in at_tokens]
+        for example, path in zip(shown, audio, strict=False):
+            example["audio"] = str(path)
         say_json(shown)
         return
     say("Lines marked + carry labels." if examples else f"There are no {kind} examples here.")
@@ -129,6 +135,14 @@ def _show_examples(release: Release, kind: str, arguments: Namespace) -> None:
         _say_columns(columns)
         if alternatives:
             say(_alternatives_table(alternatives[number]))
+        if audio:
+            say(f"  Wrote {printable_name(str(audio[number]))}")
+
+
+def _write_audio(release: Release, arguments: Namespace) -> list[Path]:
+    from molecule_assets.cli.speech_audio import write_examples  # which loads the audio libraries
+
+    return write_examples(release, arguments)
 
 
 def _alternatives_table(at_tokens: list[Alternatives]) -> str:

@@ -1,14 +1,11 @@
 """What a trainer must know of speech rows beside their ids: each row's task, and where the codes lie."""
 
-from itertools import takewhile
-
-import numpy as np
 import pyarrow as pa
 
-from molecule_assets.core.speech_tasks import LAYOUTS, TEXT
 from molecule_assets.release.manifest import SpeechVocabulary
 from molecule_assets.release.reader import Release
 from molecule_assets.release.shard import Shard
+from molecule_assets.speech.layouts import task_of
 
 SPEECH = "speech"  # the kind of shard
 
@@ -29,23 +26,10 @@ def describe_vocabulary(release: Release, *, has_speech_rows: bool) -> dict[str,
             "text_vocab_size": release.vocab_size,
             "ranges": vocabulary.ranges,
             "markers": vocabulary.markers,
+            "codec": release.contents.speech.codec.name,
         }
     return described
 
 
 def task_column(vocabulary: SpeechVocabulary, shard: Shard, rows: range) -> pa.Array:
-    """Each row's task, told by the markers that it opens with, since a copy of a release may lack its records."""
-    openings = {task: _opening_markers(vocabulary, task) for task in LAYOUTS}
-    marker_ids = list(vocabulary.markers.values())
-    tasks = []
-    for row in rows:
-        markers = shard[row][np.isin(shard[row], marker_ids)].tolist()
-        (task,) = (task for task, opening in openings.items() if markers[: len(opening)] == opening)
-        tasks.append(task)
-    return pa.array(tasks, pa.string())
-
-
-def _opening_markers(vocabulary: SpeechVocabulary, task: str) -> list[int]:
-    """The ids of the markers that come before any text in a task's prompt."""
-    before_text = takewhile(lambda element: element != TEXT, LAYOUTS[task][0])
-    return [vocabulary.markers[element] for element in before_text if isinstance(element, str)]
+    return pa.array([task_of(vocabulary, shard[row]) for row in rows], pa.string())

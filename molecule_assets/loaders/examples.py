@@ -23,13 +23,14 @@ from molecule_assets.mixing.weights import Weights
 from molecule_assets.release.logprobs import ShardLogprobs
 from molecule_assets.release.manifest import Split
 from molecule_assets.release.reader import ReleaseLike, open_release
-from molecule_assets.release.shard import IGNORE
+from molecule_assets.release.shard import IGNORE, Shard
 
 
 class ExampleDataset(Dataset[Tensors]):
     """Unpadded `input_ids` and `labels`, domain after domain; with a `seed`, in that seed's shuffled order."""
 
     _kind: str
+    _tasks: list[str] | None = None  # of speech, where only some are wanted
 
     def __init__(
         self,
@@ -44,7 +45,8 @@ class ExampleDataset(Dataset[Tensors]):
         self._logprobs: list[ShardLogprobs] | None = None
         self._domains = [domains] if isinstance(domains, str) else list(domains or self._release.domains)
         self._shards = [self._release.shard(self._kind, domain, split).checked() for domain in self._domains]
-        self._starts = [0, *accumulate(map(len, self._shards))]
+        self._chosen = list(map(self._chosen_in, self._shards))
+        self._starts = [0, *accumulate(map(len, self._chosen))]
         self._order = np.arange(len(self))
         if seed is not None and len(self):
             self._order = shuffled(self._order, len(self), seed_for("examples", whole_number("seed", seed, 0)))
@@ -58,13 +60,23 @@ class ExampleDataset(Dataset[Tensors]):
     def domain_of(self, number: int) -> str:
         return self._domains[self._place(number)[0]]
 
+    def _chosen_in(self, shard: Shard) -> Sequence[int]:
+        return range(len(shard))
+
+    def _lengths(self) -> np.ndarray:
+        """Each item's, in this dataset's order."""
+        pairs = zip(self._shards, self._chosen, strict=True)
+        lengths = [shard.lengths() if len(rows) == len(shard) else shard.lengths()[list(rows)] for shard, rows in pairs]
+        return np.asarray(np.concatenate(lengths)[self._order])
+
     def _place(self, number: int) -> tuple[int, int]:
-        """The number of the shard that holds an item, and the item's example number in that shard."""
+        """The number of the shard that holds an item, and the item's place among those chosen of that shard."""
         stored = int(self._order[number])
         shard = bisect_right(self._starts, stored) - 1
         return shard, stored - self._starts[shard]
 
-    def _row(self, shard: int, example: int) -> Tensors:
+    def _row(self, shard: int, place: int) -> Tensors:
+        example = self._chosen[shard][place]
         span = self._shards[shard].span(example)
         mask = self._shards[shard].mask[span]
         row = masked_row(self._shards[shard].tokens[span], mask)
@@ -110,7 +122,7 @@ class PackedDataset(Dataset[Tensors]):
 
     def __init__(self, examples: ExampleDataset, max_length: int, *, logprobs: bool = False) -> None:
         self._examples = examples._with_logprobs(logprobs)
-        lengths = np.concatenate([shard.lengths() for shard in examples._shards])[examples._order].tolist()
+        lengths = examples._lengths().tolist()
         if max(lengths, default=0) > whole_number("max_length", max_length):
             raise MoleculeError(
                 f"The longest example has {max(lengths):,} tokens, more than a row of {max_length:,}. "
@@ -144,13 +156,13 @@ class MixedDataset(StreamDataset):
     ) -> None:
         self._examples = examples._with_logprobs(logprobs)
         release = examples._release
-        sizes = {domain: len(shard) for domain, shard in zip(examples._domains, examples._shards, strict=True)}
+        sizes = dict(zip(examples._domains, map(len, examples._chosen), strict=True))
         if weights is None:
             weights = {domain: release.weights[domain] for domain in sizes}
         stream = Stream(sizes, weights, seed, phases, "example")
         self._shard_numbers = [examples._domains.index(domain) for domain in stream.domains]
         digests = [release.digest_of(examples._shards[number]) for number in self._shard_numbers]
-        super().__init__(stream, num_samples, digests)
+        super().__init__(stream, num_samples, digests, examples._tasks or ())
 
     def __getitem__(self, position: int) -> Tensors:
         (domain,), (example,) = self._stream.take(self._checked(position), 1)

@@ -139,8 +139,8 @@ class DomainSettings(Section, frozen=True):
         if not math.isfinite(self.weight):
             raise ValueError("The weight must be a finite number")
         for entry in _text_sources(self):
-            if entry.tasks or (entry.fields and entry.fields.are_for_speech):
-                raise ValueError(f'"{entry.path}" has tasks or fields that are for speech. List it under speech')
+            if entry.tasks or entry.pattern or (entry.fields and entry.fields.are_for_speech):
+                raise ValueError(f'"{entry.path}" has settings that are for speech. List it under speech')
 
 
 def _text_sources(domain: DomainSettings) -> Iterator[SourceSettings]:

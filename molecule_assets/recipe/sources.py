@@ -9,6 +9,7 @@ Format = Literal[
     "jsonl", "json", "csv", "tsv", "parquet", "arrow", "spreadsheet", "notebook", "text", "document", "html", "warc",
     "pdf", "docx", "epub",
 ]  # fmt: skip
+NAME_PART = re.compile(r"\{([a-z_][a-z0-9_]*)\}")  # in a pattern
 OPTIONAL_PARTS = ("system", "reasoning", "history", "options", "gold", "scores")  # which a row may lack
 SPEECH_PARTS = ("audio", "speaker", "begin_time", "end_time", "duration", "channel", "ref_audio")
 
@@ -76,8 +77,12 @@ class SourceSettings(Section, frozen=True):
     name: Name | None = None
     limit: Positive | None = None
     tasks: tuple[Literal["stt", "tts-a", "vc"], ...] = ()
+    pattern: Name | None = None
 
     def __post_init__(self) -> None:
+        parts = NAME_PART.findall(self.pattern or "")
+        if self.pattern and ("text" not in parts or len(set(parts)) < len(parts) or "}{" in self.pattern):
+            raise ValueError('Write pattern as "{text}_{speaker}_{take}.wav": with {text}, each part once, and apart')
         if self.prepare and not re.fullmatch(PLUGIN, self.prepare):
             raise ValueError('Write prepare as "my.module:unpack"')
         if len({name.lower() for name in self.header}) < len(self.header):

@@ -257,15 +257,19 @@ class CodecEntry(msgspec.Struct, frozen=True, kw_only=True):
     digests: dict[str, str]  # of their files
     resampler: str
     inputs: dict[str, str]
-    sizes: dict[str, int] = {}
+    sizes: dict[str, int] = {}  # this and the next three are what the codec declares
+    sample_rate: int = 16_000
+    frame_rate: float | None = None
+    decodes: bool = False
     budget_seconds: float = 0.0
     corpus_seconds: float = 0.0
 
 
 class SpeechVocabulary(msgspec.Struct, frozen=True):
     markers: dict[str, int]
-    ranges: dict[str, tuple[int, int]]  # each stream's first id, and the one after its last
+    ranges: dict[str, tuple[int, int]]  # each stream's or codebook's first id, and the one after its last
     embedding_size: int
+    voice_frames: int | None = None  # with codebooks, how many frames of a reference a prompt has at most
 
 
 class SpeechEntry(msgspec.Struct, frozen=True):

@@ -1,4 +1,4 @@
-"""The one path from an audio file to 16 kHz mono samples, shared by every codec and by inference."""
+"""The one path from an audio file to mono samples at a codec's rate, shared by every codec and by inference."""
 
 import os
 import sys
@@ -17,8 +17,8 @@ from molecule_assets.reading.speech_corpora.containers import held_bytes
 from molecule_assets.speech.decoders import AudioBytes, Recording, cut_short, open_recording
 from molecule_assets.store.digests import digest_bytes
 
-SAMPLE_RATE = 16_000
-LEAST_SAMPLES = 400  # one frame of every codec
+SAMPLE_RATE = 16_000  # unless a codec declares another
+LEAST_SAMPLES = 400  # at that rate: one frame of the three-stream codecs
 # Both are in the key of a clip's codes. Change the name with anything that changes the samples.
 RESAMPLER = "soxr VHQ"
 DECODER = "libsndfile, or else PyAV"
@@ -87,15 +87,17 @@ def clip_seconds(path: Path, clip: Clip, max_seconds: float) -> float:
     return seconds_within(measure(audio_bytes(path, clip), clip.file), clip, max_seconds)
 
 
-def load_clip(path: Path, clip: Clip) -> np.ndarray:
-    """The clip's 16 kHz mono samples. Raises Unusable if they cannot be read."""
-    ((_, loaded),) = load_clips(path, [clip])
+def load_clip(path: Path, clip: Clip, sample_rate: int = SAMPLE_RATE) -> np.ndarray:
+    """The clip's mono samples. Raises Unusable if they cannot be read."""
+    ((_, loaded),) = load_clips(path, [clip], sample_rate)
     if isinstance(loaded, Drop):
         raise Unusable(loaded.reason, loaded.detail)
     return loaded
 
 
-def load_clips(path: Path, clips: Sequence[Clip]) -> Iterator[tuple[int, np.ndarray | Drop]]:
+def load_clips(
+    path: Path, clips: Sequence[Clip], sample_rate: int = SAMPLE_RATE
+) -> Iterator[tuple[int, np.ndarray | Drop]]:
     """Each clip's number and samples, for clips of one recording that `seconds_within` has passed.
 
     Compressed audio is decoded once, and always from its start, so a clip's samples do not depend on the other clips.
@@ -113,7 +115,7 @@ def load_clips(path: Path, clips: Sequence[Clip]) -> Iterator[tuple[int, np.ndar
                     start, end = _span(clip, recording.rate, frames)
                     end = min(end, frames)
                     samples = read(start, end)
-                    yield waiting.popleft(), _to_mono_16k(samples, end - start, clip, recording)
+                    yield waiting.popleft(), _to_mono(samples, end - start, clip, recording, sample_rate)
         except Unusable as unusable:
             # Damage at one place spoils the rest only where the rest is reached by decoding through it.
             for _ in range(1 if can_seek else len(waiting)):
@@ -150,8 +152,10 @@ def _span(clip: Clip, rate: int, frames: int) -> tuple[int, int]:
     return start, end
 
 
-def _to_mono_16k(samples: np.ndarray, expected: int, clip: Clip, recording: Recording) -> np.ndarray | Drop:
-    """One channel at 16 kHz, or a Drop if the samples are too few or are not numbers.
+def _to_mono(
+    samples: np.ndarray, expected: int, clip: Clip, recording: Recording, sample_rate: int
+) -> np.ndarray | Drop:
+    """One channel at `sample_rate`, or a Drop if the samples are too few or are not numbers.
 
     The channel is the one that the row names, or else the first, as the neural codecs' makers take it.
     If the first is silent, it is the loudest.
@@ -170,4 +174,4 @@ def _to_mono_16k(samples: np.ndarray, expected: int, clip: Clip, recording: Reco
     if channel is None:
         channel = 0 if peaks[0] >= SILENT_SHARE * peaks.max() else int(peaks.argmax())
     mono = np.ascontiguousarray(samples[:, channel])
-    return mono if rate == SAMPLE_RATE else soxr.resample(mono, rate, SAMPLE_RATE, "VHQ")
+    return mono if rate == sample_rate else soxr.resample(mono, rate, sample_rate, "VHQ")

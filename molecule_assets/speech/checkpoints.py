@@ -9,6 +9,7 @@ from molecule_assets.tokenizing.hub import download_if_present, is_hub_id
 WAV2VEC2 = "wav2vec2-large-xlsr-53"
 # For each file, the places it may be: in its makers' layout, or in GPA's copy of it.
 CHECKPOINTS: dict[str, dict[str, Sequence[str]]] = {
+    "codec_path": {"config": ["config.json"], "model": ["model.safetensors"]},
     "whisper_path": {"whisper_config": ["config.json"], "whisper": ["model.safetensors"]},
     "glm_path": {
         "glm_config": ["glm-4-voice-tokenizer/config.json", "config.json"],

@@ -1,47 +1,28 @@
-"""Codecs. Each is one small protocol, and one line in `CODECS`."""
+"""The table of codecs, and loading one."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
-from numbers import Integral
+from functools import lru_cache, partial
+from importlib import import_module
 from pathlib import Path
-from typing import Protocol, cast
 
 import numpy as np
 
 from molecule_assets.core.errors import MoleculeError, needs_extra
 from molecule_assets.core.speech_tasks import STREAMS
 from molecule_assets.engine.inputs import Input, UserFile
-from molecule_assets.engine.plugins.loading import USER_ERRORS, running
-from molecule_assets.engine.plugins.plugin import Plugin, plugin_failure
+from molecule_assets.engine.plugins.plugin import Plugin
+from molecule_assets.recipe.speech import CODEBOOK_CODECS, SpeechSettings
 from molecule_assets.speech.checkpoints import checkpoint_files
-from molecule_assets.speech.levels import Sound
+from molecule_assets.speech.codebook_model import CodebookModel
+from molecule_assets.speech.codec import Codec
 from molecule_assets.speech.mfcc import content_features
+from molecule_assets.speech.own_codec import OwnCodec
 from molecule_assets.speech.units import Codebook, Features, FittedCodec
 
 CheckpointFiles = Mapping[str, Path]
 CODEBOOK_PARTS = ("mean", "deviation", *STREAMS)
 PRECISION_FILE = "precision.txt"  # beside the codebook, so that a release's prompts are encoded as its shards were
-
-
-class Codec(Protocol):
-    """What a codec of the user's own must have. It is made with no arguments, once in each worker."""
-
-    @property
-    def sizes(self) -> Mapping[str, int]:
-        """How many codes each of "coarse", "global" and "semantic" has."""
-
-    def encode(self, samples: np.ndarray, streams: list[str]) -> Mapping[str, np.ndarray]:
-        """At least the named streams of one clip: float32, mono, 16 kHz, 400 samples or more."""
-
-
-class BatchCodec(Codec, Protocol):
-    @property
-    def ran_short_of_memory(self) -> bool: ...
-
-    def encode_many(self, sounds: Sequence[Sound]) -> Iterator[tuple[int, str, np.ndarray]]:
-        """A sound's number, a stream and its codes, in any order. They must not depend on the other sounds."""
 
 
 def _whisper(files: CheckpointFiles) -> Features:
@@ -50,30 +31,61 @@ def _whisper(files: CheckpointFiles) -> Features:
     return WhisperFeatures(files)
 
 
-def _glm_bicodec(files: CheckpointFiles, precision: str) -> Codec:
+def _glm_bicodec(source: "CodecSource", precision: str) -> Codec:
     with needs_extra("neural", 'The codec "glm-bicodec"'):
         from molecule_assets.speech.neural.glm_bicodec import GlmBiCodec
-    return GlmBiCodec(files, precision)
+    return GlmBiCodec(source.paths, precision)
+
+
+def _from_transformers(model: CodebookModel, source: "CodecSource", precision: str) -> Codec:
+    with needs_extra("neural", f'The codec "{source.name}"'):
+        from molecule_assets.speech.neural.transformers_codec import TransformersCodec
+    return TransformersCodec(model, source.paths, source.codebooks, precision)
 
 
 @dataclass(frozen=True)
 class CodecKind:
     checkpoints: tuple[str, ...] = ()  # the recipe's keys that locate its files
     features: Callable[[CheckpointFiles], Features] | None = None  # for a codec fitted to the corpus
-    pretrained: Callable[[CheckpointFiles, str], Codec] | None = None  # from its files and the precision
+    pretrained: Callable[["CodecSource", str], Codec] | None = None  # from its files and the precision
+    model: CodebookModel | None = None
     workers: int | None = None  # a default limit without a GPU, for one that needs gigabytes in each
-    takes_batches: bool = False  # whether it is a BatchCodec
+    needs_levels: bool = False
+
+
+def _with_codebooks(name: str) -> CodecKind:
+    model = import_module(f"molecule_assets.speech.neural.{name}").MODEL
+    return CodecKind(("codec_path",), pretrained=partial(_from_transformers, model), model=model)
 
 
 CODECS = {
     "mfcc": CodecKind(features=lambda files: content_features),
     "whisper": CodecKind(("whisper_path",), features=_whisper),
-    "glm-bicodec": CodecKind(("glm_path", "bicodec_path"), pretrained=_glm_bicodec, workers=2, takes_batches=True),
+    "glm-bicodec": CodecKind(("glm_path", "bicodec_path"), pretrained=_glm_bicodec, workers=2, needs_levels=True),
+    **{name: _with_codebooks(name) for name in CODEBOOK_CODECS},
 }
 
 
 def codec_kind(name: str) -> CodecKind:
     return CODECS.get(name, CodecKind())
+
+
+def codebooks_of(settings: SpeechSettings) -> int:
+    """How many the recipe takes of a built-in codec. It is 0 for one that has none."""
+    model = codec_kind(settings.codec_name).model
+    if model is None:
+        return 0
+    if (settings.codebooks or 0) > model.most_codebooks:
+        raise MoleculeError(f"molecule.toml: speech.codebooks: {settings.codec} has {model.most_codebooks}. Lower it.")
+    return settings.codebooks or model.codebooks
+
+
+def locations_of(settings: SpeechSettings) -> dict[str, str]:
+    """Where a built-in codec's checkpoints are, by the recipe's key."""
+    kind = codec_kind(settings.codec_name)
+    if kind.model:
+        return {"codec_path": settings.codec_path or kind.model.hub_id}
+    return {key: getattr(settings, key) for key in kind.checkpoints}
 
 
 def checkpoints_of(root: Path, name: str, locations: Mapping[str, str]) -> dict[str, Path]:
@@ -91,9 +103,10 @@ class CodecSource(Input, frozen=True):
     name: str
     checkpoints: tuple[tuple[str, UserFile], ...] = ()
     plugin: Plugin | None = None
+    codebooks: int = 0
 
     def identity(self) -> object:
-        return self.name, self.digests
+        return self.name, self.digests, self.codebooks
 
     @property
     def digests(self) -> dict[str, str]:
@@ -149,51 +162,6 @@ def _load_model(source: CodecSource, precision: str) -> Codec:
     """
     pretrained = codec_kind(source.name).pretrained
     if pretrained:
-        return pretrained(source.paths, precision)
+        return pretrained(source, precision)
     assert source.plugin
-    with running(source.plugin) as make:
-        return _make_own_codec(source.name, make)
-
-
-def _make_own_codec(name: str, make: Callable[[], Codec]) -> Codec:
-    try:
-        codec = make()
-        if not all(isinstance(codec.sizes[stream], Integral) and codec.sizes[stream] > 0 for stream in STREAMS):
-            raise ValueError("each of its sizes must be a whole number above 0")
-    except USER_ERRORS as error:
-        raise plugin_failure(name, f"must take no arguments, and have sizes for {', '.join(STREAMS)}", error) from None
-    return codec
-
-
-def encode_sounds(plan: CodecPlan, sounds: Sequence[Sound]) -> Iterator[tuple[int, dict[str, np.ndarray]]]:
-    """A sound's number and some of its streams' codes, until all have been given."""
-    if codec_kind(plan.source.name).takes_batches:
-        for number, stream, codes in cast(BatchCodec, load_codec(plan)).encode_many(sounds):
-            yield number, {stream: codes}
-    else:
-        for number, sound in enumerate(sounds):
-            yield number, encode_clip(plan, sound.samples.copy(), sound.streams)  # a user's codec may write to them
-
-
-def ran_short_of_memory(plan: CodecPlan) -> bool:
-    return codec_kind(plan.source.name).takes_batches and cast(BatchCodec, load_codec(plan)).ran_short_of_memory
-
-
-def encode_clip(plan: CodecPlan, samples: np.ndarray, streams: list[str]) -> dict[str, np.ndarray]:
-    """One clip's codes by stream, which are the same as it gets among others."""
-    codec = load_codec(plan)
-    try:
-        with running(plan.source.plugin) if plan.source.plugin else nullcontext():
-            given = codec.encode(samples, streams)
-        codes = {stream: np.array(given[stream]) for stream in streams}
-        for stream, values in codes.items():
-            is_integer_list = values.ndim == 1 and values.dtype.kind in "iu" and len(values) > 0
-            if not is_integer_list or not 0 <= values.min() <= values.max() < codec.sizes[stream]:
-                raise ValueError(
-                    f"its {stream} codes must be one or more integers from 0 to {codec.sizes[stream] - 1:,}"
-                )
-    except MoleculeError:
-        raise
-    except USER_ERRORS as error:
-        raise plugin_failure(f"The codec {plan.source.name}", "failed on a clip", error) from None
-    return codes
+    return OwnCodec(source.plugin)

@@ -9,10 +9,16 @@ from tokenizers import Tokenizer
 from molecule_assets.core.errors import MoleculeError
 from molecule_assets.core.special_tokens import IM_END, SPEECH_MARKERS
 from molecule_assets.core.speech_tasks import (
+    FRAMES,
+    REFERENCE,
+    START_GLOBAL,
+    START_SEMANTIC,
     STREAMS,
     TEXT,
     ClipStream,
     SequenceElement,
+    codebook_names,
+    has_codebooks,
 )
 from molecule_assets.release.manifest import SpeechVocabulary
 
@@ -26,13 +32,23 @@ def lay_out(
     """The ids of these elements, in order. They never pass through text, where a tokenizer could change them."""
 
     def ids_of(element: SequenceElement) -> np.ndarray:
-        if isinstance(element, tuple):
-            _, stream = element
-            first_id, _ = vocabulary.ranges[stream]
-            return codes[element].astype(np.int64) + first_id
-        return text.astype(np.int64) if element == TEXT else np.array([vocabulary.markers[element]])
+        if not isinstance(element, tuple):
+            return text.astype(np.int64) if element == TEXT else np.array([vocabulary.markers[element]])
+        role, stream = element
+        if stream != FRAMES:
+            return codes[element].astype(np.int64) + vocabulary.ranges[stream][0]
+        first_ids = np.array([start for start, _ in vocabulary.ranges.values()])
+        frames = codes[element].astype(np.int64).reshape(-1, len(first_ids)) + first_ids
+        return (frames[: vocabulary.voice_frames] if role == REFERENCE else frames).ravel()
 
     return np.concatenate([ids_of(element) for element in elements])
+
+
+def task_of(vocabulary: SpeechVocabulary, ids: np.ndarray) -> str:
+    """An example's task, told by its markers, since a copy of a release may lack its records."""
+    if ids[0] != vocabulary.markers[START_GLOBAL]:
+        return "stt"
+    return "vc" if vocabulary.markers[START_SEMANTIC] in ids else "tts-a"
 
 
 def plan_vocabulary(
@@ -52,9 +68,11 @@ def plan_vocabulary(
         )
     markers = {marker: added[marker] for marker in (*SPEECH_MARKERS, IM_END)}
     ids = set(tokenizer.get_vocab().values())
+    if offsets and has_codebooks(sizes):
+        raise MoleculeError("molecule.toml: speech.offsets applies only to a codec with three streams. Remove it.")
     ranges = {}
     next_id = max(ids) + 1
-    for stream in STREAMS:
+    for stream in codebook_names(len(sizes)) if has_codebooks(sizes) else STREAMS:
         start = offsets[stream] if offsets else next_id
         next_id = start + sizes[stream]
         ranges[stream] = (start, next_id)
@@ -62,14 +80,14 @@ def plan_vocabulary(
     def described(stream: str) -> str:
         return f"the {stream} codes ({ranges[stream][0]:,} to {ranges[stream][1] - 1:,})"
 
-    for first, second in combinations(STREAMS, 2):
+    for first, second in combinations(ranges, 2):
         if ranges[first][0] < ranges[second][1] and ranges[second][0] < ranges[first][1]:
             raise MoleculeError(
                 f"molecule.toml: speech.offsets make {described(first)} overlap {described(second)}. Move one."
             )
     # A speech model's own tokenizer lists the codes as added tokens, so a range may lie over those.
     taken = (ids - set(added.values())) | {*markers.values(), eos_id}
-    for stream in STREAMS:
+    for stream in ranges:
         if not taken.isdisjoint(range(*ranges[stream])):
             raise MoleculeError(
                 f"molecule.toml: speech.offsets make {described(stream)} overlap the text vocabulary. "

@@ -16,7 +16,7 @@ class Sound(NamedTuple):
 
     samples: np.ndarray
     streams: list[str]
-    level: Level | None = None  # only for a codec that takes batches
+    level: Level | None = None  # only for a codec that needs it
 
 
 def measure_level(samples: np.ndarray) -> Level:

@@ -1,10 +1,10 @@
 """Codes fitted to the corpus: k-means over any frame features, and quantiles of the voice's cepstrum."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 
 import numpy as np
 
+from molecule_assets.speech.codec import Codec
 from molecule_assets.speech.mfcc import VOICE_COEFFICIENTS, voice_features
 
 ITERATIONS, COARSE_RUN, VOICE_LEVELS = 20, 4, 8
@@ -38,15 +38,13 @@ def fit_codebook(clips: Iterable[np.ndarray], features: Features, units: int) ->
     }
 
 
-@dataclass(frozen=True)
-class FittedCodec:
-    features: Features
-    codebook: Codebook
+class FittedCodec(Codec):
+    frame_rate = 50.0
 
-    @property
-    def sizes(self) -> dict[str, int]:
-        fitted = {stream: len(self.codebook[stream]) for stream in ("coarse", "semantic")}
-        return fitted | {"global": VOICE_COEFFICIENTS * VOICE_LEVELS}
+    def __init__(self, features: Features, codebook: Codebook) -> None:
+        self.features, self.codebook = features, codebook
+        voices = VOICE_COEFFICIENTS * VOICE_LEVELS
+        self.sizes = {"coarse": len(codebook["coarse"]), "global": voices, "semantic": len(codebook["semantic"])}
 
     def encode(self, samples: np.ndarray, streams: list[str]) -> dict[str, np.ndarray]:
         book, codes = self.codebook, {}

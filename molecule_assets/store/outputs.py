@@ -15,7 +15,7 @@ from molecule_assets.store.releases import INPUTS_FILE, MANIFEST_FILE, store_hol
 from molecule_assets.store.withheld_inputs import withheld_inputs
 
 
-def require_own_place(out: Path, release: Path, inputs: Iterable[str]) -> None:
+def require_own_place(out: Path, release: Path, inputs: Iterable[str], option: str = "--out") -> None:
     """Raise if `out` is inside a release, or overlaps a project's sources, recipe or store.
 
     `out` must be resolved. `inputs` are the names of the files that the release was built from.
@@ -25,7 +25,7 @@ def require_own_place(out: Path, release: Path, inputs: Iterable[str]) -> None:
     )
     places = (os.path.realpath(place) for place in _places_in_use(out, release, inputs))
     if is_in_a_release or any(_overlap(str(out), place) for place in places):
-        raise MoleculeError(f"{out}: overlaps a project's data or its store. Give --out a place of its own.")
+        raise MoleculeError(f"{out}: overlaps a project's data or its store. Give {option} a place of its own.")
 
 
 def _places_in_use(out: Path, release: Path, inputs: Iterable[str]) -> Iterator[Path]:

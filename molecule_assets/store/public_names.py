@@ -163,7 +163,7 @@ def paths_in(recipe: Recipe) -> Iterator[tuple[str, str]]:
             else:
                 yield label, str(entry)
     single = {f"tokenizer.{key}": getattr(recipe.tokenizer, key) for key in ("path", "like")}
-    for key in ("codebook", "whisper_path", "glm_path", "bicodec_path"):
+    for key in ("codebook", "codec_path", "whisper_path", "glm_path", "bicodec_path"):
         single[f"speech.{key}"] = getattr(recipe.speech, key)
     yield from ((key, path) for key, path in single.items() if path)
 

@@ -72,6 +72,13 @@ class Snapshots:
         self._taken[str(path)] = snapshot
         return snapshot
 
+    def take_folder(self, path: Path, digest: str) -> Snapshot:
+        """For a folder that is a source by the names of its files, of which `digest` is the digest."""
+        found = path.stat()
+        stamp = 0, found.st_mtime_ns, found.st_ctime_ns, found.st_ino
+        self._taken[str(path)] = Snapshot(stamp, FileDigest(bytes=0, xxh128=digest), settled=False)
+        return self._taken[str(path)]
+
     def taken(self, path: Path) -> Snapshot | None:
         """The file as this build read it, if it did."""
         return self._taken.get(str(path))

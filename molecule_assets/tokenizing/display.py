@@ -4,6 +4,7 @@ from itertools import groupby, pairwise
 
 import numpy as np
 
+from molecule_assets.core.speech_tasks import FRAMES, has_codebooks
 from molecule_assets.release.manifest import MASK, PART, REJECTED, Split
 from molecule_assets.release.reader import Release
 from molecule_assets.tokenizing.encoder import load_encoder
@@ -22,14 +23,18 @@ def labelled_runs(release: Release, kind: str, domain: str, split: Split, exampl
     ranges = release.contents.speech.vocabulary.ranges if release.contents.speech else {}
 
     def stream_of(token: int) -> str | None:
-        return next((stream for stream, (first, end) in ranges.items() if first <= token < end), None)
+        found = next((stream for stream, (first, end) in ranges.items() if first <= token < end), None)
+        return FRAMES if found and has_codebooks(ranges) else found
 
     def spell(run: np.ndarray) -> str:
         """A run as text, with a count in place of each group of speech codes."""
         texts = []
         for stream, group in groupby(run.tolist(), stream_of):
             tokens = list(group)
-            texts.append(f"({len(tokens)} {stream} codes)" if stream else encoder.decode(tokens))
+            if stream == FRAMES:
+                texts.append(f"({len(tokens) // len(ranges)} frames of {len(ranges)} codes)")
+            else:
+                texts.append(f"({len(tokens)} {stream} codes)" if stream else encoder.decode(tokens))
         return "".join(texts)
 
     runs = []

@@ -35,6 +35,7 @@ def test_a_segment_gives_the_codes_of_that_audio_alone(site):
             for row in (segment | {"ref_audio": "long.wav"}, whole | {"ref_audio": "part.wav"})
         ],
     )
+    site.append("molecule.toml", '[speech]\ncodec = "mfcc"')
     release = site.build()
     semantic, voices = stored_codes(release, "semantic"), stored_codes(release, "global")
     assert semantic[0] == semantic[1] != []

@@ -121,7 +121,7 @@ def test_tf32_is_in_the_key_and_in_the_release(site):
     site.build()
     assert (encoded(site), site.files()["speech_codec/precision.txt"]) == (2, b"tf32")
     site.recipe('[domains.math]\n[speech]\nprecision = "tf32"')
-    with pytest.raises(MoleculeError, match="precision applies only to glm-bicodec"):
+    with pytest.raises(MoleculeError, match="precision applies only to mimi, encodec and glm-bicodec"):
         site.build()
 
 

@@ -140,6 +140,7 @@ def test_the_starter_set_has_all_three_tasks_and_joins_show_export_and_the_shuff
 
 
 def test_a_prompt_without_its_inputs_or_with_bad_audio_is_a_clear_error(speaking):
+    use_counting_codec(speaking)
     release = speaking.build()
     with pytest.raises(MoleculeError, match="tts-a needs ref_audio and text"):
         speech_prompt(release, "tts-a")

@@ -42,6 +42,7 @@ def find_changes(project: Project, snapshots: Snapshots) -> Changes:
     paths = {source.name: source.path for source in sources.every() + sources.benchmarks + watched}
     names = sorted({*released, *paths})
     now = {name: snapshots.digest_or_stamp(paths.get(name) or project.locate(name)) for name in names}
+    now |= {source.name: digest for source in sources.every() if (digest := source.names_digest)}
     changed = [name for name in names if now[name] != released.get(name)]
     recipe = recipe_digest(project.recipe)
     if recipe != released_recipe:

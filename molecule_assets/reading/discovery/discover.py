@@ -16,11 +16,13 @@ from molecule_assets.reading.discovery.passed_over import Reason, files_beside_p
 from molecule_assets.reading.discovery.splits import uses_by_name
 from molecule_assets.reading.discovery.walk import files_in, matches
 from molecule_assets.reading.files.split_names import Use
-from molecule_assets.reading.speech_corpora import CORPORA, find_manifests
+from molecule_assets.reading.speech_corpora import CORPORA, find_by_pattern, find_manifests
+from molecule_assets.reading.speech_corpora.file_names import FILE_NAMES
 from molecule_assets.reading.speech_corpora.manifests import FoundManifest
 from molecule_assets.recipe.project import RECIPE_FILE, Project
 from molecule_assets.recipe.settings import Recipe
 from molecule_assets.recipe.sources import Paths, SourceSettings
+from molecule_assets.store.digests import key_of
 from molecule_assets.store.objects import STORE_FOLDER
 
 SourceKind = Literal["teacher", "raw", "speech"]
@@ -77,6 +79,16 @@ class Source(msgspec.Struct, frozen=True):
 
     def __hash__(self) -> int:
         return hash(self.name)
+
+    @property
+    def names_digest(self) -> str | None:
+        """For a folder that is a manifest by its files' names, what stands for its content."""
+        return key_of(self.corpus[1].facts) if self.corpus and self.corpus[0] == FILE_NAMES else None
+
+    @property
+    def folder(self) -> Path:
+        """Where the paths in its rows start."""
+        return self.path if self.corpus and self.corpus[0] == FILE_NAMES else self.path.parent
 
     @property
     def companions(self) -> tuple[Path, ...]:
@@ -227,11 +239,15 @@ def _speech_sources(
     passed_over: dict[Path, Reason] = {}
     for settings, paths in _by_entry(files).items():
         is_named = paths[0] == project.locate(settings.path)
-        manifests = find_manifests(paths, is_named=is_named, has_format=bool(settings.format))
+        if settings.pattern:
+            manifests = find_by_pattern(paths, settings.pattern)
+        else:
+            manifests = find_manifests(paths, is_named=is_named, has_format=bool(settings.format))
         if declared is not None and not manifests.found:
             raise MoleculeError(
                 f'{RECIPE_FILE}: {key}: "{settings.path}" holds no transcripts. Give a file of rows with '
-                f"audio and text, or a corpus in one of these layouts: {', '.join(CORPORA)}."
+                f"audio and text, or a corpus in one of these layouts: {', '.join(CORPORA)}. For the last, give a "
+                'pattern that the audio files have, as in pattern = "{text}_{speaker}_{take}.wav".'
             )
         passed_over |= manifests.passed_over
         for layout, found in manifests.found:

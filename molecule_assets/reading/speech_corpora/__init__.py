@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from molecule_assets.reading.discovery.passed_over import AUDIO_SUFFIXES, Reason, files_to_pass_over, holds_records
-from molecule_assets.reading.speech_corpora import containers, kaldi, lhotse, published
+from molecule_assets.reading.speech_corpora import containers, file_names, kaldi, lhotse, published
 from molecule_assets.reading.speech_corpora.manifests import FoundManifest, ManifestFile, ManifestRows
 
 
@@ -28,6 +28,7 @@ CORPORA = {
     "common voice": CorpusLayout(published.find_common_voice, published.read_common_voice),
     "webdataset": CorpusLayout(containers.find_tar, containers.read_tar),
     "table": CorpusLayout(containers.find_table, containers.read_table),
+    file_names.FILE_NAMES: CorpusLayout(lambda path, is_named: iter(()), file_names.read_folder),  # by `pattern` alone
 }
 
 
@@ -64,6 +65,16 @@ def find_manifests(paths: Collection[Path], *, is_named: bool, has_format: bool)
         else:
             passed_over[path] = "no manifest"
     return Manifests(manifests, passed_over)
+
+
+def find_by_pattern(paths: Collection[Path], pattern: str) -> Manifests:
+    folders = list(file_names.find_folders(paths, pattern))
+    read = {found.path / Path(name).name for found in folders for name in found.facts}
+    passed_over: dict[Path, Reason] = {
+        path: "audio" if path.suffix.lower() in AUDIO_SUFFIXES else "no manifest" for path in paths if path not in read
+    }
+    passed_over |= files_to_pass_over([path for path, why in passed_over.items() if why != "audio"])
+    return Manifests([(file_names.FILE_NAMES, found) for found in folders], passed_over)
 
 
 def _recognise(path: Path, is_named: bool, has_format: bool) -> list[tuple[str | None, FoundManifest]]:

@@ -31,6 +31,7 @@ from molecule_assets.reading.formats.columnar import parts_of_parquet, read_parq
 from molecule_assets.reading.formats.json_lines import read_json_lines
 from molecule_assets.reading.rows.audit import KeyAudit
 from molecule_assets.reading.speech_corpora import CORPORA
+from molecule_assets.reading.speech_corpora.file_names import FILE_NAMES
 from molecule_assets.reading.speech_corpora.manifests import ManifestFile
 from molecule_assets.reading.stages.parsed_file import ParsedFile, named
 from molecule_assets.reading.stages.rows import RowReader
@@ -73,6 +74,13 @@ class GrowingFile(Input, frozen=True):
     def require_unchanged(self) -> None:
         if not self.has_held():
             raise ChangedWhileRead(KEEPS_CHANGING)
+
+
+class FolderOfNames(GrowingFile, frozen=True):
+    """A folder that is a manifest. Its files' names were listed beforehand, so nothing can change under its reader."""
+
+    def has_held(self) -> bool:
+        return True
 
 
 class LineSpan(Input, frozen=True):
@@ -132,7 +140,7 @@ class InCorpus(Input, frozen=True):
 def layout_of(path: Path, size: int, settings: SourceSettings, corpus: InCorpus | None) -> Layout:
     if corpus is None or corpus.layout == "table":
         return detect_layout(path, size, settings)
-    return Layout(corpus.layout, detect_compression(path))
+    return Layout(corpus.layout, None if corpus.layout == FILE_NAMES else detect_compression(path))
 
 
 def values_of(
@@ -255,7 +263,7 @@ def parse_files(build: Build, sources: Sequence[Source]) -> dict[Source, Result[
         tasks = {}
         for source in pending:
             try:
-                file = GrowingFile(source.path, build.snapshots.take(source.path))
+                file = _as_it_is_now(source, build.snapshots)
                 is_cut = _format_of(source) in ("csv", "tsv") and is_growing_in_mid_line(file.path, file.snapshot)
                 files[source] = file, InCorpus.of(source, build.snapshots), is_cut
             except OSError as error:
@@ -282,6 +290,13 @@ def parse_files(build: Build, sources: Sequence[Source]) -> dict[Source, Result[
     problems |= dict.fromkeys(pending, KEEPS_CHANGING)
     raise_together(sorted({f"{printable_name(source.name)}: {problem}" for source, problem in problems.items()}))
     return parsed
+
+
+def _as_it_is_now(source: Source, snapshots: Snapshots) -> GrowingFile:
+    digest = source.names_digest
+    if digest:
+        return FolderOfNames(source.path, snapshots.take_folder(source.path, digest))
+    return GrowingFile(source.path, snapshots.take(source.path))
 
 
 def _format_of(source: Source) -> str | None:

@@ -162,6 +162,9 @@ def _source_of(project: Project, path: Path) -> Source:
     for source in sources.every() + sources.benchmarks:
         if source.path.resolve() == path.resolve():
             return source
+    for source in sources.every():
+        if source.folder == source.path and source.path.resolve() == path.parent.resolve():  # a file of such a folder
+            return source
     name = project.name_of(path)
     return Source(name, path, SourceSettings(name), listing=SourceList("domains.<name>.teacher"))
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from molecule_assets.core.errors import MoleculeError
 from molecule_assets.core.records import Drop, Record, Utterance
-from molecule_assets.core.speech_tasks import LAYOUTS, streams_of
+from molecule_assets.core.speech_tasks import layouts_for, streams_of
 from molecule_assets.engine.inputs import Hint, Stored, StoredFile
 from molecule_assets.engine.stages.build import BUILD_EVERYTHING, Build
 from molecule_assets.engine.stages.contents import Contents
@@ -21,8 +21,9 @@ from molecule_assets.shards.encode import Encode, Encoded, ExampleEncoder
 from molecule_assets.shards.kind import ShardKind
 from molecule_assets.shards.layouts import Shards
 from molecule_assets.speech.layouts import lay_out
+from molecule_assets.speech.limits import FrameLimits, limits_of
 from molecule_assets.speech.stages.codec import current_codec, has_speech, published_codec
-from molecule_assets.speech.stages.codes import CodesStage, codec_cache_key, items_of
+from molecule_assets.speech.stages.codes import CodesStage, codec_cache_key, frame_limits, items_of
 from molecule_assets.speech.stages.encoding import CodecCacheKey, StoredCodes, item_name, read_codes
 from molecule_assets.speech.stages.manifest import utterances
 from molecule_assets.speech.stages.merge import SpeechMergeStage
@@ -33,11 +34,12 @@ from molecule_assets.tokenizing.stages.prepare import TokenizerStage, tokenizer_
 
 
 class SpeechEncoder(ExampleEncoder, frozen=True):
-    step, version = "speech", 2
+    step, version = "speech", 3
     tokenizer: StoredFile
     codec: CodecCacheKey
     vocabulary: SpeechVocabulary
     max_length: int
+    frames: FrameLimits | None
     left_out: str = ""  # which clips have no codes, since a row of theirs may be kept by a later build
     packs: Hint[Sequence[Stored]] = Hint(())  # not in the key, so that a new clip leaves the other chunks alone
 
@@ -46,7 +48,7 @@ class SpeechEncoder(ExampleEncoder, frozen=True):
 
     def _encode(self, store: Store, encoder: Encoder, records: Sequence[Record]) -> Encoded:
         rows = list(utterances(records))
-        packed = read_codes(store, self.packs.value, list(items_of(rows)))
+        packed = read_codes(store, self.packs.value, list(items_of(rows, self.frames)))
         ids, sizes = encoder.encode([row.text for row in rows])
         sequences = [np.empty(0, np.int64)]
         masks = [np.empty(0, bool)]
@@ -70,8 +72,11 @@ class SpeechEncoder(ExampleEncoder, frozen=True):
 
         One that is too long is dropped whole: cutting the text would leave audio that it does not describe.
         """
-        codes = {}
-        for role, streams in streams_of(utterance.task).items():
+        drop = self.frames and self.frames.drop_for(utterance)
+        if drop:
+            raise Unusable(drop.reason, drop.detail)
+        codes, layouts = {}, layouts_for(self.vocabulary.ranges)
+        for role, streams in streams_of(utterance.task, layouts).items():
             clip = utterance.clips[role]
             for stream in streams:
                 stored = packed.get(item_name(clip, stream))
@@ -82,7 +87,7 @@ class SpeechEncoder(ExampleEncoder, frozen=True):
                 codes[role, stream] = stored
         if any(((text >= start) & (text < end)).any() for start, end in self.vocabulary.ranges.values()):
             raise Unusable("code_in_text", "the text spells one of the tokenizer's speech codes")
-        prompt, answer = (lay_out(elements, self.vocabulary, text, codes) for elements in LAYOUTS[utterance.task])
+        prompt, answer = (lay_out(elements, self.vocabulary, text, codes) for elements in layouts[utterance.task])
         length = len(prompt) + len(answer)
         if length > self.max_length:
             raise Unusable("too_long", f"{length:,} tokens, over speech.max_length of {self.max_length:,}")
@@ -99,8 +104,10 @@ class SpeechShards(ShardKind):
         return has_speech_sources(build, domain) and has_speech(build)
 
     def encoder(self, build: Build) -> SpeechEncoder:
-        max_length = build.recipe.speech.max_length
-        return SpeechEncoder(tokenizer_file(build), codec_cache_key(build), _vocabulary(build), max_length)
+        max_length = limits_of(build.recipe.speech).max_length
+        return SpeechEncoder(
+            tokenizer_file(build), codec_cache_key(build), _vocabulary(build), max_length, frame_limits(build)
+        )
 
     def id_limit(self, build: Build) -> int:
         return _vocabulary(build).embedding_size
@@ -114,9 +121,8 @@ class SpeechShards(ShardKind):
 
     def contribute(self, build: Build, domain: str, result: Result[Shards], contents: Contents) -> None:
         super().contribute(build, domain, result, contents)
-        settings = build.recipe.speech
         codec = published_codec(build.project, current_codec(build))
-        contents.speech = SpeechEntry(codec, _vocabulary(build), settings.max_seconds, settings.max_length)
+        contents.speech = SpeechEntry(codec, _vocabulary(build), *limits_of(build.recipe.speech))
 
     def encoder_for(self, build: Build, domain: str) -> SpeechEncoder:
         """Each domain's encoder reads that domain's packs."""

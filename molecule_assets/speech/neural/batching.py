@@ -17,7 +17,7 @@ from torch import Tensor
 from molecule_assets.core.errors import MoleculeError
 from molecule_assets.speech.audio import SAMPLE_RATE
 from molecule_assets.speech.levels import Sound
-from molecule_assets.speech.neural.checkpoint import CheckpointTensors
+from molecule_assets.speech.neural.checkpoint import Checkpoint
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,8 @@ CPU_SHAPES = Shapes(1, 1)  # one clip fills a core, so padding and copies would 
 class Network(Protocol):
     """One stream's encoder."""
 
-    tensors: CheckpointTensors
+    @property
+    def tensors(self) -> Checkpoint: ...
 
     def width(self, samples: int, class_samples: int) -> int:
         """The length of the row that holds a clip."""
@@ -49,7 +50,8 @@ class Network(Protocol):
 
 
 class Batcher:
-    def __init__(self, network: Network, shapes: Shapes) -> None:
+    def __init__(self, network: Network, shapes: Shapes, sample_rate: int = SAMPLE_RATE) -> None:
+        self._sample_rate = sample_rate
         self._network = network
         self._shapes = shapes
         self._fewer_rows: dict[int, int] = {}  # for each width whose full batch did not fit in memory
@@ -100,8 +102,8 @@ class Batcher:
         torch.cuda.empty_cache()
         if rows == 1:
             raise MoleculeError(
-                f"The GPU ran out of memory on a single clip of {width / SAMPLE_RATE:.0f} s. Finished clips are kept. "
-                "Free the GPU, or lower speech.workers or speech.max_seconds in molecule.toml, and build again."
+                f"The GPU ran out of memory on a single clip of {width / self._sample_rate:.0f} s. Finished clips are "
+                "kept. Free the GPU, or lower speech.workers or speech.max_seconds, and build again."
             )
         self._fewer_rows[width] = rows // 2
 

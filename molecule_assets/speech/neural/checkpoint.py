@@ -46,30 +46,14 @@ class CheckpointConfig:
                 raise MoleculeError(f"{self.path}: {key} is {self[key]!r}, and only {value!r} is supported. {FIX}")
 
 
-class CheckpointTensors:
-    """A checkpoint's tensors by name. Each moves to the device, as float32, when first used. The rest cost nothing."""
+class Checkpoint:
+    """Where and how exactly a checkpoint's network runs."""
 
-    def __init__(self, path: Path, prefix: str = "", precision: str = "float32") -> None:
+    def __init__(self, path: Path, precision: str) -> None:
         self.path = path
         self.device = best_device()
         self._precision = precision
-        try:
-            stored = load_file(path) if path.suffix != ".bin" else torch.load(path, "cpu", weights_only=True)
-        except (SafetensorError, pickle.UnpicklingError, RuntimeError, EOFError, OSError) as error:
-            raise MoleculeError(f"{path}: is not a checkpoint of plain tensors ({str(error)[:80]}). {FIX}") from None
-        self.stored: dict[str, Tensor] = {name.removeprefix(prefix): tensor for name, tensor in stored.items()}
-        self._last = "its input"
-
-    def __getitem__(self, name: str) -> Tensor:
-        if name not in self.stored:
-            raise MoleculeError(f"{self.path}: has no tensor {name}. {FIX}")
-        self._last = name
-        self.stored[name] = self.stored[name].to(self.device, torch.float32)
-        return self.stored[name]
-
-    def rows(self, name: str) -> int:
-        """How many rows a tensor has. It is not moved to the device."""
-        return len(self.stored[name] if name in self.stored else self[name])
+        self._last = "its input"  # the tensor that was last used, where that is known
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -94,6 +78,29 @@ class CheckpointTensors:
             raise MoleculeError(
                 f"{self.path}: the tensors at {layer} do not fit ({str(error).splitlines()[0]}). {FIX}"
             ) from None
+
+
+class CheckpointTensors(Checkpoint):
+    """A checkpoint's tensors by name. Each moves to the device, as float32, when first used. The rest cost nothing."""
+
+    def __init__(self, path: Path, prefix: str = "", precision: str = "float32") -> None:
+        super().__init__(path, precision)
+        try:
+            stored = load_file(path) if path.suffix != ".bin" else torch.load(path, "cpu", weights_only=True)
+        except (SafetensorError, pickle.UnpicklingError, RuntimeError, EOFError, OSError) as error:
+            raise MoleculeError(f"{path}: is not a checkpoint of plain tensors ({str(error)[:80]}). {FIX}") from None
+        self.stored: dict[str, Tensor] = {name.removeprefix(prefix): tensor for name, tensor in stored.items()}
+
+    def __getitem__(self, name: str) -> Tensor:
+        if name not in self.stored:
+            raise MoleculeError(f"{self.path}: has no tensor {name}. {FIX}")
+        self._last = name
+        self.stored[name] = self.stored[name].to(self.device, torch.float32)
+        return self.stored[name]
+
+    def rows(self, name: str) -> int:
+        """How many rows a tensor has. It is not moved to the device."""
+        return len(self.stored[name] if name in self.stored else self[name])
 
     def linear(self, name: str, x: Tensor, *, bias: bool = True) -> Tensor:
         return functional.linear(x, self[f"{name}.weight"], self[f"{name}.bias"] if bias else None)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from molecule_assets.speech.codec import Codec
 from molecule_assets.speech.levels import Sound, measure_level
 from molecule_assets.speech.neural.batching import CPU_SHAPES, GPU_SHAPES, Batcher, Shapes
 from molecule_assets.speech.neural.checkpoint import CheckpointConfig, CheckpointTensors
@@ -15,7 +16,9 @@ from molecule_assets.speech.neural.wav2vec2 import Wav2Vec2
 from molecule_assets.speech.neural.whisper import WINDOW_SAMPLES, GlmTokenizer
 
 
-class GlmBiCodec:
+class GlmBiCodec(Codec):
+    frame_rate = 50.0
+
     def __init__(self, files: Mapping[str, Path], precision: str = "float32", shapes: Shapes | None = None) -> None:
         config = CheckpointConfig(files["bicodec_config"])
         audio = CheckpointConfig(files["audio_config"])

@@ -6,11 +6,13 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from molecule_assets.cleaning.deciding.verdicts import kept_records
 from molecule_assets.core.errors import MoleculeError
 from molecule_assets.engine.inputs import Hint, Stored
 from molecule_assets.engine.stages.build import Build
 from molecule_assets.engine.stages.contents import Contents
 from molecule_assets.engine.stages.kept import KeptStage, has_outgrown
+from molecule_assets.engine.stages.kept_releases import last_released
 from molecule_assets.engine.stages.stage import Metadata, Option, counts_in_words
 from molecule_assets.engine.tasks import Result, execute
 from molecule_assets.engine.workers import PinnedCall
@@ -19,8 +21,18 @@ from molecule_assets.recipe.project import Project
 from molecule_assets.recipe.speech import SpeechSettings
 from molecule_assets.release.manifest import CODEC_FOLDER, CodecEntry, Manifest
 from molecule_assets.speech.audio import RESAMPLER
-from molecule_assets.speech.codecs import CODEBOOK_PARTS, CODECS, CodecPlan, CodecSource, checkpoints_of, codec_kind
+from molecule_assets.speech.codecs import (
+    CODEBOOK_PARTS,
+    CODECS,
+    CodecPlan,
+    CodecSource,
+    checkpoints_of,
+    codebooks_of,
+    codec_kind,
+    locations_of,
+)
 from molecule_assets.speech.stages.fit import PrepareCodec, training_clips
+from molecule_assets.speech.stages.manifest import utterances
 from molecule_assets.speech.stages.merge import SpeechMergeStage
 from molecule_assets.store.digests import key_of
 from molecule_assets.store.lock_folder import LOCK_FOLDER
@@ -28,6 +40,11 @@ from molecule_assets.store.public_names import PublicNames
 from molecule_assets.tokenizing.hub import is_hub_id
 
 FIT_SECONDS = 1200
+DECLARED = ("sizes", "sample_rate", "frame_rate", "decodes")
+CHOOSE_A_CODEC = """which need a codec to be named. Under [speech], set one of:
+  codec = "mimi"          can be decoded to audio here, with: pip install '.[neural]'
+  codec = "glm-bicodec"   GPA's codes, which Spark-TTS decodes
+  codec = "mfcc"          needs no download, but its codes can never be heard"""
 REFIT = "molecule-assets build --refit-codec (which changes the codes, so old checkpoints will not fit)"
 
 
@@ -82,8 +99,8 @@ class CodecStage(KeptStage[CodecEntry]):
         entry = CodecEntry(
             key="",
             settings=_settings_digest(settings),
-            name=settings.codec,
-            locations=_locations(settings),
+            name=settings.codec_name,
+            locations=locations_of(settings),
             digests=source.digests,
             resampler=RESAMPLER,
             inputs=inputs | (source.plugin.digests if source.plugin else {}),
@@ -95,12 +112,26 @@ class CodecStage(KeptStage[CodecEntry]):
 
     def make(self, build: Build, domains: Sequence[str]) -> list[Result[CodecEntry]]:
         """Prepare the codec on the first worker that will encode. Any other would hold one more copy of the model."""
+        self._require_a_choice_for_speaking(build)
         task = self.plan(build, "")
         is_new = task.find(build.store) is None
         if is_new:
             build.runner.call(task.activity, [PinnedCall(0, partial(execute, build.store, task))])
         result = build.runner.make_one(task)
         return [Result(result.key, result.summary, reused=not is_new)]
+
+    def _require_a_choice_for_speaking(self, build: Build) -> None:
+        """The default codec cannot be decoded, so a model that learnt to speak its codes could never be heard."""
+        if build.recipe.speech.codec or build.recipe.speech.codebook:
+            return
+        lock = self.lock(build)
+        kept = lock.entry if lock else last_released(build.store, self.name, CodecEntry, self.in_manifest)
+        if kept and kept.name == build.recipe.speech.codec_name:
+            return
+        for domain, merge in build.results_built(SpeechMergeStage).items():
+            for utterance in utterances(kept_records(build.store, Stored(merge.key))):
+                if utterance.task != "stt":
+                    raise MoleculeError(f"molecule.toml: {domain} has {utterance.task} rows, {CHOOSE_A_CODEC}")
 
     def in_manifest(self, manifest: Manifest) -> CodecEntry | None:
         return manifest.speech.codec if manifest.speech else None
@@ -118,7 +149,8 @@ class CodecStage(KeptStage[CodecEntry]):
         """
         settings = build.recipe.speech
         if not _is_fitted(settings):
-            now_given = replace(self.plan(build, "").entry, key=kept.key, sizes=kept.sizes)
+            found_on_loading = {name: getattr(kept, name) for name in ("key", *DECLARED)}
+            now_given = replace(self.plan(build, "").entry, **found_on_loading)
             if kept.settings == now_given.settings and kept.digests != now_given.digests:
                 _require_local(build, kept)
             return kept == now_given
@@ -147,6 +179,8 @@ class CodecStage(KeptStage[CodecEntry]):
         return {
             "codec": codec.name,
             "codes": counts_in_words(codec.sizes),
+            "sample_rate": codec.sample_rate,
+            "can_be_heard": "yes, with show --speech --audio DIR" if codec.decodes else "no",
             "fitted_to_seconds": min(codec.corpus_seconds, codec.budget_seconds),
         }
 
@@ -157,7 +191,7 @@ class CodecStage(KeptStage[CodecEntry]):
 
 def _require_local(build: Build, kept: CodecEntry) -> None:
     """Raise if the changed checkpoint is the hub's, which must not change the codes unasked. A local edit is meant."""
-    locations = _locations(build.recipe.speech).values()
+    locations = locations_of(build.recipe.speech).values()
     if any(is_hub_id(location, build.project.locate(location)) for location in locations):
         raise MoleculeError(
             f"The hub's files for the codec {kept.name} are not those that gave the released codes. Set its path "
@@ -167,22 +201,23 @@ def _require_local(build: Build, kept: CodecEntry) -> None:
 
 def _source(build: Build) -> CodecSource:
     settings = build.recipe.speech
-    if settings.codec not in CODECS:
-        return CodecSource(settings.codec, plugin=plugin_of(build, settings.codec, settings.files, "speech.files"))
-    paths = checkpoints_of(build.project.root, settings.codec, _locations(settings))
-    source = CodecSource(settings.codec, tuple((role, build.user_file(path)) for role, path in paths.items()))
+    if settings.codec_name not in CODECS:
+        return CodecSource(
+            settings.codec_name, plugin=plugin_of(build, settings.codec_name, settings.files, "speech.files")
+        )
+    paths = checkpoints_of(build.project.root, settings.codec_name, locations_of(settings))
+    checkpoints = tuple((role, build.user_file(path)) for role, path in paths.items())
+    source = CodecSource(settings.codec_name, checkpoints, codebooks=codebooks_of(settings))
     build.snapshots.save()  # gigabytes may have been hashed
     return source
 
 
 def _is_fitted(settings: SpeechSettings) -> bool:
-    return codec_kind(settings.codec).features is not None and not settings.codebook
+    return codec_kind(settings.codec_name).features is not None and not settings.codebook
 
 
 def _settings_digest(settings: SpeechSettings) -> str:
-    precision = [] if settings.precision == "float32" else [settings.precision]  # older releases' digests lack it
-    return key_of(settings.codec, _locations(settings), settings.codebook, settings.in_effect().units, *precision)
-
-
-def _locations(settings: SpeechSettings) -> dict[str, str]:
-    return {key: getattr(settings, key) for key in codec_kind(settings.codec).checkpoints}
+    """A key that released digests lack is left out while it is not set."""
+    codec, codebooks = settings.codec_name, codebooks_of(settings)
+    later = [value for value in (settings.precision, codebooks) if value not in ("float32", 0)]
+    return key_of(codec, locations_of(settings), settings.codebook, settings.in_effect().units, *later)

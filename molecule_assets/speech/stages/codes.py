@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from itertools import compress
 
 import msgspec
@@ -12,10 +12,10 @@ import numpy as np
 from molecule_assets.cleaning.deciding.verdicts import KEPT, Verdict, kept_records
 from molecule_assets.core.errors import needs_extra
 from molecule_assets.core.records import Clip, Record
-from molecule_assets.core.speech_tasks import streams_of
+from molecule_assets.core.speech_tasks import CODEBOOK_LAYOUTS, LAYOUTS, has_codebooks, streams_of
 from molecule_assets.engine.inputs import Stored
 from molecule_assets.engine.models.result_cache import ITEM_NAME, NO_PACK, find_items
-from molecule_assets.engine.models.running import Schedule, count_gpus, run_model
+from molecule_assets.engine.models.running import Schedule, copies_that_fit, count_gpus, run_model
 from molecule_assets.engine.stages.build import Build
 from molecule_assets.engine.stages.contents import Contents
 from molecule_assets.engine.stages.stage import Metadata, Stage
@@ -23,6 +23,7 @@ from molecule_assets.engine.tasks import Result, Task
 from molecule_assets.reading.discovery.build_sources import has_speech_sources
 from molecule_assets.speech.audio import DECODER, RESAMPLER
 from molecule_assets.speech.codecs import codec_kind
+from molecule_assets.speech.limits import FrameLimits, limits_of
 from molecule_assets.speech.stages.codec import codec_plan, current_codec, has_speech
 from molecule_assets.speech.stages.encoding import (
     ACTIVITY,
@@ -39,6 +40,7 @@ from molecule_assets.store.atomic import Draft
 from molecule_assets.store.digests import key_of
 from molecule_assets.store.objects import Store
 
+BYTES_FOR_A_COPY = 2 << 30  # of a codec with codebooks, on a long clip
 Items = dict[bytes, tuple[Clip, str]]  # a clip and one of its streams, by the name of that item
 
 
@@ -52,17 +54,18 @@ class DomainCodes(msgspec.Struct, frozen=True):
 class ListCodes(Task[DomainCodes], frozen=True):
     """List the packs that hold a domain's codes. It is made once every clip is in one."""
 
-    step, version, activity, is_quick = "speech codes", 4, ACTIVITY, True
+    step, version, activity, is_quick = "speech codes", 5, ACTIVITY, True
     manifest: Stored
     codec: CodecCacheKey
+    frames: FrameLimits | None
 
     def run(self, store: Store, draft: Draft) -> DomainCodes:
-        wanted = items_of(kept_records(store, self.manifest))
+        wanted = items_of(kept_records(store, self.manifest), self.frames)
         found = find_items(store, self.codec, np.array(list(wanted), ITEM_NAME))
         assert NO_PACK not in found.holders
         seconds = {clip.identity: clip.seconds for clip, _ in wanted.values()}
         dropped = kept_records(store, self.manifest, [verdict for verdict in Verdict if verdict not in KEPT])
-        left_out = sorted(name.hex() for name in items_of(dropped).keys() - wanted.keys())
+        left_out = sorted(name.hex() for name in items_of(dropped, self.frames).keys() - wanted.keys())
         return DomainCodes(len(seconds), round(sum(seconds.values()), 3), found.packs_for(), key_of(left_out))
 
 
@@ -72,7 +75,9 @@ class CodesStage(Stage[DomainCodes]):
         return has_speech_sources(build, domain) and has_speech(build)
 
     def plan(self, build: Build, domain: str) -> ListCodes:
-        return ListCodes(Stored(build.result(SpeechMergeStage, domain).key), codec_cache_key(build))
+        return ListCodes(
+            Stored(build.result(SpeechMergeStage, domain).key), codec_cache_key(build), frame_limits(build)
+        )
 
     def make(self, build: Build, domains: Sequence[str]) -> list[Result[DomainCodes]]:
         """Encode one domain at a time, so that a clip that two domains share is encoded once."""
@@ -97,11 +102,21 @@ def codec_cache_key(build: Build) -> CodecCacheKey:
     return CodecCacheKey(Stored(current_codec(build).key), RESAMPLER, DECODER)
 
 
-def items_of(records: Iterable[Record]) -> Items:
+def frame_limits(build: Build) -> FrameLimits | None:
+    """None for a codec with three streams."""
+    codec = current_codec(build)
+    if not (codec.frame_rate and has_codebooks(codec.sizes)):
+        return None
+    return FrameLimits(len(codec.sizes), codec.frame_rate, limits_of(build.recipe.speech).max_length)
+
+
+def items_of(records: Iterable[Record], frames: FrameLimits | None) -> Items:
     """Each stream that some row needs of each distinct clip."""
     items: Items = {}
-    needs = cache(streams_of)
+    needs = cache(partial(streams_of, layouts=CODEBOOK_LAYOUTS if frames else LAYOUTS))
     for utterance in utterances(records):
+        if frames and frames.drop_for(utterance):
+            continue
         for role, streams in needs(utterance.task).items():
             clip = utterance.clips[role]
             for stream in streams:
@@ -111,11 +126,12 @@ def items_of(records: Iterable[Record]) -> Items:
 
 def _encode_missing(build: Build, task: ListCodes) -> int:
     """Encode the clips that no pack has, and return how many that was."""
-    wanted = items_of(kept_records(build.store, task.manifest))
+    wanted = items_of(kept_records(build.store, task.manifest), task.frames)
     found = find_items(build.store, task.codec, np.array(list(wanted), ITEM_NAME))
     files = _by_recording(build, compress(wanted.values(), found.holders == NO_PACK))
     if files:
-        model = CodecModel(task.codec, codec_plan(build, current_codec(build)))
+        codec = current_codec(build)
+        model = CodecModel(task.codec, codec_plan(build, codec), codec.sample_rate)
         run_model(build, model, files, build.once(_schedule))
     return sum(file.item_count for file in files)
 
@@ -138,4 +154,6 @@ def _schedule(build: Build) -> Schedule:
         with needs_extra("neural", "A neural codec"):
             gpus = count_gpus(build)
     copies = build.recipe.speech.workers or gpus or kind.workers
+    if kind.model and not copies:
+        copies = min(build.runner.width, copies_that_fit(BYTES_FOR_A_COPY))
     return codec_schedule(copies, is_neural=bool(kind.checkpoints), has_gpus=gpus > 0)

@@ -17,8 +17,8 @@ from molecule_assets.core.records import Clip, Drop
 from molecule_assets.engine.inputs import Stored, UserFile, Versioned
 from molecule_assets.engine.models.result_cache import ITEM_NAME, read_items, write_pack
 from molecule_assets.engine.models.running import Model, Schedule
-from molecule_assets.speech.audio import SAMPLE_RATE, load_clips
-from molecule_assets.speech.codecs import CodecPlan, CodecSource, codec_kind, encode_sounds, ran_short_of_memory
+from molecule_assets.speech.audio import load_clips
+from molecule_assets.speech.codecs import CodecPlan, CodecSource, codec_kind, load_codec
 from molecule_assets.speech.levels import Level, Sound, measure_level
 from molecule_assets.store.digests import key_of
 from molecule_assets.store.objects import Store
@@ -73,11 +73,8 @@ class DecodedClip(NamedTuple):
     start: int
     samples: int
     level: Level | None
+    size: float  # in seconds
     item_count: int = 1
-
-    @property
-    def size(self) -> float:
-        return self.samples / SAMPLE_RATE
 
 
 @dataclass(frozen=True)
@@ -85,6 +82,7 @@ class CodecModel(Model[WantedFile, DecodedClip]):
     activity = ACTIVITY
     key: CodecCacheKey
     plan: CodecPlan
+    sample_rate: int
 
     @property
     def cache_key(self) -> CodecCacheKey:
@@ -99,11 +97,11 @@ class CodecModel(Model[WantedFile, DecodedClip]):
         decoded = []
         drops: dict[bytes, bytes] = {}
         start = 0  # in the scratch file, in samples
-        is_levelled = codec_kind(self.plan.source.name).takes_batches
+        is_levelled = codec_kind(self.plan.source.name).needs_levels
         with scratch.open("wb") as samples_file:
             for file, wanted in work:
                 _require_as_read(file, wanted[0].clip)
-                for number, samples in load_clips(file.path, [clip for clip, _ in wanted]):
+                for number, samples in load_clips(file.path, [clip for clip, _ in wanted], self.sample_rate):
                     clip, streams = wanted[number]
                     names = {stream: item_name(clip, stream) for stream in streams}
                     if isinstance(samples, Drop):
@@ -111,7 +109,7 @@ class CodecModel(Model[WantedFile, DecodedClip]):
                         drops |= dict.fromkeys(names.values(), _pack(drop))
                         continue
                     level = measure_level(samples) if is_levelled else None
-                    decoded.append(DecodedClip(names, str(scratch), start, len(samples), level))
+                    decoded.append(DecodedClip(names, str(scratch), start, len(samples), level, clip.seconds))
                     samples_file.write(samples.data)
                     start += len(samples)
                 file.require_unchanged()
@@ -125,12 +123,11 @@ class CodecModel(Model[WantedFile, DecodedClip]):
             Sound(mapped(clip.path)[clip.start : clip.start + clip.samples], list(clip.names), clip.level)
             for clip in prepared
         ]
-        for number, streams in encode_sounds(self.plan, sounds):
-            for stream, codes in streams.items():
-                yield prepared[number].names[stream], _pack(codes)
+        for number, stream, codes in load_codec(self.plan).encode_many(sounds):
+            yield prepared[number].names[stream], _pack(codes)
 
     def warnings(self) -> list[str]:
-        return [SHORT_OF_MEMORY] if ran_short_of_memory(self.plan) else []
+        return [SHORT_OF_MEMORY] if load_codec(self.plan).ran_short_of_memory else []
 
 
 def codec_schedule(copies: int | None, *, is_neural: bool, has_gpus: bool) -> Schedule:

@@ -11,18 +11,18 @@ from msgspec.structs import replace
 from molecule_assets.cleaning.deciding.verdicts import KEPT, kept_records
 from molecule_assets.core.errors import MoleculeError
 from molecule_assets.core.records import Clip, Drop
-from molecule_assets.core.speech_tasks import STREAMS
+from molecule_assets.core.speech_tasks import FRAMES, STREAMS, has_codebooks
 from molecule_assets.core.urls import locate
 from molecule_assets.engine.inputs import Hint, Stored, UserFile
 from molecule_assets.engine.tasks import Task
 from molecule_assets.release.manifest import CodecEntry
-from molecule_assets.speech.audio import SAMPLE_RATE, load_clips
+from molecule_assets.speech.audio import load_clips
+from molecule_assets.speech.codec import Codec
 from molecule_assets.speech.codecs import (
     PRECISION_FILE,
     CodecPlan,
     CodecSource,
     codec_kind,
-    encode_clip,
     load_codec,
     load_features,
     read_codebook,
@@ -36,7 +36,7 @@ from molecule_assets.store.objects import Store
 
 
 class PrepareCodec(Task[CodecEntry], frozen=True):
-    step, version, activity = "codec", 3, "Preparing the speech codec"
+    step, version, activity = "codec", 4, "Preparing the speech codec"
     entry: CodecEntry  # all that is known of it beforehand
     source: CodecSource
     given_codebook: list[UserFile]
@@ -62,10 +62,10 @@ class PrepareCodec(Task[CodecEntry], frozen=True):
             draft.write(f"{part}.npy", buffer.getvalue())
         if self.precision != "float32":
             draft.write(PRECISION_FILE, self.precision.encode())
-        # One trial clip, so that a checkpoint that does not fit stops the build here, by name.
-        trial = CodecPlan(self.source, draft.path)
-        encode_clip(trial, np.sin(np.arange(SAMPLE_RATE, dtype=np.float32)) / 2, list(STREAMS))
-        return replace(entry, sizes={stream: int(load_codec(trial).sizes[stream]) for stream in STREAMS})
+        codec = load_codec(CodecPlan(self.source, draft.path))
+        _try_on_one_clip(self.source.name, codec)
+        declared = {"sample_rate": codec.sample_rate, "frame_rate": codec.frame_rate, "decodes": codec.decodes}
+        return replace(entry, sizes=dict(codec.sizes), **declared)
 
     def _sample(self, clips: list[Clip]) -> Iterator[np.ndarray]:
         """The first clips that can be decoded, up to the budget. speech_codes will drop the others' rows by name."""
@@ -93,6 +93,21 @@ class PrepareCodec(Task[CodecEntry], frozen=True):
             for number, samples in load_clips(locate(self.root.value, name), in_recording):
                 loaded[in_recording[number]] = samples
         return loaded
+
+
+def _try_on_one_clip(name: str, codec: Codec) -> None:
+    """So that a checkpoint or a codebook that does not fit stops the build here, by name."""
+    second = np.sin(np.arange(codec.sample_rate, dtype=np.float32)) / 2
+    try:
+        codes = codec.encode(second, [FRAMES] if has_codebooks(codec.sizes) else list(STREAMS))
+    except ValueError as error:
+        raise MoleculeError(f"The codec {name} failed on a clip ({error}). Check its files under [speech].") from None
+    frames = len(codes[FRAMES]) // len(codec.sizes) if FRAMES in codes else None
+    if frames and codec.frame_rate and not codec.frame_rate - 2 <= frames <= codec.frame_rate + 2:
+        raise MoleculeError(
+            f"The codec {name} gives {frames} frames for one second, but its frame_rate is {codec.frame_rate:g}. "
+            "Correct its rates."
+        )
 
 
 def training_clips(store: Store, manifests: Sequence[Stored]) -> list[Clip]:

@@ -28,6 +28,7 @@ from molecule_assets.reading.stages.join import Completed
 from molecule_assets.reading.stages.parsed_file import ParsedFile
 from molecule_assets.speech.audio import AudioLength, audio_bytes, measure, seconds_within
 from molecule_assets.speech.decoders import has_pyav
+from molecule_assets.speech.limits import limits_of
 from molecule_assets.speech.segments import implausibility, without_overshoot, without_times_if_cut
 from molecule_assets.speech.stages.filtered_audio import AUDIO_FILES, NAME_SEPARATOR
 from molecule_assets.speech.stages.remote_audio import FOLDERS_ABOVE, remote_names
@@ -171,7 +172,7 @@ class ReadSpeechStage(ReadStage):
 
     def settings(self, build: Build, domain: str) -> str:
         speech = build.recipe.speech
-        return key_of(super().settings(build, domain), speech.audio_field, speech.max_seconds)
+        return key_of(super().settings(build, domain), speech.audio_field, limits_of(speech).max_seconds)
 
 
 def utterances(records: Iterable[Record]) -> Iterator[Utterance]:
@@ -205,8 +206,8 @@ def _find_audio(build: Build, manifest: Source, chunk: Chunk) -> _Audio:
     if is_url(manifest.name):
         paths = {as_written: path for as_written, path in paths.items() if path in names}
     local = [path for path in paths.values() if path not in names]
-    folder = _where_paths_start(manifest.path.parent, build.project.root, local)
-    if folder != manifest.path.parent:
+    folder = _where_paths_start(manifest.folder, build.project.root, local)
+    if folder != manifest.folder:
         build.notice(f"{manifest.name}: no audio is where its paths lead from its folder, so they start from {folder}.")
     located = {}
     for as_written, path in paths.items():
@@ -231,7 +232,9 @@ def _plan(build: Build, manifest: Source, found: _Audio) -> ResolveAudio:
     audio = {as_written: (file.name, "") for as_written, file in files.items()}
     audio |= {as_written: (manifest.name, place) for as_written, place in embedded.items()}
     is_kaldi = manifest.corpus is not None and manifest.corpus[0] == "kaldi"
-    return ResolveAudio(chunk, audio, lengths, build.recipe.speech.max_seconds, may_be_cut_already=not is_kaldi)
+    return ResolveAudio(
+        chunk, audio, lengths, limits_of(build.recipe.speech).max_seconds, may_be_cut_already=not is_kaldi
+    )
 
 
 def _where_paths_start(folder: Path, root: Path, paths: Collection[str]) -> Path:
