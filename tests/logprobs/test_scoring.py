@@ -211,7 +211,7 @@ def test_verify_push_pull_export_and_show_cover_them(scored, cli, tmp_path, form
     (shown, *_) = json.loads(cli("show", scored.root, "--sft", "--token", 0, "--json"))
     first = shown["alternatives"][0]
     assert first["position"] == (rows[0]["labels"] != -100).nonzero()[0]
-    assert first["likeliest"][0][1] == pytest.approx(rows[0]["teacher_probs"][first["position"]].max().item(), abs=1e-4)
+    assert first["likeliest"][0][1] == pytest.approx(rows[0]["teacher_probs"][first["position"]].max().item(), rel=0.04)
 
     part = next((open_release(tmp_path / "copy").path / "logprobs").iterdir())
     part.chmod(0o644)

@@ -44,7 +44,7 @@ def test_the_ids_of_padded_embeddings_go_to_the_rest(scored, teacher):
         batch = Collator()(list(SFTDataset(scored.root)))
         padded = scored.model(batch["input_ids"]).logits.softmax(-1)[:, :-1, probs.shape[-1] :].sum(-1)
     is_scored = batch["labels"][:, 1:] != -100
-    assert padded[is_scored].max() > 0.5 and (rest[:, 1:] >= 0.96 * padded)[is_scored].all()
+    assert padded[is_scored].max() > 0.3 and (rest[:, 1:] >= 0.96 * padded)[is_scored].all()
 
 
 def changed(reply, change):

@@ -219,7 +219,7 @@ def test_every_suggestion_reads_the_file_and_never_trains_on_the_wrong_key(tmp_p
 @pytest.mark.parametrize("is_declared", [True, False])
 def test_advice_speaks_of_the_default_domains_only_where_none_is_declared(starter, is_declared):
     if not is_declared:
-        starter.recipe("[tokenizer]\nvocab_size = 300\n")
+        starter.recipe("[tokenizer]\nvocab_size = 300\n[speech]\ncodec = 'mfcc'\n")
     starter.write(
         "data/raw/math/a.jsonl", [{"text": "Short.", "remark": "A whole sentence that nobody has read. " * 3}]
     )

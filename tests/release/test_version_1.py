@@ -41,7 +41,9 @@ def assert_loaders_resume(site, left_out=()):
 
 def holds(now, before):
     """Fields may have been added."""
-    return now.items() >= before.items() if isinstance(before, dict) else now == before
+    if isinstance(before, dict):
+        return all(key in now and holds(now[key], value) for key, value in before.items())
+    return now == before
 
 
 def test_it_opens_verifies_and_resumes(old, cli, tmp_path):
