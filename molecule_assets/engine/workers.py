@@ -25,6 +25,8 @@ ONE_THREAD = {
     "OPENBLAS_NUM_THREADS": "1",
     "OMP_NUM_THREADS": "1",
 }
+# torch keeps a convolution's plan for each of the last 1,024 lengths of clip, which took 3 GB in a worker with Mimi.
+FEW_PLANS = {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": "64", "LRU_CACHE_CAPACITY": "16"}
 NEVER_BLOCKS_BYTES = 4096  # a socket holds this much while its reader is busy
 START_WORKER = "import sys; sys.path[:] = sys.argv[5:]; from molecule_assets.engine.worker_main import serve; serve()"
 
@@ -164,7 +166,7 @@ class LocalWorkers:
         try:
             with theirs, their_lifeline:
                 self._processes[ours] = subprocess.Popen(
-                    command, stdin=subprocess.DEVNULL, pass_fds=descriptors, env=os.environ | ONE_THREAD
+                    command, stdin=subprocess.DEVNULL, pass_fds=descriptors, env=FEW_PLANS | os.environ | ONE_THREAD
                 )
                 self._lifelines.append(our_lifeline)
                 self._starting.add(ours)
