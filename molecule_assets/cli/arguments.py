@@ -127,6 +127,7 @@ def parser() -> ArgumentParser:
     plan = command("plan", "training:plan", "what a token budget takes from each domain", reads_release=True)
     plan.add_argument("--tokens", type=token_count, required=True, metavar="N", help="the budget, such as 2B")
     plan.add_argument("--seq-len", type=positive, default=1024, metavar="N", help="(default: 1024)")
+    plan.add_argument("--max-epochs", type=float, metavar="N", help="find weights that repeat no domain more often")
 
     export = command("export", "training:export", "write a release in another trainer's layout", reads_release=True)
     formats = ("nanogpt", "megatron", "nanotron", "parquet", "datasets", "llamafactory", "verl")
@@ -155,7 +156,7 @@ def parser() -> ArgumentParser:
     trace.add_argument("--world-size", type=positive, default=1, metavar="N")
     trace.add_argument("--seq-len", type=positive, metavar="N")
     trace.add_argument("--seed", type=index, default=42, metavar="N", help="(default: 42)")
-    trace.add_argument("--phase", type=phase, action="append", default=[], metavar="POSITION:D=W,...")
+    trace.add_argument("--state", metavar="FILE", help="a loader's state as JSON, in place of its settings")
     trace.add_argument("--shift-labels", action="store_true")
 
     diff = command("diff", "inspect:diff", "what differs between two releases")
@@ -172,6 +173,7 @@ def parser() -> ArgumentParser:
 
     for subparser in (plan, trace):
         subparser.add_argument("--weights", type=weights, metavar="D=W,...", help="(default: the recipe's)")
+        subparser.add_argument("--phase", type=phase, action="append", default=[], metavar="POSITION:D=W,...")
     for subparser in (preview, show, plan, trace, diff, report, releases):
         subparser.add_argument("--json", action="store_true", help="print JSON")
     return top

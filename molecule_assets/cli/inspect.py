@@ -10,34 +10,39 @@ from molecule_assets.core.errors import MoleculeError, printable_name
 from molecule_assets.core.terminal import one_line, say, say_json, table
 from molecule_assets.inspection.diff import Diff, diff_releases
 from molecule_assets.inspection.report import render_report, report_domains
+from molecule_assets.inspection.steps import trace_run, trace_windows
 from molecule_assets.inspection.trace import (
     Omission,
     Origin,
     document_behind,
     trace_line,
     trace_offset,
-    trace_positions,
     trace_row,
 )
+from molecule_assets.mixing.windows import weights_of_text, window_stream
 from molecule_assets.recipe.cleaning import QUALITY_THRESHOLDS
 from molecule_assets.release.reader import Release, open_release
 from molecule_assets.store.atomic import replace_file
 from molecule_assets.store.objects import Store
 from molecule_assets.store.outputs import require_own_place
 from molecule_assets.store.releases import current_release, find_release, pinned_releases, publication_times
+from molecule_assets.store.resumable import resumable_releases
 
 MOST_SOURCES = 20
 
 
 def trace(arguments: Namespace) -> None:
     with open_release(arguments.project, arguments.release) as release:
+        traced, found = _trace_with_its_release(release, arguments)
         records = [
-            replace(record, made_from=document_behind(release, record)) if isinstance(record, Origin) else record
-            for record in _trace(release, arguments)
+            replace(record, made_from=document_behind(traced, record)) if isinstance(record, Origin) else record
+            for record in found
         ]
     if arguments.json:
-        say_json({"release": release.id, "records": records})
+        say_json({"release": traced.id, "records": records})
         return
+    if traced is not release:
+        say(f"That step trained on release {traced.id}.")
     for record in records:
         place = f"{printable_name(record.file)}:{record.line}" + (f", sample {record.sample}," if record.sample else "")
         if isinstance(record, Omission):
@@ -73,6 +78,20 @@ def _say_columns(columns: dict[str, Value]) -> None:
         say(f"  quality: {', '.join(f'{name} {value}' for name, value in signals.items())}")
 
 
+def _trace_with_its_release(release: Release, arguments: Namespace) -> tuple[Release, list[Origin | Omission]]:
+    if not arguments.state:
+        return release, _trace(release, arguments)
+    if arguments.step is None or arguments.batch_size is None:
+        raise MoleculeError("--state needs --step and --batch-size too.")
+    traced, origins = trace_run(release, _positions(arguments), Path(arguments.state).expanduser())
+    return traced, list(origins)
+
+
+def _positions(arguments: Namespace) -> range:
+    global_batch_size = arguments.batch_size * arguments.world_size
+    return range(arguments.step * global_batch_size, (arguments.step + 1) * global_batch_size)
+
+
 def _trace(release: Release, arguments: Namespace) -> list[Origin | Omission]:
     def require(flag: str, companion: str) -> None:
         if getattr(arguments, companion) is None:
@@ -90,20 +109,10 @@ def _trace(release: Release, arguments: Namespace) -> list[Origin | Omission]:
             return [trace_row(release, kind, arguments.domain, arguments.split, row)]
     require("step", "batch_size")
     require("step", "seq_len")
-    global_batch_size = arguments.batch_size * arguments.world_size
-    positions = range(arguments.step * global_batch_size, (arguments.step + 1) * global_batch_size)
-    return list(
-        trace_positions(
-            release,
-            positions,
-            arguments.seq_len,
-            arguments.seed,
-            arguments.weights,
-            dict(arguments.phase),
-            arguments.split,
-            arguments.shift_labels,
-        )
-    )
+    seq_len, split, shift_labels = arguments.seq_len, arguments.split, arguments.shift_labels
+    weights = arguments.weights or weights_of_text(release, split)[0]
+    stream = window_stream(release, seq_len, weights, arguments.seed, dict(arguments.phase), split, shift_labels)
+    return list(trace_windows(release, stream, _positions(arguments), seq_len, split, shift_labels))
 
 
 def diff(arguments: Namespace) -> None:
@@ -192,6 +201,9 @@ def releases(arguments: Namespace) -> None:
     store = Store.of(Path(arguments.project).expanduser().resolve())
     find_release(store, None)  # raises if there is none
     listed = []
+    resumable = {
+        name: datetime.fromtimestamp(end).date().isoformat() for name, end in resumable_releases(store).items()
+    }
     for name, when in publication_times(store).items():
         with open_release(arguments.project, name) as release:
             listed.append(
@@ -202,6 +214,7 @@ def releases(arguments: Namespace) -> None:
                     "tokenizer": release.contents.tokenizer.digest[:8],
                     "current": name == current_release(store),
                     "pinned": name in pinned_releases(store),
+                    "kept_for_a_run_until": resumable.get(name),
                 }
             )
     if arguments.json:
@@ -209,6 +222,8 @@ def releases(arguments: Namespace) -> None:
         return
     rows = []
     for row in listed:
-        flags = ", ".join(flag for flag in ("current", "pinned") if row[flag])
-        rows.append([row["id"], row["published"], row["tokens"], row["tokenizer"], flags])
+        flags = [flag for flag in ("current", "pinned") if row[flag]]
+        if row["kept_for_a_run_until"]:
+            flags.append(f"kept until {row['kept_for_a_run_until']} for a run's saved state")
+        rows.append([row["id"], row["published"], row["tokens"], row["tokenizer"], ", ".join(flags)])
     say(table(["release", "published", "tokens", "tokenizer", ""], rows))

@@ -8,7 +8,6 @@ import numpy as np
 import soundfile
 
 from molecule_assets.core.errors import MoleculeError
-from molecule_assets.recipe.project import RECIPE_FILE
 from molecule_assets.release.manifest import shard_stem
 from molecule_assets.release.reader import Release
 from molecule_assets.speech.generated import codes_in
@@ -28,20 +27,19 @@ def write_examples(release: Release, arguments: Namespace) -> list[Path]:
     folder = Path(arguments.audio).expanduser().resolve()
     require_own_place(folder / "example.wav", release.path, release.inputs(), "--audio")
     folder.mkdir(parents=True, exist_ok=True)
-    project = arguments.project if Path(arguments.project, RECIPE_FILE).is_file() else None
     paths = []
     for domain in [arguments.domain] if arguments.domain else release.domains:
         shard = release.shard("speech", domain, arguments.split)
         for row in range(min(len(shard), arguments.limit)):
             stem = folder / f"{shard_stem(domain, arguments.split)}.{row}"
-            paths.append(_write(release, stem, np.asarray(shard[row], np.int64), project))
+            paths.append(_write(release, stem, np.asarray(shard[row], np.int64)))
     return paths
 
 
-def _write(release: Release, stem: Path, ids: np.ndarray, project: str | None) -> Path:
+def _write(release: Release, stem: Path, ids: np.ndarray) -> Path:
     """For stt the audio is what the model hears, and for the other tasks what it must say."""
     speech = speech_of(release)
-    samples = decode_audio(release, codes_in(speech.vocabulary, ids), project)
+    samples = decode_audio(release, codes_in(speech.vocabulary, ids), project=None)
     path = stem.with_name(f"{stem.name}.{task_of(speech.vocabulary, ids)}.wav")
     wav = io.BytesIO()
     soundfile.write(wav, samples.clip(-1, 1), speech.codec.sample_rate, format="WAV")

@@ -14,6 +14,7 @@ from molecule_assets.store.gc import Collected, collect_garbage
 from molecule_assets.store.lock import writer_lock
 from molecule_assets.store.objects import Store
 from molecule_assets.store.releases import find_release, set_pin
+from molecule_assets.store.resumable import forget_saved_states
 
 
 def verify(arguments: Namespace) -> None:
@@ -34,6 +35,8 @@ def pin(arguments: Namespace) -> None:
     release = find_release(store, arguments.release)
     with writer_lock(store, "molecule-assets pin", partial(say, file=sys.stderr)):
         set_pin(store, find_release(store, release), pinned=not arguments.remove)
+        if arguments.remove:
+            forget_saved_states(store, release)
     say(f"{'Unpinned' if arguments.remove else 'Pinned'} release {release}.")
 
 
@@ -74,5 +77,7 @@ def _say_releases(garbage: Collected, *, dry_run: bool) -> None:
         say(f"{'Would remove' if dry_run else 'Removed'} release {release}.")
     for release in garbage.pinned:
         say(f"Kept release {release}: it is pinned.")
+    for release in garbage.resumable:
+        say(f"Kept release {release}: a training run has saved a state from it. pin --remove lets it go.")
     for release in garbage.in_use:
         say(f"Kept release {release}: a reader has it open.")

@@ -13,7 +13,7 @@ import numpy as np
 from molecule_assets.core.errors import MoleculeError
 from molecule_assets.exports.held_out import Documents, hold_out
 from molecule_assets.exports.request import ExportRequest
-from molecule_assets.mixing.windows import repetition_warnings
+from molecule_assets.mixing.planning import repetition_warnings
 from molecule_assets.release.manifest import Split
 from molecule_assets.release.reader import Release
 from molecule_assets.tokenizing.encoder import load_encoder

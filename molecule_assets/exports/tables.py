@@ -10,15 +10,17 @@ from pyarrow.parquet import ParquetWriter
 from molecule_assets.exports.prompts import BUILD_AGAIN, Prompts, lists_its_prompts, prompt_batches
 from molecule_assets.exports.request import SPLIT_NAMES, ExportRequest
 from molecule_assets.exports.rows import batches, message_batches, table_names
-from molecule_assets.release.manifest import BIN, PREFERENCE, SPLITS, Split
+from molecule_assets.release.card import data_card
+from molecule_assets.release.manifest import BIN, CARD_FILE, PREFERENCE, RECIPE_FILE, SPLITS, Split
 from molecule_assets.store.digests import key_of
 
 ARROW_FILE = "data-00000-of-00001.arrow"
+PART_BYTES = 500_000_000  # as the datasets library cuts its own
 COLUMNS_VERSION = 4  # raise it when the columns change, so that `datasets` does not answer from its cache
 
 
 def write_parquet(request: ExportRequest) -> None:
-    """Write a Parquet file for each table and split, and a README that makes each table a configuration.
+    """Write Parquet files for each table and split, and a data card that makes each table a configuration.
 
     So `load_dataset(folder, "text")` works. `datasets` caches a folder's rows by its name and its configurations, so
     each description names what it holds.
@@ -28,16 +30,38 @@ def write_parquet(request: ExportRequest) -> None:
     for table, rows_of in _parquet_tables(request).items():
         files = []
         for split, name in SPLIT_NAMES.items():
-            path = f"{table}/{name}.parquet"
-            if write_table(request, path, rows_of(split)):
+            path = _write_in_parts(request, f"{table}/{name}", rows_of(split))
+            if path:
                 files.append({"split": name, "path": path})
         if files:
             configs.append(
                 {"config_name": table, "description": description, "data_files": files, "default": not configs}
             )
-    request.draft.write(
-        "README.md", f"---\nconfigs: {json.dumps(configs)}\n---\n\nRelease {request.release.id}.\n".encode()
-    )
+    release = request.release
+    request.draft.write(CARD_FILE, data_card(release.contents, configs))
+    if RECIPE_FILE in release.contents.files:
+        request.draft.copy(RECIPE_FILE, release.path / RECIPE_FILE)
+
+
+def _write_in_parts(request: ExportRequest, stem: str, rows: Iterator[pa.RecordBatch]) -> str | None:
+    """Return the file's name, or a glob for several, or None if there is no row.
+
+    Of several none has the name that one would, so that nobody takes a part for the whole.
+    """
+    count = 0
+    while (first := next(rows, None)) is not None:
+        with (
+            request.draft.open(f"{stem}-{count}") as file,
+            ParquetWriter(pa.PythonFile(file, "w"), first.schema) as writer,
+        ):
+            writer.write_batch(first)
+            while file.size < PART_BYTES and (batch := next(rows, None)) is not None:
+                writer.write_batch(batch)
+        count += 1
+    for number in range(count):
+        ending = f"-{number:05}-of-{count:05}" if count > 1 else ""
+        request.draft.rename(f"{stem}-{number}", f"{stem}{ending}.parquet")
+    return f"{stem}-*.parquet" if count > 1 else f"{stem}.parquet" if count else None
 
 
 def _parquet_tables(request: ExportRequest) -> dict[str, Callable[[Split], Iterator[pa.RecordBatch]]]:

@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -10,13 +10,10 @@ import numpy as np
 from molecule_assets.core.columns import Value
 from molecule_assets.core.errors import MoleculeError, did_you_mean
 from molecule_assets.core.records import Conversation, Record, Utterance, text_of
-from molecule_assets.mixing.weights import Weights
-from molecule_assets.mixing.windows import window_stream
 from molecule_assets.reading.fingerprints import MADE_FROM
 from molecule_assets.recipe.cleaning import REWRITTEN
 from molecule_assets.release.manifest import BIN, PREFERENCE, SPLITS, SourceEntry, Split
 from molecule_assets.release.reader import Release
-from molecule_assets.tokenizing.encoder import load_encoder
 
 LINE_SPANNING = ("text", "document", "csv", "tsv", "html")  # the formats in which a line may continue a record
 
@@ -117,31 +114,6 @@ def trace_row(release: Release, kind: str, domain: str | None, split: Split, row
             return origin_of(release, kind, name, split, row - passed)
         passed += count
     raise MoleculeError(f"There are {passed:,} {kind} rows in the {split} split, so no row {row:,}. Rows count from 0.")
-
-
-def trace_positions(
-    release: Release,
-    positions: range,
-    seq_len: int,
-    seed: int,
-    weights: Weights | None = None,
-    phases: Mapping[int, Weights] | None = None,
-    split: Split = "train",
-    shift_labels: bool = False,
-) -> Iterator[Origin]:
-    """The records in each of these windows of a MixedTokenDataset with the same settings, and their tokens in it."""
-    encoder = load_encoder(release.tokenizer_path, fast=False)
-    stream = window_stream(release, seq_len, weights, seed, phases, split, shift_labels)
-    domain_numbers, windows = stream.take(positions.start, len(positions))
-    for position, number, window in zip(positions, domain_numbers, windows, strict=True):
-        offset = window * seq_len
-        end = (window + 1) * seq_len + shift_labels
-        while offset < end:
-            origin = trace_offset(release, stream.domains[number], split, offset)
-            ids = release.tokens(origin.domain, split)[offset : min(end, origin.end)]
-            part = replace(origin, start=offset, end=offset + len(ids), position=position)
-            yield replace(part, window_ids=ids.tolist(), window_text=encoder.decode(ids))
-            offset = origin.end
 
 
 def trace_line(release: Release, file: str, line: int) -> list[Origin | Omission]:

@@ -7,8 +7,9 @@ with needs_extra("torch", "molecule_assets.loaders"):
 
 from molecule_assets.loaders.collate import Collator
 from molecule_assets.loaders.distillation import distillation_loss
-from molecule_assets.loaders.examples import MixedDataset, PackedDataset, SFTDataset
+from molecule_assets.loaders.examples import PackedDataset, SFTDataset
 from molecule_assets.loaders.mixed import MixedTokenDataset
+from molecule_assets.loaders.mixed_examples import MixedDataset
 from molecule_assets.loaders.packing_check import check_packing
 from molecule_assets.loaders.plain import (
     DocumentDataset,

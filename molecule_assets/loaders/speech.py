@@ -52,6 +52,13 @@ class SpeechDataset(ExampleDataset):
         vocabulary = speech_of(self._release).vocabulary
         return [row for row in range(len(shard)) if task_of(vocabulary, shard[row]) in self._tasks]
 
+    def _places_in(self, shard: int, task: str | None) -> Sequence[int]:
+        chosen, examples = self._chosen[shard], self._shards[shard]
+        if task is None or not chosen:
+            return range(len(chosen))
+        vocabulary = speech_of(self._release).vocabulary
+        return [place for place, row in enumerate(chosen) if task_of(vocabulary, examples[row]) == task]
+
 
 def _known(task: str) -> str:
     if task not in LAYOUTS:

@@ -23,9 +23,11 @@ def masked_row(ids: np.ndarray, mask: np.ndarray) -> Tensors:
     return {"input_ids": as_tensor(ids), "labels": torch.from_numpy(np.where(mask, ids.astype(np.int64), IGNORE))}
 
 
-def positions_in_documents(ids: torch.Tensor, eos_id: int) -> torch.Tensor:
-    """Position ids that restart after each EOS. A release's checks guarantee that an EOS only ever ends a document."""
+def positions_in_documents(ids: torch.Tensor, eos_id: int, joins: torch.Tensor | None = None) -> torch.Tensor:
+    """Position ids that restart after each EOS, which only ever ends a document, and where `joins` is true."""
     positions = torch.arange(ids.shape[-1]).expand_as(ids)
     follows_eos = (ids == eos_id).roll(1, -1)
+    if joins is not None:
+        follows_eos |= joins
     document_starts = torch.where(follows_eos, positions, 0).cummax(-1).values
     return positions - document_starts

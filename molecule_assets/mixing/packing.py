@@ -6,6 +6,16 @@ from typing import Literal
 
 import numpy as np
 
+from molecule_assets.core.errors import MoleculeError
+
+
+def require_room(lengths: Sequence[int], capacity: int, argument: str) -> None:
+    if max(lengths, default=0) > capacity:
+        raise MoleculeError(
+            f"The longest example has {max(lengths):,} tokens, more than a row of {capacity:,}. "
+            f"Raise {argument} here, or lower max_length in the recipe and build again."
+        )
+
 
 def best_fit(lengths: Sequence[int], capacity: int) -> list[list[int]]:
     """Pack examples into rows of `capacity` tokens, and return each row's example numbers.

@@ -17,6 +17,7 @@ import numpy as np
 
 from molecule_assets.core.errors import MoleculeError
 from molecule_assets.mixing.permute import scramble, seed_for, shuffled
+from molecule_assets.mixing.spans import Rows
 from molecule_assets.mixing.weights import Weights, block_of
 
 PAGE_POSITIONS = 1 << 14  # worked out at once, since numpy's cost per call would swamp one batch
@@ -52,6 +53,32 @@ class Phase:
         return -(-PAGE_POSITIONS // self.block)
 
 
+@dataclass(frozen=True)
+class Order:
+    """How a domain's draws give its items. The default is that of a run whose data has never changed."""
+
+    leg: int = 0  # how often it has; see history.py
+    shift: int = 0  # from the stream's count of its draws to the leg's
+    carried: int = 0  # how many rows come before the leg's whole epochs. Their items follow the domain's own
+    rows: Rows | None = None  # None once all have been drawn
+
+    def items(self, draws: np.ndarray, size: int, seeds: tuple[np.uint64, np.uint64]) -> np.ndarray:
+        """A draw from before the leg began, or of rows that are gone, takes the leg's first own item."""
+        if not (self.shift or self.carried):
+            return shuffled(draws, size, seeds[1])
+        draws = draws + self.shift
+        items = shuffled(np.maximum(draws - self.carried, 0), size, seeds[1])
+        if self.rows is not None:
+            is_carried = (draws >= 0) & (draws < self.carried)
+            items[is_carried] = size + shuffled(draws[is_carried], self.carried, seeds[0])
+        return items
+
+
+def order_seeds(seed: int, domain: str, leg: int) -> tuple[np.uint64, np.uint64]:
+    """For a leg's carried rows, and for its epochs."""
+    return seed_for("carried", seed, domain, leg), seed_for("items", seed, domain, *([leg] if leg else []))
+
+
 class Stream:
     """An endless, seeded mix of the domains' items, in which any position can be looked up directly."""
 
@@ -67,7 +94,21 @@ class Stream:
         weights_from = {0: weights}
         for start, phase_weights in dict(phases or {}).items():
             weights_from[whole_number("A phase's position", start)] = phase_weights
-        self.blocks = {start: block_of(weights_from[start], sizes) for start in sorted(weights_from)}
+        self._arrange(
+            sizes, {start: block_of(weights_from[start], sizes) for start in sorted(weights_from)}, seed, unit
+        )
+
+    @classmethod
+    def of_blocks(
+        cls, blocks: dict[int, dict[str, int]], seed: int, sizes: Mapping[str, int] | None = None
+    ) -> "Stream":
+        """The stream that had these `blocks`. Without `sizes` it serves only to count draws."""
+        stream = cls.__new__(cls)
+        stream._arrange(sizes or {domain: 1 for block in blocks.values() for domain in block}, blocks, seed, "item")
+        return stream
+
+    def _arrange(self, sizes: Mapping[str, int], blocks: dict[int, dict[str, int]], seed: int, unit: str) -> None:
+        self.blocks = blocks
         self.domains = sorted({domain for block in self.blocks.values() for domain in block})
         empty = [domain for domain in self.domains if not sizes[domain]]
         if empty:
@@ -86,6 +127,7 @@ class Stream:
         self._page_lengths = [phase.block * phase.page_blocks for phase in self._phases]
         self._pages: dict[tuple[int, int], Page] = {}
         self._map: PageMap | None = None
+        self._orders = [Order()] * len(self.domains)
 
     @property
     def natural_length(self) -> int:
@@ -116,6 +158,20 @@ class Stream:
         other._map = function
         return other
 
+    def in_orders(self, orders: list[Order]) -> "Stream":
+        other = copy(self)
+        other._pages, other._orders = {}, orders
+        return other
+
+    @property
+    def carries_rows(self) -> bool:
+        return any(order.rows is not None for order in self._orders)
+
+    def carried_row(self, domain: int, item: int) -> list[tuple[int, int]]:
+        """The spans of an item that is a carried row, and none for any other."""
+        rows = self._orders[domain].rows
+        return rows.row(item - self.sizes[domain]) if rows is not None and item >= self.sizes[domain] else []
+
     def drawn_before(self, position: int) -> np.ndarray:
         """How many draws each domain has had when `position` is reached."""
         phase = next(phase for phase in reversed(self._phases) if phase.start <= position)
@@ -139,7 +195,8 @@ class Stream:
         for domain_number, (domain, size) in enumerate(zip(self.domains, self.sizes, strict=True)):
             count = int(phase.counts[domain_number])
             draws = int(phase.drawn[domain_number]) + first_block * count + np.arange(phase.page_blocks * count)
-            items[slots == domain_number] = shuffled(draws, size, seed_for("items", self.seed, domain))
+            order = self._orders[domain_number]
+            items[slots == domain_number] = order.items(draws, size, order_seeds(self.seed, domain, order.leg))
         if self._map:
             slots, items = self._map(slots, items)
         if len(self._pages) >= PAGES_KEPT:

@@ -5,10 +5,13 @@ from collections.abc import Collection, Mapping
 from fractions import Fraction
 from numbers import Real
 
+import numpy as np
+
 from molecule_assets.core.errors import MoleculeError, did_you_mean
 
 Weights = Mapping[str, float]
 LARGEST_BLOCK = 100_000
+ROUNDING = 0.002
 
 
 def block_of(weights: Weights, domains: Collection[str]) -> dict[str, int]:
@@ -28,6 +31,26 @@ def block_of(weights: Weights, domains: Collection[str]) -> dict[str, int]:
     shares = {domain: weight / sum(exact.values()) for domain, weight in exact.items()}
     size = min(math.lcm(*(share.denominator for share in shares.values())), LARGEST_BLOCK)
     return {domain: max(1, round(share * size)) for domain, share in shares.items()}  # no weight is rounded away
+
+
+def nearest_block(weights: Weights) -> dict[str, int]:
+    """The fewest draws that give each share to within ROUNDING of itself, so that even a short run is well mixed."""
+    shares = np.array(list(weights.values()), float) / sum(weights.values())
+    size = len(shares)
+    while True:
+        counts = np.maximum(1, np.rint(shares * size))
+        if size >= LARGEST_BLOCK or np.allclose(counts / counts.sum(), shares, rtol=ROUNDING, atol=0):
+            return dict(zip(weights, counts.astype(int).tolist(), strict=True))
+        size += 1 + size // 100
+
+
+def recipe_weights(weights: Weights, counts: Mapping[str, int], what: str) -> tuple[Weights, str | None]:
+    """The recipe's weights of the domains that have some of what is counted, and a note that names the others."""
+    having = {domain: weights[domain] for domain, count in counts.items() if count}
+    lacking = [domain for domain in counts if weights[domain] and domain not in having]
+    if not lacking or not any(having.values()):
+        return {domain: weights[domain] for domain in counts}, None
+    return having, f"The mix leaves out these domains, which have no {what}: {', '.join(lacking)}."
 
 
 def _simplest_fraction(weight: float) -> Fraction:

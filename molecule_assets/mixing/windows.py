@@ -1,23 +1,48 @@
-"""A release's bins as a stream of fixed-length windows, and what a token budget does to each domain."""
+"""A release's bins as a stream of fixed-length windows."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import numpy as np
+
+from molecule_assets.mixing.spans import Records, Rows, Spans, as_windows, record_keys
 from molecule_assets.mixing.stream import Stream, whole_number
-from molecule_assets.mixing.weights import Weights
+from molecule_assets.mixing.weights import Weights, recipe_weights
 from molecule_assets.release.manifest import Split
 from molecule_assets.release.reader import Release
 
-HEAVY_EPOCHS = 4  # beyond about four, repeated text teaches a model much less than fresh text would
-
 
 @dataclass(frozen=True)
-class DomainPlan:
+class WindowPool:
+    """One domain's windows."""
+
+    release: Release
     domain: str
-    available: int
-    tokens: int
-    share: float
-    epochs: float
+    seq_len: int
+    split: Split
+    shift_labels: bool
+
+    @property
+    def size(self) -> int:
+        return count_windows(
+            self.release.documents(self.domain, self.split).token_count, self.seq_len, self.shift_labels
+        )
+
+    @property
+    def digests(self) -> list[str]:
+        return self.release.digest_of(self.release.documents(self.domain, self.split))
+
+    def records(self) -> Records:
+        shard = self.release.documents(self.domain, self.split)
+        ends = shard.ends()
+        ends[-1] -= self.shift_labels  # the last token can only be a label
+        return Records(record_keys(shard), ends)
+
+    def spans_of(self, items: np.ndarray) -> Spans:
+        return Spans(items * self.seq_len, (items + 1) * self.seq_len)
+
+    def rows_from(self, unseen: Spans) -> Rows:
+        return as_windows(unseen, self.seq_len)
 
 
 def count_windows(tokens: int, length: int, shift_labels: bool) -> int:
@@ -25,10 +50,16 @@ def count_windows(tokens: int, length: int, shift_labels: bool) -> int:
     return max(0, tokens - shift_labels) // length
 
 
+def weights_of_text(release: Release, split: Split = "train") -> tuple[Weights, str | None]:
+    """As `recipe_weights`, for the bins."""
+    tokens = {domain: release.domain(domain).counts(split)[0] for domain in release.domains}
+    return recipe_weights(release.weights, tokens, "text" if split == "train" else "validation text")
+
+
 def window_stream(
     release: Release,
     seq_len: int,
-    weights: Weights | None,
+    weights: Weights,
     seed: int,
     phases: Mapping[int, Weights] | None = None,
     split: Split = "train",
@@ -36,29 +67,11 @@ def window_stream(
 ) -> Stream:
     """A mixed stream whose items are each domain's windows of `seq_len` tokens."""
     whole_number("seq_len", seq_len)
-    sizes = {
-        domain: count_windows(release.documents(domain, split).token_count, seq_len, shift_labels)
-        for domain in release.domains
-    }
-    return Stream(sizes, release.weights if weights is None else weights, seed, phases, f"window of {seq_len:,} tokens")
+    sizes = {domain: WindowPool(release, domain, seq_len, split, shift_labels).size for domain in release.domains}
+    return Stream(sizes, weights, seed, phases, f"window of {seq_len:,} tokens")
 
 
-def plan_budget(release: Release, tokens: int, seq_len: int, weights: Weights | None) -> list[DomainPlan]:
-    """How much of each domain a run of `tokens` tokens draws, in the release's order of domains."""
-    stream = window_stream(release, seq_len, weights, seed=42)
-    positions = -(-tokens // seq_len)
-    drawn = stream.drawn_before(positions).tolist()
-    plans = [
-        DomainPlan(domain, release.domain(domain).tokens, draws * seq_len, draws / positions, draws / size)
-        for domain, size, draws in zip(stream.domains, stream.sizes, drawn, strict=True)
-    ]
-    return sorted(plans, key=lambda plan: release.domains.index(plan.domain))
-
-
-def repetition_warnings(epochs: Mapping[str, float]) -> list[str]:
-    return [
-        f"{domain} is repeated {count:,.1f} times. Past about {HEAVY_EPOCHS} a model mostly memorises: add data, "
-        "or lower its weight."
-        for domain, count in epochs.items()
-        if count > HEAVY_EPOCHS
-    ]
+def pieces_of(stream: Stream, domain: int, item: int, seq_len: int, shift_labels: bool) -> list[tuple[int, int]]:
+    """Where a window lies in its bin. It is one span, unless it was joined from what a run had left unseen."""
+    *pieces, (start, stop) = stream.carried_row(domain, item) or [(item * seq_len, (item + 1) * seq_len)]
+    return [*pieces, (start, stop + shift_labels)]

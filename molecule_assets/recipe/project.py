@@ -17,6 +17,7 @@ from molecule_assets.recipe.cleaning import RewriteSettings
 from molecule_assets.recipe.sections import Section
 from molecule_assets.recipe.settings import AnnotateSettings, DomainSettings, FilterSettings, Recipe, SelectSettings
 
+OF_A_RELEASE = ("manifest.json", "inputs.json", "tokenizer/tokenizer.json")
 RECIPE_FILE = "molecule.toml"
 # The recipe's keys that may hold a URL, and those that must be local paths.
 WITH_URLS = re.compile(
@@ -65,6 +66,8 @@ def load_project(root: str | Path) -> Project:
         raise MoleculeError(f"{root}: is a file. Give the project's folder, such as {root.parent}")
     if not root.is_dir():
         raise MoleculeError(f"{root}: no such folder. Create a project with: molecule-assets init {root}")
+    if all((root / name).is_file() for name in OF_A_RELEASE) and not (root / "build").exists():
+        raise MoleculeError(f"{root}: is a release, which never changes. Give the folder of a project.")
     path = root / RECIPE_FILE
     signed: dict[str, str] = {}
     table = _read_toml(path.read_bytes()) if path.exists() else {}

@@ -30,11 +30,20 @@ def stated(value: object) -> object:
     never a cache key: those hash every resolved value.
     """
     if isinstance(value, Section):
-        settings = ((field, getattr(value, field.name)) for field in _fields(type(value)))
-        return {field.name: stated(setting) for field, setting in settings if setting != field.default}
+        return {field.name: stated(setting) for field, setting in _changed(value)}
     if isinstance(value, dict):
         return {name: stated(item) for name, item in value.items()}
     return [stated(item) for item in value] if isinstance(value, tuple) else value
+
+
+def stated_fields(section: Section) -> list[tuple[str, object]]:
+    """Its own settings that differ from their defaults, by their keys in the recipe."""
+    return [(field.encode_name, setting) for field, setting in _changed(section)]
+
+
+def _changed(section: Section) -> list[tuple[msgspec.structs.FieldInfo, object]]:
+    settings = ((field, getattr(section, field.name)) for field in _fields(type(section)))
+    return [(field, setting) for field, setting in settings if setting != field.default]
 
 
 _fields = cache(msgspec.structs.fields)

@@ -78,6 +78,8 @@ class SourceSettings(Section, frozen=True):
     limit: Positive | None = None
     tasks: tuple[Literal["stt", "tts-a", "vc"], ...] = ()
     pattern: Name | None = None
+    license: Name | None = None
+    origin: Name | None = None
 
     def __post_init__(self) -> None:
         parts = NAME_PART.findall(self.pattern or "")

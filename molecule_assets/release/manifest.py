@@ -23,6 +23,7 @@ PROMPT, CHOSEN, REJECTED = range(3)
 TRUNCATED = "truncated"  # among a ledger's `changes`: cut to sft.max_length
 TOKENIZER_FOLDER = "tokenizer"
 CODEC_FOLDER = "speech_codec"
+CARD_FILE, RECIPE_FILE = "README.md", "molecule.toml"
 VERSIONS_FILE = "versions.json"
 RECORDS_FOLDER = "records"
 SEGMENTS_FOLDER = "segments"
@@ -279,6 +280,18 @@ class SpeechEntry(msgspec.Struct, frozen=True):
     max_length: int
 
 
+class Credit(msgspec.Struct, frozen=True, kw_only=True):
+    """Where the files of one entry of the recipe are from."""
+
+    domain: str | None  # None for a benchmark
+    kind: str
+    path: str
+    files: int
+    records: int  # that were read into the domain
+    licenses: list[str]
+    origin: str | None
+
+
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     format_version: int
     checksum: str | None = None  # the digest of this file with zeros here, by which a copy of any name shows damage
@@ -293,6 +306,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     speech: SpeechEntry | None
     shards: dict[str, ShardFormat] = msgspec.field(default_factory=VERSION_1_SHARDS.copy)
     warnings: list[ReadWarning] = []
+    credits: list[Credit] = []
     domains: dict[str, DomainEntry]
     files: dict[str, FileDigest]
     segments: dict[str, list[SegmentEntry]] | msgspec.UnsetType = msgspec.UNSET  # by stem, unless the layout is flat

@@ -44,6 +44,7 @@ class _Sibling(msgspec.Struct):
 class _Revision(msgspec.Struct):
     sha: str
     siblings: list[_Sibling] = []
+    card: dict[str, object] | None = msgspec.field(name="cardData", default=None)
 
 
 class _Entry(msgspec.Struct):
@@ -75,6 +76,15 @@ class Hub:
         with request(self._session, name, url, method="HEAD", headers=self._headers) as response:
             require_success(name, response, ABOUT_KEYS)
         raise RemoteError(name, CUT_SHORT)
+
+    def licenses(self, name: str) -> list[str]:
+        """Those that the repository's card gives."""
+        card = self._revision(name).card or {}
+        stated = card.get("license")
+        if stated == "other":
+            stated = card.get("license_name", stated)
+        names = stated if isinstance(stated, list) else [stated]
+        return [one for one in names if isinstance(one, str) and one != "unknown"]
 
     def files_under(self, name: str) -> Iterator[RemoteFile]:
         return self._tree(name, _parse_url(name).path, is_recursive=True)

@@ -17,7 +17,7 @@ from molecule_assets.remote import Services
 from molecule_assets.remote.download import ByteProgress, download, require_room
 from molecule_assets.remote.listing import WantedUrl, list_files, look_up_all
 from molecule_assets.remote.retries import OnProgress, showing_waits, thread_map
-from molecule_assets.remote.service import FileChanged, NotFound, RemoteFile
+from molecule_assets.remote.service import FileChanged, HasCards, NotFound, RemoteFile
 from molecule_assets.store.atomic import replace_file
 from molecule_assets.store.digests import FileDigest, key_of
 from molecule_assets.store.objects import Store
@@ -40,6 +40,7 @@ class MirrorIndex(msgspec.Struct):
     copies: dict[str, MirroredFile] = {}
     listed: dict[str, list[str]] = {}  # the names that each URL of the recipe gave
     named: dict[str, list[str]] = {}  # the audio that each domain's speech rows name by URL, if it exists or not
+    licenses: dict[str, list[str]] = {}  # by the URL of the recipe, where its service has cards
     settings: str = ""  # a digest of the recipe's keys that `listed` depends on
     fetched: float = 0.0  # when the last whole fetch began
 
@@ -77,6 +78,9 @@ class Mirror:
                 else:
                     with showing_waits(progress):
                         listings.append(self._list(source))
+                        service = self._services.of(source.url)
+                        if isinstance(service, HasCards):
+                            self.index.licenses[source.url] = service.licenses(source.url)
             if self._download(list(chain.from_iterable(listings)), snapshots, progress, is_last=attempt == ROUNDS):
                 break
         self.index.listed = {}
@@ -129,6 +133,7 @@ class Mirror:
         """Free the copies that none of these URLs gives, and that no speech row of these domains names."""
         index = self.index
         index.listed = {url: names for url, names in index.listed.items() if url in urls}
+        index.licenses = {url: names for url, names in index.licenses.items() if url in urls}
         index.named = {domain: names for domain, names in index.named.items() if names and domain in domains}
         needed = set(chain(*index.listed.values(), *index.named.values()))
         unneeded = index.copies.keys() - needed

@@ -46,6 +46,11 @@ class Downloader(Protocol):
     def download(self, file: RemoteFile, target: Path) -> None: ...
 
 
+@runtime_checkable
+class HasCards(Protocol):
+    def licenses(self, name: str) -> list[str]: ...
+
+
 class RemoteError(MoleculeError):
     def __init__(self, name: str, cause: str) -> None:
         super().__init__(name, cause)

@@ -19,6 +19,7 @@ from molecule_assets.release.manifest import Manifest, encode_manifest
 from molecule_assets.release.reader import Release
 from molecule_assets.release.verify import verify_release
 from molecule_assets.remote.transfer import push
+from molecule_assets.shards.hand_over import with_its_card
 from molecule_assets.shards.kind import ShardKind
 from molecule_assets.shards.readiness import check_shards, require_current, stages_to_release
 from molecule_assets.shards.release_notes import (
@@ -55,7 +56,7 @@ class ReleaseStage(Stage[Manifest]):
         for stage, domain in stages_to_release(build, self):
             stage.contribute(build, domain, build.result(stage, domain), contents)
         contents.versions = build.mirror.versions(contents.inputs) | contents.versions  # the benchmarks' too
-        manifest = contents.finish(sources_of(build).passed_over())
+        manifest = with_its_card(build, contents, contents.finish(sources_of(build).passed_over()))
         encoded = encode_manifest(manifest)
         contents.write(MANIFEST_FILE, encoded)
         name = release_id(encoded)

@@ -49,6 +49,10 @@ class DraftFile:
             self._written_back = self._size
 
     @property
+    def size(self) -> int:
+        return self._size
+
+    @property
     def digest(self) -> FileDigest:
         return FileDigest(self._size, self._hasher.hexdigest())
 
@@ -90,6 +94,10 @@ class Draft:
             if error.errno not in (errno.EPERM, errno.EXDEV, errno.EMLINK, errno.ENOTSUP, errno.ENOSYS):
                 raise
             self.copy(name, source)
+
+    def rename(self, name: str, new_name: str) -> None:
+        os.rename(self.path / name, self._place(new_name))
+        self.files[new_name] = self.files.pop(name)
 
     def sync_files(self) -> None:
         for name in self.files:

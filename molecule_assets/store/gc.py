@@ -20,6 +20,7 @@ from molecule_assets.store.releases import (
     publication_times,
     release_path,
 )
+from molecule_assets.store.resumable import resumable_releases
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +30,7 @@ class Collected:
     releases: list[str]
     in_use: list[str] = field(default_factory=list)  # releases that are old enough to go, but a reader has them open
     pinned: list[str] = field(default_factory=list)  # releases that are old enough to go, but are pinned
+    resumable: list[str] = field(default_factory=list)  # likewise, but a training run has saved a state from them
     objects: int  # of a store's cache, or of a bucket's files
     leftovers: int = 0  # drafts of writes that were interrupted
     bytes: int
@@ -37,8 +39,9 @@ class Collected:
 def collect_garbage(store: Store, domains: Collection[str], keep: int, *, dry_run: bool = False) -> Collected:
     """Remove the releases and objects that nothing needs.
 
-    What stays is the newest `keep` releases, the current, pinned and open ones, the latest result of each stage, and
-    the work of the last `keep` builds. The refs of a domain that is not among `domains` are dropped.
+    What stays is the newest `keep` releases, the current, pinned, resumable and open ones, the latest result of each
+    stage, and the work of the last `keep` builds. The refs of a domain that is not among `domains`
+    are dropped.
     """
     current = current_release(store)
     newest_first = list(publication_times(store))[::-1]
@@ -71,9 +74,10 @@ def releases_beyond(keep: int, newest_first: Sequence[str], current: str | None)
 
 
 def _collect(store: Store, old: list[str], objects: list[Path], leftovers: list[Path], *, dry_run: bool) -> Collected:
-    """Remove `objects`, `leftovers`, and those of the `old` releases that are neither pinned nor open."""
+    """Remove `objects`, `leftovers`, and those of the `old` releases that are not pinned, resumable or open."""
     pins = pinned_releases(store)
-    unpinned = [release for release in old if release not in pins]
+    resumable = resumable_releases(store).keys() - pins
+    unpinned = [release for release in old if release not in pins and release not in resumable]
     with ExitStack() as locks:  # held until the folders are gone, so that no reader slips in
         free = [release for release in unpinned if _lock_out_readers(release_path(store, release), locks)]
         folders = [release_path(store, release) for release in free] + objects
@@ -87,6 +91,7 @@ def _collect(store: Store, old: list[str], objects: list[Path], leftovers: list[
         releases=free,
         in_use=[release for release in unpinned if release not in free],
         pinned=[release for release in old if release in pins],
+        resumable=[release for release in old if release in resumable],
         objects=len(objects),
         leftovers=len(leftovers),
         bytes=freed,

@@ -110,7 +110,7 @@ class Hub(Server):
     """One data set, owner/name, that lists two entries on a page."""
 
     def __init__(self):
-        self.commits, self.main, self.token = {}, None, None
+        self.commits, self.main, self.token, self.card = {}, None, None, None
         self.names_siblings = self.links_pages = self.offers_xet = True
         self.most_plain_bytes, self.xet = math.inf, Xet()
         super().__init__()
@@ -134,7 +134,7 @@ class Hub(Server):
         files, path, query = self.commits[commit], unquote(found[3]), parse_qs(url.query)
         if found[1] == "revision":
             siblings = [{"rfilename": name} for name in files] * self.names_siblings
-            return request.send(200, json.dumps({"sha": commit, "siblings": siblings}).encode())
+            return request.send(200, json.dumps({"sha": commit, "siblings": siblings, "cardData": self.card}).encode())
         if found[1] == "resolve" and len(files.get(path, b"")) > self.most_plain_bytes:
             headers = {"X-Repo-Commit": commit, "ETag": f'"{hashlib.sha256(files[path]).hexdigest()}"'}
             headers |= self.xet.offer(files[path], f"{self.url}/xet") if self.offers_xet else {}

@@ -120,6 +120,15 @@ def test_batch_results_find_their_requests(site, s3):
     assert site.build().domain("math").ledger("sft").kept > 0
 
 
+def test_a_hub_source_s_licence_is_that_of_its_card_and_a_pin_keeps_it(site, hub):
+    commit, hub.card = hub.commit({"train.jsonl": jsonl(["text"])}), {"license": ["odc-by", "mit"]}
+    use(site, "raw", f"hf://datasets/owner/name@{commit}")
+    site.build()
+    hub.card = None
+    assert site.build().manifest["credits"][0]["licenses"] == ["odc-by", "mit"]
+    assert 'license: ["mit", "odc-by"]' in (site.current / "README.md").read_text()
+
+
 def test_a_data_set_on_the_hub_is_read_at_one_commit_and_a_pin_needs_no_network(site, hub):
     files = {f"data/train-{n}.jsonl": jsonl([f"text {n}"]) for n in range(5)} | {"README.md": "About"}
     first, hub.token = hub.commit(files), SECRET

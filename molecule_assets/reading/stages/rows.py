@@ -73,7 +73,9 @@ class RowReader(Versioned, frozen=True):
 
     @classmethod
     def of(cls, source: Source, prepare: Plugin | None) -> "RowReader":
-        settings = replace(source.settings, path="-", exclude=(), requests=None, use=None, name=None, limit=None)
+        settings = replace(
+            source.settings.reset("exclude", "requests", "use", "name", "limit", "license", "origin"), path="-"
+        )
         if "warc" in (settings.format, FORMAT_OF_SUFFIX.get(suffix_of(source.path))) and "url" not in settings.ignore:
             settings = replace(settings, columns=tuple(dict.fromkeys(["url", *settings.columns])))
         is_test = source.use == "test"
