@@ -148,6 +148,7 @@ def parser() -> ArgumentParser:
     start.add_argument("--speech", type=index, metavar="ROW", help="a row of SpeechDataset, or of --domain's shard")
     start.add_argument("--preference", type=index, metavar="ROW", help="a row of PreferenceDataset, or of a shard")
     start.add_argument("--step", type=index, metavar="N", help="a step of MixedTokenDataset's loader, from 0")
+    start.add_argument("--position", type=index, metavar="N", help="the same by its first window, as a state has it")
     start.add_argument("--file", help="a source file, with --line")
     trace.add_argument("--line", type=positive, metavar="N")
     trace.add_argument("--domain")

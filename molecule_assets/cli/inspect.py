@@ -81,15 +81,20 @@ def _say_columns(columns: dict[str, Value]) -> None:
 def _trace_with_its_release(release: Release, arguments: Namespace) -> tuple[Release, list[Origin | Omission]]:
     if not arguments.state:
         return release, _trace(release, arguments)
-    if arguments.step is None or arguments.batch_size is None:
-        raise MoleculeError("--state needs --step and --batch-size too.")
-    traced, origins = trace_run(release, _positions(arguments), Path(arguments.state).expanduser())
+    if (arguments.step is None and arguments.position is None) or arguments.batch_size is None:
+        raise MoleculeError("--state needs --batch-size, and --step or --position.")
+    if arguments.weights or arguments.phase or arguments.seq_len:
+        raise MoleculeError("--state has the run's weights, phases and length. Leave those options out.")
+    traced, origins = trace_run(
+        release, _positions(arguments), Path(arguments.state).expanduser(), by_step=arguments.position is None
+    )
     return traced, list(origins)
 
 
 def _positions(arguments: Namespace) -> range:
     global_batch_size = arguments.batch_size * arguments.world_size
-    return range(arguments.step * global_batch_size, (arguments.step + 1) * global_batch_size)
+    start = arguments.step * global_batch_size if arguments.position is None else arguments.position
+    return range(start, start + global_batch_size)
 
 
 def _trace(release: Release, arguments: Namespace) -> list[Origin | Omission]:

@@ -31,14 +31,17 @@ def trace_windows(
                 offset = origin.end
 
 
-def trace_run(release: Release, positions: range, state_file: Path) -> tuple[Release, Iterator[Origin]]:
+def trace_run(
+    release: Release, positions: range, state_file: Path, *, by_step: bool
+) -> tuple[Release, Iterator[Origin]]:
     """The same for a run that saved this state, and the release that it had then, which lies beside `release`."""
     history = _history_in(state_file)
     turn = history.turn_at(positions.start)
-    if turn.position != history.turn_at(positions[-1]).position:
+    turns = [earlier.position for earlier in history.turns if earlier.position <= positions[-1]]
+    if turns[-1] != turn.position or (by_step and any(position % len(positions) for position in turns)):
         raise MoleculeError(
-            f"The run changed its release within these positions, {positions.start:,} to {positions[-1]:,}. "
-            "Give the --batch-size and --world-size that it had then."
+            f"The run resumed at position {turns[-1]:,}, and not all its steps so far had {len(positions):,} windows. "
+            "Give the step's first window as --position, with the --batch-size and --world-size that it had."
         )
     assert turn.blocks
     then = release_beside(release, turn.release)

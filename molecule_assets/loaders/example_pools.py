@@ -12,8 +12,8 @@ from molecule_assets.core.speech_tasks import LAYOUTS
 from molecule_assets.loaders.examples import ExampleDataset
 from molecule_assets.loaders.tensors import Tensors
 from molecule_assets.mixing.packing import best_fit, require_room
-from molecule_assets.mixing.permute import scramble, seed_for
-from molecule_assets.mixing.spans import Records, Rows, Spans, as_windows, expanded, record_keys
+from molecule_assets.mixing.permute import seed_for
+from molecule_assets.mixing.spans import Records, Rows, Spans, as_keys, as_windows, expanded, record_hashes
 
 
 class Part(NamedTuple):
@@ -81,11 +81,11 @@ class ExamplePool:
         return dataset._domains[shard]
 
     def records(self) -> Records:
-        keys = [
-            scramble(record_keys(dataset._shards[shard])[rows] ^ seed_for(dataset._kind, dataset._domains[shard]))
+        hashes = [
+            record_hashes(dataset._shards[shard])[rows] ^ seed_for(dataset._kind)
             for dataset, shard, rows in self._rows_of_shards()
         ]
-        return Records(np.concatenate(keys), np.arange(1, self.example_count + 1))
+        return Records(as_keys(np.concatenate(hashes)), np.arange(1, self.example_count + 1))
 
     def spans_of(self, items: np.ndarray) -> Spans:
         return Spans(items, items + 1) if self._rows is None else self._rows.spans_of(items)

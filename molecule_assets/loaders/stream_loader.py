@@ -44,7 +44,7 @@ class StreamDataset(Dataset[Tensors]):
         self._settings = in_the_fingerprint
         speech = release.contents.speech if has_speech else None
         ids = key_of(release.contents.tokenizer.digest, speech and (speech.codec.key, speech.vocabulary))
-        changes = {name: Change(digest_of(pool), 0) for name, pool in zip(stream.domains, pools, strict=True)}
+        changes = {name: Change(digest_of(pool)) for name, pool in zip(stream.domains, pools, strict=True)}
         turn = Turn(0, release.id, stream.blocks, changes)
         self._history = self._plain_history = History(ids, stream.seed, settings, [turn])
 
@@ -183,10 +183,12 @@ def _required_to_go_on(saved: History | None, ours: History, position: int, *, i
             f"with, and save it again. A new phase must start at position {position:,} or later."
         )
     release = saved.turns[-1].release
-    if (saved.seed, saved.settings) != (ours.seed, ours.settings):
+    then, now = ({"seed": history.seed, **history.settings} for history in (saved, ours))
+    other = [f"its {name} is {value}" for name, value in then.items() if value != now.get(name, "absent")]
+    if other:
         raise MoleculeError(
-            f"This state was saved with other data, or another length or seed: its seed is {saved.seed}, and its "
-            f"settings are {saved.settings}. Use the same, with any new phase at position {position:,} or later."
+            f"This state was saved with other data or settings, which new_data=True cannot change: {', '.join(other)}. "
+            f"Use the same, with any new phase at position {position:,} or later."
         )
     if saved.ids != ours.ids:
         raise MoleculeError(

@@ -5,7 +5,9 @@ what the run has not seen in this epoch, which is said to be carried, and then w
 seen is never stored: it is worked out again from the indexes of the earlier releases.
 """
 
+from collections import Counter
 from collections.abc import Callable, Mapping
+from copy import copy
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -45,7 +47,8 @@ PoolIn = Callable[[Release, str], Pool]  # by its name
 
 class Change(msgspec.Struct, frozen=True, array_like=True):
     digest: str  # of the pool
-    carried: int
+    carried: int = 0
+    follows: list[str] = []  # the pools whose draws count as seen: its own name, and any that it may have replaced
 
 
 class Turn(msgspec.Struct, frozen=True, array_like=True):
@@ -87,17 +90,28 @@ class Leg:
     name: str
     digest: str
     carried: int
-    before: "Leg | None"
-    number: int
+    before: list["Leg"]
+    number: int  # of the turn at which it began, or 0 if it follows none
     release: str = ""  # the latest that had this data
     drawn: int = 0
 
+    @property
+    def key(self) -> tuple[str, int, int]:
+        return self.name, self.number, self.drawn
+
+    @property
+    def earlier_in_its_epoch(self) -> list["Leg"]:
+        return self.before if self.drawn <= self.carried else []
+
     def legs_of_this_epoch(self) -> list["Leg"]:
-        """Those that have drawn something in it, oldest first."""
-        legs = [self]
-        while legs[-1].before and legs[-1].drawn <= legs[-1].carried:
-            legs.append(legs[-1].before)
-        return [leg for leg in reversed(legs) if leg.drawn]
+        """With itself, and oldest first."""
+        found, waiting = {}, [self]
+        while waiting:
+            leg = waiting.pop()
+            if leg.key not in found:
+                found[leg.key] = leg
+                waiting += leg.earlier_in_its_epoch
+        return sorted(found.values(), key=lambda leg: leg.number)
 
 
 def digest_of(pool: Pool) -> str:
@@ -108,10 +122,9 @@ def legs_at(history: History, position: int) -> dict[str, Leg]:
     legs: dict[str, Leg] = {}
     turns = [turn for turn in history.turns if turn.position <= position]
     blocks: Blocks = {}
-    for turn, end in zip(turns, [*(later.position for later in turns[1:]), position], strict=True):
-        for name, change in turn.changes.items():
-            before = legs.get(name)
-            legs[name] = Leg(name, change.digest, change.carried, before, before.number + 1 if before else 0)
+    ends = [*(later.position for later in turns[1:]), position]
+    for number, (turn, end) in enumerate(zip(turns, ends, strict=True)):
+        legs |= {name: _new_leg(name, change, legs, number) for name, change in turn.changes.items()}
         blocks = turn.blocks or blocks
         stream = Stream.of_blocks(blocks, history.seed)
         draws = stream.drawn_before(end) - stream.drawn_before(turn.position)
@@ -121,10 +134,15 @@ def legs_at(history: History, position: int) -> dict[str, Leg]:
     return legs
 
 
+def _new_leg(name: str, change: Change, legs: Mapping[str, Leg], number: int) -> Leg:
+    before = [copy(legs[earlier]) for earlier in change.follows]
+    return Leg(name, change.digest, change.carried, before, number if before else 0)
+
+
 def releases_needed(history: History, position: int) -> set[str]:
     """For the run to go on from this position, with or without new data."""
-    legs = legs_at(history, position).values()
-    return {history.turns[-1].release} | {earlier.release for leg in legs for earlier in leg.legs_of_this_epoch()}
+    legs = (leg for last in legs_at(history, position).values() for leg in last.legs_of_this_epoch())
+    return {history.turns[-1].release} | {leg.release for leg in legs if leg.drawn}
 
 
 class Continuation:
@@ -139,15 +157,20 @@ class Continuation:
     def with_a_turn(self, history: History, position: int, stream: Stream) -> History:
         """The history of a run that changes to this release and stream at `position`."""
         legs = legs_at(history, position)
+        last_blocks = history.turn_at(position).blocks or {}
+        ended = [name for name in legs if name not in stream.domains]
         changes = {}
         for name in stream.domains:
-            digest, last = digest_of(self._pool_in(self._release, name)), legs.get(name)
-            if last is None:
-                changes[name] = Change(digest, 0)
-            elif last.digest != digest:
-                new = Leg(name, digest, 0, last, last.number + 1, self._release.id)
-                changes[name] = Change(digest, self._carried_by(new).size)
-        blocks = None if stream.blocks == history.turn_at(position).blocks else stream.blocks
+            digest = digest_of(self._pool_in(self._release, name))
+            joins = not any(name in block for block in last_blocks.values())
+            replaced = ended if joins else []  # the same records may have been in those, under another name
+            if name in legs and legs[name].digest == digest and not replaced:
+                continue
+            change = Change(digest, follows=[name, *replaced] if name in legs else replaced)
+            leg = _new_leg(name, change, legs, len(history.turns))
+            leg.release = self._release.id
+            changes[name] = replace(change, carried=self._carried_by(leg).size) if leg.before else change
+        blocks = None if stream.blocks == last_blocks else stream.blocks
         return replace(history, turns=[*history.turns, Turn(position, self._release.id, blocks, changes)])
 
     def stream_from(self, history: History, position: int, stream: Stream) -> Stream:
@@ -158,31 +181,38 @@ class Continuation:
             leg = legs[name]
             rows = self._carried_by(leg) if leg.drawn < leg.carried else None
             orders.append(Order(leg.number, leg.drawn - drawn, leg.carried, rows))
-        return stream.in_orders(orders)
+        return stream.in_orders(orders, position)
 
     def _carried_by(self, leg: Leg) -> Rows:
         if (leg.name, leg.number) not in self._carried:
-            assert leg.before
             pool = self._pool_of(leg)
-            seen = self._seen_in_this_epoch(leg.before)
+            seen = RecordSpans.joined(map(self._seen_in_this_epoch, leg.before))
             self._carried[leg.name, leg.number] = pool.rows_from(unseen_in(pool.records(), seen))
         return self._carried[leg.name, leg.number]
 
     def _seen_in_this_epoch(self, last: Leg) -> RecordSpans:
         """An epoch that has just ended still counts, so that new records come before any is repeated."""
-        seen = RecordSpans.joined([])
-        for leg in last.legs_of_this_epoch():
-            pool = self._pool_of(leg)
-            records = pool.records()
-            carried_seed, seed = order_seeds(self._seed, leg.name, leg.number)
-            if leg.drawn <= leg.carried:
-                rows = pool.rows_from(unseen_in(records, seen))
-                spans = rows.spans_of(shuffled(np.arange(leg.drawn), leg.carried, carried_seed))
-            else:
-                drawn = leg.drawn - leg.carried
-                spans = pool.spans_of(shuffled(np.arange((drawn - 1) // pool.size * pool.size, drawn), pool.size, seed))
-            seen = RecordSpans.joined([seen, by_record(records, spans)])
-        return seen
+        legs = last.legs_of_this_epoch()
+        uses = Counter(earlier.key for leg in legs for earlier in leg.earlier_in_its_epoch)
+        seen: dict[tuple[str, int, int], RecordSpans] = {}  # by the end of each leg that a later one still needs
+        for leg in legs:
+            before = RecordSpans.joined(seen[earlier.key] for earlier in leg.earlier_in_its_epoch)
+            seen[leg.key] = RecordSpans.joined([before, self._drawn_by(leg, before)]) if leg.drawn else before
+            uses.subtract(earlier.key for earlier in leg.earlier_in_its_epoch)
+            seen = {key: spans for key, spans in seen.items() if uses[key] or key == last.key}
+        return seen[last.key]
+
+    def _drawn_by(self, leg: Leg, seen_before: RecordSpans) -> RecordSpans:
+        """In its latest epoch."""
+        pool = self._pool_of(leg)
+        records = pool.records()
+        carried_seed, seed = order_seeds(self._seed, leg.name, leg.number)
+        if leg.drawn <= leg.carried:
+            rows = pool.rows_from(unseen_in(records, seen_before))
+            return by_record(records, rows.spans_of(shuffled(np.arange(leg.drawn), leg.carried, carried_seed)))
+        drawn = leg.drawn - leg.carried
+        draws = np.arange((drawn - 1) // pool.size * pool.size, drawn)
+        return by_record(records, pool.spans_of(shuffled(draws, pool.size, seed)))
 
     def _pool_of(self, leg: Leg) -> Pool:
         pool = self._pool_in(release_beside(self._release, leg.release), leg.name)

@@ -1,6 +1,6 @@
 """What a budget of tokens takes from each domain, and the weights that keep it from repeating any too often."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -63,27 +63,27 @@ class Budget:
         wanted = np.array([stream.blocks[0].get(domain, 0) for domain in stream.domains], float)
         if room.min() < 0:
             raise MoleculeError(
-                f"The later phases alone repeat {stream.domains[room.argmin()]} more than {max_epochs:g} times. "
+                f"The later phases alone take {stream.domains[room.argmin()]} past --max-epochs {max_epochs:g}. "
                 "Lower its weight in them, or start them later."
             )
         if room[wanted > 0].sum() < first_phase:
             most = int(room[wanted > 0].sum() + later.sum()) * self.seq_len
             raise MoleculeError(
-                f"{self.tokens:,} tokens cannot be met: {max_epochs:g} epochs of these domains give {most:,}. "
-                "Lower --tokens, raise --max-epochs, or add data."
+                f"{self.tokens:,} tokens cannot be met: with epochs up to {max_epochs:g}, these domains give "
+                f"{most:,}. Lower --tokens, raise --max-epochs, or add data."
             )
         for counts in _roundings(wanted, room, first_phase):
             found = {domain: count for domain, count in zip(stream.domains, counts.tolist(), strict=True) if count}
             if found and all(plan.epochs <= max_epochs for plan in self.plans(found)):
                 return found
-        raise MoleculeError(f"{self.tokens:,} tokens need almost exactly {max_epochs:g} epochs of all. Lower --tokens.")
+        raise MoleculeError(f"{self.tokens:,} tokens need almost all that --max-epochs allows. Lower --tokens.")
 
     def _stream(self, weights: Weights) -> Stream:
         return window_stream(self.release, self.seq_len, weights, 42, self.phases)
 
 
-def _roundings(wanted: np.ndarray, room: np.ndarray, draws: int) -> list[np.ndarray]:
-    """Whole weights, the plainest first. A run that stops within a block may pass the limit, so each must be tried."""
+def _roundings(wanted: np.ndarray, room: np.ndarray, draws: int) -> Iterator[np.ndarray]:
+    """Whole weights, the plainest first. The blocks that a run begins fit in `room` whole, so the seed is no matter."""
     is_held = np.zeros(len(wanted), bool)
     while True:
         free = wanted * ~is_held
@@ -91,16 +91,15 @@ def _roundings(wanted: np.ndarray, room: np.ndarray, draws: int) -> list[np.ndar
         if not (exact > room + 1e-6).any():
             break
         is_held |= exact > room
-    found = []
-    for block in (*(10**power for power in range(2, 6)), min(draws, LARGEST_BLOCK)):
-        shares = exact * block / draws
-        for margin in range(4):
-            counts = np.floor(shares + 1e-6).astype(int) - margin * is_held
-            if free.any():
-                counts[np.where(free, room * block / draws - counts, -1).argmax()] += block - counts.sum()
-            if (abs(counts - shares) <= CLOSE_ENOUGH * shares).all() or block >= min(draws, LARGEST_BLOCK):
-                found.append(counts.clip(0))
-    return found
+    for size in (100, 1000, 10_000, LARGEST_BLOCK):
+        blocks = -(-draws // size)
+        shares, most = exact / blocks, (room * (wanted > 0) // blocks).astype(int)
+        counts = np.minimum(np.floor(shares + 1e-6).astype(int), most)
+        while counts.sum() * blocks < draws and (counts < most).any():
+            counts[np.where(counts < most, shares - counts, -np.inf).argmax()] += 1
+        is_close = size == LARGEST_BLOCK or (abs(counts - shares) <= CLOSE_ENOUGH * shares).all()
+        if counts.sum() * blocks >= draws and is_close:
+            yield counts
 
 
 def repetition_warnings(epochs: Mapping[str, float]) -> list[str]:

@@ -57,9 +57,12 @@ class RecordSpans(NamedTuple):
         return cls(*map(np.concatenate, zip(empty, *parts, strict=True)))
 
 
-def record_keys(shard: Shard) -> np.ndarray:
-    """Each row's record's hash. The rows of a record that gives several are told apart by their order."""
-    hashes = np.concatenate([np.empty(0, np.uint64), *(block["hash"][:, 0] for block in shard.index_blocks())])
+def record_hashes(shard: Shard) -> np.ndarray:
+    return np.concatenate([np.empty(0, np.uint64), *(block["hash"][:, 0] for block in shard.index_blocks())])
+
+
+def as_keys(hashes: np.ndarray) -> np.ndarray:
+    """Equal hashes, as of a record that gives several rows, are told apart by their order. It works in place."""
     order = np.argsort(hashes, kind="stable")
     in_order = hashes[order]
     hashes[order] += scramble((np.arange(len(hashes)) - np.searchsorted(in_order, in_order)).astype(np.uint64))

@@ -57,13 +57,13 @@ class Phase:
 class Order:
     """How a domain's draws give its items. The default is that of a run whose data has never changed."""
 
-    leg: int = 0  # how often it has; see history.py
+    leg: int = 0  # see history.py
     shift: int = 0  # from the stream's count of its draws to the leg's
     carried: int = 0  # how many rows come before the leg's whole epochs. Their items follow the domain's own
     rows: Rows | None = None  # None once all have been drawn
 
     def items(self, draws: np.ndarray, size: int, seeds: tuple[np.uint64, np.uint64]) -> np.ndarray:
-        """A draw from before the leg began, or of rows that are gone, takes the leg's first own item."""
+        """A page may start before the stream does. What it has there is never taken."""
         if not (self.shift or self.carried):
             return shuffled(draws, size, seeds[1])
         draws = draws + self.shift
@@ -128,6 +128,7 @@ class Stream:
         self._pages: dict[tuple[int, int], Page] = {}
         self._map: PageMap | None = None
         self._orders = [Order()] * len(self.domains)
+        self._first_position = 0
 
     @property
     def natural_length(self) -> int:
@@ -137,6 +138,11 @@ class Stream:
 
     def take(self, start: int, count: int) -> Page:
         """The domain numbers and items at `count` positions from `start`."""
+        if start < self._first_position:
+            raise MoleculeError(
+                f"This dataset has loaded a state with new data, and goes on from position {self._first_position:,}. "
+                f"It has no position {start:,}. To start from the beginning, make another dataset."
+            )
         domains: list[int] = []
         items: list[int] = []
         end = start + count
@@ -158,9 +164,9 @@ class Stream:
         other._map = function
         return other
 
-    def in_orders(self, orders: list[Order]) -> "Stream":
+    def in_orders(self, orders: list[Order], first_position: int) -> "Stream":
         other = copy(self)
-        other._pages, other._orders = {}, orders
+        other._pages, other._orders, other._first_position = {}, orders, first_position
         return other
 
     @property

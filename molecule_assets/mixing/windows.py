@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from molecule_assets.mixing.spans import Records, Rows, Spans, as_windows, record_keys
+from molecule_assets.mixing.spans import Records, Rows, Spans, as_keys, as_windows, record_hashes
 from molecule_assets.mixing.stream import Stream, whole_number
 from molecule_assets.mixing.weights import Weights, recipe_weights
 from molecule_assets.release.manifest import Split
@@ -36,7 +36,7 @@ class WindowPool:
         shard = self.release.documents(self.domain, self.split)
         ends = shard.ends()
         ends[-1] -= self.shift_labels  # the last token can only be a label
-        return Records(record_keys(shard), ends)
+        return Records(as_keys(record_hashes(shard)), ends)
 
     def spans_of(self, items: np.ndarray) -> Spans:
         return Spans(items * self.seq_len, (items + 1) * self.seq_len)

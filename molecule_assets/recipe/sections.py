@@ -36,14 +36,14 @@ def stated(value: object) -> object:
     return [stated(item) for item in value] if isinstance(value, tuple) else value
 
 
-def stated_fields(section: Section) -> list[tuple[str, object]]:
-    """Its own settings that differ from their defaults, by their keys in the recipe."""
-    return [(field.encode_name, setting) for field, setting in _changed(section)]
+def stated_fields(section: Section, base: Section | None = None) -> list[tuple[str, object]]:
+    """Its own settings that differ from those of `base`, or else from their defaults, by their keys in the recipe."""
+    return [(field.encode_name, setting) for field, setting in _changed(section, base)]
 
 
-def _changed(section: Section) -> list[tuple[msgspec.structs.FieldInfo, object]]:
+def _changed(section: Section, base: Section | None = None) -> list[tuple[msgspec.structs.FieldInfo, object]]:
     settings = ((field, getattr(section, field.name)) for field in _fields(type(section)))
-    return [(field, setting) for field, setting in settings if setting != field.default]
+    return [(field, setting) for field, setting in settings if setting != getattr(base, field.name, field.default)]
 
 
 _fields = cache(msgspec.structs.fields)

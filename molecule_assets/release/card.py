@@ -15,14 +15,13 @@ HUB_LICENSE = re.compile(
 )
 MOST_TEACHERS = 30
 BENCHMARK = "benchmark"
-LOADING_A_RELEASE = """Install molecule-assets with its extra `torch`, and open this folder:
+LOADING_A_RELEASE = """Open this folder with molecule-assets, whose loaders take the result:
 
 ```python
 from molecule_assets import open_release
-from molecule_assets.loaders import MixedTokenDataset, SFTDataset
 
 release = open_release("path/to/this/folder")
-windows, examples = MixedTokenDataset(release, seq_len=1024), SFTDataset(release)
+tokens = {domain: release.tokens(domain, "train") for domain in release.domains}
 ```"""
 
 
@@ -72,7 +71,7 @@ def _sizes(manifest: Manifest) -> Iterator[str]:
     yield (
         f"A `{BIN}` holds every kept text record, for pretraining, and the other shards hold examples. Validation has "
         f"the files that are marked as such, and a share of {manifest.val_fraction:g} of the other records, chosen by "
-        "their content. No domain trains on another's validation records."
+        "their content."
     )
 
 
@@ -98,7 +97,14 @@ def _licensing(credit: Credit) -> list[str]:
 def _teachers(manifest: Manifest) -> Iterator[str]:
     """One that was wholly filtered out is not named."""
     rows = [
-        [_code(name), _code(teacher), entry.answers, entry.correct, entry.wrong, entry.kept]
+        [
+            _code(name),
+            _code(teacher.rpartition("/")[2] if teacher.startswith("../") else teacher),
+            entry.answers,
+            entry.correct,
+            entry.wrong,
+            entry.kept,
+        ]
         for name, domain in manifest.domains.items()
         for teacher, entry in domain.teachers.items()
         if entry.kept or (entry.wrong and domain.ledger(PREFERENCE).kept)
@@ -126,7 +132,7 @@ def _cleaning(manifest: Manifest) -> Iterator[str]:
             yield f"The answers in {_code(name)} were checked by {_code(domain.verify)}."
         if domain.rewritten:
             yield f"{domain.rewritten:,} records of {_code(name)} were rewritten: {_counts(domain.rewrites)}."
-    if not any(domain.verify for domain in manifest.domains.values()):
+    if manifest.credits and not any(domain.verify for domain in manifest.domains.values()):
         yield "No answer was checked against a gold."
     if RECIPE_FILE in manifest.files:
         yield f"`{RECIPE_FILE}` has the settings, and shows which filters were on."
@@ -135,9 +141,9 @@ def _cleaning(manifest: Manifest) -> Iterator[str]:
 def _benchmarks(manifest: Manifest) -> Iterator[str]:
     credits = [credit for credit in manifest.credits if credit.kind == BENCHMARK]
     if credits:
-        rows = [[_code(credit.path), credit.files, _code(credit.origin or "")] for credit in credits]
+        rows = [[_code(credit.path), credit.files, *_licensing(credit)] for credit in credits]
         yield "Records that overlap these were dropped."
-        yield _table(["Benchmark", "Files", "Origin"], rows)
+        yield _table(["Benchmark", "Files", "Licence", "Origin"], rows)
     elif manifest.credits:
         yield "None was named, so the data has not been checked against any."
 
@@ -161,7 +167,7 @@ def _loading(configs: Sequence[dict[str, object]]) -> Iterator[str]:
     names = [str(config["config_name"]) for config in configs]
     call = f'load_dataset("this folder, or its id on the hub", "{names[0]}", split="train")'
     yield f"```python\nfrom datasets import load_dataset\n\nrows = {call}\n```"
-    yield f"The configs are {', '.join(map(_code, names))}. {configs[0]['description']}."
+    yield f"The configs are {', '.join(map(_code, names))}."
 
 
 def _counts(by_name: dict[str, int]) -> str:
@@ -176,7 +182,7 @@ def _table(headings: list[str], rows: Sequence[Sequence[object]]) -> str:
 
 def _code(text: str) -> str:
     """The text on one line, in a span that nothing in it can close."""
-    line = printable_name(" ".join(text.split()))
+    line = printable_name(" ".join(text.split())).replace("\\|", "\\ |")  # which would undo a table's escape
     if "`" not in line:
         return f"`{line}`" if line else ""
     fence = "`" * (1 + max(map(len, re.findall("`+", line))))

@@ -12,7 +12,7 @@ from molecule_assets.reading.discovery.discover import Source
 from molecule_assets.recipe.sources import SourceSettings
 from molecule_assets.release.card import BENCHMARK, data_card
 from molecule_assets.release.manifest import CARD_FILE, RECIPE_FILE, Credit, Manifest
-from molecule_assets.shards.published_recipe import public_path, published_recipe
+from molecule_assets.shards.published_recipe import public_origin, public_path, published_recipe
 
 
 def with_its_card(build: Build, contents: Contents, manifest: Manifest) -> Manifest:
@@ -41,9 +41,9 @@ def _credits(build: Build, contents: Contents, manifest: Manifest) -> Iterator[C
             yield Credit(
                 domain=its_domain,
                 kind="prompts" if is_prompts else kind,
-                path=files[0] if len(files) == 1 else public_path(build, contents, entry.path),
+                path=public_path(build, contents, files[0] if len(files) == 1 else entry.path),
                 files=len(files),
                 records=sum(read[its_domain, kind, file] for file in files),
                 licenses=list(map(build.masked, [entry.license] if entry.license else from_its_card)),
-                origin=entry.origin and build.masked(entry.origin),
+                origin=entry.origin and public_origin(build, entry.origin),
             )

@@ -6,6 +6,7 @@ import random
 import shutil
 import time
 from collections import Counter
+from functools import partial
 from itertools import islice
 
 import pytest
@@ -144,6 +145,24 @@ def test_an_unchanged_domain_goes_on_exactly_even_when_another_joins(growing):
     assert code == whole[: len(code)] and Counter(domain for domain, _ in third) == {"eq": 240, "math": 80, "code": 80}
 
 
+def test_what_was_seen_stays_seen_under_other_names_for_the_weights(growing):
+    state, seen = None, []
+    for weights in ({"math": 2, "code": 1}, {"sft": 1}, {"math/sft": 2, "code/sft": 1}, [1], {"math": 2, "code": 1}):
+        taken, state = drawn(partial(MixedDataset, SFTDataset(growing.root), weights), state, 6, 1)
+        seen += taken
+    taken, _ = drawn(partial(MixedDataset, SFTDataset(growing.root), {"sft": 1}), state, 15, 1)
+    assert len(set(seen + taken)) == 90
+
+
+def test_a_dataset_that_goes_on_has_no_earlier_position(growing):
+    _, state = windows(growing)
+    growing.append("data/teacher_math.jsonl", talks(sentences(5, 7)))
+    mix = MixedTokenDataset(growing.build(), 16)
+    mix.loader(4).load_state_dict(state, new_data=True)
+    with pytest.raises(MoleculeError, match="goes on from position 20"):
+        next(iter(mix.loader(4)))
+
+
 def test_trace_answers_for_the_steps_of_every_release_given_the_state(growing, cli, tmp_path):
     first, state = windows(growing)
     growing.write("data/teacher_math.jsonl", edited(talks(sentences(60)), talks(sentences(20, 7)), random.Random(0)))
@@ -155,6 +174,10 @@ def test_trace_answers_for_the_steps_of_every_release_given_the_state(growing, c
         records = json.loads(cli("trace", growing.root, *options))["records"]
         expected = [token for _, row in (first + second)[4 * step : 4 * step + 4] for token in row]
         assert [token for record in records for token in record["window_ids"]] == expected
+    options = "trace", growing.root, "--batch-size", 3, "--state", tmp_path / "state.json"
+    assert "as --position" in cli(*options, "--step", 9, status=1)
+    records = json.loads(cli(*options, "--position", 20, "--json"))["records"]
+    assert [token for record in records for token in record["window_ids"]] == [t for _, row in second[:3] for t in row]
 
 
 def test_each_refusal_says_how_to_go_on(growing, tmp_path):

@@ -135,7 +135,16 @@ def test_max_epochs_holds_the_scarce_domains_and_keeps_the_others_in_proportion(
     assert all(rise == pytest.approx(max(rises.values()), rel=0.03) for rise in free)
 
 
+def test_the_weights_hold_under_any_seed(five, cli):
+    _, weights = planned(
+        cli, five, "--tokens", 4 * 1501, "--max-epochs", 1, "--weights", "general=1,math=9,code=9,eq=9"
+    )
+    for seed in range(5):
+        drawn = Counter(map(MixedTokenDataset(five.release, 4, weights, seed).domain_of, range(1501)))
+        assert all(count <= len(five.release.tokens(domain)) // 4 for domain, count in drawn.items())
+
+
 def test_a_budget_that_cannot_be_met_says_what_can(five, cli):
-    assert "cannot be met: 2 epochs" in cli(
+    assert "cannot be met: with epochs up to 2" in cli(
         "plan", five.root, "--tokens", "1M", "--seq-len", 4, "--max-epochs", 2, status=1
     )

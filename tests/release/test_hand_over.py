@@ -60,7 +60,7 @@ def test_the_card_has_the_manifest_s_figures_and_users_text_stays_text(licensed)
     figures = [f"{domain['sft'][name]:,}" for name in ("documents", "tokens", "val_documents", "val_tokens")]
     assert ["数学", "sft", "1", *figures] in found and card.data.license == ["mit", "unknown"]
     assert ["数学", "teacher", "data/answers.jsonl", "1", "40", "MIT", HOSTILE.replace("\\n", " ")] in found
-    assert ["数学", "r1", "40", "0", "0", "40"] in found and ["data/eval/quiz.jsonl", "1", ""] in found
+    assert ["数学", "r1", "40", "0", "0", "40"] in found and ["data/eval/quiz.jsonl", "1", "none on record", ""] in found
     assert "no licence on record:** `domains.数学.raw[0]/a.txt`." in card.text
     assert not kinds & {"html_inline", "html_block", "image", "link_open"}
 
@@ -75,6 +75,25 @@ def test_the_recipe_is_one_that_loads_and_has_no_path_server_or_removed_value(li
     other.recipe(text)
     assert load_project(other.root).recipe.sft == load_project(licensed.root).recipe.sft
     assert "is a release, which never changes" in cli("build", licensed.current, status=1)
+
+
+def test_the_recipe_builds_the_same_tokens_where_a_domain_turns_a_setting_off(site, tmp_path):
+    recipe = "[filter]\nmin_chars = 300\n[rewrite]\npii = true\n[domains.math]\n"
+    recipe += "filter = { min_chars = 0 }\nrewrite = { pii = false }"
+    other = Site(tmp_path / "other")
+    for each in (site, other):
+        each.write("data/raw/math/a.jsonl", ["Write to ann@example.org about it."])
+        each.recipe(recipe)
+        each.build()
+        recipe = (each.current / "molecule.toml").read_text()
+    assert site.texts() == other.texts() == ["Write to ann@example.org about it."]
+
+
+def test_no_folder_outside_the_project_is_on_the_card_or_in_the_recipe(site, tmp_path):
+    Site(tmp_path / "alice").write("a.jsonl", [{"prompt": "Why?", "response": "So."}])
+    site.append("molecule.toml", 'teacher = [{ path = "../alice/a.jsonl", origin = "https://alice@x.org/a?alice=1" }]')
+    site.build()
+    assert b"alice" not in site.files()["README.md"] + site.files()["molecule.toml"]
 
 
 def test_a_comment_changes_nothing_and_a_licence_only_the_card(licensed):
