@@ -27,6 +27,7 @@ def describe_vocabulary(release: Release, *, has_speech_rows: bool) -> dict[str,
             "ranges": vocabulary.ranges,
             "markers": vocabulary.markers,
             "codec": release.contents.speech.codec.name,
+            "frame_rate": release.contents.speech.codec.frame_rate,
         }
     return described
 

@@ -109,13 +109,13 @@ def speech_prompt(
     return {"input_ids": ids, "attention_mask": torch.ones_like(ids)}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class DecodedSpeech:
     text: str
     codes: dict[str, torch.Tensor]  # for each stream or codebook, counting from 0 as its decoder takes them
     sample_rate: int | None  # of `audio`
-    _release: Release = field(repr=False, compare=False)
-    _project: AudioPath | None = field(repr=False, compare=False)
+    _release: Release = field(repr=False)
+    _project: AudioPath | None = field(repr=False)
 
     @cached_property
     def audio(self) -> np.ndarray | None:

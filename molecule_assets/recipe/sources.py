@@ -85,6 +85,8 @@ class SourceSettings(Section, frozen=True):
         parts = NAME_PART.findall(self.pattern or "")
         if self.pattern and ("text" not in parts or len(set(parts)) < len(parts) or "}{" in self.pattern):
             raise ValueError('Write pattern as "{text}_{speaker}_{take}.wav": with {text}, each part once, and apart')
+        if re.search("[{}*]", NAME_PART.sub("", self.pattern or "")):
+            raise ValueError("Write each part of a pattern in lower case, as {speaker}. In place of *, write {rest}")
         if self.prepare and not re.fullmatch(PLUGIN, self.prepare):
             raise ValueError('Write prepare as "my.module:unpack"')
         if len({name.lower() for name in self.header}) < len(self.header):

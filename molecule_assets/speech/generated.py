@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from molecule_assets.core.special_tokens import IM_END
-from molecule_assets.core.speech_tasks import END_CONTENT, START_GLOBAL, has_codebooks
+from molecule_assets.core.speech_tasks import END_CONTENT, END_GLOBAL, START_GLOBAL, has_codebooks
 from molecule_assets.release.manifest import SpeechVocabulary
 
 MISSING = -1
@@ -26,7 +26,8 @@ def codes_in(vocabulary: SpeechVocabulary, ids: np.ndarray) -> dict[str, np.ndar
     codes = ids - np.array([start for start, _ in vocabulary.ranges.values()])[numbers]
     is_taken = numbers != MISSING
     if vocabulary.markers[START_GLOBAL] in ids[: _first(is_taken, len(ids))]:
-        prompt_length = _first(ids == vocabulary.markers[END_CONTENT], 0)
+        voice_length = _first(ids == vocabulary.markers[END_GLOBAL], 0)
+        prompt_length = _first(ids == vocabulary.markers[END_CONTENT], voice_length)
         is_voice = numbers[:prompt_length] == names.index("global") if "global" in names else False
         is_taken[:prompt_length] &= is_voice
     if not has_codebooks(names):

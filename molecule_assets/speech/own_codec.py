@@ -19,7 +19,7 @@ SIZES_WANTED = f"must take no arguments, and have sizes for {', '.join(STREAMS)}
 
 
 class Rates(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """Its attribute `rates`. A bare `sample_rate` is not read, since a codec may have that for a use of its own."""
+    """Its `declared_rates`. A bare `sample_rate` is not read, since a codec may have that for a use of its own."""
 
     sample_rate: Annotated[int, msgspec.Meta(ge=1000, le=384_000)] = SAMPLE_RATE
     frame_rate: Annotated[float, msgspec.Meta(gt=0, le=10_000)] | None = None
@@ -35,8 +35,8 @@ class OwnCodec(Codec):
             if not all(isinstance(sizes[name], Integral) and sizes[name] > 0 for name in names):
                 raise ValueError("each of its sizes must be a whole number above 0")
         self.sizes = {name: int(sizes[name]) for name in names}
-        with self._blaming('must state its rates as in rates = {"sample_rate": 24000, "frame_rate": 75}'):
-            rates = msgspec.convert(getattr(self._own, "rates", {}), Rates)
+        with self._blaming('must have, for example, declared_rates = {"sample_rate": 24000, "frame_rate": 75}'):
+            rates = msgspec.convert(getattr(self._own, "declared_rates", {}), Rates)
             if has_codebooks(self.sizes) and rates.frame_rate is None:
                 raise ValueError("it has codebooks, but no frame_rate")
         self.sample_rate, self.frame_rate = rates.sample_rate, rates.frame_rate

@@ -60,7 +60,12 @@ def test_the_card_has_the_manifest_s_figures_and_users_text_stays_text(licensed)
     figures = [f"{domain['sft'][name]:,}" for name in ("documents", "tokens", "val_documents", "val_tokens")]
     assert ["数学", "sft", "1", *figures] in found and card.data.license == ["mit", "unknown"]
     assert ["数学", "teacher", "data/answers.jsonl", "1", "40", "MIT", HOSTILE.replace("\\n", " ")] in found
-    assert ["数学", "r1", "40", "0", "0", "40"] in found and ["data/eval/quiz.jsonl", "1", "none on record", ""] in found
+    assert ["数学", "r1", "40", "0", "0", "40"] in found and [
+        "data/eval/quiz.jsonl",
+        "1",
+        "none on record",
+        "",
+    ] in found
     assert "no licence on record:** `domains.数学.raw[0]/a.txt`." in card.text
     assert not kinds & {"html_inline", "html_block", "image", "link_open"}
 

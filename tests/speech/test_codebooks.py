@@ -20,7 +20,7 @@ import numpy as np
 
 class Framed:
     sizes = {f"codebook_{number}": 1000 for number in range(4)}
-    rates = {"sample_rate": 8000, "frame_rate": 10}
+    declared_rates = {"sample_rate": 8000, "frame_rate": 10}
 
     def encode(self, samples, streams):
         with open(__file__ + ".calls", "a") as log:
@@ -205,3 +205,4 @@ def test_rows_that_speak_need_a_codec_to_be_named_unless_a_codebook_is_kept(site
     named = site.build().id
     site.recipe(ONE_DOMAIN)
     assert site.build().id == site.build(refit=True).id == named
+    assert "can never be heard" in str(site.notices)

@@ -42,15 +42,30 @@ def test_only_the_text_may_hold_the_pattern_s_marks_and_a_speaker_gives_the_refe
     assert texts(release) == ["a_b.c", "café"]
     assert [(drop.file, drop.line, drop.reason) for drop in release.dropped("math", "speech")] == [
         ("data/voices", 3, "bad_row"),
-        ("data/voices", 4, "no_reference"),
+        ("data/voices", 5, "no_reference"),
     ]
     assert "Left out, for lack of a transcript: 2 audio files, such as data/voices/odd.wav" in str(site.notices)
 
 
 def test_folders_may_be_parts_of_a_name_and_may_name_splits(site):
-    names = ["train/yes/ann.wav", "train/no/ann.flac", "dev/up/bo.wav", "test/down/cy.wav"]
+    names = ["train/yes/ann.wav", "train/test/ann.flac", "dev/up/bo.wav", "test/down/cy.wav"]
     release = corpus(site, names, "{text}/{speaker}")
-    assert (texts(release), texts(release, "val")) == (["no", "yes"], ["up"])
+    assert (texts(release), texts(release, "val")) == (["test", "yes"], ["up"])
+
+
+def test_two_entries_on_one_folder_share_its_lines_and_a_new_file_of_either_is_noticed(site):
+    corpus(site, ["a_0.wav", "a_1.wav", "b_0.wav"], "{text}_{take}")
+    entry = '{{ path = "data/voices/*_{}.wav", pattern = "{{text}}_{{take}}", use = "{}" }}'
+    site.recipe(f"{ONE_DOMAIN}speech = [{entry.format(0, 'train')}, {entry.format(1, 'val')}]\n")
+    use_counting_codec(site)
+    release = site.build()
+    assert [release.shard("speech", "math", split).index["line"].tolist() for split in ("train", "val")] == [
+        [1, 3],
+        [2],
+    ]
+    assert changes(site) == []
+    save(site, "voices/c_0.wav", tone(0.9))
+    assert changes(site) == ["data/voices"]
 
 
 def test_a_new_file_is_noticed_and_is_the_only_one_encoded(site, cli):

@@ -17,12 +17,11 @@ from molecule_assets.reading.discovery.splits import uses_by_name
 from molecule_assets.reading.discovery.walk import files_in, matches
 from molecule_assets.reading.files.split_names import Use
 from molecule_assets.reading.speech_corpora import CORPORA, find_by_pattern, find_manifests
-from molecule_assets.reading.speech_corpora.file_names import FILE_NAMES
+from molecule_assets.reading.speech_corpora.file_names import FILE_NAMES, without_its_parts
 from molecule_assets.reading.speech_corpora.manifests import FoundManifest
 from molecule_assets.recipe.project import RECIPE_FILE, Project
 from molecule_assets.recipe.settings import Recipe
 from molecule_assets.recipe.sources import Paths, SourceSettings
-from molecule_assets.store.digests import key_of
 from molecule_assets.store.objects import STORE_FOLDER
 
 SourceKind = Literal["teacher", "raw", "speech"]
@@ -83,12 +82,12 @@ class Source(msgspec.Struct, frozen=True):
     @property
     def names_digest(self) -> str | None:
         """For a folder that is a manifest by its files' names, what stands for its content."""
-        return key_of(self.corpus[1].facts) if self.corpus and self.corpus[0] == FILE_NAMES else None
+        return self.corpus[1].facts[0] if self.corpus and self.corpus[0] == FILE_NAMES else None
 
     @property
     def folder(self) -> Path:
         """Where the paths in its rows start."""
-        return self.path if self.corpus and self.corpus[0] == FILE_NAMES else self.path.parent
+        return self.path if self.names_digest else self.path.parent
 
     @property
     def companions(self) -> tuple[Path, ...]:
@@ -277,10 +276,14 @@ def _listing(
 def _with_their_splits(sources: list[Source]) -> list[Source]:
     """The sources, each with the split that the recipe, its corpus or else its name gives it, if any does."""
     are_manifests = any(source.audio_field for source in sources)
-    by_name = uses_by_name([source.path for source in sources], are_manifests=are_manifests)
+    paths = [
+        without_its_parts(source.path, source.settings.pattern) if source.settings.pattern else source.path
+        for source in sources
+    ]
+    by_name = uses_by_name(paths, are_manifests=are_manifests)
     with_splits = []
-    for source in sources:
-        use = source.settings.use or source.use or (by_name.get(source.path) if by_name else None)
+    for source, path in zip(sources, paths, strict=True):
+        use = source.settings.use or source.use or (by_name.get(path) if by_name else None)
         if use == "in doubt":
             with_splits.append(replace(source, may_be_test_split=True))
         else:

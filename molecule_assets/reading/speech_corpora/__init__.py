@@ -69,7 +69,7 @@ def find_manifests(paths: Collection[Path], *, is_named: bool, has_format: bool)
 
 def find_by_pattern(paths: Collection[Path], pattern: str) -> Manifests:
     folders = list(file_names.find_folders(paths, pattern))
-    read = {found.path / Path(name).name for found in folders for name in found.facts}
+    read = {found.path / Path(name).name for found in folders for name in found.facts[1:]}
     passed_over: dict[Path, Reason] = {
         path: "audio" if path.suffix.lower() in AUDIO_SUFFIXES else "no manifest" for path in paths if path not in read
     }

@@ -1,5 +1,6 @@
 """A corpus whose transcripts are in its files' names. Each folder is a manifest, with a line for each file in order."""
 
+import os
 import re
 import unicodedata
 from collections import defaultdict
@@ -10,28 +11,45 @@ from molecule_assets.core.records import Drop
 from molecule_assets.reading.discovery.passed_over import AUDIO_SUFFIXES
 from molecule_assets.reading.speech_corpora.manifests import FoundManifest, ManifestFile, ManifestRows
 from molecule_assets.recipe.sources import NAME_PART
+from molecule_assets.store.digests import digest_bytes
 
 FILE_NAMES = "file names"
 
 
 def find_folders(paths: Iterable[Path], pattern: str) -> Iterator[FoundManifest]:
-    """A manifest's facts are its audio files, each with as many of its folders as the pattern has."""
+    """A manifest's facts are a digest of the names of its folder's audio files, and then a line for each of those.
+
+    A line has the file with as many of its folders as the pattern has, or is empty if this entry does not take it. So
+    two entries on one folder agree on its digest and on its lines' numbers.
+    """
     suffixes = _suffixes_in(pattern) or AUDIO_SUFFIXES
-    by_folder = defaultdict(list)
-    for path in sorted(paths):
+    by_folder = defaultdict(set)
+    for path in paths:
         if path.suffix.lower() in suffixes:
-            by_folder[path.parent].append("/".join(path.parts[-1 - pattern.count("/") :]))
-    return (FoundManifest(folder, facts=tuple(names)) for folder, names in by_folder.items())
+            by_folder[path.parent].add(path.name)
+    for folder, taken in by_folder.items():
+        names = sorted(path.name for path in folder.iterdir() if path.suffix.lower() in AUDIO_SUFFIXES)
+        above = folder.parts[len(folder.parts) - pattern.count("/") :]
+        lines = ("/".join([*above, name]) if name in taken else "" for name in names)
+        yield FoundManifest(folder, facts=(digest_bytes(os.fsencode("/".join(names))), *lines))
+
+
+def without_its_parts(folder: Path, pattern: str) -> Path:
+    """The folder, with `_` for each name that is a transcript or a speaker, and so names no split."""
+    in_pattern = pattern.split("/")[:-1]
+    if not in_pattern:
+        return folder
+    return folder.parents[len(in_pattern) - 1].joinpath(*("_" if "{" in name else name for name in in_pattern))
 
 
 def read_folder(manifest: ManifestFile) -> ManifestRows:
     pattern = manifest.settings.pattern or ""
     regex = _as_regex(pattern.rpartition(".")[0] if _suffixes_in(pattern) else pattern)
-    for number, name in enumerate(manifest.facts, 1):
+    for number, name in enumerate(manifest.facts[1:], 1):
         found = regex.fullmatch(unicodedata.normalize("NFC", name.rpartition(".")[0]))  # macOS stores accents apart
         if found:
             yield number, found.groupdict() | {"audio": PurePosixPath(name).name}
-        else:
+        elif name:
             yield number, Drop("bad_row", f"{name} does not fit the pattern {pattern}. Correct it, or exclude the file")
 
 

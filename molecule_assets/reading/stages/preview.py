@@ -163,7 +163,7 @@ def _source_of(project: Project, path: Path) -> Source:
         if source.path.resolve() == path.resolve():
             return source
     for source in sources.every():
-        if source.folder == source.path and source.path.resolve() == path.parent.resolve():  # a file of such a folder
+        if source.names_digest and source.path.resolve() == path.parent.resolve():  # a file of such a folder
             return source
     name = project.name_of(path)
     return Source(name, path, SourceSettings(name), listing=SourceList("domains.<name>.teacher"))

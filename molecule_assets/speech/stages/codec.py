@@ -1,6 +1,6 @@
 """`speech_codec`: load a codec or fit one. A fitted codebook is kept until the user asks, as the tokenizer is."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -32,7 +32,7 @@ from molecule_assets.speech.codecs import (
     locations_of,
 )
 from molecule_assets.speech.stages.fit import PrepareCodec, training_clips
-from molecule_assets.speech.stages.manifest import utterances
+from molecule_assets.speech.stages.manifest import ReadSpeechStage, utterances
 from molecule_assets.speech.stages.merge import SpeechMergeStage
 from molecule_assets.store.digests import key_of
 from molecule_assets.store.lock_folder import LOCK_FOLDER
@@ -128,10 +128,15 @@ class CodecStage(KeptStage[CodecEntry]):
         kept = lock.entry if lock else last_released(build.store, self.name, CodecEntry, self.in_manifest)
         if kept and kept.name == build.recipe.speech.codec_name:
             return
-        for domain, merge in build.results_built(SpeechMergeStage).items():
-            for utterance in utterances(kept_records(build.store, Stored(merge.key))):
-                if utterance.task != "stt":
-                    raise MoleculeError(f"molecule.toml: {domain} has {utterance.task} rows, {CHOOSE_A_CODEC}")
+        for domain, task in _rows_that_speak(build):
+            raise MoleculeError(f"molecule.toml: {domain} has {task} rows, {CHOOSE_A_CODEC}")
+
+    def announce(self, build: Build, domain: str, summary: CodecEntry) -> None:
+        if not (build.recipe.speech.codec or build.recipe.speech.codebook) and any(_rows_that_speak(build)):
+            build.notice(
+                "The tts-a and vc rows use the kept mfcc codebook, whose codes can never be heard. Under [speech], "
+                'set codec = "mimi" for codes that can, or codec = "mfcc" to go on so.'
+            )
 
     def in_manifest(self, manifest: Manifest) -> CodecEntry | None:
         return manifest.speech.codec if manifest.speech else None
@@ -187,6 +192,15 @@ class CodecStage(KeptStage[CodecEntry]):
     def contribute(self, build: Build, domain: str, result: Result[CodecEntry], contents: Contents) -> None:
         contents.copy_object(CODEC_FOLDER, result.key)
         contents.inputs |= result.summary.inputs
+
+
+def _rows_that_speak(build: Build) -> Iterator[tuple[str, str]]:
+    """The domain and the task of each kept tts-a or vc row. Records are loaded only where some file has one."""
+    for domain, merge in build.results_built(SpeechMergeStage).items():
+        files = build.result(ReadSpeechStage, domain).summary.files
+        if any(member.how.shapes.keys() & {"tts-a", "vc"} for file in files for member in file.members()):
+            kept = utterances(kept_records(build.store, Stored(merge.key)))
+            yield from ((domain, utterance.task) for utterance in kept if utterance.task != "stt")
 
 
 def _require_local(build: Build, kept: CodecEntry) -> None:

@@ -106,7 +106,7 @@ def _try_on_one_clip(name: str, codec: Codec) -> None:
     if frames and codec.frame_rate and not codec.frame_rate - 2 <= frames <= codec.frame_rate + 2:
         raise MoleculeError(
             f"The codec {name} gives {frames} frames for one second, but its frame_rate is {codec.frame_rate:g}. "
-            "Correct its rates."
+            "Correct its declared_rates."
         )
 
 

@@ -29,8 +29,7 @@ def remote_names(build: Build, manifest: Source, paths: Collection[str]) -> dict
     if not is_remote:
         return names
     relative = [path for path in paths if not (is_url(path) or path.startswith(("/", "~")))]
-    is_a_folder = manifest.folder == manifest.path
-    return names | _relative_names(build, f"{manifest.name}/" if is_a_folder else manifest.name, relative)
+    return names | _relative_names(build, f"{manifest.name}/" if manifest.names_digest else manifest.name, relative)
 
 
 def _relative_names(build: Build, manifest: str, paths: list[str]) -> dict[str, str]:
