@@ -65,13 +65,13 @@ class MixedDataset(StreamDataset):
         )
 
     def __getitem__(self, position: int) -> Tensors:
-        pool, examples = self._examples_at(position)
-        return packed_row(list(map(pool.example, examples))) if self._pack else pool.example(examples[0])
+        (number,), (item,) = self._stream.take(self._checked(position), 1)
+        return self._item(number, item)
 
     def domain_of(self, position: int) -> str:
         """For a packed row, that of its first example."""
-        pool, examples = self._examples_at(position)
-        return pool.domain_of(examples[0])
+        (number,), (item,) = self._stream.take(self._checked(position), 1)
+        return self._pools[number].domain_of(self._examples_of(number, item)[0])
 
     def loader(
         self,
@@ -87,14 +87,17 @@ class MixedDataset(StreamDataset):
         return StreamLoader(self, make_batch, batch_size, rank, world_size, num_workers=num_workers, **options)
 
     def _batch(self, collate: Callable[[list[Tensors]], Tensors], start: int, count: int) -> Tensors:
-        return collate([self[position] for position in range(start, start + count)])
+        return collate(list(map(self._item, *self._stream.take(start, count))))
 
-    def _examples_at(self, position: int) -> tuple[ExamplePool, list[int]]:
-        (number,), (item,) = self._stream.take(self._checked(position), 1)
+    def _item(self, number: int, item: int) -> Tensors:
+        pool, examples = self._pools[number], self._examples_of(number, item)
+        return packed_row(list(map(pool.example, examples))) if self._pack else pool.example(examples[0])
+
+    def _examples_of(self, number: int, item: int) -> list[int]:
         pool = self._pools[number]
         if item < pool.size:
-            return pool, pool.examples_of(item)
-        return pool, [start for start, _ in self._stream.carried_row(number, item)]
+            return pool.examples_of(item)
+        return [start for start, _ in self._stream.carried_row(number, item)]
 
     def _pool_in(self, release: Release, name: str) -> ExamplePool:
         if release is self._release and name in self._stream.domains:

@@ -32,7 +32,8 @@ def _places_in_use(out: Path, release: Path, inputs: Iterable[str]) -> Iterator[
     """The paths used by the release, by its project, and by any project that `out` is in."""
     yield release
     for folder in (out, *out.parents):
-        if (folder / RECIPE_FILE).is_file() or (folder / STORE_FOLDER / "store.json").is_file():
+        has_a_recipe = (folder / RECIPE_FILE).is_file() and not (folder / "export.json").is_file()  # of its own
+        if has_a_recipe or (folder / STORE_FOLDER / "store.json").is_file():
             yield from _places_of(_project_at(folder))
     store = store_holding(release)
     if store:
