@@ -139,9 +139,7 @@ def parser() -> ArgumentParser:
         "--weights", type=weights, metavar="D=W,...", help="for nanogpt, megatron and nanotron (default: the recipe's)"
     )
 
-    trace = command(
-        "trace", "inspect:trace", "from a token, row or step to its source line, or back", reads_release=True
-    )
+    trace = command("trace", "trace:trace", "from a token, row or step to its source line, or back", reads_release=True)
     start = trace.add_mutually_exclusive_group(required=True)
     start.add_argument("--offset", type=index, metavar="N", help="a token's offset in --domain's bin")
     start.add_argument("--sft", type=index, metavar="ROW", help="a row of SFTDataset, or of --domain's shard")

@@ -15,6 +15,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 
 from molecule_assets import MoleculeError, open_release
 from molecule_assets.loaders import MixedDataset, MixedTokenDataset, SFTDataset
+from tests.asking.standin import scoring_by
 from tests.support import sentences
 
 RECIPE = "val_fraction = 0\n[domains.math]\n[domains.code]\n[store]\nkeep_releases = 1\n[tokenizer]\n{}\n"
@@ -152,6 +153,21 @@ def test_what_was_seen_stays_seen_under_other_names_for_the_weights(growing):
         seen += taken
     taken, _ = drawn(partial(MixedDataset, SFTDataset(growing.root), {"sft": 1}), state, 15, 1)
     assert len(set(seen + taken)) == 90
+
+
+def test_a_teacher_s_distributions_stay_beside_their_tokens_in_joined_windows(growing, teacher):
+    """The stand-in's likeliest token is the real one."""
+    growing.append("molecule.toml", scoring_by(teacher).replace("top_k = 2", 'top_k = 2\nshards = ["bin"]'))
+    growing.build()
+    _, state = windows(growing, steps=20, weights=MATH)
+    growing.write("data/teacher_math.jsonl", edited(talks(sentences(60)), talks(sentences(20, 7)), random.Random(0)))
+    loader = MixedTokenDataset(growing.build(), 16, MATH, logprobs=True).loader(200)
+    loader.load_state_dict(state, new_data=True)
+    batch = next(iter(loader))
+    likeliest = batch["teacher_ids"].gather(2, batch["teacher_probs"].argmax(2, keepdim=True))[..., 0]
+    is_scored = batch["teacher_probs"].sum(2) > 0
+    assert (batch["labels"] == -100).any() and is_scored.float().mean() > 0.9
+    assert torch.equal(likeliest[is_scored], batch["input_ids"][is_scored])
 
 
 def test_a_dataset_that_goes_on_has_no_earlier_position(growing):

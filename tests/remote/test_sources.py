@@ -199,6 +199,15 @@ def test_speech_in_a_bucket(site, s3, web, entry):
     assert site.build().domain("math").speech_seconds == pytest.approx(3.9) and s3.proxy.count("get") == 1
 
 
+def test_a_bucket_s_file_names_may_hold_the_transcripts(site, s3):
+    for seconds, word in enumerate(("一", "二"), 1):
+        s3.put(f"said/{word}_ann.wav", save(site, "a.wav", np.arange(16000 * seconds, dtype=np.int16)).read_bytes())
+    site.write("my_codec.py", COUNTING_CODEC)
+    entry = f'{{ path = "{s3.url}/said", pattern = "{{text}}_{{speaker}}" }}'
+    use(site, "speech", entry, more='[speech]\ncodec = "my_codec:Counting"')
+    assert site.build().domain("math").speech_seconds == 3
+
+
 def test_a_filtered_row_s_remote_audio_is_not_among_the_versions(site, s3):
     for seconds, speaker in enumerate(("ann", "robert"), 1):
         s3.put(f"wav/{speaker}.wav", save(site, "a.wav", np.arange(16000 * seconds, dtype=np.int16)).read_bytes())
