@@ -40,7 +40,8 @@ def write_parquet(request: ExportRequest) -> None:
     release = request.release
     request.draft.write(CARD_FILE, data_card(release.contents, configs))
     if RECIPE_FILE in release.contents.files:
-        request.draft.copy(RECIPE_FILE, release.path / RECIPE_FILE)
+        recipe = (release.path / RECIPE_FILE).read_bytes()
+        request.draft.write(RECIPE_FILE, recipe.replace(b'\n[release]\nlayout = "segments"\n', b""))  # it has no layout
 
 
 def _write_in_parts(request: ExportRequest, stem: str, rows: Iterator[pa.RecordBatch]) -> str | None:

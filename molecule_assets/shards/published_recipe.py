@@ -92,7 +92,7 @@ class _Writer:
             return [self._value_of(item, place) for item in value]
         if isinstance(value, str):
             return self._paths[value] if value in self._paths else self._build.masked(value)
-        return value
+        return False if value is None else value  # as a domain turns off the recipe's `where`
 
 
 def _as_keys(place: tuple[str, ...]) -> Iterator[str]:

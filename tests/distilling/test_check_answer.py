@@ -34,7 +34,9 @@ def test_forked_processes_get_their_own_verdicts():
         "import multiprocessing\nfrom molecule_assets import check_answer\n"
         "check_answer('$\\\\sqrt{4}$', 2)\n"
         "cases = [('$\\\\sqrt{%d}$' % n**2, n + n % 2) for n in range(3, 43)]\n"
-        "print(*multiprocessing.get_context('fork').Pool(2).starmap(check_answer, cases))"
+        "pool = multiprocessing.get_context('fork').Pool(2)\n"
+        "print(*pool.starmap(check_answer, cases))\n"
+        "pool.close(), pool.join()  # to terminate it could hang, since a job in the background may ignore SIGTERM"
     )
     assert python(script) == ["False", "True"] * 20
 
