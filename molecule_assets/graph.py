@@ -10,8 +10,8 @@ from molecule_assets.cleaning.rewriters.boilerplate import BoilerplateStage
 from molecule_assets.cleaning.stages.benchmarks import BenchmarkStage
 from molecule_assets.cleaning.stages.columns import AnnotateStage
 from molecule_assets.cleaning.stages.model_columns import ModelColumnStage
-from molecule_assets.cleaning.stages.quality_survey import QualitySurveyStage
 from molecule_assets.cleaning.stages.rewrite import TextRewriteStage
+from molecule_assets.cleaning.stages.threshold_survey import ThresholdSurveyStage
 from molecule_assets.distilling import verify
 from molecule_assets.distilling.asking import judges
 from molecule_assets.distilling.asking.judges import JudgeColumnStage, ScoreStage
@@ -181,10 +181,10 @@ STAGES: tuple[Stage[Any], ...] = (
         description="Teacher records, then raw: rewritten, filtered, checked, deduplicated, chosen among, split.",
         deps=(TextRewriteStage, AnnotateStage, ModelColumnStage, GoldStage, VerifyStage, JudgeColumnStage),
     ),
-    QualitySurveyStage(
-        name="quality_survey",
-        description="Each quality signal's histogram, and the documents nearest to its limits.",
-        deps=(TextRewriteStage, AnnotateStage, ModelColumnStage, VerifyStage),
+    ThresholdSurveyStage(
+        name="threshold_survey",
+        description="What each of the filters' thresholds costs, and the records nearest to it.",
+        deps=(TextRewriteStage, AnnotateStage, ModelColumnStage, JudgeColumnStage),
         part_of=TeacherMergeStage,
     ),
     ReadSpeechStage(

@@ -22,6 +22,7 @@ from molecule_assets.engine.inputs import Stored, StoredFile, Versioned
 from molecule_assets.engine.isolate import in_words, isolating_failures
 from molecule_assets.engine.tasks import Task
 from molecule_assets.reading.chunks import Chunk, load_records
+from molecule_assets.recipe.cleaning import Threshold
 from molecule_assets.store.atomic import Draft
 from molecule_assets.store.objects import Store
 
@@ -29,6 +30,7 @@ COLUMNS_FILE = "columns.msgpack"
 FAILURES_FILE = "failures.msgpack"
 REJECTED_PREFIX = "rejected."  # starts the names of those two files for the rejected sides
 BATCH_CHARACTERS = 1 << 17  # the arrays for this much text stay in the processor's cache
+NO_THRESHOLD = Threshold()
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,19 @@ class Annotator(Versioned, frozen=True):
         raise NotImplementedError
 
 
+@dataclass(frozen=True)
+class Limit:
+    """One threshold of a rule on one chunk, for the report to say what it costs."""
+
+    name: str  # its key in the recipe, under [filter]
+    fails: np.ndarray  # whether each row does
+    threshold: Threshold = NO_THRESHOLD
+    values: np.ndarray | None = None  # for a histogram
+    is_judged: np.ndarray | bool = True
+    may_quote: bool = True  # whether the report may show the text of a record that fails it
+    is_unknown: np.ndarray | bool = False  # the rows that have no value if an earlier rule has dropped them
+
+
 class Rule(Versioned, frozen=True):
     """A threshold on columns. Its fields are the recipe's settings."""
 
@@ -69,6 +84,10 @@ class Rule(Versioned, frozen=True):
     def drops(self, columns: Columns) -> Iterator[tuple[int, Drop]]:
         """Each row that fails, and why. The detail goes into the release, so it must not quote the record."""
         raise NotImplementedError
+
+    def limits(self, columns: Columns, fails: np.ndarray) -> list[Limit]:
+        """Its thresholds, given the rows that it drops. What a rule with none drops is never quoted."""
+        return []
 
 
 class Annotated(Stored, frozen=True, omit_defaults=True):

@@ -76,7 +76,8 @@ class AnnotatorFailed(MoleculeError):
 class Filtered:
     drops: dict[int, Drop]  # by row
     columns: dict[str, Column]  # the row's own and every annotator's
-    dropped_twice: set[int]  # the rows that a later rule would drop too, or could not judge
+    by_rule: list[tuple[Rule, list[int]]]  # the rows that fail each rule, whether or not it is their first
+    unjudged: set[int]  # the rows on which an annotator failed
     lost_pairs: dict[int, Drop]  # the rows that pass, but whose own rejected answer does not
 
 
@@ -91,7 +92,8 @@ def filter_chunk(store: Store, annotated: AnnotatedChunk, table: np.ndarray | Ta
     columns["teacher"] = _teachers(annotated, table)
     test_rows = np.flatnonzero(table["flags"] & Flag.TEST_SPLIT).tolist()
     drops = {row: Drop(TEST_SPLIT, str(columns[HELD_OUT_AS][row])) for row in test_rows}
-    twice: set[int] = set()
+    by_rule: list[tuple[Rule, list[int]]] = []
+    unjudged: set[int] = set()
     lost_pairs: dict[int, Drop] = {}
     rejected_columns: dict[str, Column] = {}
     has_rejected = table["flags"] & Flag.HAS_REJECTED != 0
@@ -106,16 +108,15 @@ def filter_chunk(store: Store, annotated: AnnotatedChunk, table: np.ndarray | Ta
 
     for step in annotated.steps:
         found = step.annotated.load(store) if step.annotated else Annotations({})
-        twice.update(found.failures)
+        unjudged.update(found.failures)
         for row, failure in found.failures.items():
             note_failure(row, failure)
         columns |= found.columns
         if step.rule and (found.columns or not step.annotated):
-            for row, drop in _drops_among(step.rule, columns, is_covered(table, step.rule.covers)):
-                if row in drops:
-                    twice.add(row)
-                else:
-                    drops[row] = drop
+            failing = dict(_drops_among(step.rule, columns, is_covered(table, step.rule.covers)))
+            by_rule.append((step.rule, list(failing)))
+            for row, drop in failing.items():
+                drops.setdefault(row, drop)
 
         rejected = found.rejected or Annotations({})
         for row, failure in rejected.failures.items():
@@ -127,7 +128,10 @@ def filter_chunk(store: Store, annotated: AnnotatedChunk, table: np.ndarray | Ta
             losses = drops if step.rule.drops_both_sides else lost_pairs
             for row, drop in _drops_among(step.rule, columns | rejected_columns, is_judged):
                 losses.setdefault(row, Drop(drop.reason, f"its rejected answer: {drop.detail}"))
-    return Filtered(drops, columns, twice, {row: drop for row, drop in lost_pairs.items() if row not in drops})
+                if step.rule.drops_both_sides:
+                    by_rule.append((step.rule, [row]))
+    lost_pairs = {row: drop for row, drop in lost_pairs.items() if row not in drops}
+    return Filtered(drops, columns, by_rule, unjudged, lost_pairs)
 
 
 def _teachers(annotated: AnnotatedChunk, table: np.ndarray | Table) -> list[str | None]:

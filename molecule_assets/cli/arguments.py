@@ -165,8 +165,9 @@ def parser() -> ArgumentParser:
         "--limit", type=positive, metavar="N", help="records to name (default: 5 of each, or 1000 in JSON)"
     )
 
-    report = command("report", "inspect:report", "write one HTML page about a release", reads_release=True)
+    report = command("report", "report:report", "write one HTML page about a release", reads_release=True)
     report.add_argument("--out", metavar="FILE", help="(default: report-<id>.html)")
+    report.add_argument("--tokens", type=token_count, metavar="N", help="the run whose epochs it gives, such as 2B")
 
     releases = command("releases", "inspect:releases", "list the releases, oldest first")
 

@@ -1,4 +1,4 @@
-"""`diff`, `report` and `releases`."""
+"""`diff` and `releases`."""
 
 from argparse import Namespace
 from datetime import datetime
@@ -7,11 +7,8 @@ from pathlib import Path
 from molecule_assets.core.errors import MoleculeError, printable_name
 from molecule_assets.core.terminal import one_line, say, say_json, table
 from molecule_assets.inspection.diff import Diff, diff_releases
-from molecule_assets.inspection.report import render_report, report_domains
 from molecule_assets.release.reader import Release, open_release
-from molecule_assets.store.atomic import replace_file
 from molecule_assets.store.objects import Store
-from molecule_assets.store.outputs import require_own_place
 from molecule_assets.store.releases import current_release, find_release, pinned_releases, publication_times
 from molecule_assets.store.resumable import resumable_releases
 
@@ -70,34 +67,6 @@ def _say_diff(changes: Diff) -> None:
         for sign, records in (("-", domain.removed_records), ("+", domain.added_records)):
             for record in records:
                 say(f"{sign} {printable_name(record.file)}:{record.line}  {one_line(record.text, 100)}")
-
-
-def report(arguments: Namespace) -> None:
-    with open_release(arguments.project, arguments.release) as release:
-        domains = report_domains(release)
-        if arguments.json:
-            as_json = [vars(domain) | {"entry": domain.entry.as_written()} for domain in domains]
-            say_json({"release": release.id, "warnings": release.contents.warnings, "domains": as_json})
-        if arguments.out or not arguments.json:
-            out = Path(arguments.out or ".").expanduser().absolute()
-            if out.is_dir() or str(arguments.out).endswith("/"):
-                out /= f"report-{release.id}.html"
-            _require_place_for_report(out, release)
-            replace_file(out.parent, out, render_report(release, domains).encode())
-    if not arguments.json:
-        say(f"Wrote {out}")
-
-
-def _require_place_for_report(out: Path, release: Release) -> None:
-    require_own_place(out.resolve(), release.path, release.inputs())
-    if out.exists() and not (out.is_file() and _is_empty_or_a_report(out)):
-        raise MoleculeError(f"{out}: exists, and is not an earlier report. Give --out another name, or remove it.")
-
-
-def _is_empty_or_a_report(path: Path) -> bool:
-    with path.open("rb") as file:
-        start = file.read(1000)
-    return not start or b"<title>Release " in start
 
 
 def releases(arguments: Namespace) -> None:

@@ -3,38 +3,34 @@
 from collections.abc import Sequence
 from typing import Any
 
+from molecule_assets.core.errors import counted
 from molecule_assets.core.terminal import counts, table
 from molecule_assets.reading.files.layout import describe_format
-from molecule_assets.release.manifest import ShardEntry, SourceEntry, teachers_as_shown
+from molecule_assets.release.manifest import ShardEntry, SourceEntry
 from molecule_assets.release.reader import Release
+from molecule_assets.release.teachers import grouped, teachers_as_shown
+from molecule_assets.release.totals import SPEECH, totals_by_domain, totals_of
 
 MOST_FILES = 12
 
 
 def domains_table(release: Release) -> str:
     """Each domain's records, tokens and drops, and their totals. A domain's speech has a row of its own."""
-    entries = release.contents.domains
-    kinds, cut_kinds = [], []  # with a column of examples kept, and with one of examples truncated
-    for kind in release.contents.example_kinds:
-        ledgers = [entry.ledger(kind) for entry in entries.values()]
-        if kind == "sft" or (kind != "speech" and any(ledger.read for ledger in ledgers)):
-            kinds.append(kind)
-            if any(ledger.truncated for ledger in ledgers):
-                cut_kinds.append(kind)
+    manifest = release.contents
+    totals, by_domain = totals_of(manifest), totals_by_domain(manifest)
     rows: list[list[Any]] = []
-    for name, entry in entries.items():
-        speech = entry.ledger("speech")
-        examples = [entry.ledger(kind).kept for kind in kinds] + [entry.ledger(kind).truncated for kind in cut_kinds]
+    for name, entry in manifest.domains.items():
+        speech = entry.ledger(SPEECH)
+        examples = list(by_domain[name].values())[len(_figures(entry)) :]
         if entry.read or not speech.read:
             rows.append([name, *_figures(entry), *examples, "", counts(entry.dropped)])
         if speech.read:
             hours = _hours(entry.speech_seconds)
             rows.append([f"{name} speech", *_figures(speech), *[0] * len(examples), hours, counts(speech.dropped)])
-    figures = [row[1:-2] for row in rows]
-    totals = [sum(column) for column in zip(*figures, strict=True)]
-    rows.append(["total", *totals, _hours(sum(entry.speech_seconds for entry in entries.values())), ""])
-    headings = ["domain", "read", "kept", "dropped", "tokens", "val tokens", *kinds]
-    headings += [*(f"{kind} truncated" for kind in cut_kinds), "hours", "why dropped"]
+    rows.append(
+        ["total", *totals.values(), _hours(sum(entry.speech_seconds for entry in manifest.domains.values())), ""]
+    )
+    headings = ["domain", *totals, "hours", "why dropped"]
     if not any(row[-2] for row in rows):  # no speech, so no column of hours
         for row in [headings, *rows]:
             del row[-2]
@@ -71,16 +67,19 @@ def _hours(seconds: float) -> str:
 def teachers_table(release: Release) -> str:
     """The teachers of the domains that select among answers or have several, and a blank line. Empty if none do."""
     shown = []
+    left_out = 0
     for domain, entry in release.contents.domains.items():
-        were_asked = any(teacher.input_tokens for teacher in entry.teachers.values())
-        if len(entry.teachers) > 1 or entry.unanswered is not None or were_asked:
-            most_answers = sorted(entry.teachers.items(), key=lambda teacher: -teacher[1].answers)[:MOST_FILES]
-            shown += [(domain, name, teacher) for name, teacher in most_answers]
+        teachers = list(grouped(entry.teachers).items())
+        were_asked = any(teacher.input_tokens for _, teacher in teachers)
+        if len(teachers) > 1 or entry.unanswered is not None or were_asked:
+            shown += [(domain, name, teacher) for name, teacher in teachers[:MOST_FILES]]
+            left_out += len(teachers[MOST_FILES:])
     if not shown:
         return ""
     figures = teachers_as_shown([teacher for _, _, teacher in shown])
     rows = [{"domain": domain, "teacher": name, **row} for (domain, name, _), row in zip(shown, figures, strict=True)]
-    return table(list(rows[0]), [list(row.values()) for row in rows]) + "\n\n"
+    more = f"\nThe report has {counted(left_out, 'more teacher')}." if left_out else ""
+    return table(list(rows[0]), [list(row.values()) for row in rows]) + more + "\n\n"
 
 
 def logprobs_table(release: Release) -> str:

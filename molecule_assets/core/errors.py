@@ -13,6 +13,17 @@ CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud
 class MoleculeError(Exception):
     """A problem that the user can fix. The message says what, where, and what to do."""
 
+    may_pass = False  # whether a whole build may get past it, though no file changes
+
+    def reworded(self, message: str) -> "MoleculeError":
+        return PassingError(message) if self.may_pass else MoleculeError(message)
+
+
+class PassingError(MoleculeError):
+    """A problem of this run, and not of the project's files."""
+
+    may_pass = True
+
 
 class StepUnfit(Exception):
     """A step cannot work as it was set up. No record is at fault, so trying each one alone would not help."""

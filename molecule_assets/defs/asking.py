@@ -4,22 +4,27 @@ It is no stage: what it makes is a source under `data/`, which `teacher_corpus` 
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import dagster as dg
 
+from molecule_assets.core.errors import MoleculeError
 from molecule_assets.defs.domains import chosen_domains, naming_the_domain
+from molecule_assets.defs.failures import plain_failures
 from molecule_assets.defs.instance import close_abandoned_runs
 from molecule_assets.defs.loading import checked
 from molecule_assets.defs.metadata import as_dagster_values
+from molecule_assets.defs.pages import ALL_DOMAINS
 from molecule_assets.defs.placement import ASK_JOB_NAME, GENERATION, Placement
 from molecule_assets.defs.release_input import RELEASES
-from molecule_assets.defs.resource import BUILD, StoreHold, plain_failures
+from molecule_assets.defs.resource import BUILD, StoreHold
 from molecule_assets.engine.stages.stage import Metadata
 from molecule_assets.graph import FILES
 from molecule_assets.recipe.asking import Allowance, Caps
 from molecule_assets.recipe.project import Project, load_project
+from molecule_assets.release.reader import open_release
 from molecule_assets.store.objects import Store
 
 if TYPE_CHECKING:
@@ -49,12 +54,12 @@ def generation_asset(placement: Placement, on_asked: OnAsked | None) -> dg.Asset
     )
     def asset(context: dg.AssetExecutionContext) -> dg.MaterializeResult[Any]:
         is_attended = context.job_name == placement.name(ASK_JOB_NAME)
-        with plain_failures():
+        with plain_failures(placement, context):
             project = checked(load_project(placement.project.root))
             domains = chosen_domains(context, placement.project, project)
             skipped = why_nothing_is_sent(project, is_attended=is_attended)
             if skipped:
-                return dg.MaterializeResult(metadata={"skipped": skipped})
+                return dg.MaterializeResult(metadata=as_dagster_values({"skipped": skipped} | _asked_so_far(project)))
             with naming_the_domain(project, domains):
                 result = _ask(context, getattr(context.resources, placement.name(BUILD)), project, domains, is_attended)
         if result is None:
@@ -99,15 +104,36 @@ def _described(result: "AskResult", domain: str) -> Metadata:
     states = ("answered", "failed", "waiting")
     rows = [
         {"domain": tally.domain, "teacher": tally.teacher, "for": purpose_of(tally)}
-        | {name: getattr(tally, name) for name in (*states, "left_out")}
+        | {name.replace("_", " "): getattr(tally, name) for name in (*states, "left_out")}
         for tally in result.tallies
     ]
-    return {
+    metadata: Metadata = {
+        "domain": domain,
         **{name: sum(getattr(tally, name) for tally in tallies) for name in states},
-        "all_domains": rows,
+        "run_cost": result.cost,
         "run_requests": result.requests,
         "run_tokens_in": result.totals.input_tokens,
         "run_tokens_out": result.totals.output_tokens,
-        "run_cost": round(result.cost, 6),
-        "stopped_at_its_limit": result.totals.is_capped,
+        ALL_DOMAINS: rows,
     }
+    if result.totals.is_capped:
+        metadata["stopped"] = "At its limit on cost or requests. A later run goes on from there."
+    if result.totals.failures:
+        metadata["first_failure"] = str(result.totals.first_failure)
+    if result.most_requests:
+        metadata["still_wanted"] = result.plan
+    return metadata
+
+
+def _asked_so_far(project: Project) -> Metadata:
+    """What the current release's answers have cost, so that a run that asks nothing does not hide it."""
+    rows: list[dict[str, object]] = []
+    with suppress(MoleculeError, OSError), open_release(project.root) as release:
+        for domain, entry in release.contents.domains.items():
+            rows += [
+                {"domain": domain, "teacher": name, "answers": teacher.answers, "cost": teacher.cost}
+                | {"tokens in": teacher.input_tokens, "tokens out": teacher.output_tokens}
+                for name, teacher in entry.teachers.items()
+                if teacher.input_tokens
+            ]
+    return {"asked_so_far": rows} if rows else {}

@@ -8,14 +8,14 @@ import dagster as dg
 
 from molecule_assets.defs.checks import check_results, check_specs
 from molecule_assets.defs.domains import chosen_domains, naming_the_domain
-from molecule_assets.defs.metadata import DagsterValue, as_dagster_values, metadata_of
+from molecule_assets.defs.failures import plain_failures
 from molecule_assets.defs.observations import observe
-from molecule_assets.defs.placement import GENERATION, RETRAIN_JOB_NAME, Placement
+from molecule_assets.defs.pages import show_by_domain, show_whole
+from molecule_assets.defs.placement import GENERATION, OPTION_OF_A_JOB, Placement
 from molecule_assets.defs.release_input import RELEASES
-from molecule_assets.defs.resource import BUILD, StoreHold, plain_failures
-from molecule_assets.engine.stages.build import WHOLE_PROJECT, Build, stages_of_asset
+from molecule_assets.defs.resource import BUILD, StoreHold
+from molecule_assets.engine.stages.build import WHOLE_PROJECT, Build, assets_before, stages_of_asset
 from molecule_assets.engine.stages.stage import Stage
-from molecule_assets.engine.tasks import Result
 from molecule_assets.graph import FILES, STAGES, Files
 
 warnings.filterwarnings("ignore", "Parameter `backfill_policy`", dg.BetaWarning)
@@ -58,15 +58,21 @@ def _asset(stage: Stage[Any], placement: Placement, domains: dg.StaticPartitions
     )
     def asset(context: dg.AssetExecutionContext) -> Iterator[dg.MaterializeResult[Any] | dg.AssetCheckResult]:
         hold: StoreHold = getattr(context.resources, placement.name(BUILD))
-        with plain_failures(), hold.step(context) as build, build.removing_damage():
+        with plain_failures(placement, context), hold.step(context) as build, build.removing_damage():
             chosen = chosen_domains(context, placement.project, build.project) if stage.per_domain else []
             options = _options_asked(context, placement)
-            with naming_the_domain(build.project, chosen):
-                made = {part.name: build.run(part.name, chosen or None, options) for part in stages}
-            metadata = _metadata_by_domain(stage, build, made)
-            checks = [check for part in stages for check in check_results(part, build, chosen)]
-            _log_observations(context, stage, placement, build, chosen)
-        yield _materialization(context, made[stage.name], metadata)
+            covered = build.project.domains if chosen and _changes_the_ids(context, placement, build) else chosen
+            with naming_the_domain(build.project, covered):
+                made = {part.name: build.run(part.name, covered or None, options) for part in stages}[stage.name]
+            checks = [check for part in stages for check in check_results(part, build, covered, placement)]
+            for files in _files_read(stage):
+                for event in observe(files, placement.key(files.name), build, context.instance):
+                    context.log_event(event)
+            if stage.per_domain:
+                result = show_by_domain(context, stage, build, chosen, covered)
+            else:
+                result = show_whole(stage, build, made.get(WHOLE_PROJECT))
+        yield result
         yield from checks
 
     return asset
@@ -81,8 +87,7 @@ def _files_read(stage: Stage[Any]) -> list[Files]:
 def _deps_of(stage: Stage[Any], placement: Placement) -> list[dg.AssetKey | dg.AssetDep]:
     """What a stage's asset waits for: our assets upstream, the files that it reads, and the user's that write any."""
     files_read = _files_read(stage)
-    names = {_asset_name(dep) for part in stages_of_asset(STAGES, stage) for dep in part.deps} - {stage.name}
-    names |= {files.name for files in files_read}
+    names = {asset.name for asset in assets_before(STAGES, stage)} | {files.name for files in files_read}
     if any(files.kind == "teacher" for files in files_read):
         names.add(GENERATION)
     return [*map(placement.key, sorted(names)), *(placement.writers() if files_read else ())]
@@ -92,48 +97,15 @@ def _options_asked(context: dg.AssetExecutionContext, placement: Placement) -> l
     """The names of the options that the run's config, or its job, switches on."""
     config = context.op_execution_context.op_config or {}
     asked = [name for name, is_on in config.items() if is_on]
-    if context.job_name == placement.name(RETRAIN_JOB_NAME):
-        asked.append("retrain")
-    return asked
+    return asked + [option for job, option in OPTION_OF_A_JOB.items() if context.job_name == placement.name(job)]
 
 
-def _metadata_by_domain(
-    stage: Stage[Any], build: Build, made: dict[str, dict[str, Result[Any]]]
-) -> dict[str, dict[str, DagsterValue]]:
-    """What the UI shows of a stage and its parts, whose results `made` has by name. The stage's own values win."""
-    metadata = {domain: metadata_of(stage, build, domain, result) for domain, result in made[stage.name].items()}
-    for part in stages_of_asset(STAGES, stage):
-        if part is stage:
-            continue
-        results = made[part.name]
-        for domain in metadata.keys() & results.keys():
-            described = as_dagster_values(part.describe(build, domain, results[domain]))
-            metadata[domain] = described | metadata[domain]
-    return metadata
-
-
-def _log_observations(
-    context: dg.AssetExecutionContext, stage: Stage[Any], placement: Placement, build: Build, domains: list[str]
-) -> None:
-    """Show on each file asset what the stage has read of it."""
-    for files in _files_read(stage):
-        for event in observe(files, placement.key(files.name), build, domains, context.instance):
-            context.log_event(event)
-
-
-def _materialization(
-    context: dg.AssetExecutionContext, results: dict[str, Result[Any]], metadata: dict[str, dict[str, DagsterValue]]
-) -> dg.MaterializeResult[Any]:
-    """The asset's result. Where it is built by domain, each partition's metadata is given to `context` instead."""
-    if WHOLE_PROJECT in results:
-        key = results[WHOLE_PROJECT].key
-        return dg.MaterializeResult(metadata=metadata[WHOLE_PROJECT], data_version=dg.DataVersion(key), value=key)
-    for domain, values in metadata.items():
-        context.add_asset_metadata(values, partition_key=domain)
-    return dg.MaterializeResult(metadata=None if results else {"skipped": "nothing to build"})
-
-
-def _asset_name(reference: type[object]) -> str:
-    """The name of the asset that a stage is, or is a part of."""
-    (stage,) = (stage for stage in STAGES if type(stage) is reference)
-    return _asset_name(stage.part_of) if stage.part_of else stage.name
+def _changes_the_ids(context: dg.AssetExecutionContext, placement: Placement, build: Build) -> bool:
+    """Whether this run, or an earlier one of its backfill, makes a new tokenizer or codebook, for every domain."""
+    steps: Any = context.run.run_config.get("ops") or {}
+    for stage in STAGES:
+        if stage.option:
+            step = steps.get(placement.key(stage.name).to_python_identifier()) or {}
+            if (step.get("config") or {}).get(stage.option.name) or build.requested_ref(stage.name):
+                return True
+    return context.job_name in map(placement.name, OPTION_OF_A_JOB)

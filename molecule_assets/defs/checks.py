@@ -5,7 +5,9 @@ from typing import Any
 
 import dagster as dg
 
-from molecule_assets.core.errors import MoleculeError
+from molecule_assets.core.redaction import without_credentials
+from molecule_assets.defs.domains import current_domains
+from molecule_assets.defs.placement import REPAIR_JOB_NAME, Placement
 from molecule_assets.engine.stages.build import Build
 from molecule_assets.engine.stages.stage import Stage
 
@@ -17,10 +19,12 @@ def check_specs(stage: Stage[Any], asset: dg.AssetKey) -> list[dg.AssetCheckSpec
     ]
 
 
-def check_results(stage: Stage[Any], build: Build, just_built: Sequence[str]) -> list[dg.AssetCheckResult]:
+def check_results(
+    stage: Stage[Any], build: Build, just_built: Sequence[str], placement: Placement
+) -> list[dg.AssetCheckResult]:
     if not stage.checks:
         return []
-    partitions = _checkable(stage, build, just_built) if stage.per_domain else build.partitions(stage)
+    partitions = current_domains(stage, build, just_built) if stage.per_domain else build.partitions(stage)
     findings = stage.check(build, partitions)
     results = []
     for check in stage.checks:
@@ -29,29 +33,20 @@ def check_results(stage: Stage[Any], build: Build, just_built: Sequence[str]) ->
             for domain, found in findings.items()
             for problem in found[check.name]
         ]
+        metadata: dict[str, Any] = problems_as_metadata(problems)
+        if problems and check.blocking:
+            job = placement.name(REPAIR_JOB_NAME)
+            metadata["to_mend"] = f"Launch the job {job}, or run: molecule-assets build --repair"
         results.append(
             dg.AssetCheckResult(
                 check_name=check.name,
                 passed=not problems,
                 severity=dg.AssetCheckSeverity.ERROR if check.blocking else dg.AssetCheckSeverity.WARN,
-                metadata={"domains": ", ".join(findings) or "all", "problems": "\n".join(problems) or "none"},
+                metadata=metadata,
             )
         )
     return results
 
 
-def _checkable(stage: Stage[Any], build: Build, just_built: Sequence[str]) -> list[str]:
-    """The domains whose results are current. Any other cannot be checked, and no release can hold it either."""
-
-    def is_current(domain: str) -> bool:
-        try:
-            return stage.applies(build, domain) and stage.is_current(build, domain, build.result(stage, domain))
-        except MoleculeError:
-            return False
-
-    built = build.partitions(stage, just_built)
-    return [
-        domain
-        for domain in build.project.domains
-        if domain in built or (domain not in just_built and is_current(domain))
-    ]
+def problems_as_metadata(problems: list[str]) -> dict[str, str]:
+    return {"problems": without_credentials("\n".join(problems)) or "none"}

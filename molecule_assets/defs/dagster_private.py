@@ -1,14 +1,14 @@
 """Every use of a private Dagster name. pyproject.toml bounds Dagster's version for the sake of this file.
 
 None has a public equivalent. The SQLite event log has no public class to extend and no setting that keeps its
-connections open, `dagster.yaml` can switch off compute logs only by naming a private module, and a step is not told
-what else its run holds or how it is executed.
+connections open, `dagster.yaml` can switch off compute logs only by naming a private module, a step is not told
+what else its run holds or how it is executed, and only the event log knows a check's last result.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import dagster as dg
 from dagster._core.storage.event_log import SqliteEventLogStorage
@@ -27,6 +27,23 @@ def assets_of_run(context: dg.AssetExecutionContext) -> set[dg.AssetKey]:
 def runs_in_one_process(context: dg.AssetExecutionContext) -> bool:
     executor = context.get_step_execution_context().resolved_run_config.execution.execution_engine_name
     return (executor or context.job_def.executor_def.name) in ("in_process", "execute_in_process_executor")
+
+
+class LastEvaluation(NamedTuple):
+    evaluation: dg.AssetCheckEvaluation
+    is_shown: bool  # false if a later run has planned the check, and not reached it
+
+
+def last_evaluations(
+    instance: dg.DagsterInstance, keys: Sequence[dg.AssetCheckKey]
+) -> dict[dg.AssetCheckKey, LastEvaluation]:
+    """For those of the checks that have ever been evaluated."""
+    found = {}
+    for key, summary in instance.event_log_storage.get_asset_check_summary_records(keys).items():
+        last, completed = summary.last_check_execution_record, summary.last_completed_check_execution_record
+        if last and completed and completed.evaluation:
+            found[key] = LastEvaluation(completed.evaluation, is_shown=last.id == completed.id)
+    return found
 
 
 class KeptOpenEventLog(SqliteEventLogStorage):

@@ -1,65 +1,63 @@
-"""Observations of the file assets, so that lineage shows which files changed, and when."""
+"""Observations of the file assets, so that lineage shows which files there are, and which changed when."""
 
-from collections.abc import Sequence
-from contextlib import suppress
 from datetime import UTC, datetime
 
 import dagster as dg
 
-from molecule_assets.core.errors import MoleculeError
 from molecule_assets.defs.metadata import as_dagster_values
 from molecule_assets.engine.stages.build import Build
 from molecule_assets.engine.stages.stage import Metadata
 from molecule_assets.graph import Files
 from molecule_assets.reading.discovery.build_sources import sources_of
-from molecule_assets.release.reader import open_release
+from molecule_assets.reading.discovery.changes import stamp_or_none
+from molecule_assets.reading.discovery.discover import Source
+from molecule_assets.store.digests import key_of
 from molecule_assets.store.public_names import PublicNames
 
 MOST_FILES_SHOWN = 50
+EVERY_DOMAIN = "(all)"  # the domain of a benchmark
+NO_STAMP = (0, 0, 0, 0)  # of a folder that is a source by its files' names
 
 
 def observe(
-    files: Files, key: dg.AssetKey, build: Build, domains: Sequence[str], instance: dg.DagsterInstance
+    files: Files, key: dg.AssetKey, build: Build, instance: dg.DagsterInstance
 ) -> list[dg.AssetObservation | dg.AssetMaterialization]:
-    """The files as this run read them, against the current release. Nothing if that is no news.
+    """Every domain's files of this kind as they are now, whichever the run covers. Nothing if that is no news.
 
     The UI calls an asset that it cannot observe itself "never materialized", so each is a materialization too.
     Neither has a data version: Dagster takes those before a step runs, and would call its result out of date.
     """
-    kind = files.kind
-    if kind:
-        sources = [source for domain in domains for source in sources_of(build).of(domain, kind)]
-    else:
-        sources = sources_of(build).benchmarks
     names = PublicNames.of(build.project)
-    read = {}
-    for source in sources:
-        snapshot = build.snapshots.taken(source.path)
-        if snapshot:
-            read[names.name(source.name)] = snapshot
-    released = {}
-    before = set()
-    with suppress(MoleculeError, OSError), open_release(build.project.root) as release:
-        released = release.inputs()
-        before = {source.file for domain, source in release.sources() if domain in domains and source.kind == kind}
-    changed = [name for name, snapshot in read.items() if released.get(name) != snapshot.digest.xxh128]
-    gone = sorted(before - read.keys())
-    changes = [
-        {"file": name, "change": "changed" if name in released else "new", "modified": _time(read[name].stamp[1])}
-        for name in changed[:MOST_FILES_SHOWN]
+    found = [
+        (domain, names.name(source.name), stamp_or_none(source.path) or NO_STAMP)
+        for domain, source in _sources(files, build)
     ]
-    changes += [{"file": name, "change": "gone", "modified": ""} for name in gone]
-    if not changes and instance.fetch_observations(key, limit=1).records:
+    listing = key_of([(domain, name, stamp[:2]) for domain, name, stamp in found])
+    last = instance.get_latest_materialization_event(key)
+    shown = last.asset_materialization.metadata if last and last.asset_materialization else {}
+    if "listing" in shown and shown["listing"].value == listing:
         return []
-    shown: Metadata = {
-        "domains": ", ".join(domains),
-        "files": len(read),
-        "bytes": sum(snapshot.digest.bytes for snapshot in read.values()),
-        "files_changed": len(changed) + len(gone),
-        "changes": changes[:MOST_FILES_SHOWN],
+    newest = sorted(found, key=lambda file: -file[2][1])[:MOST_FILES_SHOWN]
+    heading = "list" if len(found) <= MOST_FILES_SHOWN else f"newest_{MOST_FILES_SHOWN}"
+    metadata: Metadata = {
+        "files": len(found),
+        "bytes": sum(stamp[0] for _, _, stamp in found),
+        heading: [
+            {"file": build.masked(name), "domain": domain, "bytes": stamp[0], "modified": _time(stamp[1])}
+            for domain, name, stamp in newest
+        ],
+        "listing": listing,
     }
-    return [event(key, metadata=as_dagster_values(shown)) for event in (dg.AssetObservation, dg.AssetMaterialization)]
+    values = as_dagster_values(metadata)
+    return [dg.AssetObservation(key, metadata=values), dg.AssetMaterialization(key, metadata=values)]
+
+
+def _sources(files: Files, build: Build) -> list[tuple[str, Source]]:
+    sources = sources_of(build)
+    if files.kind is None:
+        return [(EVERY_DOMAIN, source) for source in sources.benchmarks]
+    return [(domain, source) for domain in build.project.domains for source in sources.of(domain, files.kind)]
 
 
 def _time(nanoseconds: int) -> str:
-    return datetime.fromtimestamp(nanoseconds // 10**9, UTC).isoformat(" ")
+    return datetime.fromtimestamp(nanoseconds // 10**9, UTC).isoformat(" ") if nanoseconds else ""

@@ -13,7 +13,10 @@ from molecule_assets.recipe.project import Project
 
 JOB_NAME = "build_release"
 RETRAIN_JOB_NAME = "retrain_and_release"
+REFIT_JOB_NAME = "refit_and_release"
+REPAIR_JOB_NAME = "repair_and_release"
 ASK_JOB_NAME = "ask_and_release"
+OPTION_OF_A_JOB = {RETRAIN_JOB_NAME: "retrain", REFIT_JOB_NAME: "refit"}
 GENERATION = "teacher_generation"
 Upstream = Mapping[str, Iterable[Any]]  # for a file asset's name, whatever Dagster takes as a dependency
 

@@ -1,7 +1,7 @@
 """One project's assets, job, sensor, schedule and resources."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 
 import dagster as dg
@@ -11,11 +11,28 @@ from molecule_assets.defs.asking import OnAsked, generation_asset
 from molecule_assets.defs.assets import project_assets
 from molecule_assets.defs.automation import nightly_schedule, sources_sensor
 from molecule_assets.defs.loading import checked, load_despite_mistakes
-from molecule_assets.defs.placement import ASK_JOB_NAME, RETRAIN_JOB_NAME, Placement, Upstream, place
+from molecule_assets.defs.placement import (
+    ASK_JOB_NAME,
+    JOB_NAME,
+    REFIT_JOB_NAME,
+    REPAIR_JOB_NAME,
+    RETRAIN_JOB_NAME,
+    Placement,
+    Upstream,
+    place,
+)
 from molecule_assets.defs.release_input import RELEASES, ReleaseLoader
 from molecule_assets.defs.resource import BUILD, build_resource
 from molecule_assets.engine.workers import Workers
 from molecule_assets.recipe.project import Project
+
+JOBS = {
+    JOB_NAME: "Rebuild what has changed, for every domain, and release it.",
+    ASK_JOB_NAME: "Ask the teachers what is still wanted, which costs money, and then build.",
+    RETRAIN_JOB_NAME: "Build with a new tokenizer. The ids change, so old checkpoints will not fit.",
+    REFIT_JOB_NAME: "Build with a new speech codebook. The codes change, so old checkpoints will not fit.",
+    REPAIR_JOB_NAME: "Rehash every source and cached result, rebuild what is damaged, and verify the release.",
+}
 
 
 def project_definitions(
@@ -44,6 +61,7 @@ def definitions_of(
     placement: Placement,
     *,
     automate: bool,
+    jobs: Collection[str] = tuple(JOBS),
     reporter: Reporter | None = None,
     workers: Workers | None = None,
     on_asked: OnAsked | None = None,
@@ -54,16 +72,9 @@ def definitions_of(
         selection=dg.AssetSelection.assets(*placement.built_keys),
         executor_def=dg.in_process_executor,  # chunks are spread over workers, so steps gain nothing by it
     )
-    jobs = [
-        job(placement.job_name, description="Rebuild what has changed, for every domain, and release it."),
-        job(
-            placement.name(RETRAIN_JOB_NAME), description="The same with a new tokenizer, which fits no old checkpoint."
-        ),
-        job(placement.name(ASK_JOB_NAME), description="Ask the teachers what is still wanted, at a cost, and release."),
-    ]
     return dg.Definitions(
         assets=[*project_assets(placement), generation_asset(placement, on_asked)],
-        jobs=jobs,
+        jobs=[job(placement.name(name), description=JOBS[name]) for name in jobs],
         sensors=[sources_sensor(placement)] if automate else [],
         schedules=[nightly_schedule(placement)] if automate else [],
         resources={

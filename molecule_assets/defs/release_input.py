@@ -4,7 +4,7 @@ from pathlib import Path
 
 import dagster as dg
 
-from molecule_assets.defs.resource import plain_failures
+from molecule_assets.core.errors import MoleculeError
 from molecule_assets.release.reader import Release, open_release
 
 RELEASES = "molecule_releases"  # the resource's key. Our assets name it so that no I/O manager of the user's sees them
@@ -28,5 +28,7 @@ class ReleaseLoader(dg.IOManager):
             made = [event.asset_materialization for event in events]
             ids = [str(asset.metadata["id"].value) for asset in made if asset and asset.asset_key == context.asset_key]
             run = context.instance.get_run_by_id(run.parent_run_id) if run.parent_run_id else None
-        with plain_failures():
+        try:
             return open_release(self._root, ids[-1] if ids else None)
+        except MoleculeError as error:
+            raise dg.Failure(str(error), allow_retries=False) from None

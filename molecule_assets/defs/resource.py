@@ -9,13 +9,13 @@ from typing import Any
 
 import dagster as dg
 
-from molecule_assets.core.errors import MoleculeError, describe_os_error
-from molecule_assets.core.redaction import without_credentials
+from molecule_assets.core.errors import MoleculeError
 from molecule_assets.core.reporting import Reporter
 from molecule_assets.defs.dagster_private import assets_of_run, runs_in_one_process
+from molecule_assets.defs.failures import with_the_job
 from molecule_assets.defs.instance import close_abandoned_runs, prune_runs
 from molecule_assets.defs.loading import checked
-from molecule_assets.defs.placement import Placement
+from molecule_assets.defs.placement import REPAIR_JOB_NAME, Placement
 from molecule_assets.engine.stages.build import Build, Request, open_build
 from molecule_assets.engine.workers import LocalWorkers, Workers
 from molecule_assets.graph import STAGES
@@ -39,8 +39,9 @@ OPTIONS = {
 
 
 class LogReporter:
-    def __init__(self, log: Logger) -> None:
+    def __init__(self, log: Logger, placement: Placement) -> None:
         self.log = log
+        self._placement = placement
         self._last = time.monotonic()
 
     def progress(self, activity: str, done: int, total: int) -> None:
@@ -49,21 +50,9 @@ class LogReporter:
             self.log.info(f"{activity}: {done:,} of {total:,}")
 
     def notice(self, message: str) -> None:
-        self.log.warning(message)
+        self.log.warning(with_the_job(self._placement, message))
 
     warning = notice
-
-
-@contextmanager
-def plain_failures() -> Iterator[None]:
-    """Show a problem that the user can fix as a Dagster failure, without our stack behind it."""
-    try:
-        yield
-    except MoleculeError as error:
-        message = "\n".join([str(error), *getattr(error, "__notes__", ())])
-        raise dg.Failure(without_credentials(message), allow_retries=False) from None
-    except OSError as error:
-        raise dg.Failure(describe_os_error(error)) from None
 
 
 class StoreHold:
@@ -81,7 +70,7 @@ class StoreHold:
         self._reporter = reporter
         self._started = started
         self._stack = ExitStack()
-        self._log = LogReporter(getLogger(__name__))
+        self._log = LogReporter(getLogger(__name__), placement)
         self._build: Build | None = None
         self.allowance: Allowance | None = None  # as in Request. `teacher_generation` sets it
         self._has_repaired = False  # if it was asked to
@@ -124,7 +113,8 @@ class StoreHold:
         # One of the user's steps may have written a file since the run started.
         started = time.time() if is_for_one_step else _start_of(instance, run)
         request_id = _request_id(instance, run, self._placement.key("release"))
-        request = Request(self._options["repair"] and may_repair, request_id, is_for_one_step, started, self.allowance)
+        repair = self._options["repair"] or context.job_name == self._placement.name(REPAIR_JOB_NAME)
+        request = Request(repair and may_repair, request_id, is_for_one_step, started, self.allowance)
         who = f"{'a step of ' if is_for_one_step else ''}run {run.run_id}"
         with ExitStack() as stack:
             build = stack.enter_context(open_build(root, STAGES, workers, self._reporter or self._log, request, who))

@@ -11,11 +11,12 @@ from sqlalchemy.exc import DatabaseError
 from molecule_assets.core.errors import MoleculeError
 from molecule_assets.core.reporting import Reporter
 from molecule_assets.defs.asking import OnAsked, why_nothing_is_sent
-from molecule_assets.defs.automation import every_domain
-from molecule_assets.defs.domains import AT_FAULT
-from molecule_assets.defs.history import red_assets
+from molecule_assets.defs.domains import AT_FAULT, every_domain
+from molecule_assets.defs.failures import CHECK_FAILED, without_the_job
+from molecule_assets.defs.history import INTERRUPTED_TAG, is_red
 from molecule_assets.defs.instance import open_instance
 from molecule_assets.defs.loading import checked
+from molecule_assets.defs.pages import show_idle
 from molecule_assets.defs.placement import ASK_JOB_NAME, GENERATION, JOB_NAME, Placement
 from molecule_assets.defs.project import definitions_of
 from molecule_assets.defs.resource import BUILD
@@ -51,8 +52,10 @@ def materialize_everything(
     """
     placement = Placement(checked(project))
     store = Store.of(project.root)
-    definitions = definitions_of(placement, automate=True, reporter=reporter, workers=started, on_asked=on_asked)
-    job = definitions.resolve_job_def(JOB_NAME if caps is None else ASK_JOB_NAME)
+    name = JOB_NAME if caps is None else ASK_JOB_NAME
+    job = definitions_of(
+        placement, automate=False, jobs=[name], reporter=reporter, workers=started, on_asked=on_asked
+    ).resolve_job_def(name)
     try:
         with open_instance(store) as instance:
             stages = _worth_running(project, instance)
@@ -75,6 +78,12 @@ def materialize_everything(
             result = job.execute_in_process(
                 config, instance, raise_on_error=False, asset_selection=selection, tags=every_domain(project)
             )
+            if not result.success and _was_interrupted(result):
+                instance.add_run_tags(result.run_id, {INTERRUPTED_TAG: "Ctrl-C"})
+                raise KeyboardInterrupt
+            for stage in STAGES:
+                if result.success and stage.part_of is None and stage not in stages:
+                    show_idle(instance, stage, project.domains)
     except DatabaseError as error:
         raise MoleculeError(
             f"Dagster's run history cannot be written ({error.orig}). The current release is whole. "
@@ -95,7 +104,7 @@ def _worth_running(project: Project, instance: dg.DagsterInstance) -> list[Stage
     idle = [stage for stage in assets if stage.only_with in absent]
     if not all(_is_shown_idle(project, instance, stage.name) for stage in idle if stage.per_domain):
         return assets
-    if idle and red_assets(instance, [dg.AssetKey(stage.name) for stage in idle if not stage.per_domain]):
+    if idle and is_red(instance, [dg.AssetKey(stage.name) for stage in idle if not stage.per_domain]):
         return assets
     return [stage for stage in assets if stage.only_with not in absent]
 
@@ -107,21 +116,24 @@ def _is_shown_idle(project: Project, instance: dg.DagsterInstance, asset: str, r
     skipped = last.asset_materialization.metadata.get("skipped") if last and last.asset_materialization else None
     if skipped is None or reason not in (None, skipped.value):
         return False
-    return instance.get_materialized_partitions(key).issuperset(project.domains) and not red_assets(instance, [key])
+    return instance.get_materialized_partitions(key).issuperset(project.domains) and not is_red(instance, [key])
 
 
-def _explain(result: dg.ExecuteInProcessResult) -> BaseException:
-    """The exception to raise for a run that failed: an interrupt, or the messages of its steps and checks."""
+def _was_interrupted(result: dg.ExecuteInProcessResult) -> bool:
+    errors = (getattr(event.event_specific_data, "error", None) for event in result.all_events)
+    return any(error and INTERRUPTS & {error.cls_name, error.cause and error.cause.cls_name} for error in errors)
+
+
+def _explain(result: dg.ExecuteInProcessResult) -> MoleculeError:
+    """The messages of a failed run's steps and checks."""
     messages = []
     for event in result.all_events:
         error = getattr(event.event_specific_data, "error", None)
-        if error and INTERRUPTS & {error.cls_name, error.cause and error.cause.cls_name}:
-            return KeyboardInterrupt()
         if error and (event.is_step_failure or event.is_resource_init_failure):
             cause = error.cause or error
             if cause.cls_name == "Failure":
-                messages.append(_without_the_obvious(cause.message.partition(": ")[2].strip()))
-            elif cause.cls_name != "DagsterAssetCheckFailedError":
+                messages.append(_without_the_obvious(without_the_job(cause.message.partition(": ")[2]).strip()))
+            elif cause.cls_name != CHECK_FAILED:
                 messages.append(
                     f"{event.step_key}: {cause.message.strip()}\nThis is a bug. "
                     f"Run {result.run_id} in the UI has the details."

@@ -11,7 +11,7 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any
 
-from molecule_assets.core.errors import MoleculeError, needs_extra
+from molecule_assets.core.errors import MoleculeError, PassingError, needs_extra
 from molecule_assets.core.version import code_version
 from molecule_assets.engine.workers import Call, PinnedCall, batches
 from molecule_assets.store.objects import Store
@@ -60,7 +60,7 @@ class ClusterWorkers:
                 raise
             raise MoleculeError(error.msg) from None
         except KilledWorker:
-            raise MoleculeError(
+            raise PassingError(
                 f"One task killed several workers of {self._address}, perhaps for lack of memory. Give them more."
             ) from None
         except (CancelledError, OSError) as error:
@@ -77,7 +77,7 @@ class ClusterWorkers:
         try:
             client = self._open.enter_context(Client(self._address, timeout=CONNECT_SECONDS, set_as_default=False))
         except (OSError, ValueError):
-            raise MoleculeError(
+            raise PassingError(
                 f"The Dask scheduler at {self._address} cannot be reached. Correct the address, or start it with: "
                 "dask scheduler"
             ) from None
@@ -95,13 +95,13 @@ class ClusterWorkers:
                     raise self._lost() from None
                 if client.nthreads():
                     last_had_workers = time.monotonic()
-        raise MoleculeError(
+        raise PassingError(
             f"The cluster at {self._address} has had no workers for {NO_WORKER_SECONDS} s. Start some with: "
             f"dask worker {self._address}"
         )
 
-    def _lost(self) -> MoleculeError:
-        return MoleculeError(
+    def _lost(self) -> PassingError:
+        return PassingError(
             f"The Dask scheduler at {self._address} went away. Finished chunks are kept: start it and build again."
         )
 

@@ -15,7 +15,7 @@ from multiprocessing.connection import Connection, Pipe, wait
 from pathlib import Path
 from typing import Any, Protocol
 
-from molecule_assets.core.errors import MoleculeError
+from molecule_assets.core.errors import PassingError
 
 Call = Callable[[], Any]
 # Each worker is one core's worth of work. Thread pools inside it would only compete.
@@ -31,7 +31,7 @@ NEVER_BLOCKS_BYTES = 4096  # a socket holds this much while its reader is busy
 START_WORKER = "import sys; sys.path[:] = sys.argv[5:]; from molecule_assets.engine.worker_main import serve; serve()"
 
 
-class WorkerKilled(MoleculeError):
+class WorkerKilled(PassingError):
     """A worker ended without answering."""
 
 

@@ -1,12 +1,14 @@
 """From one release to the next, by their manifests alone: which domains were rebuilt and why, and what was lost."""
 
 from collections import Counter
+from collections.abc import Iterator
 
 import msgspec
 
 from molecule_assets.recipe.settings import DEFAULT_WEIGHTS
-from molecule_assets.release.manifest import SPLITS, DomainEntry, Manifest, ledger_name
+from molecule_assets.release.manifest import BIN, SPLITS, Manifest, ShardEntry, ledger_name
 from molecule_assets.release.reader import Release
+from molecule_assets.release.totals import RECORD_KINDS, ledger_of
 
 NAMES_SHOWN = 3
 LEAST_SHARE_KEPT = 0.5
@@ -31,7 +33,11 @@ def changes_between(before: Release | None, after: Release) -> ReleaseChanges:
         if domain not in before.domains or _files_of(before, domain) != _files_of(after, domain)
     }
     losses = []
-    gone = [domain for domain in before.domains if domain not in after.domains and _tokens(before.domain(domain))]
+    gone = [
+        domain
+        for domain in before.domains
+        if domain not in after.domains and ledger_of([before.domain(domain)], *RECORD_KINDS).kept
+    ]
     if gone:
         were_defaults = set(before.domains) == set(DEFAULT_WEIGHTS)
         losses.append(
@@ -39,23 +45,28 @@ def changes_between(before: Release | None, after: Release) -> ReleaseChanges:
             f"{'it' if len(gone) == 1 else 'them'}." + (DEFAULTS_REPLACED if len(gone) > 1 and were_defaults else "")
         )
     for domain in after.domains:
-        if domain not in before.domains:
-            continue
-        old, new = before.domain(domain), after.domain(domain)
-        if _tokens(new) < LEAST_SHARE_KEPT * _tokens(old):
-            more = Counter(new.dropped) - Counter(old.dropped)
-            drops = "".join(
-                f" {count:,} more records are dropped as {reason}." for reason, count in more.most_common(1)
-            )
-            losses.append(
-                f"{domain} has {_tokens(new):,} tokens, where release {before.id} had {_tokens(old):,}, "
-                f"because {rebuilt[domain]}.{drops}"
-            )
+        if domain in before.domains and domain in rebuilt:
+            losses += _halved(before, after, domain, rebuilt[domain])
     return ReleaseChanges(after.id, rebuilt, losses)
 
 
-def _tokens(entry: DomainEntry) -> int:
-    return sum(ledger.tokens + ledger.val_tokens for ledger in (entry, entry.ledger("speech")))
+def _halved(before: Release, after: Release, domain: str, why: str) -> Iterator[str]:
+    """A warning for each kind of shard that has lost over half of its tokens, unless it is made of a bin that has."""
+    halved = []
+    for kind in after.contents.shards:
+        old, new = before.domain(domain).ledger(kind), after.domain(domain).ledger(kind)
+        if _tokens(new) >= LEAST_SHARE_KEPT * _tokens(old) or (BIN in halved and kind not in RECORD_KINDS):
+            continue
+        halved.append(kind)
+        more = Counter(new.dropped) - Counter(old.dropped)
+        drops = "".join(f" {count:,} more records are dropped as {reason}." for reason, count in more.most_common(1))
+        tokens = "tokens" if kind == BIN else f"{kind} tokens"
+        earlier = f"release {before.id} had {_tokens(old):,}"
+        yield f"{domain} has {_tokens(new):,} {tokens}, where {earlier}, because {why}.{drops}"
+
+
+def _tokens(ledger: ShardEntry) -> int:
+    return ledger.tokens + ledger.val_tokens
 
 
 def _files_of(release: Release, domain: str) -> list[str]:

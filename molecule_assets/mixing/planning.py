@@ -9,6 +9,7 @@ from molecule_assets.core.errors import MoleculeError
 from molecule_assets.mixing.stream import Stream
 from molecule_assets.mixing.weights import LARGEST_BLOCK, Weights
 from molecule_assets.mixing.windows import window_stream
+from molecule_assets.release.manifest import Manifest
 from molecule_assets.release.reader import Release
 
 HEAVY_EPOCHS = 4  # beyond about four, repeated text teaches a model much less than fresh text would
@@ -22,6 +23,25 @@ class DomainPlan:
     tokens: int
     share: float
     epochs: float
+
+
+@dataclass(frozen=True)
+class DomainShare:
+    """A domain's share of the recipe's weights and of the training text, among the domains that have both."""
+
+    weight: float
+    text: float
+
+    @property
+    def epochs(self) -> float:
+        """In a run as long as the text of those domains."""
+        return self.weight / self.text
+
+
+def shares_of(manifest: Manifest) -> dict[str, DomainShare]:
+    mixed = {name: entry for name, entry in manifest.domains.items() if entry.weight and entry.tokens}
+    weight, tokens = sum(entry.weight for entry in mixed.values()), sum(entry.tokens for entry in mixed.values())
+    return {name: DomainShare(entry.weight / weight, entry.tokens / tokens) for name, entry in mixed.items()}
 
 
 @dataclass(frozen=True)

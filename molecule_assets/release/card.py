@@ -7,6 +7,8 @@ from collections.abc import Iterator, Sequence
 
 from molecule_assets.core.errors import printable_name
 from molecule_assets.release.manifest import BIN, PREFERENCE, RECIPE_FILE, Credit, Manifest
+from molecule_assets.release.teachers import grouped
+from molecule_assets.release.totals import totals_of
 
 # The commonest of the ids that the hub knows. It refuses a card with any other, so those are given as "other".
 HUB_LICENSE = re.compile(
@@ -106,7 +108,7 @@ def _teachers(manifest: Manifest) -> Iterator[str]:
             entry.kept,
         ]
         for name, domain in manifest.domains.items()
-        for teacher, entry in domain.teachers.items()
+        for teacher, entry in grouped(domain.teachers).items()
         if entry.kept or (entry.wrong and domain.ledger(PREFERENCE).kept)
     ]
     if rows:
@@ -126,6 +128,8 @@ def _cleaning(manifest: Manifest) -> Iterator[str]:
         for kind in manifest.shards
         if (ledger := domain.ledger(kind)).read
     ]
+    totals = totals_of(manifest)
+    yield f"Of {totals['read']:,} records read, {totals['kept']:,} are kept and {totals['dropped']:,} dropped."
     yield _table(["Domain", "Shard", "Read", "Kept", "Dropped, by reason"], rows)
     for name, domain in manifest.domains.items():
         if domain.verify:

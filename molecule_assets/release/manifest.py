@@ -1,13 +1,12 @@
 """`manifest.json`, and the names of the files beside it. Fields may be added, with defaults; none may change."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any, Literal
 
 import msgspec
 from msgspec.structs import astuple, replace
 
-from molecule_assets.core.errors import money
 from molecule_assets.release.logprobs import LogprobsEntry
 from molecule_assets.store.digests import FileDigest, digest_bytes
 from molecule_assets.store.releases import INPUTS_FILE as INPUTS_FILE
@@ -176,25 +175,6 @@ class TeacherEntry(msgspec.Struct, frozen=True, omit_defaults=True):
     input_tokens: int = 0  # these three of what `ask` sent it, as a judge too
     output_tokens: int = 0
     cost: float = 0.0
-
-
-def teachers_as_shown(teachers: Sequence[TeacherEntry]) -> list[dict[str, int | str]]:
-    """A row of a table for each. Tokens and cost are there if any was asked by us."""
-    were_asked = any(teacher.input_tokens for teacher in teachers)
-    rows = []
-    for teacher in teachers:
-        row: dict[str, int | str] = {
-            "answers": teacher.answers,
-            "failures": teacher.failures,
-            "unchecked": teacher.unchecked,
-            "correct": f"{teacher.correct / teacher.answers:.1%}" if teacher.correct + teacher.wrong else "-",
-            "chosen": f"{teacher.kept / teacher.answers:.1%}" if teacher.answers else "-",
-            "mean characters": teacher.mean_chars,
-        }
-        if were_asked:
-            row |= {"tokens in": teacher.input_tokens, "tokens out": teacher.output_tokens, "cost": money(teacher.cost)}
-        rows.append(row)
-    return rows
 
 
 class DomainEntry(ShardEntry, frozen=True, kw_only=True):

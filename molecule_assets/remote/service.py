@@ -10,7 +10,7 @@ from typing import Protocol, runtime_checkable
 
 import msgspec
 
-from molecule_assets.core.errors import MoleculeError
+from molecule_assets.core.errors import MoleculeError, PassingError
 
 BLOCK_BYTES = 1 << 20
 TIMEOUT_VARIABLE, TIMEOUT_SECONDS = "MOLECULE_NETWORK_TIMEOUT", 15.0
@@ -51,7 +51,7 @@ class HasCards(Protocol):
     def licenses(self, name: str) -> list[str]: ...
 
 
-class RemoteError(MoleculeError):
+class RemoteError(PassingError):
     def __init__(self, name: str, cause: str) -> None:
         super().__init__(name, cause)
         self.name, self.cause = name, cause
@@ -73,6 +73,8 @@ class RateLimited(RetryableError):
 
 
 class NotFound(RemoteError):
+    may_pass = False
+
     def __init__(self, name: str, cause: str = "there is no such file. Correct the URL.") -> None:
         super().__init__(name, cause)
 

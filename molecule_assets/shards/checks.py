@@ -33,6 +33,8 @@ class CheckedDomain(msgspec.Struct, frozen=True):
     shards: Stored
     files: dict[str, FileDigest]  # so that a check passes for these bytes, and not for the shards' name
     ledger: ShardEntry
+    ledger_holders: list[Stored]  # whose files list its drops, one after another
+    rows: str  # what the ledger counts, such as "records"
     tokenizer: StoredFile
     limits: Limits
 
@@ -78,7 +80,7 @@ class _Checking(Task[Findings], frozen=True):
 
 
 class CheckDomain(_Checking, frozen=True):
-    step, version = "checks", 6
+    step, version = "checks", 7
     domain: CheckedDomain
 
     def problems_of(self, store: Store, check: Check | TokenCheck) -> Iterable[str]:

@@ -32,6 +32,7 @@ from molecule_assets.shards.checks import EXAMPLES_ARE_SOUND, Check, CheckedDoma
 from molecule_assets.shards.encode import EncodeChunk, ExampleEncoder
 from molecule_assets.shards.fallback import make_falling_back, plan_as_built
 from molecule_assets.shards.layouts import Shards, WriteShards, plan_layout
+from molecule_assets.shards.ledger_checks import DROP_RATE, LEDGER_BALANCES
 from molecule_assets.shards.split_check import SPLITS_ARE_DISJOINT, CheckSplits, HashedDomain
 from molecule_assets.tokenizing.stages.prepare import TokenizerStage, current_tokenizer, tokenizer_file
 
@@ -49,6 +50,9 @@ class ShardKind(Stage[Shards]):
     accepts: ClassVar[tuple[RecordType, ...]]
     format: ClassVar[ShardFormat] = ShardFormat()  # it names any loss mask, or other values for each token
     merge: ClassVar[type[Stage[Merge]]] = TextMergeStage  # the stage that decides which records are kept
+    answers_for_its_merge: ClassVar[bool] = False  # whether its ledger starts with that stage's drops
+    rows: ClassVar[str] = "records"  # what its ledger counts
+    headline = ("read", "kept", "dropped", "truncated", "tokens", "val_tokens", "dropped_by_reason")
 
     def encoder(self, build: Build) -> ExampleEncoder:
         raise NotImplementedError
@@ -63,12 +67,16 @@ class ShardKind(Stage[Shards]):
 
     @property
     def domain_checks(self) -> Sequence[Check | TokenCheck]:
-        """The checks that look at one domain."""
+        """The checks that look at one domain's shards of this kind, beside those of the ledger that all kinds have."""
         return [EXAMPLES_ARE_SOUND]
 
     @property
+    def _by_domain(self) -> Sequence[Check | TokenCheck]:
+        return [LEDGER_BALANCES, *self.domain_checks, DROP_RATE]
+
+    @property
     def checks(self) -> Sequence[CheckSpec]:
-        return [*self.domain_checks, SPLITS_ARE_DISJOINT]
+        return [*self._by_domain, SPLITS_ARE_DISJOINT]
 
     def plan(self, build: Build, domain: str) -> WriteShards:
         return plan_as_built(build, domain, self._plan)
@@ -96,18 +104,22 @@ class ShardKind(Stage[Shards]):
                 'To write only what changes, set layout = "segments" under [release].'
             )
 
-    def ledger(self, build: Build, domain: str, shards: Shards) -> ShardEntry:
-        return shards.entry
+    def ledger(self, build: Build, domain: str) -> ShardEntry:
+        """As the manifest has it."""
+        own = build.result(self, domain).summary.entry
+        return build.result(self.merge, domain).summary.ledger.then(own) if self.answers_for_its_merge else own
 
     def describe(self, build: Build, domain: str, result: Result[Shards]) -> Metadata:
-        entry = self.ledger(build, domain, result.summary)
+        entry = self.ledger(build, domain)
         return {
+            "read": entry.read,
+            "kept": entry.kept,
+            **drop_metadata(entry.dropped),
+            **({"truncated": entry.truncated} if entry.truncated else {}),
             "tokens": entry.tokens,
             "val_tokens": entry.val_tokens,
             "documents": entry.documents,
-            **drop_metadata(entry.dropped),
-            **({"truncated": entry.truncated} if entry.truncated else {}),
-            **drop_examples(build, result.key, result.summary.entry.dropped, ledger_name(domain, self.kind)),
+            **drop_examples(build, self._ledger_holders(build, domain), ledger_name(domain, self.kind)),
             "chunks_encoded": result.parts_made,
             "encoder": "tokenizers" if result.summary.is_slow else "fastokens",
             "preview": " ".join(map(str, result.summary.open(build.store, "train").tokens[:IDS_SHOWN])),
@@ -120,10 +132,10 @@ class ShardKind(Stage[Shards]):
         for domain, tasks in plans.items():
             by_task = [result.summary for result in islice(results, len(tasks))]
             findings[domain] = {}
-            for check in self.domain_checks:
+            for check in self._by_domain:
                 problems = (problem for found in by_task for problem in found.get(check.name, ()))
                 findings[domain][check.name] = list(dict.fromkeys(problems))
-        blocking = [check.name for check in self.domain_checks if check.blocking]
+        blocking = [check.name for check in self._by_domain if check.blocking]
         leaks = self._leaks(build, [domain for domain in domains if not any(map(findings[domain].get, blocking))])
         for domain in domains:
             findings[domain][SPLITS_ARE_DISJOINT.name] = [leaks[domain]] if domain in leaks else []
@@ -135,6 +147,12 @@ class ShardKind(Stage[Shards]):
             contents.add_dropped_ids(domain, self.kind, result.key)
         for split in SPLITS:
             result.summary.add_to(contents, split, shard_stem(domain, split, self.kind))
+
+    def _ledger_holders(self, build: Build, domain: str) -> dict[str, dict[str, int]]:
+        """The objects that list its ledger's drops, with how many each has for each reason."""
+        merge, own = build.result(self.merge, domain), build.result(self, domain)
+        holders = {merge.key: merge.summary.dropped} if self.answers_for_its_merge else {}
+        return {key: dropped for key, dropped in (holders | {own.key: own.summary.entry.dropped}).items() if dropped}
 
     def _plan(self, build: Build, domain: str, fast: bool) -> WriteShards:
         limit = self.id_limit(build)
@@ -176,8 +194,10 @@ class ShardKind(Stage[Shards]):
             merge=Stored(build.result(self.merge, domain).key),
             shards=Stored(shards.key),
             files=build.store.files(shards.key),
-            ledger=self.ledger(build, domain, shards.summary),
+            ledger=self.ledger(build, domain),
+            ledger_holders=list(map(Stored, self._ledger_holders(build, domain))),
+            rows=self.rows,
             tokenizer=tokenizer_file(build),
             limits=Limits(self.id_limit(build), current_tokenizer(build).eos_id, MASK in self.format.columns),
         )
-        return plan_checks(build.store, self.domain_checks, checked, shards.summary)
+        return plan_checks(build.store, self._by_domain, checked, shards.summary)

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from molecule_assets.core.errors import MoleculeError, counted, describe_os_error, raise_together
+from molecule_assets.core.errors import MoleculeError, PassingError, counted, describe_os_error, raise_together
 from molecule_assets.core.terminal import size
 from molecule_assets.distilling.merge.final import require_records
 from molecule_assets.distilling.unused_ids import name_unused_ids
 from molecule_assets.engine.stages.build import WHOLE_PROJECT, Build, ref_name, requested
 from molecule_assets.engine.stages.contents import Contents
+from molecule_assets.engine.stages.results import ListResults
 from molecule_assets.engine.stages.stage import CheckSpec, Findings, Metadata, Stage
 from molecule_assets.engine.tasks import Result
 from molecule_assets.reading.discovery.build_sources import sources_of
@@ -28,9 +29,9 @@ from molecule_assets.shards.release_notes import (
     last_changes,
     note_changes,
     release_findings,
-    stray_warnings,
+    strays_of,
 )
-from molecule_assets.store.digests import damaged_files, key_of
+from molecule_assets.store.digests import damaged_files
 from molecule_assets.store.gc import collect_garbage
 from molecule_assets.store.refs import FinishedBuild, drop_ref, ref_names, remember_build
 from molecule_assets.store.releases import MANIFEST_FILE, make_current, release_id, release_path
@@ -76,7 +77,7 @@ class ReleaseStage(Stage[Manifest]):
         if build.has_moved_current:
             for loss in last_changes(build).losses:
                 build.notice(loss, is_warning=True)
-        for warning in warnings + stray_warnings(build, contents):
+        for warning in warnings + build.once(strays_of):
             build.notice(warning)
         _push(build, name)
         return {WHOLE_PROJECT: Result(name, manifest, reused)}
@@ -106,8 +107,9 @@ class ReleaseStage(Stage[Manifest]):
         for name in ref_names(store):
             if "/" in name and name not in released:
                 drop_ref(store, name)
+        results = build.runner.make_one(ListResults(released)).key
         roots = sorted({*released.values(), *build.runner.used})
-        remember_build(store, FinishedBuild(release, recipe_digest(build.recipe), key_of(released), roots), keep)
+        remember_build(store, FinishedBuild(release, recipe_digest(build.recipe), results, roots), keep)
         build.snapshots.save()
         collect_garbage(store, build.project.domains, keep)
         build.mirror.keep_only([entry.url for entry in remote_entries(build.recipe)], sources_of(build).speech_domains)
@@ -131,7 +133,7 @@ def _push(build: Build, name: str) -> None:
                 copied = push(release, to, build.reporter)
             except (MoleculeError, OSError) as error:
                 cause = describe_os_error(error) if isinstance(error, OSError) else error
-                raise MoleculeError(f"Release {name} is current here, but was not pushed. {cause}") from None
+                raise PassingError(f"Release {name} is current here, but was not pushed. {cause}") from None
         if copied.files:
             build.notice(f"Pushed release {name} to {to}: {counted(copied.files, 'file')}, {size(copied.bytes)}.")
 

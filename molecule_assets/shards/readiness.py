@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from molecule_assets.core.errors import MoleculeError, raise_together
+from molecule_assets.core.errors import PassingError, raise_together
 from molecule_assets.engine.stages.build import BUILD_EVERYTHING, WHOLE_PROJECT, Build
 from molecule_assets.engine.stages.stage import Stage, partition_name
 from molecule_assets.shards.kind import ShardKind
@@ -40,7 +40,7 @@ def require_current(build: Build, release: Stage[Any]) -> None:
             else:
                 stale.append(partition_name(asset.name, domain))
     if stale:
-        raise MoleculeError(
+        raise PassingError(
             f"Nothing was released, because these are out of date: {', '.join(stale)}. {BUILD_EVERYTHING}"
         )
 

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 import msgspec
 
-from molecule_assets.core.errors import MoleculeError
+from molecule_assets.core.errors import MoleculeError, PassingError
 from molecule_assets.store.atomic import Draft, drafting, remove_folder, replace_file
 from molecule_assets.store.digests import FileDigest, damaged_files, digest_bytes
 
@@ -30,7 +30,7 @@ class ObjectInfo(msgspec.Struct):
     step: str = ""  # the name and version of the task that made it
 
 
-class DamagedObject(MoleculeError):
+class DamagedObject(PassingError):
     """An object is not as it was written. The build that meets it removes it, so the next one makes it again."""
 
     def __init__(self, path: Path) -> None:

@@ -17,7 +17,7 @@ class Ref(msgspec.Struct, frozen=True):
 class FinishedBuild(msgspec.Struct, frozen=True):
     release: str
     recipe: str  # a digest, for the sensor to compare
-    results: str  # a digest of every stage's result, which tells one build from another
+    results: str  # the key of the list of every stage's result, which tells one build from another
     roots: list[str]
 
 

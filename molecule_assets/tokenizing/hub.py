@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from molecule_assets.core.errors import MoleculeError
+from molecule_assets.core.errors import MoleculeError, PassingError
 from molecule_assets.remote.retries import with_retries
 from molecule_assets.remote.retry_after import seconds_asked_for
 from molecule_assets.remote.service import RateLimited, RemoteError, error_for_status
@@ -19,7 +19,7 @@ T = TypeVar("T")
 TIMEOUT_SECONDS = 60
 
 
-class HubUnavailable(MoleculeError):
+class HubUnavailable(PassingError):
     """The hub did not answer, or failed. Trying again may help."""
 
 

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from molecule_assets import open_release
-from molecule_assets.defs.automation import every_domain
+from molecule_assets.defs.domains import every_domain
 from molecule_assets.recipe.project import load_project
 from tests.asking.standin import asked, journal
 from tests.defs.servers import free_port, launch, serving, serving_ui

@@ -12,7 +12,7 @@ import pytest
 
 import molecule_assets
 from molecule_assets.defs import project_definitions
-from molecule_assets.defs.automation import every_domain
+from molecule_assets.defs.domains import every_domain
 from molecule_assets.defs.instance import open_instance
 from molecule_assets.recipe.project import load_project
 from molecule_assets.store.objects import Store

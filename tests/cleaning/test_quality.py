@@ -7,7 +7,8 @@ import pytest
 from molecule_assets import MoleculeError, open_release
 from molecule_assets.cleaning.annotators.quality import QualitySignals
 from molecule_assets.cleaning.text.quality_signals import signals_of
-from molecule_assets.inspection.report import render_report, report_domains
+from molecule_assets.inspection.report.contents import report_of
+from molecule_assets.inspection.report.page import render_report
 from molecule_assets.recipe.cleaning import QUALITY_THRESHOLDS
 from tests.cleaning.texts import CHINESE, ENGLISH, guwenguanzhi, prose, real
 from tests.support import ONE_DOMAIN
@@ -144,10 +145,9 @@ def test_the_report_shows_both_sides_though_the_release_holds_one(site, tmp_path
     site.write("rules.py", "def keep(text):\n    return 'swordfish' not in text\n")
     site.recipe(WEB_RECIPE + 'function = "rules:keep"')
     release = site.build()
-    page = render_report(release, report_domains(release))
+    page = render_report(release, report_of(release))
     assert html.escape(short) in page and good[:50] in page and "swordfish" not in page
-    assert page.count("<svg") == len(QUALITY_THRESHOLDS) - 2 and "2 of 3 fail" in page
     assert not any(b"Too short" in data for data in site.files().values())
     copy = open_release(shutil.copytree(release.path, tmp_path / "copy"))
-    page = render_report(copy, report_domains(copy))
-    assert f"fails: {RAW}:1" in page and "Too short" not in page
+    page = render_report(copy, report_of(copy))
+    assert f"</span> {RAW}:1" in page and "Too short" not in page

@@ -1,9 +1,16 @@
 import os
+import re
+import time
 
 import dagster as dg
 import pytest
 
-from molecule_assets.defs import automation
+from molecule_assets.defs import history, standing, watching
+from molecule_assets.defs.domains import every_domain
+from molecule_assets.defs.instance import open_instance
+from molecule_assets.engine.workers import WorkerKilled
+from molecule_assets.reading.stages.corpus import ReadStage
+from molecule_assets.recipe.project import load_project
 from molecule_assets.store import snapshots
 from molecule_assets.store.lock import writer_lock
 from molecule_assets.store.objects import Store
@@ -52,32 +59,67 @@ def test_a_killed_run_holds_nothing_up_and_is_marked_failed(pair, ticker, monkey
     dead = ticker.instance.create_run_for_job(ticker.job, status=dg.DagsterRunStatus.STARTED)
     pair.write("build/running", dead.run_id)
     assert dead.run_id in ticker.tick()
-    monkeypatch.setattr(automation, "START_UP_SECONDS", 0)
+    monkeypatch.setattr(history, "START_UP_SECONDS", 0)
     assert ticker.run(ticker.tick()).success
     assert ticker.instance.get_run_by_id(dead.run_id).is_failure
 
 
-def test_after_three_failures_it_says_why_and_waits_for_a_change(pair, ticker):
-    pair.write(TEACHER, "not json\n")
-    assert not ticker.run(ticker.tick()).success
-    assert [type(ticker.tick()) for _ in range(2)] == [dg.RunRequest] * 2
+def test_each_mistake_in_a_file_costs_one_run_and_the_mended_file_gets_one_at_once(pair, ticker):
+    assert ticker.run(ticker.tick()).success
+    original = (pair.root / TEACHER).read_bytes()
+    for number in range(1, 5):
+        pair.write(TEACHER, "not json\n" * number)
+        failure = ticker.failure(ticker.tick())
+        assert failure.endswith("launch the job build_release. Or run: molecule-assets build")
+        for _ in range(3):
+            assert "teacher_math.jsonl: has no readable record" in (reason := ticker.tick())
+        assert "waits for a file to change" in reason and ticker.check("has_the_latest_files") == f"ERROR: {reason}"
+    pair.write(TEACHER, original)
+    assert ticker.run(ticker.tick()).success
+    assert (ticker.red(), ticker.tick(), ticker.check("has_the_latest_files")) == ([], UP_TO_DATE, "passed")
+    assert ticker.instance.get_runs_count() == 6
+
+
+def test_a_mistake_that_someone_else_s_run_has_met_costs_no_other_until_its_file_goes(pair, ticker):
+    pair.build()
+    broken = pair.write("data/raw/code/more/b.jsonl", "not json\n")
+    assert not ticker.run(dg.RunRequest(tags=every_domain(load_project(pair.root)))).success
+    assert "b.jsonl: has no readable record" in ticker.tick()
+    broken.unlink()
+    assert ticker.run(ticker.tick()).success
+
+
+def test_a_fault_that_may_pass_is_tried_again_at_the_stated_times_and_then_left(pair, ticker, monkeypatch):
+    def killed(*arguments):
+        raise WorkerKilled("A worker was killed.")
+
+    monkeypatch.setattr(ReadStage, "make", killed)
+    ticker.failure(ticker.tick())
+    ended = ticker.instance.get_run_records(limit=1)[0].end_time
     reason = ticker.tick()
-    assert "3 runs failed on these same inputs" in reason
-    assert "teacher_math.jsonl: has no readable record" in reason
-    pair.write(TEACHER, ["mended"])
-    assert isinstance(ticker.tick(), dg.RunRequest)
+    assert "A worker was killed" in reason and time.strftime("tries at %H:%M:%S UTC", time.gmtime(ended + 30)) in reason
+    assert ticker.check("has_the_latest_files") == f"WARN: {reason}"
+    monkeypatch.setattr(standing, "RETRY_SECONDS", (0, 0))
+    ticker.failure(ticker.tick())
+    assert "waits for a file to change" in ticker.tick()
 
 
-def test_a_growing_file_always_gets_runs_that_release_but_not_endless_ones_that_fail(pair, ticker):
+def test_a_growing_file_always_gets_runs_that_release_but_not_endless_ones_that_fail(pair, ticker, monkeypatch):
     def grow_and_tick(number):
         pair.append(TEACHER, [f"line {number}"])
         return ticker.tick()
 
-    for number in range(14):
+    monkeypatch.setattr(watching, "GROWING_AFTER", 2)
+    for number in range(5):
         assert isinstance(grow_and_tick(number), dg.RunRequest)
         pair.build()
-    assert all(isinstance(grow_and_tick(number), dg.RunRequest) for number in range(20, 32))
-    assert "12 runs in a row failed" in grow_and_tick(32)
+    broken = pair.write("data/raw/code/b.jsonl", "not json\n")
+    for number in range(10, 14):
+        ticker.failure(grow_and_tick(number))
+    for number in range(20, 23):
+        assert re.search(r"b.jsonl: has no readable record(?s:.*)tries at \d\d:", grow_and_tick(number))
+    pair.write(broken, ["mended in place, and so longer"])
+    assert ticker.run(grow_and_tick(30)).success
 
 
 def test_no_tick_reads_a_source_however_it_has_changed(pair, ticker, monkeypatch):
@@ -130,22 +172,58 @@ def test_a_new_domain_waits_for_a_reload_and_fails_a_run_if_none_comes(pair, tic
     pair.build()
     pair.append("molecule.toml", "[domains.law]\n")
     assert "Reload definitions" in ticker.tick()
-    monkeypatch.setattr(automation, "RELOAD_SECONDS", 0)
+    monkeypatch.setattr(standing, "RELOAD_SECONDS", 0)
     assert "Reload definitions" in ticker.failure(ticker.tick())
     ticker.reload()
     assert ticker.run(ticker.tick()).success
 
 
-def test_a_cancelled_input_waits_for_a_change(pair, ticker):
-    pair.write(TEACHER, "not json\n")
-    ticker.failure(ticker.tick())
-    pair.write(TEACHER, ["mended"])
-    run = ticker.instance.create_run_for_job(ticker.job, tags=ticker.tick().tags)
-    ticker.instance.report_run_canceled(run)
-    reason = f"Run {run.run_id} was cancelled, so these inputs wait for a change, or for the nightly run."
-    assert [ticker.tick() for _ in range(4)] == [reason] * 4
+@pytest.mark.parametrize("job", ["the sensor's", "build_release", "retrain_and_release"])
+def test_a_cancel_holds_until_a_file_changes_and_the_release_says_why_it_is_behind(pair, ticker, job):
+    pair.append("data/raw/code/a.jsonl", ["again"] * 30)
+    assert ticker.run(ticker.tick()).success
+    warning = ticker.check("drop_rate", "domain_bin")
+    assert warning.startswith("WARN: code: dropped") and ticker.tick() == UP_TO_DATE
+    pair.append(TEACHER, ["pending"])
+    time.sleep(0.02)  # a file's times are those of a coarser clock
+    if job == "the sensor's":
+        run = ticker.cancel(ticker.tick().tags)
+    else:
+        run = ticker.cancel(every_domain(load_project(pair.root)), job)
+    assert ticker.check("drop_rate", "domain_bin") == "skipped"
+    (reason,) = {ticker.tick() for _ in range(3)}
+    assert f"lacks the changes to {TEACHER}.\nRun {run.run_id[:8]} was cancelled." in reason
+    assert ticker.check("has_the_latest_files") == f"ERROR: {reason}"
+    assert ticker.check("drop_rate", "domain_bin") == warning
+    key = dg.AssetCheckKey(dg.AssetKey("release"), "has_the_latest_files")
+    assert len(ticker.instance.event_log_storage.get_asset_check_execution_history(key, 9)) == 3  # and not one a tick
     pair.append(TEACHER, ["more"])
     assert ticker.run(ticker.tick()).success
+    assert ticker.check("has_the_latest_files") == "passed"
+
+
+def test_ctrl_c_on_a_command_is_a_cancel(pair, cli, monkeypatch):
+    def interrupted(*arguments):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(ReadStage, "make", interrupted)
+        cli("build", pair.root, status=130)
+    with open_instance(Store.of(pair.root)) as instance:
+        assert "was cancelled" in Ticker(pair, instance).tick()
+
+
+def test_a_file_that_no_domain_reads_fails_a_warning_check_with_or_without_a_run(pair, ticker):
+    assert ticker.run(ticker.tick()).success
+    assert ticker.check("reads_every_file") == "passed"
+    stray = pair.write("data/teacher_math2.jsonl", ["unread"])
+    assert "data/teacher_math2.jsonl belongs to no domain" in ticker.tick()
+    assert (shown := ticker.check("reads_every_file")).startswith("WARN: data/teacher_math2.jsonl belongs to no domain")
+    pair.append(TEACHER, ["more"])
+    assert ticker.run(ticker.tick()).success
+    assert ticker.check("reads_every_file") == shown
+    stray.unlink()
+    assert (ticker.tick(), ticker.check("reads_every_file")) == (UP_TO_DATE, "passed")
 
 
 def test_the_nightly_tick_rehashes_rebuilds_and_verifies(pair, cli):

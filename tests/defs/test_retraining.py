@@ -4,7 +4,7 @@ import dagster as dg
 import pytest
 
 from molecule_assets.defs import project_definitions
-from molecule_assets.defs.automation import every_domain
+from molecule_assets.defs.domains import every_domain
 from molecule_assets.recipe.project import load_project
 from tests.speech.test_caching import add_clips
 

@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 from molecule_assets import open_release
-from molecule_assets.defs.automation import every_domain
+from molecule_assets.defs.domains import every_domain
 from molecule_assets.defs.instance import open_instance
 from molecule_assets.recipe.project import load_project
 from molecule_assets.store.objects import Store

@@ -1,6 +1,8 @@
 """A project's sensor and job, driven by hand on a real instance."""
 
 import dagster as dg
+from dagster._core.definitions.data_version import CachingStaleStatusResolver, StaleStatus
+from dagster._core.loader import LoadingContextForTest
 
 from molecule_assets.defs import project_definitions
 
@@ -20,6 +22,8 @@ class Ticker:
         context = dg.build_sensor_context(self.instance, cursor=self.cursor, definitions=self.definitions)
         result = self.sensor.evaluate_tick(context)
         self.cursor = result.cursor
+        for event in result.asset_events:  # as the daemon does
+            self.instance.report_runless_asset_event(event)
         return result.run_requests[0] if result.run_requests else result.skip_message
 
     def run(self, request):
@@ -37,4 +41,29 @@ class Ticker:
             entry.asset_key
             for entry in entries
             if entry.last_run_id in failed and getattr(entry.last_materialization, "run_id", None) != entry.last_run_id
+        ]
+
+    def cancel(self, tags, job="build_release"):
+        """Launch a run and terminate it before any step ends."""
+        run = self.instance.create_run_for_job(self.definitions.resolve_job_def(job), tags=tags)
+        self.instance.report_run_canceled(run)
+        return run
+
+    def check(self, name, asset="release"):
+        """What the UI shows of a check: "skipped", "passed", or its severity and its problems."""
+        record = self.instance.get_latest_asset_check_evaluation_record(dg.AssetCheckKey(dg.AssetKey(asset), name))
+        if record.status.value == "PLANNED":
+            return "skipped"
+        shown = record.evaluation
+        return "passed" if shown.passed else f"{shown.severity.value}: {shown.metadata['problems'].value}"
+
+    def unsynced(self):
+        graph = self.definitions.resolve_asset_graph()
+        resolver = CachingStaleStatusResolver(self.instance, graph, LoadingContextForTest(self.instance))
+        return [
+            (node.key.to_user_string(), partition)
+            for node in graph.asset_nodes
+            if node.is_materializable
+            for partition in (node.partitions_def.get_partition_keys() if node.is_partitioned else [None])
+            if resolver.get_status(node.key, partition) != StaleStatus.FRESH
         ]

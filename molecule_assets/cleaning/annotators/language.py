@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from molecule_assets.cleaning.annotate import Annotation, Annotations, Annotator, Rule, TextRecord
+from molecule_assets.cleaning.annotate import Annotation, Annotations, Annotator, Limit, Rule, TextRecord
 from molecule_assets.cleaning.coverage import Coverage
 from molecule_assets.cleaning.text.language import LEAST_CONFIDENCE, known_languages, language_of
 from molecule_assets.core.columns import Columns
@@ -33,6 +33,9 @@ class WantedLanguages(Rule, frozen=True):
             if code not in self.codes and confidence >= LEAST_CONFIDENCE:  # type: ignore[operator]
                 detail = f"it is {code} (confidence {confidence:.2f}), not {' or '.join(self.codes)}"
                 yield row, Drop("language", detail)
+
+    def limits(self, columns: Columns, fails: np.ndarray) -> list[Limit]:
+        return [Limit("languages", fails)]
 
 
 def plan(build: Build, domain: str) -> list[Annotation]:

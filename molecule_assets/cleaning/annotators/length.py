@@ -4,11 +4,12 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from molecule_assets.cleaning.annotate import Annotation, Annotations, Annotator, Rule, TextRecord
+from molecule_assets.cleaning.annotate import Annotation, Annotations, Annotator, Limit, Rule, TextRecord
 from molecule_assets.cleaning.coverage import Coverage
 from molecule_assets.core.columns import Columns
 from molecule_assets.core.records import Drop, text_of
 from molecule_assets.engine.stages.build import Build
+from molecule_assets.recipe.cleaning import Threshold
 from molecule_assets.store.objects import Store
 
 
@@ -28,6 +29,9 @@ class LeastLength(Rule, frozen=True):
         for row in np.flatnonzero(chars < self.least).tolist():
             yield row, Drop("too_short", f"{chars[row]:,} characters, under filter.min_chars of {self.least:,}")
 
+    def limits(self, columns: Columns, fails: np.ndarray) -> list[Limit]:
+        return [Limit("min_chars", fails, Threshold(min=self.least), np.asarray(columns["chars"]))]
+
 
 class MostLength(Rule, frozen=True):
     """It judges a prompt alone too, since no answer could make that shorter."""
@@ -39,6 +43,9 @@ class MostLength(Rule, frozen=True):
         chars = np.asarray(columns["chars"], np.int64)
         for row in np.flatnonzero(chars > self.most).tolist():
             yield row, Drop("too_long", f"{chars[row]:,} characters, over filter.max_chars of {self.most:,}")
+
+    def limits(self, columns: Columns, fails: np.ndarray) -> list[Limit]:
+        return [Limit("max_chars", fails, Threshold(max=self.most), np.asarray(columns["chars"]))]
 
 
 def plan(build: Build, domain: str) -> list[Annotation]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from molecule_assets.cleaning.annotate import Annotation, Annotations, Annotator, Rule, TextRecord, text_batches
+from molecule_assets.cleaning.annotate import Annotation, Annotations, Annotator, Limit, Rule, TextRecord, text_batches
 from molecule_assets.cleaning.apply_rules import RECORD_TYPE
 from molecule_assets.cleaning.text.language import HIGH_CONFIDENCE
 from molecule_assets.cleaning.text.quality_signals import MOSTLY_CHINESE, STOP_WORD_LANGUAGES, signals_of
@@ -39,6 +39,16 @@ class QualityLimits(Rule, frozen=True):
                 is_dropped[rows] = True
                 for row in rows.tolist():
                     yield row, Drop("quality", f"{signal} is {values[row]:g}, {side} {limit:g}")
+
+    def limits(self, columns: Columns, fails: np.ndarray) -> list[Limit]:
+        limits = []
+        for signal, threshold in self.thresholds.items():
+            values, is_judged = np.asarray(columns[signal]), judged_by(threshold, columns)
+            is_outside = np.zeros(len(values), bool)
+            for _, _, beyond in failures_of(threshold, values):
+                is_outside |= beyond
+            limits.append(Limit(f"quality.{signal}", fails & is_judged & is_outside, threshold, values, is_judged))
+        return limits
 
 
 def plan(build: Build, domain: str) -> list[Annotation]:

@@ -4,11 +4,12 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from molecule_assets.cleaning.annotate import Annotation, Annotations, Annotator, Rule, TextRecord
+from molecule_assets.cleaning.annotate import Annotation, Annotations, Annotator, Limit, Rule, TextRecord
 from molecule_assets.cleaning.matching.characters import window_hashes
 from molecule_assets.core.columns import Columns
 from molecule_assets.core.records import Conversation, Drop
 from molecule_assets.engine.stages.build import Build
+from molecule_assets.recipe.cleaning import Threshold
 from molecule_assets.store.objects import Store
 
 LEAST_WINDOWS = 100
@@ -33,6 +34,9 @@ class RepetitionLimit(Rule, frozen=True):
         shares = np.asarray(columns["repetition"])
         for row in np.flatnonzero(shares > self.most).tolist():
             yield row, Drop("repetitive", f"{shares[row]:.0%} of it, or of its end, repeats what it already said")
+
+    def limits(self, columns: Columns, fails: np.ndarray) -> list[Limit]:
+        return [Limit("max_repetition", fails, Threshold(max=self.most), np.asarray(columns["repetition"]))]
 
 
 def plan(build: Build, domain: str) -> list[Annotation]:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 
 import numpy as np
 
-from molecule_assets.cleaning.annotate import Annotation, Rule
+from molecule_assets.cleaning.annotate import Annotation, Limit, Rule
 from molecule_assets.cleaning.coverage import Coverage
 from molecule_assets.core.columns import Columns, Value, as_float, require_no_vector
 from molecule_assets.core.errors import MoleculeError, did_you_mean
@@ -16,7 +16,7 @@ from molecule_assets.reading.discovery.recipe_lines import toml_value
 from molecule_assets.reading.shapes.outcome import truth_of
 from molecule_assets.reading.stages.corpus import ReadStage
 from molecule_assets.reading.stages.parsed_file import ParsedFile
-from molecule_assets.recipe.cleaning import LANGUAGE_COLUMNS, QUALITY_THRESHOLDS
+from molecule_assets.recipe.cleaning import LANGUAGE_COLUMNS, QUALITY_THRESHOLDS, Threshold
 from molecule_assets.recipe.settings import Condition
 
 
@@ -45,6 +45,13 @@ class Where(Rule, frozen=True):
             if broken:
                 shown = f" is {toml_value(value)}, which" if broken.startswith(("under", "over")) else ""
                 yield row, Drop("where", f"{self.column}{shown} is {broken}")
+
+    def limits(self, columns: Columns, fails: np.ndarray) -> list[Limit]:
+        values = columns.get(self.column, [None] * len(fails))
+        is_ours = self.covers == Coverage.BAD_ANSWERS  # and not the rows' own
+        is_unknown = np.array([is_ours and value is None for value in values], bool)
+        threshold = Threshold(self.condition.min, self.condition.max)
+        return [Limit(f"where.{self.column}", fails, threshold, may_quote=False, is_unknown=is_unknown)]
 
     def _broken_by(self, value: Value) -> str | None:
         """How a value breaks the condition, in words, or None if it meets it."""

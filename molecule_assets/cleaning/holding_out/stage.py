@@ -17,7 +17,7 @@ from molecule_assets.engine.stages.contents import Contents
 from molecule_assets.engine.stages.drops import DROPS_SHOWN
 from molecule_assets.engine.stages.stage import Metadata, Stage
 from molecule_assets.engine.tasks import Result, Task
-from molecule_assets.release.ledger import LEDGER_FILE, first_drops
+from molecule_assets.release.ledger import LEDGER_FILE, some_drops
 from molecule_assets.store.atomic import Draft
 from molecule_assets.store.digests import key_of
 from molecule_assets.store.objects import Store
@@ -93,7 +93,7 @@ class HeldOutStage(Stage[HoldOuts]):
             {"domain": name, "where": place_in_words(drop.file, drop.line, drop.sample), "detail": drop.detail}
             for _, name, merge in merges
             if HELD_OUT in merge.summary.dropped
-            for drop in first_drops(build.store.path(merge.key) / LEDGER_FILE, HELD_OUT, DROPS_SHOWN)
+            for drop in some_drops(build.store.path(merge.key) / LEDGER_FILE, HELD_OUT, DROPS_SHOWN)
         ]
         return {
             "held_out_records": result.summary.held_records,

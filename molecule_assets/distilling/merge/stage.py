@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice
 from typing import ClassVar
 
 from molecule_assets.cleaning.apply_rules import AnnotatedChunk
@@ -16,9 +15,10 @@ from molecule_assets.distilling.pass_rates import RATES_FILE
 from molecule_assets.engine.inputs import Stored, StoredFile
 from molecule_assets.engine.stages.build import Build
 from molecule_assets.engine.stages.drops import drop_examples, drop_metadata
-from molecule_assets.engine.stages.stage import Metadata, Stage
+from molecule_assets.engine.stages.stage import Metadata, Stage, at_most
 from molecule_assets.engine.tasks import Result
-from molecule_assets.release.manifest import BIN, ledger_name, teachers_as_shown
+from molecule_assets.release.manifest import BIN, ledger_name
+from molecule_assets.release.teachers import grouped, teachers_as_shown
 
 TEACHERS_SHOWN = 50
 
@@ -28,6 +28,7 @@ class DomainMergeStage(Stage[Merge]):
     """Merges each domain alone, as text and speech both are."""
 
     ledger: ClassVar[str]  # the kind of shard whose ledger lists what this drops
+    headline = ("read", "kept", "dropped", "val_records", "pairs", "unanswered", "dropped_by_reason")
 
     def chunks(self, build: Build, domain: str) -> list[AnnotatedChunk]:
         return annotated_chunks(build, self, domain)
@@ -42,16 +43,20 @@ class DomainMergeStage(Stage[Merge]):
 
     def describe(self, build: Build, domain: str, result: Result[Merge]) -> Metadata:
         merge = result.summary
-        teachers = zip(merge.teachers, teachers_as_shown(list(merge.teachers.values())), strict=True)
+        teachers = grouped(merge.teachers)
+        rows = zip(teachers, teachers_as_shown(list(teachers.values())), strict=True)
+        figures: Metadata = {}
+        if teachers:
+            figures["teachers"] = at_most([{"teacher": name, **row} for name, row in rows], TEACHERS_SHOWN)
+        if merge.unanswered is not None:
+            figures |= {"pairs": merge.pairs, "unanswered": merge.unanswered}
         return {
             "read": merge.read,
             "kept": merge.kept,
             **drop_metadata(merge.dropped),
             "val_records": merge.val_records,
-            "teachers": [{"teacher": name, **row} for name, row in islice(teachers, TEACHERS_SHOWN)],
-            "pairs": merge.pairs,
-            "unanswered": merge.unanswered or 0,
-            **drop_examples(build, result.key, merge.dropped, ledger_name(domain, self.ledger)),
+            **figures,
+            **drop_examples(build, {result.key: merge.dropped}, ledger_name(domain, self.ledger)),
             "preview": build.preview(text_of(next(kept_records(build.store, Stored(result.key)), ""))),
         }
 

@@ -28,11 +28,11 @@ from molecule_assets.cleaning.deciding.verdicts import (
 from molecule_assets.core.columns import pack_columns
 from molecule_assets.distilling import fitting, pairing, pass_rates, select
 from molecule_assets.distilling.merge.account import Account, account_for
-from molecule_assets.distilling.merge.judge import Survey, judge
+from molecule_assets.distilling.merge.judge import RESULT, Survey, judge
 from molecule_assets.distilling.merge.teachers import teacher_entries
 from molecule_assets.distilling.unanswered import as_requests
 from molecule_assets.engine.exchange import Exchange, Shared, collect, joined
-from molecule_assets.engine.inputs import StoredSlice
+from molecule_assets.engine.inputs import Stored, StoredSlice
 from molecule_assets.engine.tasks import CallAll, ShuffleTask
 from molecule_assets.reading.chunks import Flag
 from molecule_assets.reading.fingerprints import ASKED, ASKED_AS_VAL, GOLD_AS_ASKED, MADE_FROM, REFERENCE
@@ -43,7 +43,7 @@ from molecule_assets.store.objects import Store
 
 
 class MergeDomain(ShuffleTask[Merge], frozen=True):
-    step, version, activity = "merge", 18, "Merging"
+    step, version, activity = "merge", 19, "Merging"
     chunks: list[AnnotatedChunk]
     select: SelectSettings | None
     near_threshold: float | None
@@ -167,6 +167,8 @@ class MergeDomain(ShuffleTask[Merge], frozen=True):
             val_fraction=self.val_fraction,
             declares_val=any(map(_declares_val, self.chunks)),
             signatures=signatures_of(self.chunks),
+            checked=list(map(_results_of, self.chunks)),
+            source_names=[annotated.teacher for annotated in self.chunks],
             teachers=teacher_entries([account.teachers for account in accounts]),
             pairs=len(pairs),
             standings=standings,
@@ -175,6 +177,11 @@ class MergeDomain(ShuffleTask[Merge], frozen=True):
             gold_conflicts=len(conflicts),
             first_gold_conflict=list(map(lookup().places(first_conflict), first_conflict.tolist())),
         )
+
+
+def _results_of(annotated: AnnotatedChunk) -> Stored | None:
+    holder = annotated.holder_of(RESULT)
+    return Stored(holder.key) if holder else None
 
 
 def _declares_val(annotated: AnnotatedChunk) -> bool:

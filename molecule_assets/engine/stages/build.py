@@ -7,7 +7,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Literal, TypeVar
 
-from molecule_assets.core.errors import MoleculeError
+from molecule_assets.core.errors import MoleculeError, PassingError
 from molecule_assets.core.pii_detectors import masked
 from molecule_assets.core.redaction import LOOKAHEAD, without_credentials
 from molecule_assets.core.reporting import Reporter
@@ -96,6 +96,16 @@ def stages_of_asset(stages: Sequence[N], asset: Node[Any]) -> list[N]:
     return [stage for stage in stages if stage is asset or stage.part_of is type(asset)]
 
 
+def assets_before(stages: Sequence[N], asset: Node[Any]) -> list[N]:
+    """The other assets whose stages this one's read."""
+    read = {dep for part in stages_of_asset(stages, asset) for dep in part.deps}
+    return [
+        other
+        for other in stages
+        if other is not asset and not other.part_of and read & set(map(type, stages_of_asset(stages, other)))
+    ]
+
+
 class Build:
     """One run's hold on a project. Stages pass results on through refs, so a build may take several runs."""
 
@@ -167,7 +177,7 @@ class Build:
         except MoleculeError as error:
             message = self.masked(str(error))
             if message != str(error):
-                raise MoleculeError(message) from None
+                raise error.reworded(message) from None
             raise
 
     def partitions(self, reference: StageRef[Any], domains: Sequence[str] | None = None) -> list[str]:
@@ -193,7 +203,7 @@ class Build:
             if asset.runs_when_needed:  # then what it is made from is missing
                 asset = self.asset_of(self._resolve(stage.deps[0]))
             for_domain = f" for {domain}" if domain else ""
-            raise MoleculeError(f"{asset.name} has not been built{for_domain}. {BUILD_EVERYTHING}")
+            raise PassingError(f"{asset.name} has not been built{for_domain}. {BUILD_EVERYTHING}")
         return result
 
     def result_if_built(self, reference: StageRef[S], domain: str = WHOLE_PROJECT) -> Result[S] | None:

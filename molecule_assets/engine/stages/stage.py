@@ -13,15 +13,8 @@ from molecule_assets.engine.tasks import Result, Task
 S = TypeVar("S")
 
 
-@dataclass(frozen=True)
-class Markdown:
-    """Text that the UI renders. Never put users' text in one."""
-
-    text: str
-
-
 MetadataTable = Sequence[Mapping[str, object]]
-Metadata = dict[str, int | float | bool | str | Path | Markdown | MetadataTable]
+Metadata = dict[str, int | float | bool | str | Path | MetadataTable]
 
 
 @dataclass(frozen=True)
@@ -51,6 +44,7 @@ class Stage(Node[S]):
     """A subclass gives `plan`, and whichever other methods it needs. An instance is one line of graph.py."""
 
     option: ClassVar[Option | None] = None
+    headline: ClassVar[tuple[str, ...]] = ()  # those of its metadata that the table of all domains has
 
     def plan(self, build: Build, domain: str) -> Task[S]:
         """The task for the recipe and the upstream results as they stand.
@@ -97,6 +91,14 @@ class Stage(Node[S]):
 
 def partition_name(stage: str, domain: str) -> str:
     return f"{stage}[{domain}]" if domain else stage
+
+
+def at_most(table: MetadataTable, count: int) -> MetadataTable:
+    """The first rows of a table, and one that says how many more there are."""
+    if len(table) <= count:
+        return table
+    first, *others = table[0]
+    return [*table[:count], {first: f"and {len(table) - count:,} more"} | dict.fromkeys(others, "")]
 
 
 def counts_in_words(counts: Mapping[str, int]) -> str:

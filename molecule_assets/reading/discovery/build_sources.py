@@ -49,4 +49,4 @@ class _BuildSources:
             self._has_fetched = True
             self._sources = None
         if self._fetch_error:
-            raise MoleculeError(str(self._fetch_error))
+            raise self._fetch_error.reworded(str(self._fetch_error))

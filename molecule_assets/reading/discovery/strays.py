@@ -1,14 +1,42 @@
 """Files under `data/` that no domain reads, and the sources that a build cannot start with."""
 
 import re
+from collections.abc import Iterable
 from difflib import get_close_matches
+from pathlib import Path
 
-from molecule_assets.core.errors import MoleculeError, did_you_mean, printable_name, raise_together
+from molecule_assets.core.errors import MoleculeError, counted, did_you_mean, printable_name, raise_together
 from molecule_assets.reading.discovery.discover import Source, Sources
 from molecule_assets.reading.discovery.entries import is_excluded, remote_entries, source_tables
+from molecule_assets.reading.discovery.passed_over import AUDIO_SUFFIXES
 from molecule_assets.reading.discovery.recipe_lines import recipe_line
+from molecule_assets.reading.discovery.splits import is_in_a_test_split
 from molecule_assets.reading.discovery.walk import files_in
 from molecule_assets.recipe.project import RECIPE_FILE, Project
+
+MOST_STRAYS_NAMED = 10
+
+
+def stray_warnings(project: Project, sources: Sources, inputs: Iterable[str]) -> list[str]:
+    """Warnings of the files under data/ that are neither sources nor among a release's `inputs`.
+
+    Audio gets one line, since a corpus may have a million files that its manifest does not name.
+    """
+    passed_over = sources.passed_over()
+    known = {*inputs, *(source.name for source in sources.every() + sources.benchmarks)}
+    strays = stray_files(project, known | {name for name, why in passed_over.items() if why != "audio"})
+    audio = {name for name in strays if Path(name).suffix.lower() in AUDIO_SUFFIXES}
+    strays = [name for name in strays if name not in audio]
+    audio |= {name for name, why in passed_over.items() if why == "audio"} - known
+    warnings = [stray_warning(project, stray) for stray in strays[:MOST_STRAYS_NAMED]]
+    if len(strays) > MOST_STRAYS_NAMED:
+        warnings.append(f"{len(strays) - MOST_STRAYS_NAMED:,} more files under data/ belong to no domain.")
+    audio = {name for name in audio if not is_in_a_test_split(name)}
+    if audio:
+        warnings.append(
+            f"Left out, for lack of a transcript: {counted(len(audio), 'audio file')}, such as {min(audio)}."
+        )
+    return warnings
 
 
 def stray_files(project: Project, used: set[str]) -> list[str]:

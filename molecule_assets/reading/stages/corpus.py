@@ -61,6 +61,7 @@ class ReadStage(Stage[Corpus]):
     """Reads one kind of source as the files are at that moment, so its task cannot be planned ahead."""
 
     kind: ClassVar[SourceKind]
+    headline = ("file_count", "records", "dropped", "dropped_by_reason")
 
     def before_run(self, build: Build) -> None:
         fetch_sources(build)
@@ -139,6 +140,11 @@ class ReadStage(Stage[Corpus]):
             }
             for file in members[:FILES_SHOWN]
         ]
+        if members[FILES_SHOWN:]:
+            rest = sum(file.rows for file in members[FILES_SHOWN:])
+            table.append(
+                {"file": f"and {len(members) - FILES_SHOWN:,} more", "format": "", "shapes": "", "records": rest}
+            )
         return {
             "records": sum(file.rows for file in files),
             **drop_metadata(sum((file.dropped for file in files), Counter())),

@@ -81,6 +81,8 @@ class PreferenceShards(ShardKind):
     accepts = (RecordType.CONVERSATION,)
     format = ShardFormat(sources="preference_sources", columns={MASK: "uint8", PART: "uint8"})
     merge = PairsStage
+    answers_for_its_merge = True
+    rows = "pairs"
 
     def applies(self, build: Build, domain: str) -> bool:
         return has_pairs(build, domain)

@@ -34,6 +34,7 @@ class SftShards(ShardKind):
     accepts = (RecordType.CONVERSATION,)
     format = ShardFormat(columns={MASK: "uint8"})
     merge = FitStage
+    rows = "conversations for SFT"
 
     def encoder(self, build: Build) -> SftEncoder:
         settings = replace(build.recipe.sft, template=build.recipe.sft.template or _default_template(build))

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from msgspec.structs import replace
 
-from molecule_assets.core.errors import MoleculeError
+from molecule_assets.core.errors import PassingError
 from molecule_assets.core.records import Drop, Record, Utterance
 from molecule_assets.core.speech_tasks import layouts_for, streams_of
 from molecule_assets.engine.inputs import Hint, Stored, StoredFile
@@ -17,9 +17,11 @@ from molecule_assets.reading.chunks import RecordType
 from molecule_assets.reading.discovery.build_sources import has_speech_sources
 from molecule_assets.reading.shapes.values import Unusable
 from molecule_assets.release.manifest import MASK, ShardFormat, SpeechEntry, SpeechVocabulary
+from molecule_assets.shards.checks import EXAMPLES_ARE_SOUND, Check, TokenCheck
 from molecule_assets.shards.encode import Encode, Encoded, ExampleEncoder
 from molecule_assets.shards.kind import ShardKind
 from molecule_assets.shards.layouts import Shards
+from molecule_assets.shards.ledger_checks import VALIDATION_SIZE
 from molecule_assets.speech.layouts import lay_out
 from molecule_assets.speech.limits import FrameLimits, limits_of
 from molecule_assets.speech.stages.codec import current_codec, has_speech, published_codec
@@ -99,6 +101,12 @@ class SpeechShards(ShardKind):
     accepts = (RecordType.UTTERANCE,)
     format = ShardFormat(sources="speech_sources", dtype="int32", columns={MASK: "uint8"})
     merge = SpeechMergeStage
+    answers_for_its_merge = True
+    rows = "speech rows"
+
+    @property
+    def domain_checks(self) -> Sequence[Check | TokenCheck]:
+        return [EXAMPLES_ARE_SOUND, VALIDATION_SIZE]
 
     def applies(self, build: Build, domain: str) -> bool:
         return has_speech_sources(build, domain) and has_speech(build)
@@ -116,7 +124,7 @@ class SpeechShards(ShardKind):
         codes = build.stage(CodesStage)
         stale = [domain for domain in domains if not codes.is_current(build, domain, build.result(codes, domain))]
         if stale:
-            raise MoleculeError(f"speech_codes is out of date for {', '.join(stale)}. {BUILD_EVERYTHING}")
+            raise PassingError(f"speech_codes is out of date for {', '.join(stale)}. {BUILD_EVERYTHING}")
         return super().make(build, domains)
 
     def contribute(self, build: Build, domain: str, result: Result[Shards], contents: Contents) -> None:

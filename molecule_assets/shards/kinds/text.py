@@ -9,17 +9,15 @@ import numpy as np
 from molecule_assets.core.records import Record, text_of
 from molecule_assets.engine.inputs import StoredFile
 from molecule_assets.engine.stages.build import Build
-from molecule_assets.engine.stages.drops import drop_examples
-from molecule_assets.engine.stages.stage import Findings, Metadata
-from molecule_assets.engine.tasks import Result
+from molecule_assets.engine.stages.stage import Findings
 from molecule_assets.reading.chunks import RecordType
-from molecule_assets.reading.discovery.build_sources import has_speech_sources
-from molecule_assets.release.manifest import BIN, ShardEntry, ledger_name
+from molecule_assets.release.manifest import BIN
 from molecule_assets.shards.checks import Check, TokenCheck
 from molecule_assets.shards.encode import Encode, Encoded, ExampleEncoder
 from molecule_assets.shards.kind import ShardKind
 from molecule_assets.shards.kinds.text_checks import TEXT_CHECKS
-from molecule_assets.shards.layouts import Shards
+from molecule_assets.shards.ledger_checks import HAS_DATA
+from molecule_assets.speech.stages.merge import SpeechMergeStage
 from molecule_assets.store.objects import Store
 from molecule_assets.tokenizing.encoder import Encoder, load_encoder
 from molecule_assets.tokenizing.pieces import encode_pieces
@@ -56,26 +54,19 @@ class TextEncoder(ExampleEncoder, frozen=True):
 class TextShards(ShardKind):
     kind = BIN
     accepts = (RecordType.DOCUMENT, RecordType.CONVERSATION)
+    answers_for_its_merge = True
 
     def encoder(self, build: Build) -> TextEncoder:
         return TextEncoder(tokenizer_file(build), current_tokenizer(build).eos_id)
 
-    def ledger(self, build: Build, domain: str, shards: Shards) -> ShardEntry:
-        """The merge's ledger followed by this step's, since a bin answers for every record of its domain."""
-        return build.result(self.merge, domain).summary.ledger.then(shards.entry)
-
-    def describe(self, build: Build, domain: str, result: Result[Shards]) -> Metadata:
-        merge = build.result(self.merge, domain)
-        drops = drop_examples(build, merge.key, merge.summary.dropped, ledger_name(domain, BIN))
-        return super().describe(build, domain, result) | drops
-
     def check(self, build: Build, domains: Sequence[str]) -> dict[str, Findings]:
-        """Each domain's findings. One that has speech passes `has_data`, since it may well have speech alone."""
+        """Each domain's findings. One that keeps speech passes `has_data`, since it may well have speech alone."""
         findings = super().check(build, domains)
-        return {
-            domain: found | {"has_data": []} if has_speech_sources(build, domain) else found
-            for domain, found in findings.items()
-        }
+        speech = build.results_built(SpeechMergeStage)
+        for domain in findings.keys() & speech.keys():
+            if speech[domain].summary.kept:
+                findings[domain][HAS_DATA.name] = []
+        return findings
 
     @property
     def domain_checks(self) -> Sequence[Check | TokenCheck]:

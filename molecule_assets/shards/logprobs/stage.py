@@ -60,6 +60,8 @@ class Scoring:
 
 @dataclass(frozen=True, kw_only=True)
 class LogprobStage(Stage[DomainLogprobs]):
+    headline = ("scored_tokens", "teacher_loss", "bytes_a_token")
+
     def applies(self, build: Build, domain: str) -> bool:
         return build.recipe.logprobs is not None
 

@@ -71,6 +71,8 @@ class ListCodes(Task[DomainCodes], frozen=True):
 
 @dataclass(frozen=True, kw_only=True)
 class CodesStage(Stage[DomainCodes]):
+    headline = ("clips", "seconds", "clips_encoded")
+
     def applies(self, build: Build, domain: str) -> bool:
         return has_speech_sources(build, domain) and has_speech(build)
 

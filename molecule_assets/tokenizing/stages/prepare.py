@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
-from molecule_assets.core.errors import MoleculeError
+from molecule_assets.core.errors import MoleculeError, counted
 from molecule_assets.distilling.merge.final import MergeStage, TextMergeStage, require_records
 from molecule_assets.engine.inputs import Stored, StoredFile
 from molecule_assets.engine.stages.build import Build
@@ -15,7 +15,7 @@ from molecule_assets.engine.stages.kept import KeptStage, has_outgrown
 from molecule_assets.engine.stages.stage import Metadata, Option
 from molecule_assets.engine.tasks import Result, Task
 from molecule_assets.recipe.project import Project
-from molecule_assets.release.manifest import TOKENIZER_FOLDER, Manifest, TokenizerEntry
+from molecule_assets.release.manifest import TOKENIZER_FOLDER, Manifest, TokenizerEntry, TokenizerReport
 from molecule_assets.store.lock_folder import LOCK_FOLDER
 from molecule_assets.store.public_names import PublicNames
 from molecule_assets.store.refs import Ref, write_ref
@@ -127,7 +127,7 @@ class TokenizerStage(KeptStage[TokenizerEntry]):
             "vocab_size": tokenizer.vocab_size,
             "eos_id": tokenizer.eos_id,
             "sample_bytes": tokenizer.sample_bytes,
-            "report": [{"domain": name, **asdict(report)} for name, report in reports.items()],
+            "report": [{"domain": name, **_as_shown(report)} for name, report in reports.items() if report.documents],
             "warnings": " ".join(tokenizer.warnings) or "none",
         }
 
@@ -153,3 +153,13 @@ def _source(build: Build, name: str, revision: str | None = None) -> TokenizerSo
         folder = build.store.path(downloaded.key)
         commit = downloaded.summary.commit
     return TokenizerSource([build.user_file(path) for path in tokenizer_files(folder)], not is_on_hub, commit)
+
+
+def _as_shown(report: TokenizerReport) -> dict[str, object]:
+    return {
+        "bytes a token": round(report.bytes_per_token, 2),
+        "unknown": f"{report.unknown_rate:.2%}",
+        "round trip": f"{report.round_trip:.0%}",
+        "measured on": counted(report.documents, "validation document" if report.held_out else "training document"),
+        "text that changes": " becomes ".join(report.example or ()),
+    }

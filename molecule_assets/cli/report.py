@@ -1,0 +1,72 @@
+"""`report`: one page about a release."""
+
+import base64
+import io
+from argparse import Namespace
+from pathlib import Path
+
+import numpy as np
+import soundfile
+
+from molecule_assets.core.errors import MoleculeError
+from molecule_assets.core.terminal import say, say_json
+from molecule_assets.inspection.report.contents import Report, report_of
+from molecule_assets.inspection.report.page import Clips, render_report
+from molecule_assets.release.reader import Release, open_release
+from molecule_assets.release.totals import SPEECH
+from molecule_assets.speech.generated import codes_in
+from molecule_assets.speech.released import decode_audio, speech_of
+from molecule_assets.store.atomic import replace_file
+from molecule_assets.store.outputs import require_own_place
+
+MOST_CLIPS = 4
+LONGEST_CLIP_SECONDS = 20
+
+
+def report(arguments: Namespace) -> None:
+    with open_release(arguments.project, arguments.release) as release:
+        found = report_of(release, arguments.tokens)
+        if arguments.json:
+            domains = [vars(domain) | {"entry": domain.entry.as_written()} for domain in found.domains]
+            say_json({"release": release.id, "warnings": release.contents.warnings, **vars(found), "domains": domains})
+        if arguments.out or not arguments.json:
+            out = Path(arguments.out or ".").expanduser().absolute()
+            if out.is_dir() or str(arguments.out).endswith("/"):
+                out /= f"report-{release.id}.html"
+            _require_place_for_report(out, release)
+            replace_file(out.parent, out, render_report(release, found, _clips(release, found)).encode())
+    if not arguments.json:
+        say(f"Wrote {out}")
+
+
+def _require_place_for_report(out: Path, release: Release) -> None:
+    require_own_place(out.resolve(), release.path, release.inputs())
+    if out.exists() and not (out.is_file() and _is_empty_or_a_report(out)):
+        raise MoleculeError(f"{out}: exists, and is not an earlier report. Give --out another name, or remove it.")
+
+
+def _is_empty_or_a_report(path: Path) -> bool:
+    with path.open("rb") as file:
+        start = file.read(1000)
+    return not start or b"<title>Release " in start
+
+
+def _clips(release: Release, found: Report) -> Clips:
+    """Some of the speech samples as sound. A codec that cannot be loaded here costs the page only that."""
+    if not (release.contents.speech and release.contents.speech.codec.decodes):
+        return {}
+    rows = [(domain.name, one.row) for domain in found.domains for one in domain.samples if one.shard == SPEECH]
+    try:
+        return {(domain, row): _as_a_url(release, domain, row) for domain, row in rows[:MOST_CLIPS]}
+    except MoleculeError as error:
+        return dict.fromkeys(rows[:1], f"It cannot be played here. {error}")
+
+
+def _as_a_url(release: Release, domain: str, row: int) -> str:
+    speech = speech_of(release)
+    ids = np.asarray(release.shard(SPEECH, domain)[row], np.int64)
+    rate = speech.codec.sample_rate
+    samples = decode_audio(release, codes_in(speech.vocabulary, ids), project=None)[: LONGEST_CLIP_SECONDS * rate]
+    sound = io.BytesIO()
+    soundfile.write(sound, samples.clip(-1, 1), rate, format="OGG")
+    return f"data:audio/ogg;base64,{base64.b64encode(sound.getvalue()).decode()}"
