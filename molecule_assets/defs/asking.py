@@ -35,6 +35,7 @@ OPTIONS = {
     "max_cost": dg.Field(dg.Noneable(float), default_value=None, description="The most that this run may cost."),
     "max_requests": dg.Field(dg.Noneable(int), default_value=None, description="The most requests that it may send."),
 }
+STATES = ("answered", "failed", "waiting")
 NOTHING_TO_ASK = "the recipe asks no teacher"
 
 
@@ -66,7 +67,8 @@ def generation_asset(placement: Placement, on_asked: OnAsked | None) -> dg.Asset
             return dg.MaterializeResult(metadata={"skipped": "another run is asking"})
         (on_asked or (lambda asked: context.log.info(asked.in_words())))(result)
         for domain in domains:
-            context.add_asset_metadata(as_dagster_values(_described(result, domain)), partition_key=domain)
+            page = _of_the_run(result, with_table=domain == domains[-1]) | _of_a_domain(result, domain)
+            context.add_asset_metadata(as_dagster_values(page), partition_key=domain)
         return dg.MaterializeResult()
 
     return asset
@@ -97,25 +99,27 @@ def _ask(
     return result
 
 
-def _described(result: "AskResult", domain: str) -> Metadata:
+def _of_a_domain(result: "AskResult", domain: str) -> Metadata:
+    tallies = [tally for tally in result.tallies if tally.domain == domain]
+    return {"domain": domain, **{name: sum(getattr(tally, name) for tally in tallies) for name in STATES}}
+
+
+def _of_the_run(result: "AskResult", *, with_table: bool) -> Metadata:
+    """The table of all domains goes with the last, which the asset's overview shows."""
     from molecule_assets.distilling.asking.costs import purpose_of
 
-    tallies = [tally for tally in result.tallies if tally.domain == domain]
-    states = ("answered", "failed", "waiting")
-    rows = [
-        {"domain": tally.domain, "teacher": tally.teacher, "for": purpose_of(tally)}
-        | {name.replace("_", " "): getattr(tally, name) for name in (*states, "left_out")}
-        for tally in result.tallies
-    ]
     metadata: Metadata = {
-        "domain": domain,
-        **{name: sum(getattr(tally, name) for tally in tallies) for name in states},
         "run_cost": result.cost,
         "run_requests": result.requests,
         "run_tokens_in": result.totals.input_tokens,
         "run_tokens_out": result.totals.output_tokens,
-        ALL_DOMAINS: rows,
     }
+    if with_table:
+        metadata[ALL_DOMAINS] = [
+            {"domain": tally.domain, "teacher": tally.teacher, "for": purpose_of(tally)}
+            | {name.replace("_", " "): getattr(tally, name) for name in (*STATES, "left_out")}
+            for tally in result.tallies
+        ]
     if result.totals.is_capped:
         metadata["stopped"] = "At its limit on cost or requests. A later run goes on from there."
     if result.totals.failures:

@@ -37,13 +37,14 @@ def show_by_domain(
     current = current_domains(stage, build, covered)
     pages = {domain: _described(stage, build, domain, build.result(stage, domain)) for domain in current}
     table = _all_domains(stage, build, pages)
-    if table:
-        context.log_event(dg.AssetObservation(context.asset_key, metadata=as_dagster_values({ALL_DOMAINS: table})))
     follows_the_project = any(not asset.per_domain for asset in assets_before(STAGES, stage))
     for domain in build.project.domains:
         if domain not in pages and stage.applies(build, domain):
             continue  # it is out of date
-        metadata = as_dagster_values({"domain": domain} | pages[domain] if domain in pages else NOTHING_TO_BUILD)
+        page: Metadata = {"domain": domain, **pages[domain]} if domain in pages else NOTHING_TO_BUILD
+        if table and domain == chosen[-1]:  # the one that the asset's overview shows
+            page = {ALL_DOMAINS: table, "domain": domain, **page}
+        metadata = as_dagster_values(page)
         if domain in chosen:
             context.add_asset_metadata(metadata, partition_key=domain)
         elif domain in covered or follows_the_project:

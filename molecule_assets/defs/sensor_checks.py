@@ -29,7 +29,7 @@ def checks_to_report(
     strays: list[str] | None,
     stop: Stop | None,
 ) -> list[dg.AssetCheckEvaluation]:
-    """The evaluations that differ from what the UI shows. `strays` is None if they cannot be known."""
+    """What differs from what the UI shows. `strays` is None if they cannot be known."""
     release = placement.key("release")
     severity = ERROR if behind and behind.needs_the_user else WARN
     found = [_evaluation(release, HAS_THE_LATEST_FILES.name, [behind.reason] if behind else [], severity)]

@@ -101,9 +101,9 @@ def test_the_release_says_which_domains_were_rebuilt_and_why(pair):
     assert shown() == "none"
 
 
-def shown_last(site, asset, events="fetch_materializations"):
+def shown_last(site, asset):
     with open_instance(Store.of(site.root)) as instance:
-        (record,) = getattr(instance, events)(dg.AssetKey(asset), 1).records
+        (record,) = instance.fetch_materializations(dg.AssetKey(asset), 1).records
     return {name: entry.value for name, entry in record.asset_event.metadata.items()}
 
 
@@ -152,7 +152,7 @@ def test_an_asset_that_is_built_by_domain_has_a_table_of_them_all(pair):
     pair.append(RAW, ["again"] * 3)
     run(pair)
     run(pair, "math")
-    table = rows(shown_last(pair, "teacher_merge", "fetch_observations")["all_domains"])
+    table = rows(shown_last(pair, "teacher_merge")["all_domains"])
     assert [(row["domain"], row["read"], row["dropped"]) for row in table] == [("math", 20, 0), ("code", 23, 2)]
     assert latest(pair, "teacher_merge", "code")["domain"] == "code"
 

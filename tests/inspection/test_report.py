@@ -105,7 +105,7 @@ def test_every_total_in_the_terminal_the_ui_the_report_and_the_card_is_the_manif
         *expected.values()
     ]
     tables = {
-        kind: rows(shown_last(site, asset, "fetch_observations")["all_domains"])
+        kind: rows(shown_last(site, asset)["all_domains"])
         for kind, asset in {"bin": "domain_bin", "speech": "speech_shards", "sft": "sft_shards"}.items()
     }
     for name in ("read", "kept", "dropped", "tokens", "val_tokens"):
