@@ -22,7 +22,7 @@ lint: .venv/installed-everything
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-BENCHMARKS ?= build awkward loader tokenizer dedup speech speech_scale speech_neural mimi select template cleaning remote ask logprobs
+BENCHMARKS ?= build awkward loader tokenizer dedup speech speech_scale speech_neural mimi select change report template cleaning remote ask logprobs
 bench: .venv/installed-everything
 	$(BIN)/python -m compileall -q molecule_assets
 	set -e; for name in $(BENCHMARKS); do $(BIN)/python benchmarks/$${name}_speed.py; done

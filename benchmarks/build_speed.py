@@ -1,6 +1,5 @@
-"""Whole builds, with one tokenizer: build_speed.py [reference] [tenfold] [records] [formats] [--no-peers]."""
+"""Whole builds, with one tokenizer: build_speed.py [reference] [tenfold] [records] [formats] [smollm] [--no-peers]."""
 
-import filecmp
 import gzip
 import json
 import random
@@ -32,6 +31,8 @@ from measure import (
     tenfold_corpus,
 )
 
+from molecule_assets import open_release
+
 DATATROVE = ["datatrove[io]==0.10.1", "tokenizers>=0.23,<0.24", "regex", "spacy", "xxhash<4"]
 RUNS, ROUNDS = 3, 5
 
@@ -60,34 +61,33 @@ def peer(name: str, corpus: Path, *options: str) -> Cost:
 def agreement() -> str:
     """Compare the last peer's ids with ours."""
     ours, theirs = WORK / "project/build/current", WORK / "out"
-    if all(filecmp.cmp(ours / f"{part}.bin", theirs / f"{part}.bin", shallow=False) for part in PARTS):
+    with open_release(ours) as release:
+        bins = {part: np.asarray(release.tokens(part)[:]) for part in PARTS}
+    if all(np.array_equal(bins[part], np.fromfile(theirs / f"{part}.bin", np.uint16)) for part in PARTS):
         return "same ids"
     differing = 0
     for part in PARTS:  # a peer may turn a quoted special token, such as [EOS] or [MASK], into its id
-        a, b = (np.fromfile(folder / f"{part}.bin", np.uint16) for folder in (ours, theirs))
+        a, b = bins[part], np.fromfile(theirs / f"{part}.bin", np.uint16)
         documents = {hash(document.tobytes()) for document in np.split(b, np.flatnonzero(b == 1) + 1)}
         differing += sum(hash(d.tobytes()) not in documents for d in np.split(a, np.flatnonzero(a == 1) + 1))
     return f"IDS DIFFER in {differing} documents"
 
 
-def compare(corpus: Path, peers: list[tuple[str, ...]]) -> Cost:
+def compare(corpus: Path, peers: list[tuple[str, ...]], more: str = "") -> Cost:
     """We and the bare loop take turns, with a slow peer between two rounds, so that a slow spell slows us too."""
     rounds, others = [], []
     for number in range(ROUNDS):
         if 0 < number <= len(peers) and "--no-peers" not in sys.argv:
             name, *options = peers[number - 1]
             others.append((" ".join([name, *options]), peer(name, corpus, *options), agreement()))
-        rounds.append((full_build(parts_of(corpus), 1), peer("bare_loop", corpus)))
+        rounds.append((full_build(parts_of(corpus), 1, more), peer("bare_loop", corpus)))
     ours, bare = (median(list(costs)) for costs in zip(*rounds, strict=True))
     show("molecule-assets build", ours, " ".join(f"{cost.wall:.1f}" for cost, _ in rounds))
     show("bare_loop", bare, f"we take {ours.wall / bare.wall:.2f} times as long, {agreement()}")
     for label, cost, ids in others:
         show(label, cost, f"{cost.wall / ours.wall:.2f} times ours, {ids}")
-    store, bins = (
-        disk_bytes(WORK / "project/build"),
-        sum(path.stat().st_size for path in WORK.glob("project/build/current/*.bin")),
-    )
-    print(f"  sources {disk_bytes(corpus) / 1e6:.0f} MB, bins {bins / 1e6:.0f} MB, store {store / 1e6:.0f} MB")
+    store, sources = disk_bytes(WORK / "project/build"), disk_bytes(corpus)
+    print(f"  sources {sources / 1e6:.0f} MB, store {store / 1e6:.0f} MB, or {store / sources:.2f} times as much")
     return ours
 
 
@@ -125,14 +125,24 @@ def appends(corpus: Path, layout: str) -> None:
 
 
 def tenfold() -> None:
-    print("Ten times the reference corpus.")
+    print("Ten times the reference corpus, with segments.")
     corpus = tenfold_corpus()
-    compare(corpus, [("datatrove", "2", "1000")])
+    compare(corpus, [("datatrove", "2", "1000")], '[release]\nlayout = "segments"')
     for layout in ("flat", "segments"):
         appends(corpus, layout)
     (tiny := WORK / "tiny.txt").write_text("one line")
     measure(COMMAND, "build", root := project(dict.fromkeys(PARTS, tiny), fixed_settings()))
     show("Dagster's fixed cost: no change, on one line", median([measure(COMMAND, "build", root) for _ in range(RUNS)]))
+
+
+def smollm() -> None:
+    print("The reference corpus with SmolLM2's tokenizer, and with ours. They take turns.")
+    files, ours = parts_of(reference_corpus()), fixed_settings()
+    theirs = ours.replace(json.dumps(str(shared_tokenizer())), '"HuggingFaceTB/SmolLM2-135M-Instruct"')
+    rounds = [[measure(COMMAND, "build", project(files, each)) for each in (ours, theirs)] for _ in range(RUNS)]
+    own, smol = (median(list(costs)) for costs in zip(*rounds, strict=True))
+    show("our own", own)
+    show("SmolLM2's", smol, f"{smol.cpu / own.cpu:.2f} times the CPU")
 
 
 def short_lines() -> list[str]:
@@ -184,6 +194,6 @@ def formats() -> None:
 
 
 if __name__ == "__main__":
-    for section in (reference, tenfold, records, formats):
+    for section in (reference, tenfold, records, formats, smollm):
         if section.__name__ in sys.argv or not set(sys.argv[1:]) - {"--no-peers"}:
             section()

@@ -79,6 +79,19 @@ def main() -> None:
         require_same_ids(answers)
 
 
+def long_conversation() -> None:
+    print("One conversation that is dropped as too long, beside a short one, against as many answers in short ones.")
+    for answers in (1000, 2000):
+        write_project(answers, 1)
+        short = measure(COMMAND, "build", ROOT)
+        write_project(1, answers)
+        with (ROOT / "chat.jsonl").open("a") as file:
+            print(json.dumps({"prompt": "Is it short?", "response": "Yes."}), file=file)
+        long = measure(COMMAND, "build", ROOT)
+        assert '"too_long"' in (ROOT / "build/current/sft/chat.dropped.jsonl").read_text()
+        show(f"{answers:,} answers in one", long, f"{long.cpu / short.cpu:.2f} times the CPU")
+
+
 def require_same_ids(answers: int) -> None:
     from molecule_assets import open_release
 
@@ -92,4 +105,9 @@ def require_same_ids(answers: int) -> None:
 
 
 if __name__ == "__main__":
-    with_datasets() if sys.argv[1:] == ["datasets"] else main()
+    if sys.argv[1:] == ["datasets"]:
+        with_datasets()
+    else:
+        long_conversation()
+        if sys.argv[1:] != ["long"]:
+            main()

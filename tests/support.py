@@ -11,6 +11,7 @@ import uuid
 from functools import cache
 from pathlib import Path
 
+import lz4.frame
 import numpy as np
 import pytest
 from tokenizers import Tokenizer
@@ -46,6 +47,12 @@ def sentences(count, seed=0, words=12):
 
 def jsonl(rows):
     return "".join(json.dumps({"text": r} if isinstance(r, str) else r, ensure_ascii=False) + "\n" for r in rows)
+
+
+def plain_bytes(path):
+    """A file's bytes, decompressed if it holds records, so that a search for a text can find it."""
+    data = path.read_bytes()
+    return lz4.frame.decompress(data) if data.startswith(b"\x04\x22\x4d\x18") else data
 
 
 def wait_for(condition, seconds=120):
@@ -191,7 +198,7 @@ class Site:
 
     def files(self):
         return {
-            str(path.relative_to(self.current)): path.read_bytes() for path in self.current.rglob("*") if path.is_file()
+            str(path.relative_to(self.current)): plain_bytes(path) for path in self.current.rglob("*") if path.is_file()
         }
 
 

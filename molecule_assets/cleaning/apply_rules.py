@@ -87,7 +87,7 @@ def filter_chunk(store: Store, annotated: AnnotatedChunk, table: np.ndarray | Ta
     A record goes for the first rule that it fails, and no later annotator's failure on it counts. Its own rejected
     answer is judged as a record would be, with the row's columns.
     """
-    columns = _as_read(store, annotated.chunk)
+    columns = columns_as_read(store, annotated.chunk)
     columns |= {RECORD_ID: table["hash"][:, 0], PROMPT_ID: table["prompt"], RECORD_TYPE: table["type"]}
     columns["teacher"] = _teachers(annotated, table)
     test_rows = np.flatnonzero(table["flags"] & Flag.TEST_SPLIT).tolist()
@@ -147,7 +147,7 @@ def _drops_among(rule: Rule, columns: Columns, is_judged: np.ndarray) -> Iterato
     return ((row, drop) for row, drop in rule.drops(columns) if is_judged[row])
 
 
-def _as_read(store: Store, chunk: Chunk) -> dict[str, Column]:
+def columns_as_read(store: Store, chunk: Chunk) -> dict[str, Column]:
     """The rows' own columns, as the recipe's conditions mean them."""
     columns: dict[str, Column] = {**load_row_columns(store, chunk).values}
     for name, looked_up in load_lookups(store, chunk).values.items():  # a bare drop has lookups, and no columns

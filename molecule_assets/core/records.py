@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Literal
 
+import lz4.frame
 import msgspec
 from msgspec.structs import astuple, replace
 
@@ -206,7 +207,22 @@ REQUEST = "request"  # a row of a batch that `ask` wrote
 NOT_FOR_TRAINING = (GOLD_ONLY, TO_ASK.reason, JUDGEMENT, REQUEST)  # the reasons of rows that serve other records
 
 pack_records = msgspec.msgpack.Encoder().encode
-unpack_records = msgspec.msgpack.Decoder(list[Record]).decode
+_decode_records = msgspec.msgpack.Decoder(list[Record]).decode
+LZ4_FRAME = b"\x04\x22\x4d\x18"
+
+
+def compress_records(packed: bytes) -> bytes:
+    """A chunk's file. LZ4 halves text at about 450 MB a second, and zstd takes half as long again for a tenth more."""
+    return bytes(lz4.frame.compress(packed))
+
+
+def decompress_records(data: bytes) -> bytes:
+    """A chunk's file as MessagePack. Format version 1 did not compress it."""
+    return bytes(lz4.frame.decompress(data)) if data.startswith(LZ4_FRAME) else data
+
+
+def unpack_records(data: bytes) -> list[Record]:
+    return _decode_records(decompress_records(data))
 
 
 def text_of(record: Record) -> str:

@@ -3,7 +3,7 @@
 It is no stage: what it makes is a source under `data/`, which `teacher_corpus` then reads.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -16,11 +16,11 @@ from molecule_assets.defs.failures import plain_failures
 from molecule_assets.defs.instance import close_abandoned_runs
 from molecule_assets.defs.loading import checked
 from molecule_assets.defs.metadata import as_dagster_values
-from molecule_assets.defs.pages import ALL_DOMAINS
+from molecule_assets.defs.pages import ALL_DOMAINS, Shown, overview_event
 from molecule_assets.defs.placement import ASK_JOB_NAME, GENERATION, Placement
 from molecule_assets.defs.release_input import RELEASES
 from molecule_assets.defs.resource import BUILD, StoreHold
-from molecule_assets.engine.stages.stage import Metadata
+from molecule_assets.engine.stages.stage import Metadata, MetadataTable
 from molecule_assets.graph import FILES
 from molecule_assets.recipe.asking import Allowance, Caps
 from molecule_assets.recipe.project import Project, load_project
@@ -53,23 +53,33 @@ def generation_asset(placement: Placement, on_asked: OnAsked | None) -> dg.Asset
         required_resource_keys={placement.name(BUILD)},
         io_manager_key=placement.name(RELEASES),
     )
-    def asset(context: dg.AssetExecutionContext) -> dg.MaterializeResult[Any]:
+    def asset(context: dg.AssetExecutionContext) -> Iterator[dg.MaterializeResult[Any]]:
+        shown = run_step(context)
+        yield shown.result
+        if shown.overview:
+            context.log_event(shown.overview)
+
+    def run_step(context: dg.AssetExecutionContext) -> Shown:
         is_attended = context.job_name == placement.name(ASK_JOB_NAME)
         with plain_failures(placement, context):
             project = checked(load_project(placement.project.root))
             domains = chosen_domains(context, placement.project, project)
             skipped = why_nothing_is_sent(project, is_attended=is_attended)
             if skipped:
-                return dg.MaterializeResult(metadata=as_dagster_values({"skipped": skipped} | _asked_so_far(project)))
+                return Shown(
+                    dg.MaterializeResult(metadata=as_dagster_values({"skipped": skipped} | _asked_so_far(project)))
+                )
             with naming_the_domain(project, domains):
                 result = _ask(context, getattr(context.resources, placement.name(BUILD)), project, domains, is_attended)
         if result is None:
-            return dg.MaterializeResult(metadata={"skipped": "another run is asking"})
+            return Shown(dg.MaterializeResult(metadata={"skipped": "another run is asking"}))
         (on_asked or (lambda asked: context.log.info(asked.in_words())))(result)
         for domain in domains:
-            page = _of_the_run(result, with_table=domain == domains[-1]) | _of_a_domain(result, domain)
+            page = _of_the_run(result) | _of_a_domain(result, domain)
             context.add_asset_metadata(as_dagster_values(page), partition_key=domain)
-        return dg.MaterializeResult()
+        first = result.tallies[0].domain if result.tallies else domains[0]
+        page = _of_the_run(result) | {ALL_DOMAINS: _all_domains(result)} | _of_a_domain(result, first)
+        return Shown(dg.MaterializeResult(), overview_event(context, first, page))
 
     return asset
 
@@ -101,25 +111,28 @@ def _ask(
 
 def _of_a_domain(result: "AskResult", domain: str) -> Metadata:
     tallies = [tally for tally in result.tallies if tally.domain == domain]
+    if not tallies:
+        return {}
     return {"domain": domain, **{name: sum(getattr(tally, name) for tally in tallies) for name in STATES}}
 
 
-def _of_the_run(result: "AskResult", *, with_table: bool) -> Metadata:
-    """The table of all domains goes with the last, which the asset's overview shows."""
-    from molecule_assets.distilling.asking.costs import purpose_of
+def _all_domains(result: "AskResult") -> MetadataTable:
+    from molecule_assets.distilling.asking.costs import noun_of, purpose_of
 
+    return [
+        {"domain": tally.domain, "teacher": tally.teacher, "for": purpose_of(tally), "counts": f"{noun_of(tally)}s"}
+        | {name.replace("_", " "): getattr(tally, name) for name in (*STATES, "left_out")}
+        for tally in result.tallies
+    ]
+
+
+def _of_the_run(result: "AskResult") -> Metadata:
     metadata: Metadata = {
         "run_cost": result.cost,
         "run_requests": result.requests,
         "run_tokens_in": result.totals.input_tokens,
         "run_tokens_out": result.totals.output_tokens,
     }
-    if with_table:
-        metadata[ALL_DOMAINS] = [
-            {"domain": tally.domain, "teacher": tally.teacher, "for": purpose_of(tally)}
-            | {name.replace("_", " "): getattr(tally, name) for name in (*STATES, "left_out")}
-            for tally in result.tallies
-        ]
     if result.totals.is_capped:
         metadata["stopped"] = "At its limit on cost or requests. A later run goes on from there."
     if result.totals.failures:

@@ -69,10 +69,12 @@ def _asset(stage: Stage[Any], placement: Placement, domains: dg.StaticPartitions
                 for event in observe(files, placement.key(files.name), build, context.instance):
                     context.log_event(event)
             if stage.per_domain:
-                result = show_by_domain(context, stage, build, chosen, covered)
+                shown = show_by_domain(context, stage, build, chosen, covered)
             else:
-                result = show_whole(stage, build, made.get(WHOLE_PROJECT))
-        yield result
+                shown = show_whole(stage, build, made.get(WHOLE_PROJECT))
+        yield shown.result
+        if shown.overview:
+            context.log_event(shown.overview)
         yield from checks
 
     return asset

@@ -44,7 +44,7 @@ def _tick(placement: Placement, instance: dg.DagsterInstance, watch: Watch) -> t
     look = look_at(placement.project, watch.remote)
     stop = last_stop(instance, placement)
     if look.changed or is_red(instance, placement.built_keys) or has_failed_partitions(instance, placement):
-        watch = follow(watch, look, is_stuck=stop is not None)
+        watch = follow(watch, look, stop)
         wait = wait_for(look, watch, stop)
         if wait is None:
             # No run key: a file restored to earlier content would repeat one, and Dagster would skip the run.

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import dagster as dg
 
-from molecule_assets.defs.failures import CHECK_FAILED, MAY_PASS, without_the_job
+from molecule_assets.defs.failures import CHECK_FAILED, MAY_PASS
 from molecule_assets.defs.placement import GENERATION, REPAIR_JOB_NAME, Placement
 from molecule_assets.graph import STAGES
 
@@ -94,6 +94,6 @@ def _failure(instance: dg.DagsterInstance, placement: Placement, run_id: str, st
             return Stop(run_id, started, ended, is_cancelled=False, message=message)
         failure = found.user_failure_data
         if failure and MAY_PASS in failure.metadata:
-            may_pass, message = bool(failure.metadata[MAY_PASS].value), without_the_job(failure.description or "")
+            may_pass, message = bool(failure.metadata[MAY_PASS].value), failure.description or ""
             return Stop(run_id, started, ended, is_cancelled=False, may_pass=may_pass, message=message)
     return Stop(run_id, started, ended, is_cancelled=False, may_pass=True)

@@ -1,7 +1,7 @@
 """What an asset's page shows once its step has run."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import dagster as dg
 
@@ -18,17 +18,22 @@ DATA_VERSION_TAG = "dagster/data_version"
 ALL_DOMAINS = "all_domains"
 
 
-def show_whole(stage: Stage[Any], build: Build, result: Result[Any] | None) -> dg.MaterializeResult[Any]:
+class Shown(NamedTuple):
+    result: dg.MaterializeResult[Any]
+    overview: dg.AssetMaterialization | None = None
+
+
+def show_whole(stage: Stage[Any], build: Build, result: Result[Any] | None) -> Shown:
     """For an asset that is not built by domain."""
     if result is None:
-        return dg.MaterializeResult(metadata=as_dagster_values(NOTHING_TO_BUILD), data_version=NO_DATA)
+        return Shown(dg.MaterializeResult(metadata=as_dagster_values(NOTHING_TO_BUILD), data_version=NO_DATA))
     metadata = as_dagster_values(_described(stage, build, WHOLE_PROJECT, result))
-    return dg.MaterializeResult(metadata=metadata, data_version=dg.DataVersion(result.key), value=result.key)
+    return Shown(dg.MaterializeResult(metadata=metadata, data_version=dg.DataVersion(result.key), value=result.key))
 
 
 def show_by_domain(
     context: dg.AssetExecutionContext, stage: Stage[Any], build: Build, chosen: Sequence[str], covered: Sequence[str]
-) -> dg.MaterializeResult[Any]:
+) -> Shown:
     """`chosen` are the run's partitions, which Dagster records. The step has built those that it `covered`.
 
     Other domains that are current are recorded too if the asset follows one of the whole project, such as `held_out`.
@@ -38,18 +43,25 @@ def show_by_domain(
     pages = {domain: _described(stage, build, domain, build.result(stage, domain)) for domain in current}
     table = _all_domains(stage, build, pages)
     follows_the_project = any(not asset.per_domain for asset in assets_before(STAGES, stage))
+    overview = None
     for domain in build.project.domains:
         if domain not in pages and stage.applies(build, domain):
             continue  # it is out of date
         page: Metadata = {"domain": domain, **pages[domain]} if domain in pages else NOTHING_TO_BUILD
-        if table and domain == chosen[-1]:  # the one that the asset's overview shows
-            page = {ALL_DOMAINS: table, "domain": domain, **page}
+        if table and domain == chosen[0]:
+            overview = overview_event(context, domain, {ALL_DOMAINS: table, "domain": domain, **page})
         metadata = as_dagster_values(page)
         if domain in chosen:
             context.add_asset_metadata(metadata, partition_key=domain)
         elif domain in covered or follows_the_project:
             context.log_event(dg.AssetMaterialization(context.asset_key, metadata=metadata, partition=domain))
-    return dg.MaterializeResult(data_version=None if table else NO_DATA)
+    return Shown(dg.MaterializeResult(data_version=None if table else NO_DATA), overview)
+
+
+def overview_event(context: dg.AssetExecutionContext, domain: str, page: Metadata) -> dg.AssetMaterialization:
+    """One partition's page once more, to follow the others. Dagster records those in any order, and shows the last."""
+    tags = {DATA_VERSION_TAG: str(page.get("key", NO_DATA.value))}
+    return dg.AssetMaterialization(context.asset_key, None, as_dagster_values(page), domain, tags)
 
 
 def show_idle(instance: dg.DagsterInstance, stage: Stage[Any], domains: Sequence[str]) -> None:

@@ -7,13 +7,16 @@ from dataclasses import dataclass
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
+from molecule_assets.defs import watching
 from molecule_assets.defs.domains import RELOAD
+from molecule_assets.defs.failures import IN_THE_UI
 from molecule_assets.defs.history import Stop
 from molecule_assets.defs.placement import Placement
 from molecule_assets.defs.watching import Look, Watch
 
 RETRY_SECONDS = (0, 30, 300, 1800)  # the wait before each try on the same inputs, after a fault that may pass
-GROWING_SECONDS = 600  # between runs that fail or are cancelled, if all that changes is a file that keeps growing
+BUSY_SECONDS = 600  # between runs that fail or are cancelled, if all that changes is a file that keeps growing
+LEAST_QUIET_SECONDS = 15  # or as soon as that file has been still for this long, which doubles each time it grows
 RELOAD_SECONDS = 120  # `ui` and the daemon reload by themselves. After this long, a failed run tells someone
 NAMES_SHOWN = 3
 
@@ -26,21 +29,30 @@ class Wait:
 
 def wait_for(look: Look, watch: Watch, stop: Stop | None) -> Wait | None:
     """Why no run starts now, or None if one does. `stop` is the last run, if it stopped short."""
-    wait = _wait(look, watch, stop if stop and stop.has_tried(watch.since) else None)
+    since = watch.inputs.since if stop and stop.is_cancelled else max(watch.inputs.since, watch.beside.since)
+    wait = _wait(look, watch, stop if stop and stop.has_tried(since) else None)
     return wait if wait.until is None or wait.until > look.time else None
 
 
 def _wait(look: Look, watch: Watch, stop: Stop | None) -> Wait:
     if look.mistake == RELOAD and not stop:
-        return Wait(RELOAD, watch.since + RELOAD_SECONDS)
-    if stop and not stop.may_pass:
-        has_grown = any(not stop.has_tried(stamp[2] / 1e9) for stamp in watch.growing.values())
-        return Wait(stop.in_words(), stop.ended + GROWING_SECONDS if has_grown else None)
+        return Wait(RELOAD, watch.inputs.since + RELOAD_SECONDS)
     cause = stop.in_words() if stop else "The last run did not bring it up to date."
-    last_try = stop.ended if stop else watch.last_try
-    if watch.tries < len(RETRY_SECONDS):
+    if (stop is None or stop.may_pass) and watch.tries < len(RETRY_SECONDS):
+        last_try = stop.ended if stop else watch.last_try
         return Wait(cause, last_try + RETRY_SECONDS[watch.tries] if watch.tries else 0.0)
-    return Wait(cause, last_try + GROWING_SECONDS if watch.growing else None)
+    return Wait(cause, _when_busy_files_are_due(watch, stop) if stop else None)
+
+
+def _when_busy_files_are_due(watch: Watch, stop: Stop) -> float | None:
+    """None if none has changed since the run."""
+    times = []
+    for growth in watch.busy.values():
+        changed = growth.stamp[2] / 1e9
+        if not stop.has_tried(changed):
+            quiet = LEAST_QUIET_SECONDS * 2 ** min(10, growth.looks - watching.BUSY_AFTER)
+            times += [changed + quiet, stop.ended + BUSY_SECONDS]
+    return min(times, default=None)
 
 
 def in_words(placement: Placement, look: Look, wait: Wait) -> str:
@@ -53,9 +65,10 @@ def in_words(placement: Placement, look: Look, wait: Wait) -> str:
         end = "The sensor waits for a file to change, or for the nightly run."
     else:
         zone = ZoneInfo(placement.project.recipe.schedule.timezone)
-        end = f"The sensor tries at {datetime.fromtimestamp(wait.until, zone):%H:%M:%S %Z}, or when a file is edited."
-    lines.append(f"{end} To build now, launch the job {placement.job_name}, or run: molecule-assets build")
-    return "\n".join(lines)
+        end = f"The sensor tries at {datetime.fromtimestamp(wait.until, zone):%H:%M:%S %Z}."
+    if IN_THE_UI not in wait.cause:  # a failure names its own job
+        end += f" To build now, launch the job {placement.job_name}, or run: molecule-assets build"
+    return "\n".join([*lines, end])
 
 
 def some_names(names: list[str]) -> str:

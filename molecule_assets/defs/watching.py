@@ -1,23 +1,24 @@
 """The sensor's look at a project: what the release lacks, and since when the inputs have been as they are."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from molecule_assets.core.errors import MoleculeError, describe_os_error
 from molecule_assets.defs.domains import RELOAD
+from molecule_assets.defs.history import Stop
 from molecule_assets.defs.loading import checked
 from molecule_assets.defs.remote_watch import RemoteLook, look_at_remote
-from molecule_assets.reading.discovery.changes import Changes, find_changes, recipe_digest, stamp_or_none
+from molecule_assets.reading.discovery.changes import Changes, find_changes, stamp_or_none
 from molecule_assets.reading.discovery.strays import stray_warnings
 from molecule_assets.recipe.project import RECIPE_FILE, Project, load_project
 from molecule_assets.store.digests import key_of
 from molecule_assets.store.objects import Store
 from molecule_assets.store.snapshots import Snapshots, Stamp
 
-GROWING_AFTER = 6  # a file that is longer at this many looks is being written to, and not mended
+BUSY_AFTER = 10  # a file that has grown at this many looks is being written to, and not mended
 MOST_FILES_FOLLOWED = 100
 
 
@@ -41,7 +42,15 @@ class Look:
 @dataclass(frozen=True)
 class Growth:
     stamp: Stamp
-    looks: int = 0  # at how many in a row of those that found it changed it was longer
+    looks: int = 0  # at how many in a row of those that found it changed it had only grown
+
+
+@dataclass(frozen=True)
+class Seen:
+    """Some files, as they have been for a while."""
+
+    digest: str = ""
+    since: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -49,16 +58,16 @@ class Watch:
     """What the sensor remembers from one tick to the next: its cursor."""
 
     looked: float = 0.0
-    inputs: str = ""  # a digest of the recipe and the files' stamps, while a run is due
-    since: float = 0.0  # when they last changed
-    tries: int = 0  # how many runs it has asked for since
+    inputs: Seen = Seen()  # the recipe and all that a build reads
+    beside: Seen = Seen()  # the files that a failed build may have lacked
+    tries: int = 0  # how many runs it has asked for since either changed
     last_try: float = 0.0
     growth: dict[str, Growth] = field(default_factory=dict)
     remote: RemoteLook = field(default_factory=RemoteLook)
 
     @property
-    def growing(self) -> dict[str, Stamp]:
-        return {name: growth.stamp for name, growth in self.growth.items() if growth.looks >= GROWING_AFTER}
+    def busy(self) -> dict[str, Growth]:
+        return {name: growth for name, growth in self.growth.items() if growth.looks >= BUSY_AFTER}
 
 
 def look_at(loaded: Project, remote: RemoteLook) -> Look:
@@ -75,36 +84,45 @@ def look_at(loaded: Project, remote: RemoteLook) -> Look:
         mistake = str(error)
     except OSError as error:
         mistake = describe_os_error(error)
-    return Look(loaded, now, [RECIPE_FILE], remote, mistake=mistake)
+    at_fault = RECIPE_FILE if mistake == RELOAD or mistake.startswith(RECIPE_FILE) else "its files"
+    return Look(loaded, now, [at_fault], remote, mistake=mistake)
 
 
-def follow(watch: Watch, look: Look, *, is_stuck: bool) -> Watch:
+def follow(watch: Watch, look: Look, stop: Stop | None) -> Watch:
     """The watch after a look at a project for which a run is due.
 
-    While it `is_stuck` on a run that failed or was cancelled, a file that keeps growing is not a change. It would
-    start a run at every tick, and each would leave unreleased work on the disk.
+    After a `stop`, a busy file is left out of what is compared. It would start a run at every tick, and each would
+    leave unreleased work on the disk.
     """
-    paths = _watched_paths(look)
-    stamps = {name: stamp_or_none(path) for name, path in paths.items()}
-    changed = {name: stamp for name in look.changed if (stamp := stamps.get(name))}
-    watch = replace(watch, growth=_growth(watch.growth, changed) if is_stuck else {})
-    growing = watch.growing
-    steady = {name: stamp for name, stamp in stamps.items() if name not in growing}
-    if look.changes is None:
-        inputs = key_of(look.mistake)
-    else:
-        folders = [source.names_digest for source in look.changes.sources.every() if source.names_digest]
-        inputs = key_of(recipe_digest(look.project.recipe), sorted(steady.items()), folders, look.remote.state)
-    if inputs != watch.inputs:
+    root = look.project.root
+    inputs = {RECIPE_FILE: root / RECIPE_FILE} | (look.changes.paths if look.changes else {})
+    beside = {name: path for name, path in _files_beside(look).items() if name not in inputs}
+    stamps = {name: stamp_or_none(path) for name, path in (inputs | beside).items()}
+    followed = [name for name in look.changed if name != RECIPE_FILE] + [
+        *(beside if stop and not stop.is_cancelled else ())
+    ]
+    growth = _growth(watch.growth, {name: stamp for name in followed if (stamp := stamps.get(name))}, beside)
+    watch = replace(watch, growth=growth if stop else {})
+    busy = watch.busy
+
+    def seen(before: Seen, paths: dict[str, Path], *more: object) -> Seen:
+        steady = sorted(paths.keys() - busy.keys())
+        digest = key_of([(name, stamps[name]) for name in steady], *more)
+        if digest == before.digest:
+            return before
         # The files' own times tell whether a run since the last look came before the change or after it.
-        newest = _newest_change(look.project.root, [paths[name] for name in steady])
-        since = newest if watch.looked < newest < look.time else look.time
-        watch = replace(watch, inputs=inputs, since=since, tries=0)
-    return replace(watch, looked=look.time, remote=look.remote)
+        newest = _newest_change(root, [paths[name] for name in steady])
+        is_told = newest < look.time and (watch.looked < newest or not (before.digest or look.remote.names))
+        return Seen(digest, newest if is_told else look.time)
+
+    folders = [source.names_digest for source in look.changes.sources.every()] if look.changes else []
+    now = seen(watch.inputs, inputs, look.mistake, folders, look.remote.state), seen(watch.beside, beside)
+    tries = watch.tries if now == (watch.inputs, watch.beside) else 0
+    return replace(watch, looked=look.time, inputs=now[0], beside=now[1], tries=tries, remote=look.remote)
 
 
-def _watched_paths(look: Look) -> dict[str, Path]:
-    """The inputs, and the JSON and Python files beside the recipe, the tokenizer and any source of JSON.
+def _files_beside(look: Look) -> dict[str, Path]:
+    """The JSON and Python files beside the recipe, the tokenizer and any source of JSON.
 
     What a failed build lacked, such as a request file or a module, is in no release. Its arrival is a change too.
     """
@@ -113,17 +131,18 @@ def _watched_paths(look: Look) -> dict[str, Path]:
     project = look.project
     folders = {project.root, project.locate(project.recipe.tokenizer.path or "")}
     folders.update(source.path.parent for source in look.changes.sources.every() if ".json" in source.path.name)
-    beside = [path for folder in folders for pattern in ("*.json*", "*.py") for path in folder.glob(pattern)]
-    return {project.name_of(path): path for path in beside} | look.changes.paths
+    found = [path for folder in folders for pattern in ("*.json*", "*.py") for path in folder.glob(pattern)]
+    return {project.name_of(path): path for path in found}
 
 
-def _growth(before: dict[str, Growth], changed: dict[str, Stamp]) -> dict[str, Growth]:
+def _growth(before: dict[str, Growth], stamps: dict[str, Stamp], beside: Collection[str]) -> dict[str, Growth]:
+    """An input has grown if it is the same file, and longer. Any change counts of a file that is only `beside` them."""
     growth = {}
-    for name in sorted(changed, key=lambda name: -changed[name][2])[:MOST_FILES_FOLLOWED]:
-        stamp, earlier = changed[name], before.get(name)
+    for name in sorted(stamps, key=lambda name: -stamps[name][2])[:MOST_FILES_FOLLOWED]:
+        stamp, earlier = stamps[name], before.get(name)
         if earlier and earlier.stamp == stamp:
             growth[name] = earlier
-        elif earlier and earlier.stamp[3] == stamp[3] and earlier.stamp[0] < stamp[0]:  # the same inode, and longer
+        elif earlier and (name in beside or (earlier.stamp[3] == stamp[3] and earlier.stamp[0] < stamp[0])):
             growth[name] = Growth(stamp, earlier.looks + 1)
         else:
             growth[name] = Growth(stamp)

@@ -12,6 +12,7 @@ from molecule_assets.cleaning.coverage import Coverage
 from molecule_assets.core.columns import NO_COLUMNS, Value
 from molecule_assets.core.errors import MoleculeError
 from molecule_assets.core.records import Conversation, Record, gold_items
+from molecule_assets.core.redaction import HIDDEN, without_credentials
 from molecule_assets.distilling.answers.check import METHODS, check, require_math_verify, vote
 from molecule_assets.distilling.answers.limited import Crashed, TookTooLong, in_own_process, time_limit
 from molecule_assets.distilling.answers.results import Checked
@@ -29,11 +30,12 @@ from molecule_assets.store.digests import digest_bytes
 from molecule_assets.store.objects import Store
 
 USER_CHECK_SECONDS = 30
+SHORTEST_KEY = 16
 SHOWN_CHARACTERS, LONGEST_RESULT = 80, 600
 
 
 class Verify(Annotator, frozen=True):
-    step, version, covers, is_for_filters = "verify", 10, Coverage.USABLE, False
+    step, version, covers, is_for_filters = "verify", 11, Coverage.USABLE, False
     method: str
     plugin: Plugin | None
 
@@ -43,7 +45,7 @@ class Verify(Annotator, frozen=True):
         for number, (record, row_columns) in enumerate(records):
             if isinstance(record, Conversation):
                 try:
-                    checked[number] = self._check(record, row_columns)
+                    checked[number] = _without_keys(self._check(record, row_columns), record)
                 except UserCheckFailed as failure:
                     failures[number] = str(failure).encode(errors="replace").decode()
         columns: dict[str, Sequence[Value]] = {
@@ -70,6 +72,18 @@ class Verify(Annotator, frozen=True):
         if not expected:
             return Checked.of(None, result, None)
         return Checked.of(result and result.text in expected, result, expected[0])
+
+
+def _without_keys(checked: Checked, record: Conversation) -> Checked:
+    """A result may have lost the capitals by which a credential is known. One that could be a key goes by a digest."""
+
+    def shown(result: str | None, source: str | None) -> str | None:
+        if result and source and len(result) >= SHORTEST_KEY and without_credentials(source) != source:
+            return f"{HIDDEN} {digest_bytes(result.encode(errors='replace'))[:8]}"
+        return result
+
+    result, expected = shown(checked.result, record.last_answer.content), shown(checked.expected, record.gold)
+    return checked._replace(result=result, expected=expected)
 
 
 class ColumnsOf(Input, frozen=True):

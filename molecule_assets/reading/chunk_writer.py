@@ -16,6 +16,7 @@ from molecule_assets.core.records import (
     Drop,
     Record,
     Utterance,
+    compress_records,
     is_prompt_alone,
     pack_records,
 )
@@ -210,7 +211,7 @@ class ChunkWriter:
             self._take_hashes_as_asked(table, fingerprints)
         fingerprints = {name: column for name, column in sorted(fingerprints.items()) if column.any()}
         as_one_array = b"".join([b"\xdd", len(table).to_bytes(4), *self._packed])  # msgpack's array header
-        files = {RECORDS_FILE: as_one_array, TABLE_FILE: table.tobytes()}
+        files = {RECORDS_FILE: compress_records(as_one_array), TABLE_FILE: table.tobytes()}
         if self._sparse["sample"] or self._columns:
             samples = table["sample"].tolist() if self._sparse["sample"] else []
             files[COLUMNS_FILE] = pack_row_columns(RowColumns(samples, self._by_name(self._columns)))

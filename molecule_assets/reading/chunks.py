@@ -212,7 +212,7 @@ class PackedChunk(Input, frozen=True):
 class StoreChunk(Task[Chunk], frozen=True):
     """A chunk that is named by its content, as those cut from a stream are."""
 
-    step, version, activity = "chunk", 8, "Reading"
+    step, version, activity = "chunk", 9, "Reading"
     packed: PackedChunk
 
     def run(self, store: Store, draft: Draft) -> Chunk:

@@ -1,7 +1,6 @@
 """`manifest.json`, and the names of the files beside it. Fields may be added, with defaults; none may change."""
 
 from collections import Counter
-from collections.abc import Iterable
 from typing import Any, Literal
 
 import msgspec
@@ -28,7 +27,7 @@ RECORDS_FOLDER = "records"
 SEGMENTS_FOLDER = "segments"
 MOST_INDENTED_BYTES = 1 << 20  # nobody reads a larger manifest by eye, and indenting would double it
 NO_RECORDS_FILE = "NO_RECORDS"  # in a copy that was pulled without them
-NEWEST_FORMAT = 2
+NEWEST_FORMAT = 2  # which compresses records, and may have segments or several examples for one record
 BLANK_CHECKSUM = "0" * 32
 
 
@@ -118,6 +117,7 @@ class ShardEntry(msgspec.Struct, frozen=True, kw_only=True):
     val_tokens: int = 0
     extra_examples: int = 0  # how many more examples there are than kept records, since one may give several
     changes: dict[str, int] = {}  # how many kept records had each change made to fit this kind of shard
+    cut_from: dict[str, int] = {}  # how many of those that were truncated had up to each number of tokens
 
     @property
     def truncated(self) -> int:
@@ -295,15 +295,6 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def example_kinds(self) -> list[str]:
         return [kind for kind in self.shards if kind != BIN]
-
-
-def format_version_of(domains: Iterable[DomainEntry], *, has_segments: bool) -> int:
-    """The lowest format version whose readers read this release correctly.
-
-    A reader of format 1 expects flat files, and one example for each record.
-    """
-    has_extra_examples = any(ledger.extra_examples for domain in domains for ledger in domain.examples.values())
-    return 2 if has_segments or has_extra_examples else 1
 
 
 class _RawDomains(msgspec.Struct):

@@ -6,19 +6,20 @@ from itertools import islice
 from typing import Any, ClassVar
 
 import numpy as np
+from msgspec.structs import replace
 
 from molecule_assets.cleaning.deciding.verdicts import VERDICTS_FILE, Merge
 from molecule_assets.core.errors import MoleculeError
 from molecule_assets.core.terminal import size
 from molecule_assets.distilling.merge.final import TextMergeStage
 from molecule_assets.distilling.merge.stage import TeacherMergeStage
-from molecule_assets.engine.inputs import Stored, StoredSlice
+from molecule_assets.engine.inputs import Hint, Stored, StoredSlice
 from molecule_assets.engine.stages.build import Build, Node
 from molecule_assets.engine.stages.contents import Contents
 from molecule_assets.engine.stages.drops import drop_examples, drop_metadata, notice_drops
 from molecule_assets.engine.stages.stage import CheckSpec, Findings, Metadata, Stage
 from molecule_assets.engine.tasks import Result, Task
-from molecule_assets.reading.chunks import Chunk, RecordType
+from molecule_assets.reading.chunks import RecordType
 from molecule_assets.release.manifest import (
     MASK,
     SPLITS,
@@ -27,9 +28,11 @@ from molecule_assets.release.manifest import (
     ledger_name,
     shard_stem,
 )
-from molecule_assets.shards.build_segments import ChunkToWrite, SegmentSource
+from molecule_assets.shards.build_segments import Placing
 from molecule_assets.shards.checks import EXAMPLES_ARE_SOUND, Check, CheckedDomain, Limits, TokenCheck, plan_checks
-from molecule_assets.shards.encode import EncodeChunk, ExampleEncoder
+from molecule_assets.shards.chunk_to_write import ChunkToWrite
+from molecule_assets.shards.encode import ExampleEncoder
+from molecule_assets.shards.encode_chunk import EncodeChunk, SegmentSource
 from molecule_assets.shards.fallback import make_falling_back, plan_as_built
 from molecule_assets.shards.layouts import Shards, WriteShards, plan_layout
 from molecule_assets.shards.ledger_checks import DROP_RATE, LEDGER_BALANCES
@@ -84,17 +87,29 @@ class ShardKind(Stage[Shards]):
     def make(self, build: Build, domains: Sequence[str]) -> list[Result[Shards]]:
         return make_falling_back(build, domains, self._plan)
 
-    def plan_encoding(self, build: Build, domain: str, chunks: list[Chunk], fast: bool) -> list[EncodeChunk | None]:
-        """The task for each chunk that has records of this kind."""
+    def plan_chunks(self, build: Build, domain: str, merge: Result[Merge], fast: bool) -> list[ChunkToWrite | None]:
+        """For each of a merge's chunks that has records of this kind, its encoding and its place."""
         encoder = self.encoder_for(build, domain)
         accepts = tuple(map(int, self.accepts))
-        cached_as = "uint16" if self.id_limit(build) <= 1 << 16 else "uint32"
-        return [
-            EncodeChunk(encoder, accepts, chunk.records, cached_as, self.format.columns, fast)
-            if chunk.count(*self.accepts)
-            else None
-            for chunk in chunks
-        ]
+        dtype = self._dtype(build)
+        is_flat = build.recipe.release.layout == "flat"
+        cached_as = "uint16" if is_flat and self.id_limit(build) <= 1 << 16 else dtype
+        verdicts = build.store.read(merge.key, VERDICTS_FILE)
+        chunks: list[ChunkToWrite | None] = []
+        start = 0  # the chunk's first row, counted through the domain
+        number = 0  # and its first number in the index, which gives a chunk one for each of its files
+        for chunk in merge.summary.chunks:
+            if chunk.count(*self.accepts):
+                its_verdicts = StoredSlice.of(merge.key, VERDICTS_FILE, start, verdicts[start : start + chunk.rows])
+                placing = Placing(chunk.without_place(), its_verdicts, dtype)
+                hint = Hint(replace(placing, dtype=cached_as))
+                encoded = EncodeChunk(encoder, accepts, chunk.records, self.format.columns, fast, hint)
+                chunks.append(ChunkToWrite(chunk, number, SegmentSource(encoded, placing)))
+            else:
+                chunks.append(None)
+            start += chunk.rows
+            number += len(chunk.files)
+        return chunks
 
     def announce(self, build: Build, domain: str, summary: Shards) -> None:
         notice_drops(build, domain, self.kind, summary.entry.dropped)
@@ -155,6 +170,10 @@ class ShardKind(Stage[Shards]):
         return {key: dropped for key, dropped in (holders | {own.key: own.summary.entry.dropped}).items() if dropped}
 
     def _plan(self, build: Build, domain: str, fast: bool) -> WriteShards:
+        chunks = [chunk for chunk in self.plan_chunks(build, domain, build.result(self.merge, domain), fast) if chunk]
+        return plan_layout(build.recipe.release.layout, chunks, self._dtype(build), self.format.columns)
+
+    def _dtype(self, build: Build) -> str:
         limit = self.id_limit(build)
         dtype = self.format.dtype or build.recipe.dtype
         if limit - 1 > np.iinfo(dtype).max:
@@ -162,20 +181,7 @@ class ShardKind(Stage[Shards]):
                 f'molecule.toml: dtype is "{dtype}", but the tokenizer has ids up to {limit - 1:,}. '
                 'Set dtype = "int32".'
             )
-        merge = build.result(self.merge, domain)
-        encodings = self.plan_encoding(build, domain, merge.summary.chunks, fast)
-        verdicts = build.store.read(merge.key, VERDICTS_FILE)
-        chunks = []
-        start = 0  # the chunk's first row, counted through the domain
-        number = 0  # and its first number in the index, which gives a chunk one for each of its files
-        for chunk, encoded in zip(merge.summary.chunks, encodings, strict=True):
-            if encoded:
-                its_verdicts = StoredSlice.of(merge.key, VERDICTS_FILE, start, verdicts[start : start + chunk.rows])
-                source = SegmentSource(chunk.without_place(), its_verdicts, encoded, dtype)
-                chunks.append(ChunkToWrite(chunk, number, source))
-            start += chunk.rows
-            number += len(chunk.files)
-        return plan_layout(build.recipe.release.layout, chunks, dtype, self.format.columns)
+        return dtype
 
     def _leaks(self, build: Build, domains: Sequence[str]) -> dict[str, str]:
         """The problem of each of these domains that trains on a validation record of any of them."""

@@ -15,7 +15,8 @@ from molecule_assets.release.ledger import DROPPED_IDS_FILE, LEDGER_FILE
 from molecule_assets.release.manifest import SPLITS, SegmentEntry, ShardEntry, Split, segment_name
 from molecule_assets.release.segments import Segment, SegmentedShard
 from molecule_assets.release.shard import DTYPES, Shard
-from molecule_assets.shards.build_segments import ChunkToWrite, SegmentSource, build_segments, write_drops
+from molecule_assets.shards.chunk_to_write import ChunkToWrite, write_drops
+from molecule_assets.shards.encode_chunk import SegmentSource
 from molecule_assets.store.atomic import Draft
 from molecule_assets.store.objects import Store
 
@@ -117,7 +118,7 @@ class WriteShards(Task[Shards], frozen=True):
 class ConcatenateSegments(WriteShards, frozen=True):
     """The flat layout. Its segments are not stored first, since that would write every token once more."""
 
-    step, version = "shards", 7
+    step, version = "shards", 8
 
     def write(self, store: Store, draft: Draft) -> tuple[ShardEntry, None]:
         total = ShardEntry()
@@ -125,7 +126,7 @@ class ConcatenateSegments(WriteShards, frozen=True):
         with ExitStack() as stack:
             files = {name: stack.enter_context(draft.open(name)) for name in names}
             for chunk in self.chunks:
-                segments = build_segments(store, chunk.source)
+                segments = chunk.source.segments(store)
                 for split, arrays in segments.arrays.items():
                     tokens_before, _ = total.counts(split)
                     arrays["index"]["end"] += tokens_before
@@ -140,22 +141,27 @@ class ConcatenateSegments(WriteShards, frozen=True):
 class StoreSegments(Task[ShardEntry], frozen=True):
     """One chunk's segments, as a file for each split that has some example."""
 
-    step, version, activity, is_a_part = "segments", 2, "Writing shards", False
+    step, version, activity, is_a_part = "segments", 3, "Writing shards", False
     source: SegmentSource
 
     def run(self, store: Store, draft: Draft) -> ShardEntry:
-        segments = build_segments(store, self.source)
-        for split, arrays in segments.arrays.items():
-            with draft.open(split) as file:
-                for values in arrays.values():
-                    file.write(values)
-        return segments.entry
+        encoded, placing = self.source.encoded, self.source.placing
+        summary = encoded.summary(store)
+        if (summary.placed_for, summary.dtype) != (placing.key, placing.dtype):
+            segments = self.source.segments(store)
+            segments.write(draft)
+            return segments.entry
+        for name, digest in store.files(encoded.key).items():
+            if name in SPLITS:
+                draft.link(name, store.path(encoded.key) / name)
+                draft.files[name] = digest
+        return summary.entry
 
 
 class ListSegments(WriteShards, frozen=True):
     """The layout in which each chunk's segments are stored apart, so that a change writes only its own."""
 
-    step, version = "list segments", 4
+    step, version = "list segments", 5
     stored: list[StoreSegments]  # one for each chunk
 
     def write(self, store: Store, draft: Draft) -> tuple[ShardEntry, dict[str, list[StoredSegment]]]:

@@ -11,6 +11,7 @@ from tokenizers import Tokenizer
 
 from molecule_assets.core.errors import StepUnfit
 from molecule_assets.tokenizing.bundle import TOKENIZER_FILE, special_tokens
+from molecule_assets.tokenizing.equal_patterns import for_the_fast_encoder
 from molecule_assets.tokenizing.marks import model_can_spell, with_marks
 
 SAMPLE_TEXTS = 4
@@ -33,7 +34,7 @@ class Encoder:
     def __init__(self, folder: Path, *, fast: bool) -> None:
         self.tokenizer, self.special, self._reference, definition = _parse(folder)
         try:
-            self._fast = fastokens.Tokenizer.from_json_str(definition) if fast else None
+            self._fast = fastokens.Tokenizer.from_json_str(for_the_fast_encoder(definition)) if fast else None
         except ValueError as error:
             raise FastEncoderUnfit(f"fastokens cannot load this tokenizer ({str(error)[:100]})") from None
 

@@ -11,7 +11,7 @@ from aiohttp import web
 
 from molecule_assets import MoleculeError
 from tests.asking.standin import StandIn, ask, asked, completion, error, journal, run_of, standing, sums
-from tests.support import ONE_DOMAIN
+from tests.support import ONE_DOMAIN, plain_bytes
 
 KEY = "dummy/plain-words-only"
 
@@ -177,7 +177,7 @@ def test_a_key_that_the_server_echoes_is_in_no_file(site, teacher, monkeypatch):
     result = ask(site)
     site.build()
     assert standing(result) == (1, 1, 0) and KEY not in result.in_words()
-    assert not [path for path in site.root.rglob("*") if path.is_file() and b"plain-words" in path.read_bytes()]
+    assert not [path for path in site.root.rglob("*") if path.is_file() and b"plain-words" in plain_bytes(path)]
 
 
 def test_a_refused_prompt_is_never_asked_again_and_one_that_failed_is(site, teacher):

@@ -17,7 +17,7 @@ from molecule_assets.defs.instance import open_instance
 from molecule_assets.recipe.project import load_project
 from molecule_assets.store.objects import Store
 from tests.asking.standin import ask, asked, error, journal, standing, sums
-from tests.support import ONE_DOMAIN, wait_for
+from tests.support import ONE_DOMAIN, plain_bytes, wait_for
 
 KEY = "dummy-plain-words-only"
 
@@ -37,7 +37,7 @@ def test_the_command_shows_the_cost_keeps_to_a_cap_and_ends_with_a_build(site, t
 
     teacher.reply = lambda body, request: error(404, f"No such model for {KEY}")
     assert "does not know the model" in cli("ask", site.root, status=1)
-    assert not [path for path in site.root.rglob("*") if path.is_file() and KEY.encode() in path.read_bytes()]
+    assert not [path for path in site.root.rglob("*") if path.is_file() and KEY.encode() in plain_bytes(path)]
 
 
 def test_on_a_terminal_paying_again_waits_for_a_yes(site, teacher, cli, monkeypatch):

@@ -14,7 +14,7 @@ from tests.cleaning.test_held_out import talk
 from tests.engine.test_incremental import clean_copy
 from tests.speech.clips import COUNTING_CODEC, save, tone
 from tests.speech.test_held_out_clips import files_in
-from tests.support import sentences
+from tests.support import plain_bytes, sentences
 
 DOMAINS = ("math", "code", "talk")
 RECIPE = """
@@ -134,7 +134,7 @@ def assert_nothing_leaks(site, cli, folder):
     exported, prompts = set(), set()
     for path in (path for path in folder.rglob("*") if path.is_file()):
         is_a_table = path.suffix == ".parquet"
-        found = marks_in(str(pq.read_table(path).to_pylist()) if is_a_table else path.read_bytes().decode("latin-1"))
+        found = marks_in(str(pq.read_table(path).to_pylist()) if is_a_table else plain_bytes(path).decode("latin-1"))
         assert not [mark for mark in found if mark.startswith(NEVER_RELEASED)], path
         if is_a_table and "train" in str(path.relative_to(folder)):
             (prompts if path.parent.name == "prompts" else exported).update(found)

@@ -14,6 +14,7 @@ from tokenizers import Tokenizer
 
 from tests.cleaning.planted import MAKERS, SETTINGS
 from tests.cleaning.texts import CHINESE, ENGLISH, prose
+from tests.support import plain_bytes
 
 RECIPE = """
 val_fraction = 0.2
@@ -71,7 +72,7 @@ def plant(site):
 
 def contents(path, tokenizer):
     """The file as bytes, and as its readers would see it."""
-    yield path.read_bytes().decode(errors="ignore")
+    yield plain_bytes(path).decode(errors="ignore")
     if path.suffix == ".parquet":
         yield str(pq.read_table(path).to_pylist())
     elif path.suffix == ".bin" and "releases" in path.parts:

@@ -109,7 +109,7 @@ def test_a_growing_file_always_gets_runs_that_release_but_not_endless_ones_that_
         pair.append(TEACHER, [f"line {number}"])
         return ticker.tick()
 
-    monkeypatch.setattr(watching, "GROWING_AFTER", 2)
+    monkeypatch.setattr(watching, "BUSY_AFTER", 2)
     for number in range(5):
         assert isinstance(grow_and_tick(number), dg.RunRequest)
         pair.build()
@@ -120,6 +120,33 @@ def test_a_growing_file_always_gets_runs_that_release_but_not_endless_ones_that_
         assert re.search(r"b.jsonl: has no readable record(?s:.*)tries at \d\d:", grow_and_tick(number))
     pair.write(broken, ["mended in place, and so longer"])
     assert ticker.run(grow_and_tick(30)).success
+
+
+def test_a_file_that_is_mended_by_growing_gets_a_run_once_it_is_still(pair, ticker, monkeypatch):
+    monkeypatch.setattr(watching, "BUSY_AFTER", 1)
+    pair.write("data/raw/code/b.json", '[{"text": ')
+    for more in ('"a', "b", "c"):
+        ticker.failure(ticker.tick())
+        pair.append("data/raw/code/b.json", more)
+    pair.append("data/raw/code/b.json", '"}]')
+    assert "The sensor tries at" in ticker.tick()
+    monkeypatch.setattr(standing, "LEAST_QUIET_SECONDS", 0)
+    assert ticker.run(ticker.tick()).success
+
+
+def test_a_log_beside_the_recipe_lifts_no_cancel_and_gives_no_endless_runs(pair, ticker, monkeypatch):
+    def log_and_tick(number):
+        pair.write("metrics.json", f'{{"step": {number}}}')
+        return ticker.tick()
+
+    monkeypatch.setattr(watching, "BUSY_AFTER", 1)
+    pair.write(TEACHER, "not json\n")
+    ticker.cancel(ticker.tick().tags)
+    assert "was cancelled" in log_and_tick(0)
+    pair.append("molecule.toml", "# any edit of the recipe counts\n")
+    for number in range(1, 4):
+        ticker.failure(log_and_tick(number))
+    assert all("The sensor tries at" in log_and_tick(number) for number in range(4, 9))
 
 
 def test_no_tick_reads_a_source_however_it_has_changed(pair, ticker, monkeypatch):

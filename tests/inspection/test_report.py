@@ -151,7 +151,7 @@ def test_pairs_stand_side_by_side_whole_on_a_click_with_why_one_lost(site, repor
     site.build()
     wrong, worse, given = report(site.root).locator(".pair").all()
     assert "its result is no, and the gold is yes" in wrong.locator(".why").inner_text()
-    assert "score 2 against 8" in worse.locator(".why").inner_text()
+    assert "Its score is 2, against 8" in worse.locator(".why").inner_text()
     assert "Its file gives it as the rejected answer" in given.locator(".why").inner_text()
     chosen, rejected = wrong.locator(".chosen").bounding_box(), wrong.locator(".rejected").bounding_box()
     assert chosen["y"] == rejected["y"] and chosen["x"] + chosen["width"] < rejected["x"]
@@ -210,6 +210,36 @@ def test_no_text_is_quoted_of_what_is_blocked_or_removed_nor_from_a_copy_or_an_o
         assert not re.search("bluebird|About quartz|About marzipan|tangerine", other)
 
 
+def test_neither_a_blocked_pair_s_loser_nor_a_key_that_is_a_result_is_quoted(site, cli):
+    key = "AKIAQ7X4RT2LMNB5VC3Z"
+    said = [("Which city?", "Paris"), ("Which city?", "marzipan"), ("Which key?", "Paris"), ("Which key?", key)]
+    site.write(TEACHER, [{"prompt": prompt, "response": answer, "gold": "Paris"} for prompt, answer in said])
+    site.recipe(SELECTING)
+    site.build()
+    assert '"short":"marzipan"' in cli("report", site.root, "--json").replace('": "', '":"')
+    pair = json.loads(cli("trace", site.root, "--preference", 0, "--json"))["records"][0]["id"]
+    site.recipe(SELECTING + f'[filter]\nblocked = ["{pair}"]')
+    site.build()
+    domain = json.loads(cli("report", site.root, "--json"))["domains"][0]
+    quoted = [
+        domain["checking"],
+        domain["pairs"],
+        [one["text"] for group in domain["drops"] for one in group["examples"]],
+    ]
+    assert "Which key?" in str(quoted) and "marzipan" not in str(quoted)
+    assert key.lower() not in (str(domain) + (site.current / "math.dropped.jsonl").read_text()).lower()
+
+
+def test_an_answer_that_stands_in_for_one_too_long_is_counted_apart(site, report):
+    site.recipe(ONE_DOMAIN + '[select]\nkeep = 1\nby = ["-chars"]\n[sft]\nmax_length = 64')
+    long = sentences(3, words=99)
+    said = [("甲", long[0]), ("甲", "短"), ("乙", long[1]), ("丙", "短")]
+    site.write(TEACHER, [{"prompt": prompt, "response": answer} for prompt, answer in said])
+    site.build()
+    text = report(site.root).locator("#sft-lengths-math").inner_text()
+    assert all(part in text for part in ("1 whole", "2 dropped", "For 1 of those dropped", "So 1 are lost"))
+
+
 def test_the_epochs_are_those_of_plan_and_a_weight_of_0_changes_none(site, cli, report):
     site.recipe("val_fraction = 0\n[domains.big]\n[domains.small]\n[domains.off]\nweight = 0\n")
     for seed, (domain, count) in enumerate({"big": 3000, "small": 60, "off": 2000}.items()):
@@ -240,9 +270,9 @@ def test_the_lengths_are_of_sft_examples_against_their_limit(site, report, fate)
     assert 0 < over < 39 and f"{39 - over} whole" in card.inner_text() and f"{over} {fate}" in card.inner_text()
     bars = [re.fullmatch(r"(\d+) to (\d+): (\d+) (\w+)", title) for title in card.locator("title").all_text_contents()]
     for low, high, count, series in (bar.groups() for bar in bars):
-        assert series == "cut" or int(count) == sum(int(low) < length <= int(high) for length in lengths)
-    if fate == "dropped":
-        assert f"At 128, {sum(length <= 128 for length in lengths) / 39:.1%} would" in card.inner_text()
+        assert int(count) == sum(int(low) < length <= int(high) for length in lengths)
+        assert series == (fate if int(high) > 64 else "kept")
+    assert f"At 128, {sum(length <= 128 for length in lengths) / 39:.1%} would" in card.inner_text()
 
 
 def test_part_files_are_one_teacher_and_no_teacher_is_left_out(site, cli, report):

@@ -7,7 +7,7 @@ import pytest
 
 from molecule_assets import MoleculeError
 from tests.reading.test_cases import pair
-from tests.support import CASES, ONE_DOMAIN, sentences
+from tests.support import CASES, ONE_DOMAIN, plain_bytes, sentences
 
 TEACHER = "data/teacher_math.jsonl"
 QUESTION = "How many legs has a spider that has lost two of them in a fight with a wasp?"
@@ -123,7 +123,7 @@ def test_a_log_s_header_is_no_doubt_and_its_key_is_nowhere(site, cli):
     cli("report", site.root, "--out", site.root / "report.html")
     assert len(site.examples()) == 3
     written = [
-        path.read_bytes() for path in [site.root / "report.html", *site.root.glob("build/**/*")] if path.is_file()
+        plain_bytes(path) for path in [site.root / "report.html", *site.root.glob("build/**/*")] if path.is_file()
     ]
     assert not any(b"DUMMYHEADER" in data for data in [printed.encode(), *written])
 

@@ -61,9 +61,8 @@ def test_a_manifest_with_no_checksum_must_agree_with_itself(pair, cli, tmp_path,
     assert_refused_everywhere(cli, copy, tmp_path / "elsewhere")
 
 
-def test_only_a_release_that_the_first_reader_would_misread_is_format_2(pair, site):
-    assert pair.build().manifest["format_version"] == 1
-    assert built_in_segments(pair).manifest["format_version"] == 2
+def test_a_release_is_format_2_since_the_first_reader_would_misread_it(pair, site):
+    assert pair.build().manifest["format_version"] == 2
 
     forgets_earlier_answers = (
         "{% for m in messages %}{{ m.role }}={{ m.content if m.role == 'user' or loop.last else '...' }}<|im_end|>"

@@ -11,7 +11,7 @@ from tokenizers import Tokenizer
 
 from molecule_assets import open_release
 from molecule_assets.release.verify import verify_release
-from tests.support import BIN, REPOSITORY, Site, jsonl, sentences
+from tests.support import BIN, REPOSITORY, Site, jsonl, plain_bytes, sentences
 
 # One is deleted from a file, one is blocked in a remote source, and one is a teacher's answer, which is blocked.
 SECRETS = [
@@ -39,7 +39,7 @@ def forms_of(secret, tokenizer):
 
 
 def files_under(folder):
-    return {str(path): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    return {str(path): plain_bytes(path) for path in folder.rglob("*") if path.is_file()}
 
 
 def test_afterwards_the_record_is_only_in_the_users_own_files(site, s3, web, cli, tmp_path):

@@ -12,7 +12,7 @@ from molecule_assets.remote import credentials
 from tests.defs.ticker import Ticker
 from tests.remote.conftest import SECRET
 from tests.speech.clips import COUNTING_CODEC, MANIFEST, save
-from tests.support import ONE_DOMAIN, SHAPES, Site, jsonl, sentences
+from tests.support import ONE_DOMAIN, SHAPES, Site, jsonl, plain_bytes, sentences
 from tests.support import hub as reachable
 
 
@@ -163,7 +163,7 @@ def test_a_signed_url_is_written_nowhere_and_signing_it_again_fetches_nothing(si
     printed += site.run("molecule-assets", "build", status=1)
     assert "HTTP 403" in printed and "ignore = " in printed and SECRET not in printed
     assert not [
-        path for path in site.root.glob("build/**/*") if path.is_file() and SECRET.encode() in path.read_bytes()
+        path for path in site.root.glob("build/**/*") if path.is_file() and SECRET.encode() in plain_bytes(path)
     ]
 
 
@@ -180,7 +180,7 @@ def test_a_file_with_no_version_is_fetched_for_every_build(site, web):
 def test_speech_in_a_bucket(site, s3, web, entry):
     audio = [save(site, f"{n}.wav", np.arange(16000 * n, dtype=np.int16)) for n in (1, 2)]
     for path in audio:
-        s3.put(f"corpus/wav/{path.name}", path.read_bytes())
+        s3.put(f"corpus/wav/{path.name}", plain_bytes(path))
     start = "wav" if entry else f"{s3.url}/corpus/wav"
     rows = [{"audio": f"{start}/{n}.wav", "text": "一二三"} for n in (1, 2, 3)]
     if entry:

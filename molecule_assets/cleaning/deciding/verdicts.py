@@ -95,6 +95,7 @@ class Merge(msgspec.Struct, frozen=True):
     signatures: list[Stored | None] = []  # for each chunk, the object with its MinHash signatures
     checked: list[Stored | None] = []  # and the one with its answers' results
     source_names: list[str | None] = []  # and its source's `name`
+    ranked_by: str | None = None  # the column by which an answer can lose in a pair
     teachers: dict[str, TeacherEntry] = {}
     pairs: int = 0
     standings: int = 0

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from molecule_assets.cleaning.annotate import Limit, Rule
+from molecule_assets.cleaning.annotate import Limit
 from molecule_assets.cleaning.apply_rules import AnnotatedChunk, Filtered, filter_chunk
 from molecule_assets.cleaning.stages.columns import annotated_chunks
 from molecule_assets.cleaning.text.quality_signals import COUNT_SIGNALS
@@ -91,17 +91,13 @@ def _limits(found: Filtered, rows: int) -> tuple[list[Limit], np.ndarray]:
     is_out = np.zeros(rows, bool)
     is_out[list(found.unjudged)] = True
     for rule, failing in found.by_rule:
-        if _has_limits(rule):
-            fails = np.zeros(rows, bool)
-            fails[failing] = True
-            limits += rule.limits(found.columns, fails)
-        else:
-            is_out[failing] = True
+        fails = np.zeros(rows, bool)
+        fails[failing] = True
+        its_limits = rule.limits(found.columns, fails)
+        limits += its_limits
+        if not its_limits:
+            is_out |= fails
     return limits, is_out
-
-
-def _has_limits(rule: Rule | None) -> bool:
-    return rule is not None and type(rule).limits is not Rule.limits
 
 
 def _cost(limit: Limit, is_counted: np.ndarray, with_others: int) -> ThresholdCost:
@@ -162,11 +158,7 @@ class ThresholdSurveyStage(Stage[int]):
     def plan(self, build: Build, domain: str) -> SurveyThresholds:
         settings = build.recipe.filter_of(domain)
         hides_answers = bool(settings.where or settings.blocked or settings.function)
-        chunks = [
-            SurveyChunk(annotated, hides_answers)
-            for annotated in annotated_chunks(build, self, domain)
-            if any(_has_limits(step.rule) for step in annotated.steps)
-        ]
+        chunks = [SurveyChunk(annotated, hides_answers) for annotated in annotated_chunks(build, self, domain)]
         return SurveyThresholds(chunks, PublicNames.of(build.project))
 
     def contribute(self, build: Build, domain: str, result: Result[int], contents: Contents) -> None:

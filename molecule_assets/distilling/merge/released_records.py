@@ -10,7 +10,7 @@ from molecule_assets.cleaning.annotate import Annotated
 from molecule_assets.cleaning.apply_rules import REDACTED
 from molecule_assets.cleaning.deciding.verdicts import Merge, Verdict, merged_chunks
 from molecule_assets.core.columns import RowColumns, Value, pack_row_columns
-from molecule_assets.core.records import Conversation, Record, pack_records
+from molecule_assets.core.records import Conversation, Record, compress_records, pack_records
 from molecule_assets.core.redaction import HIDDEN, names_a_credential, without_credentials
 from molecule_assets.distilling.gold import load_borrowed
 from molecule_assets.distilling.merge.judge import WHY_UNJUDGED
@@ -55,7 +55,7 @@ class ReleaseChunk(Task[Redacted], frozen=True):
     lose their rejected answers.
     """
 
-    step, version, activity = "release chunk", 5, "Removing filtered records"
+    step, version, activity = "release chunk", 6, "Removing filtered records"
     chunk: Chunk
     filtered: list[int]
     failed: list[int]
@@ -70,7 +70,7 @@ class ReleaseChunk(Task[Redacted], frozen=True):
             records = load_records(store, self.chunk.records)
             released = self._records(records)
             if released != records:
-                draft.write(RECORDS_FILE, pack_records(released))
+                draft.write(RECORDS_FILE, compress_records(pack_records(released)))
         columns = self._columns(store)
         if self.chunk.columns_digest or columns.values:
             draft.write(COLUMNS_FILE, pack_row_columns(columns))

@@ -129,7 +129,8 @@ class MergeDomain(ShuffleTask[Merge], frozen=True):
     def _write(
         self, store: Store, draft: Draft, row_ranges: RowRanges, lookup: Shared[Lookup], survey: Survey
     ) -> Merge:
-        accounts = row_ranges.each(partial(account_for, lookup, self.select, pairing.is_by_score(self.select, survey)))
+        is_by_score = pairing.is_by_score(self.select, survey)
+        accounts = row_ranges.each(partial(account_for, lookup, self.select, is_by_score))
         counts = np.zeros(len(Verdict), np.int64)
         reasons = Counter[str]()
         with draft.open(VERDICTS_FILE) as verdicts, draft.open(LEDGER_FILE) as ledger:
@@ -169,6 +170,7 @@ class MergeDomain(ShuffleTask[Merge], frozen=True):
             signatures=signatures_of(self.chunks),
             checked=list(map(_results_of, self.chunks)),
             source_names=[annotated.teacher for annotated in self.chunks],
+            ranked_by=self.select.by[0].removeprefix("-") if self.select and is_by_score else None,
             teachers=teacher_entries([account.teachers for account in accounts]),
             pairs=len(pairs),
             standings=standings,

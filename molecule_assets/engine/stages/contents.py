@@ -17,6 +17,7 @@ from molecule_assets.release.logprobs import LogprobsEntry
 from molecule_assets.release.manifest import (
     BIN,
     INPUTS_FILE,
+    NEWEST_FORMAT,
     VERSIONS_FILE,
     DomainEntry,
     Manifest,
@@ -31,7 +32,6 @@ from molecule_assets.release.manifest import (
     TokenizerEntry,
     TokenizerReport,
     dropped_ids_name,
-    format_version_of,
     ledger_name,
     unanswered_name,
 )
@@ -142,7 +142,7 @@ class Contents:
             self.write(VERSIONS_FILE, _as_json(versions))
         domains = {domain: self._domain(domain) for domain in self.recipe.domains}
         return Manifest(
-            format_version=format_version_of(domains.values(), has_segments=bool(self.segments)),
+            format_version=NEWEST_FORMAT,
             dtype=self.recipe.dtype,
             eos_id=self.tokenizer.eos_id,
             pad_id=self.tokenizer.pad_id,

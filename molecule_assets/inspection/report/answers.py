@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from molecule_assets.cleaning.deciding.columns import NO_RATE, Grade
-from molecule_assets.cleaning.deciding.verdicts import Verdict
 from molecule_assets.core.records import Conversation
 from molecule_assets.inspection.report.excerpts import Excerpt, Room, spread
 from molecule_assets.inspection.report.plots import Plot, bar_chart
@@ -66,11 +65,11 @@ def checking_of(release: Release, domain: str, stored: StoredDomain, room: Room)
     counts = Counter[str]()
     candidates: dict[str, list[_Candidate]] = {name: [] for name in (WRONG, NEVER_RIGHT, NO_RESULT, UNCHECKED, RIGHT)}
     answers_by_rate = Counter[tuple[int, int]]()
-    for number, (table, causes, rates, verdicts) in enumerate(stored.tables()):
+    for number, (table, causes, rates, is_hidden) in enumerate(stored.tables()):
         answers_by_rate.update(_answers_by_rate(table, rates))
         for verdict, has_it in _by_verdict(table, causes["grade"], rates):
-            counts[verdict] += int(has_it.sum())
-            rows = np.flatnonzero(has_it & (verdicts != Verdict.FILTERED))
+            rows = np.flatnonzero(has_it & ~is_hidden)
+            counts[verdict] += len(rows)
             for row in rows[spread(len(rows), CANDIDATES_IN_A_CHUNK)].tolist():
                 teacher = _teacher_of(stored, Row(number, row), int(table["teacher"][row]))
                 candidates[verdict].append(_Candidate(Row(number, row), int(table["prompt"][row]), teacher))

@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from molecule_assets.core.errors import counted
+from molecule_assets.inspection.report.answers import UNCHECKED
 from molecule_assets.inspection.report.contents import DomainReport, Report
+from molecule_assets.inspection.report.mix import SEQ_LEN
 from molecule_assets.mixing.planning import HEAVY_EPOCHS
 from molecule_assets.release.ledger import heavy_loss
 from molecule_assets.release.manifest import BIN, PREFERENCE, Manifest
@@ -20,6 +22,7 @@ ROWS = {BIN: "records", "sft": "conversations for SFT", PREFERENCE: "pairs", SPE
 class Finding(NamedTuple):
     domain: str  # empty for one about the whole release
     text: str
+    weight: float  # about the share of a domain that is at stake
     section: str | None = None  # the id of the part of the page that shows more
 
 
@@ -28,11 +31,16 @@ def findings_of(manifest: Manifest, report: Report) -> list[Finding]:
     if report.mix:
         run = "one pass over the text" if report.mix.is_one_pass else f"{report.mix.tokens:,} tokens"
         findings += [
-            Finding(plan.domain, f"The mix repeats it {plan.epochs:,.1f} times in {run}.", "mix")
+            Finding(plan.domain, f"The mix repeats it {plan.epochs:,.1f} times in {run}.", 1 - 1 / plan.epochs, "mix")
             for plan in report.mix.plans
             if plan.epochs > HEAVY_EPOCHS
         ]
-    findings += [Finding("", warning.in_words()) for warning in manifest.warnings]
+        findings += [
+            Finding(plan.domain, f"It has no window of {SEQ_LEN:,} tokens, so a loader of that length refuses it.", 1)
+            for plan in report.mix.plans
+            if plan.available < SEQ_LEN
+        ]
+    findings += [Finding("", warning.in_words(), 0.5) for warning in manifest.warnings]
     small = [
         domain.name
         for domain in report.domains
@@ -40,31 +48,34 @@ def findings_of(manifest: Manifest, report: Report) -> list[Finding]:
     ]
     if small:
         problem = f"The validation split is too small for a loss to mean anything in {', '.join(small)}"
-        findings.append(Finding("", f"{problem}. Raise val_fraction."))
-    return findings + [Finding("", warning, "tokenizer") for warning in manifest.tokenizer.warnings]
+        findings.append(Finding("", f"{problem}. Raise val_fraction.", 0))
+    findings += [Finding("", warning, 0.5, "tokenizer") for warning in manifest.tokenizer.warnings]
+    return sorted(findings, key=lambda finding: -finding.weight)
 
 
 def _of_a_domain(domain: DomainReport) -> Iterator[Finding]:
     name, entry = domain.name, domain.entry
     if entry.weight and not domain.totals["tokens"]:
-        yield Finding(name, "It has no training data.", "drops" if domain.drops else None)
+        yield Finding(name, "It has no training data.", 1, "drops" if domain.drops else None)
     too_long = {lengths.kind: lengths for lengths in domain.examples}
     for kind in (BIN, *entry.examples):
         ledger = entry.ledger(kind)
         loss = heavy_loss(ledger.read, ledger.dropped, ROWS.get(kind, f"{kind} examples"))
         if loss and not (kind in too_long and set(ledger.dropped) == {"too_long"}):
-            yield Finding(name, f"It {loss}.", "drops")
+            yield Finding(name, f"It {loss}.", 1 - ledger.kept / ledger.read, "drops")
     for lengths in domain.examples:
         over, total = lengths.cut + lengths.dropped, lengths.whole + lengths.cut + lengths.dropped
         if over >= NOTABLE * total:
-            fate = "cut" if lengths.cut else "dropped"
-            section = f"{lengths.kind}-lengths"
-            limit = f"{lengths.kind}.max_length of {lengths.limit:,}"
-            yield Finding(name, f"{over:,} of {total:,} examples are over {limit}, and are {fate}.", section)
+            lost = f"{over:,} of {total:,} examples are over {lengths.kind}.max_length of {lengths.limit:,}"
+            stand_ins = f" A shorter answer stands in for {lengths.stand_ins:,}." if lengths.stand_ins else ""
+            text = f"{lost}, and are {'cut' if lengths.cut else 'dropped'}.{stand_ins}"
+            yield Finding(name, text, (over - lengths.stand_ins) / total, f"{lengths.kind}-lengths")
     for threshold in domain.thresholds:
         if threshold.alone and threshold.alone >= NOTABLE * threshold.judged:
             cost = f"{threshold.alone:,} of the {threshold.judged:,} records that pass every other filter"
-            yield Finding(name, f"{threshold.name} alone drops {cost}.", "thresholds")
+            yield Finding(
+                name, f"{threshold.name} alone drops {cost}.", threshold.alone / threshold.judged, "thresholds"
+            )
     yield from _of_its_teachers(domain)
 
 
@@ -72,13 +83,15 @@ def _of_its_teachers(domain: DomainReport) -> Iterator[Finding]:
     name, checking = domain.name, domain.checking
     if checking and checking.never_right and checking.never_right >= MANY_NEVER_RIGHT * checking.prompts:
         prompts = f"{checking.never_right:,} of {checking.prompts:,} prompts"
-        yield Finding(name, f"No answer is right for {prompts}. Look at whether their golds are.", "checking")
+        share = checking.never_right / checking.prompts
+        yield Finding(name, f"No answer is right for {prompts}. Look at whether their golds are.", share, "checking")
     if not domain.entry.verify:
         return
     teachers = grouped(domain.entry.teachers)
     for teacher, entry in teachers.items():
         if entry.wrong >= LEAST_ANSWERS and not entry.correct:
-            yield Finding(name, f"None of the {entry.wrong:,} checked answers of {teacher} is right.", "checking")
-    unchecked = sum(entry.unchecked for entry in teachers.values())
-    if unchecked and unchecked >= NOTABLE * sum(entry.answers for entry in teachers.values()):
-        yield Finding(name, f"{counted(unchecked, 'answer')} could not be checked.", "checking")
+            yield Finding(name, f"None of the {entry.wrong:,} checked answers of {teacher} is right.", 1, "checking")
+    counts = {group.verdict: group.count for group in checking.verdicts} if checking else {}
+    share = counts.get(UNCHECKED, 0) / max(1, sum(entry.answers for entry in teachers.values()))
+    if share >= NOTABLE:
+        yield Finding(name, f"{counted(counts[UNCHECKED], 'answer')} could not be checked.", share, "checking")

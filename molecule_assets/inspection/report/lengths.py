@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from molecule_assets.inspection.report.plots import Plot, histogram
-from molecule_assets.release.manifest import SPLITS, ledger_name
+from molecule_assets.release.length_steps import steps_around
+from molecule_assets.release.manifest import SPLITS, ShardEntry, ledger_name
 from molecule_assets.release.reader import Release
 from molecule_assets.release.totals import SPEECH
 
 TOO_LONG = re.compile(rb'"reason":"too_long","detail":"(?:at least )?([\d,]+) tokens, over ')
-BARS_IN_A_DOUBLING = 4
 MOST_DOUBLINGS = 3  # of the limit, whose gains are listed
 
 
@@ -19,12 +19,13 @@ MOST_DOUBLINGS = 3  # of the limit, whose gains are listed
 class Lengths:
     kind: str
     limit: int
-    whole: int
+    whole: int  # these three count each kept record once
     cut: int
     dropped: int
-    median: int  # these two count a dropped example at its own length, and a cut one at the limit
+    stand_ins: int  # next best answers, each in place of one that is dropped
+    median: int  # these two before any cut, by which a length is rounded up by as much as a fifth
     longest: int
-    would_fit: dict[int, int]  # for some higher limits, how many of those dropped
+    would_fit: dict[int, int]  # for some higher limits, how many of those cut or dropped
     plot: Plot | None
 
 
@@ -45,19 +46,27 @@ def _against(release: Release, domain: str, kind: str, limit: int) -> Lengths | 
     ledger = release.domain(domain).ledger(kind)
     if not ledger.read:
         return None
-    kept = np.sort(np.concatenate([release.shard(kind, domain, split).lengths() for split in SPLITS]))
-    whole, cut = np.split(kept, [max(0, len(kept) - ledger.truncated)])
-    dropped = _dropped_lengths(release, domain, kind) if "too_long" in ledger.dropped else kept[:0]
-    every = np.concatenate([kept, dropped])
+    shards = [release.shard(kind, domain, split) for split in SPLITS]
+    ids = np.concatenate([shard.index["hash"][:, 0] for shard in shards])
+    lengths = np.concatenate([shard.lengths() for shard in shards])
+    dropped = _dropped_lengths(release, domain, kind) if "too_long" in ledger.dropped else lengths[:0]
+    stands_in = np.zeros(len(ids), bool)
+    if kind != SPEECH and len(dropped):
+        in_bins = [release.documents(domain, split).index["hash"][:, 0] for split in SPLITS]
+        stands_in = ~np.isin(ids, np.concatenate(in_bins))
+    longest_first = np.argsort(-lengths[~stands_in], kind="stable")
+    firsts = np.unique(ids[~stands_in][longest_first], return_index=True)[1]  # each record's longest example
+    whole = lengths[~stands_in][longest_first[np.sort(firsts)]][ledger.truncated :]
+    cut = np.repeat([*map(int, ledger.cut_from), limit], [*ledger.cut_from.values(), _unknown_cuts(ledger)])
+    over = np.concatenate([cut, dropped])
+    every = np.concatenate([whole, over])
     if not len(every):
         return None
     would_fit: dict[int, int] = {}
     for higher in (limit << doublings for doublings in range(1, MOST_DOUBLINGS + 1)):
-        if len(dropped) not in (0, *would_fit.values()):
-            would_fit[higher] = int((dropped <= higher).sum())
-    # The limit is an edge, so that no bar has examples from both sides of it.
-    steps = np.arange(-20 * BARS_IN_A_DOUBLING, 20 * BARS_IN_A_DOUBLING)
-    edges = np.unique(np.floor(limit * 2.0 ** (steps / BARS_IN_A_DOUBLING)))
+        if len(over) not in (0, *would_fit.values()) and not _unknown_cuts(ledger):
+            would_fit[higher] = int((over <= higher).sum())
+    edges = steps_around(limit)
     series = {"kept": whole, "cut": cut, "dropped": dropped}
     counts = {name: np.histogram(lengths - 0.5, edges)[0].tolist() for name, lengths in series.items()}
     return Lengths(
@@ -66,11 +75,17 @@ def _against(release: Release, domain: str, kind: str, limit: int) -> Lengths | 
         whole=len(whole),
         cut=len(cut),
         dropped=len(dropped),
+        stand_ins=len(np.unique(ids[stands_in])),
         median=int(np.median(every)),
         longest=int(every.max()),
         would_fit=would_fit,
         plot=histogram(edges.tolist(), counts, [limit]),
     )
+
+
+def _unknown_cuts(ledger: ShardEntry) -> int:
+    """Format version 1 did not record their lengths."""
+    return ledger.truncated - sum(ledger.cut_from.values())
 
 
 def _dropped_lengths(release: Release, domain: str, kind: str) -> np.ndarray:

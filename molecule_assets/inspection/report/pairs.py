@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from molecule_assets.core.columns import Value, as_float
+from molecule_assets.core.columns import as_float
 from molecule_assets.core.records import Conversation, Turn
 from molecule_assets.distilling.merge.released_records import REJECTED_FROM
 from molecule_assets.inspection.report.excerpts import Excerpt, Room, spread
@@ -14,7 +14,6 @@ from molecule_assets.release.reader import Release
 
 PLACE = re.compile(r"(?s)(.*):(\d+)(?:, sample (\d+))?")
 END_OF_A_DETAIL = re.compile(r"(; samples \d+, pass_rate [\d.e-]+)?; id [0-9a-f]{16}$")
-MOST_SCORES = 3
 
 
 @dataclass(frozen=True)
@@ -63,7 +62,7 @@ def pairs_of(release: Release, domain: str, stored: StoredDomain | None, room: R
                 room.quote(_as_text(pair.turns[: pair.answer_start]), must_be_whole=True),
                 side(chosen, pair.turns[pair.answer_start :], winner),
                 side(rejected, pair.rejected, loser),
-                _why(release, domain, chosen, rejected) + _scores(winner, loser),
+                _why(release, domain, chosen, rejected, _scores(stored, winner, loser)),
             )
         )
     return pairs
@@ -73,28 +72,18 @@ def _as_text(turns: tuple[Turn, ...]) -> str:
     return turns[0].text if len(turns) == 1 else "\n\n".join(f"{turn.role}: {turn.text}" for turn in turns)
 
 
-def _why(release: Release, domain: str, chosen: Address, rejected: Address) -> str:
+def _why(release: Release, domain: str, chosen: Address, rejected: Address, scores: str | None) -> str:
     drop = None if rejected == chosen else drop_at(release.path / ledger_name(domain, BIN), *rejected)
     if drop is None:
         return "Its file gives it as the rejected answer."
     if drop.reason == "wrong_answer":
         return f"It is wrong: {END_OF_A_DETAIL.sub('', drop.detail)}."
     if drop.reason == "not_chosen":
-        return "It ranks lower, by the first column of select.by."
+        return scores or "It ranks lower, by the first column of select.by."
     return f"Its file marks it as bad: {drop.detail}."
 
 
-def _scores(winner: StoredRecord | None, loser: StoredRecord | None) -> str:
-    """The numbers in which the two sides' columns differ."""
-    if not (winner and loser):
-        return ""
-    differing = [
-        f"{name} {_number(loser.columns[name])} against {_number(value)}"
-        for name, value in winner.columns.items()
-        if None not in (as_float(value), as_float(loser.columns.get(name))) and value != loser.columns[name]
-    ]
-    return f" It has {', '.join(differing[:MOST_SCORES])}." if differing else ""
-
-
-def _number(value: Value) -> str:
-    return f"{as_float(value):g}"
+def _scores(stored: StoredDomain | None, winner: StoredRecord | None, loser: StoredRecord | None) -> str | None:
+    if not (stored and winner and loser) or None in (as_float(winner.score), as_float(loser.score)):
+        return None
+    return f"Its {stored.merge.ranked_by} is {as_float(loser.score):g}, against {as_float(winner.score):g}."

@@ -10,15 +10,17 @@ import msgspec
 import numpy as np
 
 from molecule_assets.cleaning.annotate import Annotated
+from molecule_assets.cleaning.apply_rules import columns_as_read
 from molecule_assets.cleaning.deciding.verdicts import CAUSE, CAUSES_FILE, VERDICTS_FILE, Merge, Verdict
 from molecule_assets.core.columns import Value
-from molecule_assets.core.records import Record
+from molecule_assets.core.records import Record, decompress_records
 from molecule_assets.distilling.merge.judge import EXPECTED, RESULT
 from molecule_assets.distilling.pass_rates import RATE, RATES_FILE
 from molecule_assets.engine.stages.build import ref_name
 from molecule_assets.engine.stages.results import results_of_release
-from molecule_assets.reading.chunks import load_table
-from molecule_assets.release.reader import Release
+from molecule_assets.reading.chunks import Chunk, load_table
+from molecule_assets.release.manifest import PREFERENCE
+from molecule_assets.release.reader import Release, ReleasedChunk
 from molecule_assets.store.objects import Store
 from molecule_assets.store.releases import current_release, store_holding
 
@@ -41,12 +43,13 @@ class StoredRecord:
     address: Address
     record: Record
     teacher: str
-    is_filtered: bool
+    prompt: int  # a hash
+    is_filtered: bool  # or a dropped answer to the prompt of a blocked pair
     result: str | None  # these two where answers are checked
     gold: str | None
     samples: int  # how many answers its prompt has
     passed: int  # and how many of them are right, or -1
-    columns: dict[str, Value]  # those that the release has
+    score: Value  # in the first column of `select.by`
 
 
 class StoredDomain:
@@ -62,17 +65,23 @@ class StoredDomain:
         self._causes = self._mapped(merge, CAUSES_FILE, CAUSE)
         self._rates = self._mapped(merge, RATES_FILE, RATE) if RATES_FILE in store.files(merge) else None
         self._chunk = lru_cache(maxsize=2)(self._load_chunk)
+        self._blocked_prompts = np.empty(0, np.uint64)
+        if "blocked" in release.domain(domain).ledger(PREFERENCE).dropped:
+            pairs = [drop for drop in release.dropped(domain, PREFERENCE) if drop.reason == "blocked"]
+            chosen = self.find({Address(drop.file, drop.line, drop.sample) for drop in pairs})
+            self._blocked_prompts = np.array([record.prompt for record in chosen.values()], np.uint64)
 
     @property
     def is_checked(self) -> bool:
         return self._rates is not None and any(self.merge.checked)
 
     def tables(self) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]]:
-        """For each chunk of a domain that `is_checked`: its table, and its rows' CAUSE, RATE and Verdict."""
+        """For each chunk of a domain that `is_checked`: its table, and each row's CAUSE, RATE and `is_filtered`."""
         assert self._rates is not None
         for number, chunk in enumerate(self.merge.chunks):
             span = slice(self._starts[number], self._starts[number + 1])
-            yield load_table(self._store, chunk), self._causes[span], self._rates[span], self._verdicts[span]
+            table = load_table(self._store, chunk)
+            yield table, self._causes[span], self._rates[span], self._is_filtered(self._verdicts[span], table["prompt"])
 
     def find(self, addresses: Collection[Address]) -> dict[Address, StoredRecord]:
         """Those of these records that the domain has, in one pass over its tables."""
@@ -102,20 +111,32 @@ class StoredDomain:
             Address(released.file, int(table["line"][row]), int(table["sample"][row])),
             msgspec.msgpack.decode(records[row], type=Record),
             teacher=self.merge.source_names[place.chunk] or own_teacher,
-            is_filtered=self._verdicts[number] == Verdict.FILTERED,
+            prompt=int(table["prompt"][row]),
+            is_filtered=bool(self._is_filtered(self._verdicts[number], table["prompt"][row])),
             result=checked[0][row],
             gold=None if hides_gold else checked[1][row],
             samples=samples,
             passed=passed,
-            columns=self._release.columns(released).of(row),
+            score=self._score(chunk, released, row),
         )
+
+    def _score(self, chunk: Chunk, released: ReleasedChunk, row: int) -> Value:
+        name = self.merge.ranked_by
+        if name is None:
+            return None
+        own = columns_as_read(self._store, chunk).get(name)
+        return self._release.columns(released).of(row).get(name) if own is None else own[row]
+
+    def _is_filtered(self, verdicts: np.ndarray, prompts: np.ndarray) -> np.ndarray:
+        may_be_in_a_blocked_pair = (verdicts == Verdict.DROPPED) & np.isin(prompts, self._blocked_prompts)
+        return np.asarray((verdicts == Verdict.FILTERED) | may_be_in_a_blocked_pair)
 
     def _load_chunk(self, number: int) -> tuple[np.ndarray, list[msgspec.Raw], list[list[str | None]]]:
         """Its table, its records undecoded, and its answers' results and golds."""
         chunk, holder = self.merge.chunks[number], self.merge.checked[number]
         columns = self._store.summary(holder.key, Annotated).load(self._store).columns if holder else {}
         checked = [columns.get(name, [None] * chunk.rows) for name in (RESULT, EXPECTED)]
-        records = msgspec.msgpack.decode(chunk.records.read(self._store), type=list[msgspec.Raw])
+        records = msgspec.msgpack.decode(decompress_records(chunk.records.read(self._store)), type=list[msgspec.Raw])
         return load_table(self._store, chunk), records, checked  # type: ignore[return-value]
 
     def _mapped(self, key: str, name: str, dtype: np.dtype) -> np.ndarray:

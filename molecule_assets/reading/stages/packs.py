@@ -59,7 +59,7 @@ class _Read(NamedTuple):
 class ParsePack(Task[list[ParsedFile]], frozen=True):
     """Parse small files into chunks, each of files that stand in a row. Those that none has are to be read alone."""
 
-    step, version, activity = "pack", 4, "Reading"
+    step, version, activity = "pack", 5, "Reading"
     files: dict[str, GrowingFile]
     reader: RowReader
     source: Hint[Source]  # any of them, for its settings

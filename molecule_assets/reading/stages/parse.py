@@ -98,7 +98,7 @@ class ParsedSpan(msgspec.Struct, frozen=True):
 
 
 class ParseSpan(Task[ParsedSpan], frozen=True):
-    step, version, activity = "span", 4, "Reading"
+    step, version, activity = "span", 5, "Reading"
     span: LineSpan
     reader: RowReader
 
@@ -155,7 +155,7 @@ def values_of(
 class ParseFile(FanOut[ParsedFile, list[ParsedPart]], frozen=True):
     """Parse one file. JSON lines and Parquet are cut into parts for several workers, and others stream through one."""
 
-    step, version, activity = "file", 7, "Reading"
+    step, version, activity = "file", 8, "Reading"
     file: GrowingFile
     suffix: str
     reader: RowReader

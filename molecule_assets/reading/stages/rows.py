@@ -58,7 +58,7 @@ class ReadRow(NamedTuple):
 class RowReader(Versioned, frozen=True):
     """Raise its version when any format or shape reads differently."""
 
-    step, version = "reader", 22
+    step, version = "reader", 23
     settings: SourceSettings
     audio_field: str | None
     is_benchmark: bool

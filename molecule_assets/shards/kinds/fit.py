@@ -21,7 +21,7 @@ from molecule_assets.distilling.merge.final import TextMergeStage
 from molecule_assets.engine.inputs import Stored
 from molecule_assets.engine.stages.build import Build
 from molecule_assets.engine.tasks import Result, Task
-from molecule_assets.shards.encode import EncodeChunk
+from molecule_assets.shards.encode_chunk import EncodeChunk
 from molecule_assets.shards.fallback import make_falling_back, plan_as_built
 from molecule_assets.shards.kind import ShardKind
 from molecule_assets.store.atomic import Draft
@@ -72,4 +72,5 @@ class FitStage(FittedMergeStage):
         merge = build.result(TextMergeStage, domain)
         sft = build.asset_of(self)
         assert isinstance(sft, ShardKind)
-        return FitAnswers(Stored(merge.key), sft.plan_encoding(build, domain, merge.summary.chunks, fast))
+        chunks = sft.plan_chunks(build, domain, merge, fast)
+        return FitAnswers(Stored(merge.key), [chunk.source.encoded if chunk else None for chunk in chunks])

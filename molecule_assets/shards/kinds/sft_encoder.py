@@ -6,6 +6,7 @@ from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
+from msgspec.structs import replace
 
 from molecule_assets.core.errors import MoleculeError
 from molecule_assets.core.records import Conversation, Drop, Record
@@ -14,17 +15,20 @@ from molecule_assets.core.special_tokens import IM_END, IM_START
 from molecule_assets.engine.inputs import StoredFile
 from molecule_assets.mixing.packing import labelled_window
 from molecule_assets.recipe.settings import SftSettings
+from molecule_assets.release.length_steps import rounded_up
 from molecule_assets.release.manifest import MASK, TRUNCATED
 from molecule_assets.shards.encode import Encode, Encoded, ExampleEncoder
 from molecule_assets.store.objects import Store
 from molecule_assets.tokenizing.bundle import Bundle
 from molecule_assets.tokenizing.encoder import Encoder, load_encoder, parsed_tokenizer
+from molecule_assets.tokenizing.own.forms import PiecedExamples
 from molecule_assets.tokenizing.own.rendering import Refused
 from molecule_assets.tokenizing.own.template import OwnTemplate
 from molecule_assets.tokenizing.pieces import EncodedExamples, InContext, Piece, can_encode_apart, encode_pieces
 from molecule_assets.tokenizing.serving import load_own_template
 from molecule_assets.tokenizing.templates import TEMPLATES
 
+MANY_TURNS = 32
 NO_LABELS = Drop("no_labels", "no assistant turn is marked for training")
 
 
@@ -43,7 +47,7 @@ ToIds = Callable[[Sequence[Sequence[Piece]]], EncodedExamples]
 
 
 class SftEncoder(ExampleEncoder, frozen=True):
-    step, version = "sft", 4
+    step, version = "sft", 5
     tokenizer: StoredFile
     config: StoredFile  # which holds the tokenizer's own template
     eos_id: int
@@ -55,7 +59,7 @@ class SftEncoder(ExampleEncoder, frozen=True):
         if self.settings.template == "tokenizer":
             template = _own_template(folder, self.settings)
             to_ids = _to_ids(folder, encoder, template.controls.ids)
-            return partial(self._encode, partial(_in_own_template, template), to_ids)
+            return partial(self._encode, partial(self._in_own_template, template, to_ids), to_ids)
         if self.settings.template == "chatml" and not {IM_START, IM_END} <= encoder.special.keys():
             raise MoleculeError(
                 f"molecule.toml: the chatml template needs {IM_START} and {IM_END}, which this tokenizer lacks. "
@@ -76,6 +80,37 @@ class SftEncoder(ExampleEncoder, frozen=True):
         examples = [pieces(conversation, encoder.special, self.eos_id) for conversation in conversations]
         return LaidOut(examples, list(range(len(examples))))
 
+    def _in_own_template(self, template: OwnTemplate, to_ids: ToIds, conversations: list[Conversation]) -> LaidOut:
+        laid_out = LaidOut()
+        for row, conversation in enumerate(conversations):
+            try:
+                too_long = self._overlong_last_example(template, to_ids, conversation)
+                examples, changes = too_long or template.pieces(conversation)
+            except Refused as refusal:
+                laid_out.drops[row] = Drop("template_refused", excerpt(str(refusal), 200))
+                continue
+            laid_out.examples += examples
+            laid_out.owners += [row] * len(examples)
+            if changes:
+                laid_out.changes[row] = changes
+        return laid_out
+
+    def _overlong_last_example(
+        self, template: OwnTemplate, to_ids: ToIds, conversation: Conversation
+    ) -> PiecedExamples | None:
+        """The example of a long conversation's last answer, if its length alone drops the conversation.
+
+        Laying out every answer, each with all that comes before it, takes the square of the conversation's length.
+        """
+        if self.settings.truncate or len(conversation.turns) < MANY_TURNS:
+            return None
+        turns = conversation.turns
+        answers = [number for number, turn in enumerate(turns) if turn.role == "assistant" and turn.train]
+        last_alone = [replace(turn, train=number in answers[-1:]) for number, turn in enumerate(turns)]
+        pieced = template.pieces(replace(conversation, turns=tuple(last_alone)))
+        _, _, lengths = to_ids(pieced[0])
+        return pieced if lengths.max(initial=0) > self.settings.max_length else None
+
 
 @lru_cache(maxsize=1)
 def _own_template(folder: Path, settings: SftSettings) -> OwnTemplate:
@@ -93,21 +128,6 @@ def _in_context(folder: Path, controls: tuple[tuple[str, int], ...]) -> InContex
     return InContext(parsed_tokenizer(folder), dict(controls))
 
 
-def _in_own_template(template: OwnTemplate, conversations: list[Conversation]) -> LaidOut:
-    laid_out = LaidOut()
-    for row, conversation in enumerate(conversations):
-        try:
-            examples, changes = template.pieces(conversation)
-        except Refused as refusal:
-            laid_out.drops[row] = Drop("template_refused", excerpt(str(refusal), 200))
-            continue
-        laid_out.examples += examples
-        laid_out.owners += [row] * len(examples)
-        if changes:
-            laid_out.changes[row] = changes
-    return laid_out
-
-
 def _within_limits(count: int, laid_out: LaidOut, examples: EncodedExamples, settings: SftSettings) -> Encoded:
     """Drop what has nothing to learn, and drop or cut what is too long. A conversation's examples go together."""
     ids, mask, lengths = examples
@@ -122,13 +142,15 @@ def _within_limits(count: int, laid_out: LaidOut, examples: EncodedExamples, set
     keep = np.ones(len(ids), bool)
     lengths = lengths.copy()
     changes = dict(laid_out.changes)
+    cut_from: dict[int, int] = {}
     for number in np.flatnonzero((lengths > limit) & (labels[owners] > 0)).tolist():
         if settings.truncate:
             span = slice(bounds[number], bounds[number + 1])
             keep[span] = False
             keep[span][labelled_window(mask[span], limit)] = True
-            lengths[number] = keep[span].sum()
             row = int(owners[number])
+            cut_from[row] = max(cut_from.get(row, 0), rounded_up(int(lengths[number]), limit))
+            lengths[number] = keep[span].sum()
             changes[row] = (*laid_out.changes.get(row, ()), TRUNCATED)
         else:
             drops[int(owners[number])] = Drop(
@@ -140,4 +162,4 @@ def _within_limits(count: int, laid_out: LaidOut, examples: EncodedExamples, set
     by_record = np.bincount(owners, lengths, count).astype(np.int64)
     has_several_examples = np.count_nonzero(lengths) > np.count_nonzero(by_record)
     by_example = lengths[lengths > 0] if has_several_examples else None
-    return Encoded(ids[keep], by_record, drops, {MASK: mask[keep]}, by_example, changes)
+    return Encoded(ids[keep], by_record, drops, {MASK: mask[keep]}, by_example, changes, cut_from)

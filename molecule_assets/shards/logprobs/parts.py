@@ -13,7 +13,8 @@ from molecule_assets.engine.tasks import Task
 from molecule_assets.release.distributions import DRAW, Distributions
 from molecule_assets.release.logprobs import Part, PartEntry, TeacherFit, pack_part
 from molecule_assets.release.manifest import MASK, SPLITS, Split
-from molecule_assets.shards.build_segments import SegmentArrays, SegmentSource, build_segments
+from molecule_assets.shards.build_segments import SegmentArrays
+from molecule_assets.shards.encode_chunk import SegmentSource
 from molecule_assets.store.atomic import Draft
 from molecule_assets.store.objects import Store
 
@@ -32,7 +33,7 @@ class ListWindows(Task[int], frozen=True):
 
     def run(self, store: Store, draft: Draft) -> int:
         listed = []
-        for split, arrays in build_segments(store, self.source).arrays.items():
+        for split, arrays in self.source.segments(store).arrays.items():
             for start, stop in pairwise([0, *arrays["index"]["end"].tolist()]):
                 for span in self.windowing.spans(start, stop):
                     window = self.windowing.window(arrays["bin"], arrays.get(MASK), *span)
@@ -65,7 +66,7 @@ def load_windows(store: Store, work: Sequence[SomeWindows]) -> list[Window]:
     loaded = None  # the key of the chunk that `segments` are from
     for some in work:
         if some.chunk.key != loaded:
-            segments, loaded = build_segments(store, some.chunk.source).arrays, some.chunk.key
+            segments, loaded = some.chunk.source.segments(store).arrays, some.chunk.key
         for _, split, *span in some.listed.tolist():
             arrays = segments[SPLITS[split]]
             windows.append(some.chunk.windowing.window(arrays["bin"], arrays.get(MASK), *span))
@@ -90,7 +91,7 @@ class WriteParts(Task[ChunkParts], frozen=True):
         listed = self.windows.load(store)
         results = read_items(store, self.packs.value, listed["name"])
         entries, fit = {}, TeacherFit()
-        for split, arrays in build_segments(store, self.windows.source).arrays.items():
+        for split, arrays in self.windows.source.segments(store).arrays.items():
             own = np.flatnonzero(listed["split"] == SPLITS.index(split)).tolist()
             scores = [msgspec.msgpack.decode(results[number] or b"", type=Scores) for number in own]
             has_a_row = arrays[MASK].astype(bool) if MASK in arrays else np.ones(len(arrays["bin"]), bool)
