@@ -1,10 +1,9 @@
-"""docs/asking.md, against SmolLM2-135M-Instruct on a real server."""
+"""docs/guides/distil.md and docs/asking.md, against SmolLM2-135M-Instruct on a real server."""
 
 import json
 import os
 import re
 import shutil
-import subprocess
 import urllib.request
 from contextlib import suppress
 from pathlib import Path
@@ -17,7 +16,8 @@ from molecule_assets.defs.domains import every_domain
 from molecule_assets.recipe.project import load_project
 from tests.asking.standin import asked, journal
 from tests.defs.servers import free_port, launch, serving, serving_ui
-from tests.support import BIN, REPOSITORY, Site, hub, unavailable, wait_for
+from tests.guides.runner import run_guide
+from tests.support import Site, hub, unavailable, wait_for
 
 pytestmark = pytest.mark.slow
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -38,12 +38,10 @@ def port(tmp_path):
         yield port
 
 
-def test_the_guide_leads_from_questions_to_sft_and_dpo_data_and_the_ui_s_job_goes_on(tmp_path, port):
-    site, page = Site(tmp_path / "project"), (REPOSITORY / "docs/asking.md").read_text()
-    script = "".join(re.findall(r"(?s)```sh\n(.*?)```", page)).replace(":8000/", f":{port}/")
-    environment = os.environ | {"PATH": f"{BIN}:{os.environ['PATH']}"}
-    done = subprocess.run(["bash", "-ec", script], cwd=site.root, env=environment, capture_output=True, text=True)
-    assert done.returncode == 0 and "Sent 40 requests" in done.stdout, done.stderr
+def test_the_guide_leads_from_questions_to_sft_dpo_and_rl_data_and_the_ui_s_job_goes_on(tmp_path, port):
+    site = Site(tmp_path / "project")
+    not_run = ["pip install", "transformers serve"]  # the fixture `port` runs that server
+    assert "Sent 40 requests" in run_guide("distil", site.root, not_run=not_run, replace={":8000/": f":{port}/"})
     golds = {row["question"]: row["answer"] for row in map(json.loads, (site.root / "data/prompts_math.jsonl").open())}
     pairs = pq.read_table(sorted((site.root / "exported/preference").rglob("*.parquet"))).to_pylist()
     assert pairs and len(site.examples()) >= len(pairs)
@@ -51,6 +49,9 @@ def test_the_guide_leads_from_questions_to_sft_and_dpo_data_and_the_ui_s_job_goe
         prompt, *sides = (json.loads(pair[side][-1])["content"] for side in ("prompt", "chosen", "rejected"))
         gold, (chosen, rejected) = golds[prompt], (re.findall(r"\d+", side)[-1] for side in sides)
         assert chosen == gold != rejected
+    assert "Are the pairs sensible?" in (site.root / "report.html").read_text()
+    for folder in ("exported/prompts", "for_verl"):
+        assert pq.read_table(sorted((site.root / folder).glob("*.parquet"))).num_rows == len(golds)
 
     site.run("molecule-assets", "init")
     with serving_ui(site) as url:

@@ -1,8 +1,6 @@
 """SmolLM2-135M-Instruct as the teacher, on English and Chinese."""
 
 import re
-import subprocess
-import sys
 
 import pytest
 import torch
@@ -10,8 +8,9 @@ from tokenizers import Tokenizer
 from transformers import AutoModelForCausalLM
 
 from molecule_assets.loaders import Collator, SFTDataset, distillation_loss
+from tests.guides.runner import run_guide
 from tests.logprobs.teachers import SMOL, as_vllm, batches_of, logits_of
-from tests.support import REPOSITORY, hub
+from tests.support import hub
 
 pytestmark = pytest.mark.slow
 TALKS = {
@@ -71,25 +70,10 @@ def test_a_server_that_it_backs_gives_the_same_values(site, model, teacher):
     assert torch.allclose(served["teacher_rest"], local["teacher_rest"], rtol=0.07, atol=3e-5)
 
 
-def test_the_guide_s_loop_and_trainer_learn_from_it(site):
-    page = (REPOSITORY / "docs/logprobs.md").read_text()
-    site.write(
-        "data/teacher_chat.jsonl", [{"prompt": p, "response": r} for p, r in TALKS["English"] + TALKS["Chinese"]]
-    )
-    site.recipe("val_fraction = 0\n" + re.search(r"(?s)```toml\n(.*?)```", page)[1])
+def test_the_guide_s_loop_and_trainer_learn_from_it(tmp_path):
     hub(SMOL)
-    assert "loss of HuggingFaceTB" in site.run("molecule-assets", "build")
-    assert "its likeliest" in site.run("molecule-assets", "show", "--sft", "--token", 0)
-    loop, trainer = re.findall(r"(?s)```python\n(.*?)```", page)[:2]
-    loss = "distillation_loss(student((batch := Collator()(list(examples)))['input_ids']).logits, batch).item()"
-    steps = [
-        loop,
-        f"student = LlamaForCausalLM(student.config)\nprint('fresh', {loss})",
-        trainer,
-        f"print('taught', {loss})",
-    ]
-    site.write("train.py", "\n".join(steps))
-    done = subprocess.run([sys.executable, "train.py"], cwd=site.root, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    *losses, fresh, taught = map(float, re.findall(r"(?m)^(?:loss|fresh|taught) (\S+)", done.stdout))
-    assert losses[-1] < losses[0] - 0.5 and taught < fresh
+    not_run = ["pip install", "python examples/distil_tiny.py"]  # that measurement takes eight minutes
+    printed = run_guide("logprobs", tmp_path, not_run=not_run)
+    assert "loss of HuggingFaceTB" in printed and "its likeliest" in printed
+    *losses, before, after = map(float, re.findall(r"(?m)^(?:loss|before|after) ([\d.]+)$", printed))
+    assert len(losses) == 20 and losses[-1] < losses[0] - 0.5 and after < before

@@ -1,10 +1,8 @@
 """Mimi with its real weights, heard by Whisper; and EnCodec, on random ones."""
 
-import os
 import random
 import re
 import shutil
-import subprocess
 from difflib import SequenceMatcher
 
 import numpy as np
@@ -21,8 +19,9 @@ from molecule_assets.speech.levels import Sound
 from molecule_assets.speech.neural import mimi
 from molecule_assets.speech.neural.batching import Shapes
 from molecule_assets.speech.neural.transformers_codec import GPU_SHAPES, TransformersCodec
+from tests.guides.runner import run_guide
 from tests.speech.clips import MANIFEST, save, tone
-from tests.support import BIN, ONE_DOMAIN, REPOSITORY, Site, hub, shared, unavailable
+from tests.support import ONE_DOMAIN, REPOSITORY, Site, hub, shared, unavailable
 
 pytestmark = pytest.mark.slow
 MIMI = "kyutai/mimi"
@@ -108,12 +107,10 @@ def test_whisper_hears_the_same_words_in_a_pulled_release_as_in_the_recordings(s
 def test_the_guide_s_tiny_model_says_its_text(tmp_path):
     if not shutil.which("espeak-ng"):
         unavailable("espeak-ng is not installed")
-    site, page = Site(tmp_path / "project"), (REPOSITORY / "docs/speech.md").read_text()
-    script = "".join(re.findall(r"(?s)```sh\n(.*?)```", page)).replace("path/to/clone", str(REPOSITORY))
+    site = Site(tmp_path / "project")
     hub(MIMI)
-    environment = os.environ | {"PATH": f"{BIN}:{os.environ['PATH']}"}
-    done = subprocess.run(["bash", "-ec", script], cwd=site.root, env=environment, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+    not_run = ["pip install", "sudo apt-get install espeak-ng"]
+    run_guide("speech", site.root, not_run=not_run, replace={"path/to/clone": str(REPOSITORY)})
     assert heard(*soundfile.read(site.root / "said.wav", dtype="float32")) == ["please", "open", "the", "door"]
     assert len(list((site.root / "heard").glob("*.wav"))) == 3
 
