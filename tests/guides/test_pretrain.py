@@ -16,7 +16,7 @@ def test_the_run_goes_on_with_new_data_and_ends_in_an_anneal(tmp_path):
     steps, losses, from_math = (list(map(float, column)) for column in zip(*lines, strict=True))
     assert steps == list(range(0, 40, 5))
     assert losses[4] < losses[0] - 2, "the second half starts from the checkpoint"
-    assert max(from_math[:6]) <= 2 and from_math[6:] == [4, 4]
+    assert from_math == [2] * 6 + [4] * 2
 
     release, state = open_release(tmp_path), torch.load(tmp_path / "checkpoint.pt")["loader"]
     assert release.manifest["domains"]["zh"]["kept"] == 400
