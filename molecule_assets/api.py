@@ -133,6 +133,7 @@ def _materialize(
 
         return materialize_everything(
             project,
+            sources,
             progress,
             local if is_local else None,
             options,

@@ -61,6 +61,8 @@ def _asset(stage: Stage[Any], placement: Placement, domains: dg.StaticPartitions
         with plain_failures(placement, context), hold.step(context) as build, build.removing_damage():
             chosen = chosen_domains(context, placement.project, build.project) if stage.per_domain else []
             options = _options_asked(context, placement)
+            for earlier in STAGES[: STAGES.index(stage)] if hold.is_all_in_one_step else ():
+                build.run(earlier.name)
             covered = build.project.domains if chosen and _changes_the_ids(context, placement, build) else chosen
             with naming_the_domain(build.project, covered):
                 made = {part.name: build.run(part.name, covered or None, options) for part in stages}[stage.name]

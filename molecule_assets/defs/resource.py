@@ -32,6 +32,9 @@ OPTIONS = {
     "scheduler": dg.Field(
         dg.Noneable(str), default_value=None, description="A Dask scheduler's address, to run there."
     ),
+    "all_in_one_step": dg.Field(
+        bool, default_value=False, description="Have release run every stage. `build` does so if nothing has changed."
+    ),
     "repair": dg.Field(
         bool, default_value=False, description="Rehash every source and cached object, and verify the release."
     ),
@@ -94,6 +97,10 @@ class StoreHold:
             yield self._take(context, is_for_one_step=True, may_repair=not self._has_repaired)
         finally:
             self.let_go()
+
+    @property
+    def is_all_in_one_step(self) -> bool:
+        return bool(self._options["all_in_one_step"])
 
     def reporter_for(self, context: dg.AssetExecutionContext) -> Reporter:
         self._log.log = context.log

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import dagster as dg
@@ -10,6 +11,7 @@ from sqlalchemy.exc import DatabaseError
 
 from molecule_assets.core.errors import MoleculeError
 from molecule_assets.core.reporting import Reporter
+from molecule_assets.core.version import code_version
 from molecule_assets.defs.asking import OnAsked, why_nothing_is_sent
 from molecule_assets.defs.domains import AT_FAULT, every_domain
 from molecule_assets.defs.failures import CHECK_FAILED, without_the_job
@@ -23,19 +25,23 @@ from molecule_assets.defs.resource import BUILD
 from molecule_assets.engine.stages.stage import Stage
 from molecule_assets.engine.workers import Workers
 from molecule_assets.graph import STAGES
-from molecule_assets.reading.discovery.discover import discover
-from molecule_assets.reading.discovery.entries import remote_entries
+from molecule_assets.reading.discovery.changes import find_changes
+from molecule_assets.reading.discovery.discover import Sources
 from molecule_assets.recipe.asking import Caps
 from molecule_assets.recipe.project import Project
 from molecule_assets.store.objects import Store
+from molecule_assets.store.releases import current_release
+from molecule_assets.store.snapshots import Snapshots
 
 # Inside a notebook's event loop Dagster cannot run its own, which it does not need, and leaves this behind.
 warnings.filterwarnings("ignore", "coroutine 'BaseEventLoop.shutdown_asyncgens' was never awaited", RuntimeWarning)
+VERSION_TAG = "molecule/version"  # on a run of `build` or `ask`
 INTERRUPTS = {"DagsterExecutionInterruptedError", "KeyboardInterrupt"}
 
 
 def materialize_everything(
     project: Project,
+    sources: Sources | None,
     reporter: Reporter,
     started: Workers | None,
     options: Mapping[str, bool],
@@ -48,58 +54,96 @@ def materialize_everything(
 ) -> str:
     """Run every asset for every domain, with the stages' `options` by name. Returns the release's id.
 
+    `sources` is None if some are remote, and so unknown until they are fetched.
     With `caps`, even empty ones, it is the job that asks the teachers.
     """
     placement = Placement(checked(project))
-    store = Store.of(project.root)
     name = JOB_NAME if caps is None else ASK_JOB_NAME
     job = definitions_of(
         placement, automate=False, jobs=[name], reporter=reporter, workers=started, on_asked=on_asked
     ).resolve_job_def(name)
+    resource = {"workers": workers, "scheduler": scheduler, "repair": repair}
+    skipped = why_nothing_is_sent(project, is_attended=caps is not None)
     try:
-        with open_instance(store) as instance:
-            stages = _worth_running(project, instance)
-            config: dict[str, Any] = {
-                "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
-                "resources": {BUILD: {"config": {"workers": workers, "scheduler": scheduler, "repair": repair}}},
-                "ops": {
-                    stage.name: {"config": {stage.option.name: options[stage.option.name]}}
-                    for stage in stages
-                    if stage.option
-                },
+        with open_instance(Store.of(project.root)) as instance:
+            is_plain = skipped and not repair and not any(options.values())
+            shown = _release_shown_as_current(placement, instance, sources) if is_plain and sources else None
+            if shown:
+                # Each domain's page of each asset would be recorded again as it is, at 5 ms and 10 kB a page.
+                release = _run(job, instance, placement, ["release"], resource | {"all_in_one_step": True}, {})
+                if release == shown:
+                    return release
+            stages = _worth_running(project, instance, sources)
+            steps: dict[str, object] = {
+                stage.name: {stage.option.name: options[stage.option.name]} for stage in stages if stage.option
             }
-            keys = [placement.key(stage.name) for stage in stages]
+            assets = [stage.name for stage in stages]
             if caps is not None:
-                config["ops"][GENERATION] = {"config": asdict(caps)}
-            skipped = why_nothing_is_sent(project, is_attended=caps is not None)
+                steps[GENERATION] = asdict(caps)
             if not skipped or not _is_shown_idle(project, instance, GENERATION, skipped):
-                keys.insert(0, placement.key(GENERATION))
-            selection = None if keys == placement.built_keys else keys
-            result = job.execute_in_process(
-                config, instance, raise_on_error=False, asset_selection=selection, tags=every_domain(project)
-            )
-            if not result.success and _was_interrupted(result):
-                instance.add_run_tags(result.run_id, {INTERRUPTED_TAG: "Ctrl-C"})
-                raise KeyboardInterrupt
+                assets.insert(0, GENERATION)
+            release = _run(job, instance, placement, assets, resource, steps)
             for stage in STAGES:
-                if result.success and stage.part_of is None and stage not in stages:
+                if stage.part_of is None and stage not in stages:
                     show_idle(instance, stage, project.domains)
+            return release
     except DatabaseError as error:
         raise MoleculeError(
             f"Dagster's run history cannot be written ({error.orig}). The current release is whole. "
             "Free some disk space or, if the history is damaged, delete build/dagster."
         ) from None
-    if not result.success:
-        raise _explain(result)
-    return str(result.asset_materializations_for_node("release")[0].metadata["key"].value)
 
 
-def _worth_running(project: Project, instance: dg.DagsterInstance) -> list[Stage[Any]]:
+def _run(
+    job: dg.JobDefinition,
+    instance: dg.DagsterInstance,
+    placement: Placement,
+    assets: list[str],
+    resource: Mapping[str, object],
+    steps: Mapping[str, object],
+) -> str:
+    """Run these assets, with the config of the `build` resource and of some `steps`. Returns the release's id."""
+    config = {
+        "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
+        "resources": {BUILD: {"config": resource}},
+        "ops": {name: {"config": its_config} for name, its_config in steps.items()},
+    }
+    keys = list(map(placement.key, assets))
+    selection = None if keys == placement.built_keys else keys
+    tags = {VERSION_TAG: code_version()}
+    if len(keys) > 1:  # `release` alone has no partitions
+        tags |= every_domain(placement.project)
+    result = job.execute_in_process(config, instance, raise_on_error=False, asset_selection=selection, tags=tags)
+    if result.success:
+        return str(result.asset_materializations_for_node("release")[0].metadata["key"].value)
+    if _was_interrupted(result):
+        instance.add_run_tags(result.run_id, {INTERRUPTED_TAG: "Ctrl-C"})
+        raise KeyboardInterrupt
+    raise _explain(result)
+
+
+def _release_shown_as_current(placement: Placement, instance: dg.DagsterInstance, sources: Sources) -> str | None:
+    """The current release's id, if nothing has changed since the last run, which was this command's, made it."""
+    project = placement.project
+    store = Store.of(project.root)
+    last = instance.get_latest_materialization_event(placement.key("release"))
+    run = instance.get_runs(limit=1)
+    if not (last and last.asset_materialization and run and run[0].run_id == last.run_id and run[0].is_success):
+        return None
+    release = str(last.asset_materialization.metadata["key"].value)
+    if run[0].tags.get(VERSION_TAG) != code_version() or release != current_release(store):
+        return None
+    with suppress(MoleculeError):  # which the run will report
+        return None if find_changes(project, Snapshots(store), sources).names else release
+    return None
+
+
+def _worth_running(project: Project, instance: dg.DagsterInstance, sources: Sources | None) -> list[Stage[Any]]:
     """The assets to run. One with nothing to do is left out once the UI shows that, since it costs Dagster 0.1 s."""
     assets = [stage for stage in STAGES if stage.part_of is None]
-    if remote_entries(project.recipe):  # what they hold is known only once they are fetched
+    if sources is None:
         return assets
-    present = {"speech": bool(discover(project, ["speech"]).every()), "logprobs": bool(project.recipe.logprobs)}
+    present = {"speech": bool(sources.speech_domains), "logprobs": bool(project.recipe.logprobs)}
     absent = {name for name, is_present in present.items() if not is_present}
     idle = [stage for stage in assets if stage.only_with in absent]
     if not all(_is_shown_idle(project, instance, stage.name) for stage in idle if stage.per_domain):

@@ -148,7 +148,7 @@ class ShardEntry(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def _added(left: dict[str, int], right: dict[str, int]) -> dict[str, int]:
-    return dict(sorted((Counter(left) + Counter(right)).items()))
+    return dict(sorted((Counter(left) + Counter(right)).items())) if left or right else {}
 
 
 class TokenizerReport(msgspec.Struct, frozen=True):

@@ -16,7 +16,8 @@ def ledger_of(entries: Iterable[DomainEntry], *kinds: str) -> ShardEntry:
     total = ShardEntry()
     for entry in entries:
         for ledger in map(entry.ledger, kinds):
-            total += ShardEntry(**{name: getattr(ledger, name) for name in ShardEntry.__struct_fields__})
+            if ledger.read:
+                total += ShardEntry(**{name: getattr(ledger, name) for name in ShardEntry.__struct_fields__})
     return total
 
 

@@ -61,7 +61,7 @@ def describe_release(build: Build, result: Result[Manifest]) -> Metadata:
 
 def release_findings(build: Build) -> Findings:
     """The problems for each of RELEASE_CHECKS. Files that were left behind are also given as a warning."""
-    changes = find_changes(build.project, build.snapshots)
+    changes = find_changes(build.project, build.snapshots, sources_of(build))
     behind = files_left_behind(changes, build.request.started)
     problems = []
     if behind:

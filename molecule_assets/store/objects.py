@@ -132,7 +132,8 @@ class Store:
     def info(self, key: str) -> ObjectInfo | None:
         """An object's `object.json`, or None if that is absent or does not match its digest."""
         try:
-            body, _, digest = (self.path(key) / INFO_FILE).read_bytes().rpartition(b"\n")
+            with open(f"{self.root}/objects/{key}/{INFO_FILE}", "rb", buffering=0) as file:  # Path is slower
+                body, _, digest = file.read().rpartition(b"\n")
         except FileNotFoundError:
             return None
         return msgspec.json.decode(body, type=ObjectInfo) if digest == digest_bytes(body).encode() else None

@@ -3,6 +3,7 @@
 import dagster as dg
 import pytest
 
+import molecule_assets
 from molecule_assets.defs import project_definitions
 from molecule_assets.defs.domains import every_domain
 from molecule_assets.defs.instance import open_instance
@@ -12,6 +13,7 @@ from tests.defs.test_graph import latest
 from tests.defs.ticker import Ticker
 from tests.speech.clips import MANIFEST
 from tests.speech.test_caching import add_clips
+from tests.store.test_upkeep import flip_a_byte
 from tests.support import sentences
 
 TEACHER, RAW = "data/teacher_math.jsonl", "data/raw/code/a.jsonl"
@@ -127,6 +129,18 @@ def test_the_file_assets_show_the_files_as_they_are_whichever_domain_is_run(pair
     assert listed == {name: (pair.root / name).stat().st_size for name in (TEACHER, "data/teacher_code.jsonl")}
     with open_instance(Store.of(pair.root)) as instance:
         assert len(instance.fetch_observations(dg.AssetKey("raw_files"), 9).records) == 1
+
+
+def test_a_build_with_no_change_records_the_release_alone_but_still_warns_and_mends(pair, cli, capsys):
+    pair.append(RAW, ["again"] * 30)
+    cli("build", pair.root)
+    whole = (pair.current / "code.bin").read_bytes()
+    flip_a_byte(pair.current / "code.bin")
+    molecule_assets.build(pair.root).close()
+    assert "code: dropped" in capsys.readouterr().err and (pair.current / "code.bin").read_bytes() == whole
+    with open_instance(Store.of(pair.root)) as instance:
+        assert instance.get_runs(limit=1)[0].asset_selection == {dg.AssetKey("release")}
+    assert unsynced(pair) == []
 
 
 def test_after_the_command_nothing_is_unbuilt_or_unsynced(pair, cli):

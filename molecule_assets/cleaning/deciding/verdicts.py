@@ -104,6 +104,7 @@ class Merge(msgspec.Struct, frozen=True):
     gold_conflicts: int = 0  # prompts that have two different golds
     first_gold_conflict: list[str] = []  # the places of one's
     blocked_pairs: list[str] = []  # the ids in `filter.blocked` that were found among the pairs
+    made_from: list[Stored] = []  # for gc to keep
 
     @property
     def declares_held_out(self) -> bool:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -36,6 +37,9 @@ from molecule_assets.release.ledger import DroppedRecord, encode_drops
 from molecule_assets.store.objects import Store
 
 SHOWN_CHARACTERS = 80
+SHORTEST_CREDENTIAL = 6
+LEDGER_COLUMNS = "cause line sample instead drop unjudged id is_guess majority hides_gold samples passed".split()
+Lists = dict[str, list[Any]]
 UNCHECKED = Drop("unchecked", 'it has no gold that verify can use, or no majority. To keep it, set unchecked = "keep"')
 # The reasons for what never became a row, so that it has no columns to judge and its detail has no text to quote.
 NOT_A_ROW = (
@@ -128,31 +132,35 @@ def _drops(
     as_read = load_records(store, annotated.chunk.records) if annotated.chunk.dropped else None
     verified = annotated.holder_of(RESULT) if (records["cause"] == Cause.WRONG).any() else None
     checked = verified.load(store).columns if verified else {}
-    columns = (records[name][rows].tolist() for name in ("cause", "line", "sample", "instead", "drop"))
-    for row, cause, line, sample, instead, by_filter in zip(rows.tolist(), *columns, strict=True):
+    # Lists, since one item of an array costs several times as much, and most of a domain may be dropped.
+    listed = {name: records[name].tolist() for name in LEDGER_COLUMNS if name in records}
+    files, file_numbers = annotated.chunk.files, annotated.chunk.file_numbers().tolist()
+    for row in rows.tolist():
+        cause = listed["cause"][row]
         fault = drop_of(as_read[row]) if as_read else None
         if cause == Cause.FILTERED:
-            drop = _filtered(as_read[row], by_filter) if as_read else by_filter
+            drop = _filtered(as_read[row], listed["drop"][row]) if as_read else listed["drop"][row]
         elif cause == Cause.OVER_LIMIT:
             drop = Drop("over_limit", f"its source's limit is {annotated.limit[1] if annotated.limit else 0:,}")
         elif fault:
             drop = fault
-        elif cause == Cause.UNJUDGED:
-            drop = Drop(UNJUDGED, records["unjudged"][row])
         elif cause == Cause.WRONG:
-            drop = _wrong_answer(records, checked, row)
+            drop = _wrong_answer(listed, checked, row)
+        elif cause in INSTEAD:
+            reason, words = INSTEAD[cause]
+            drop = Drop(reason, f"{words} {place_of(listed['instead'][row])}")
+        elif cause == Cause.UNJUDGED:
+            drop = Drop(UNJUDGED, listed["unjudged"][row])
         elif cause == Cause.NO_RESULT:
-            drop = Drop("no_result", f"it gives no result that verify can read{_passing(records, row)}")
+            drop = Drop("no_result", f"it gives no result that verify can read{_passing(listed, row)}")
         elif cause == Cause.PASS_RATE:
-            drop = Drop("pass_rate", f"its prompt is outside select.pass_rate{_passing(records, row)}")
+            drop = Drop("pass_rate", f"its prompt is outside select.pass_rate{_passing(listed, row)}")
         elif cause == Cause.UNCHECKED:
             drop = UNCHECKED
-        elif cause == Cause.TIMED_OUT:
-            drop = Drop(CHECK_TIMEOUT, "select.verify did not finish within its limits")
         else:
-            reason, words = INSTEAD[cause]
-            drop = Drop(reason, f"{words} {place_of(instead)}")
-        yield DroppedRecord(annotated.chunk.file_of(row), line, drop.reason, drop.detail, sample)
+            drop = Drop(CHECK_TIMEOUT, "select.verify did not finish within its limits")
+        file = files[file_numbers[row]]
+        yield DroppedRecord(file, listed["line"][row], drop.reason, drop.detail, listed["sample"][row])
 
 
 def _filtered(record: Record, by_filter: Drop) -> Drop:
@@ -169,7 +177,7 @@ def _filtered(record: Record, by_filter: Drop) -> Drop:
     return Drop(fault.reason, f"nothing of it is quoted, since it is filtered too ({by_filter.reason})")
 
 
-def _wrong_answer(records: Table, checked: Columns, row: int) -> Drop:
+def _wrong_answer(records: Lists, checked: Columns, row: int) -> Drop:
     """A wrong answer's drop. It ends with the id, since a pair may train on it."""
     subject = "the result in its closing sentence" if records["is_guess"][row] else "its result"
     detail = f"{subject} is {str(checked[RESULT][row])[:SHOWN_CHARACTERS]}"
@@ -181,10 +189,12 @@ def _wrong_answer(records: Table, checked: Columns, row: int) -> Drop:
         detail += f", and the gold is {gold}"
     elif majority:
         detail += f", and the majority's is {majority[:SHOWN_CHARACTERS]}"
-    return Drop("wrong_answer", f"{without_credentials(detail)}{_passing(records, row)}; id {records['id'][row]:016x}")
+    if any(len(str(value)) >= SHORTEST_CREDENTIAL for value in (checked[RESULT][row], gold, majority)):
+        detail = without_credentials(detail)  # which takes longer than all the rest
+    return Drop("wrong_answer", f"{detail}{_passing(records, row)}; id {records['id'][row]:016x}")
 
 
-def _passing(records: Table, row: int) -> str:
+def _passing(records: Lists, row: int) -> str:
     """The end of a detail. A dropped record has no columns in `trace`, so its prompt's figures stand here."""
     samples, passed = records["samples"][row], records["passed"][row]
     return "" if passed == NO_RATE else f"; samples {samples}, pass_rate {passed / samples:.3g}"

@@ -119,6 +119,7 @@ class Build:
     ) -> None:
         self.project = project
         self.recipe = project.recipe
+        self.pii_kinds = project.recipe.pii_kinds
         self.request = request
         self.reporter = reporter
         self.stages = {stage.name: stage for stage in stages}
@@ -248,7 +249,7 @@ class Build:
 
     def masked(self, text: str) -> str:
         """The text without personal data or credentials. A message may quote a record, and Dagster keeps them all."""
-        return without_credentials(masked(text, self.recipe.pii_kinds))
+        return without_credentials(masked(text, self.pii_kinds))
 
     def preview(self, text: str) -> str:
         """The start of a record, for the UI. It is cut only once it is masked, so that no address is cut in two."""

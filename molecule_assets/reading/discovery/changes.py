@@ -41,12 +41,12 @@ def recipe_digest(recipe: Recipe) -> str:
     return key_of(identity_of(recipe.deciding_a_build()))
 
 
-def find_changes(project: Project, snapshots: Snapshots) -> Changes:
+def find_changes(project: Project, snapshots: Snapshots, sources: Sources | None = None) -> Changes:
     """The files that differ from the current release's inputs, and the recipe if that has changed.
 
     It costs one `stat` for each file. None is read, so one that was only touched counts as changed.
     """
-    sources = discover(project)
+    sources = sources or discover(project)
     require_data(project, sources)
     released, released_recipe, has_codec = last_read(project)
     watched = watched_files(project, with_speech=has_codec)

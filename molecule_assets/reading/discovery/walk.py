@@ -22,6 +22,8 @@ def matches(project: Project, pattern: str) -> list[str]:
     literal = project.locate(pattern)
     if os.path.lexists(literal):
         return [str(literal)]
+    if not glob.has_magic(pattern):
+        return []
     root = str(project.root)
     spelled_out = set(literal.parts)
     expanded = re.sub("//+", "/", os.path.expanduser(pattern))

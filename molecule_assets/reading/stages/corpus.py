@@ -120,7 +120,7 @@ class ReadStage(Stage[Corpus]):
         paths = getattr(recipe.domains[domain], self.kind)
         if self.kind == "teacher" and recipe.domains[domain].prompts is not None:
             paths = paths, recipe.domains[domain].prompts
-        return key_of(identity_of([paths, recipe.read, for_selection, *sorted(recipe.pii_kinds)]))
+        return key_of(identity_of([paths, recipe.read, for_selection, *sorted(build.pii_kinds)]))
 
     def is_current(self, build: Build, domain: str, result: Result[Corpus]) -> bool:
         """Whether the settings are unchanged. Files do not count: one may grow all day, and a run cover one domain."""
@@ -180,7 +180,7 @@ def without_quotes(build: Build, warnings: list[ReadWarning]) -> list[ReadWarnin
             key=build.masked(warning.key),
             problem=build.masked(warning.problem),
             advice=build.masked(warning.advice),
-            example=None if build.recipe.pii_kinds else warning.example,
+            example=None if build.pii_kinds else warning.example,
         )
         for warning in warnings
     ]
