@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: build ui test test-slow lint bench
+.PHONY: build ui test test-slow lint bench compiled
 
 build: .venv/installed
 	$(BIN)/molecule-assets build
@@ -10,11 +10,11 @@ build: .venv/installed
 ui: .venv/installed
 	$(BIN)/molecule-assets ui
 
-test: .venv/installed-everything
-	$(BIN)/pytest --numprocesses 3 --dist worksteal -m 'not slow'
+test: compiled
+	$(BIN)/pytest --numprocesses 3 --dist worksteal --durations 10 -m 'not slow'
 
-test-slow: .venv/installed-everything
-	$(BIN)/pytest --numprocesses 3 --dist worksteal -m slow
+test-slow: compiled
+	$(BIN)/pytest --numprocesses 3 --dist worksteal --durations 10 -m slow
 
 lint: .venv/installed-everything
 	$(BIN)/ruff check .
@@ -23,9 +23,12 @@ lint: .venv/installed-everything
 	$(BIN)/lint-imports
 
 BENCHMARKS ?= build awkward loader tokenizer dedup speech speech_scale speech_neural mimi select change report template cleaning remote ask logprobs
-bench: .venv/installed-everything
-	$(BIN)/python -m compileall -q molecule_assets
+bench: compiled
 	set -e; for name in $(BENCHMARKS); do $(BIN)/python benchmarks/$${name}_speed.py; done
+
+# Where Python is told to write no bytecode, each of the many processes that these start would compile the package.
+compiled: .venv/installed-everything
+	$(BIN)/python -m compileall -q molecule_assets
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -17,6 +17,7 @@ from molecule_assets.tokenizing.marks import model_can_spell, with_marks
 SAMPLE_TEXTS = 4
 SAMPLE_CHARACTERS = 600
 MOST_TOKENS_A_PIECE = 8
+PARTS_OF_A_FAILED_BATCH = 16
 REFERENCE_BATCH_CHARACTERS = 1 << 18  # `tokenizers` holds over 100 bytes for each token of a batch
 
 
@@ -75,8 +76,12 @@ class Encoder:
         assert self._fast is not None
         try:
             ids, offsets = self._fast.encode_batch_flat(list(texts), split_special_tokens=True)
-        except ValueError as error:
-            raise FastEncoderUnfit(f"fastokens failed on a text ({str(error)[:100]})") from None
+        except ValueError:  # as on a byte that the vocabulary lacks. Only such texts go to `tokenizers`
+            if len(texts) == 1:
+                return self._encode_reference(texts)
+            size = -(-len(texts) // PARTS_OF_A_FAILED_BATCH)
+            parts = [self._encode_fast(texts[start : start + size]) for start in range(0, len(texts), size)]
+            return np.concatenate([ids for ids, _ in parts]), np.concatenate([lengths for _, lengths in parts])
         return np.frombuffer(ids, "<u4"), np.diff(np.frombuffer(offsets, "<i8"))
 
     def _encode_reference(self, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:

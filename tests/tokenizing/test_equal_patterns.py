@@ -26,6 +26,7 @@ def test_digits_and_byte_level_as_one_split_cut_and_encode_as_they_do_apart(tmp_
     rng = random.Random(0)
     texts = ["".join(rng.choices(PIECES, k=rng.randint(1, 12))) for _ in range(5000)]
     texts += [f"a  {number} x" for number in map(chr, range(sys.maxunicode)) if unicodedata.category(number)[0] == "N"]
+    texts.append("a byte that SmolLM2 has no token for: \U00040000")
     reference, other = Tokenizer.from_str(original), Tokenizer.from_str(rewritten)
     for text in texts:
         assert other.pre_tokenizer.pre_tokenize_str(text) == reference.pre_tokenizer.pre_tokenize_str(text)
