@@ -48,7 +48,9 @@ def build(
             if result.tallies:
                 progress.notice(result.in_words())
 
-        release = _materialize(loaded, progress, options, workers, scheduler, bool(repair), None, on_asked)
+        release = _materialize(
+            loaded, progress, on_asked, workers, scheduler=scheduler, options=options, repair=bool(repair)
+        )
         return open_release(loaded.root, release)
 
 
@@ -87,9 +89,7 @@ def ask(
             return result
         results: list[AskResult] = []
         try:
-            _materialize(
-                loaded, progress, {"retrain": False, "refit": False}, workers, None, False, caps, results.append
-            )
+            _materialize(loaded, progress, results.append, workers, caps=caps)
         except MoleculeError:
             for result in results:  # the asking is done, and it is the build that failed
                 if result.tallies:
@@ -110,12 +110,13 @@ def _plan_of_scoring(build: Build) -> tuple[int, float]:
 def _materialize(
     project: Project,
     progress: Progress,
-    options: dict[str, bool],
-    workers: int | None,
-    scheduler: str | None,
-    repair: bool,
-    caps: Caps | None,
     on_asked: Callable[["AskResult"], None],
+    workers: int | None,
+    *,
+    scheduler: str | None = None,
+    options: dict[str, bool] | None = None,
+    repair: bool = False,
+    caps: Caps | None = None,
 ) -> str:
     _require_workers(workers)
     store = Store.of(project.root)
@@ -136,7 +137,7 @@ def _materialize(
             sources,
             progress,
             local if is_local else None,
-            options,
+            options or {},
             workers=workers,
             scheduler=scheduler,
             repair=repair,

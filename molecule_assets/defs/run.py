@@ -75,7 +75,9 @@ def materialize_everything(
                     return release
             stages = _worth_running(project, instance, sources)
             steps: dict[str, object] = {
-                stage.name: {stage.option.name: options[stage.option.name]} for stage in stages if stage.option
+                stage.name: {stage.option.name: options.get(stage.option.name, False)}
+                for stage in stages
+                if stage.option
             }
             assets = [stage.name for stage in stages]
             if caps is not None:

@@ -172,3 +172,23 @@ def test_segments_are_suggested_for_a_large_flat_domain(site, monkeypatch):
         site.recipe(ONE_DOMAIN + layout)
         site.build()
         assert any('layout = "segments"' in notice for notice in site.notices) == is_suggested
+
+
+@pytest.mark.parametrize("dtype", ["uint16", "int32"])
+def test_each_token_is_stored_once_and_other_verdicts_encode_nothing(site, small_chunks, dtype):
+    recipe = f'dtype = "{dtype}"\nval_fraction = 0.2\n[domains.math]\n[tokenizer]\nvocab_size = 300\n{SEGMENTS}'
+    talks = [{"prompt": text, "response": text * (1 + n % 3)} for n, text in enumerate(sentences(200))]
+    site.write(TEACHER, talks)
+    site.recipe(recipe + "[filter]\nmax_chars = 150\n")
+    site.build()
+    objects = site.root / "build/objects"
+    stored = {path.stat().st_ino for split in ("train", "val") for path in objects.glob(f"*/{split}")}
+    assert stored == {path.stat().st_ino for path in (site.current / "segments").iterdir()} and len(stored) > 20
+
+    site.recipe(recipe.replace("0.2", "0.4") + "[filter]\nmin_chars = 110\n")
+    site.build()
+    assert [site.steps[name]["math"].parts_made for name in ("domain_bin", "sft_shards")] == [0, 0]
+    changed = site.files()
+    shutil.rmtree(site.root / "build")
+    site.build()
+    assert site.files() == changed

@@ -10,6 +10,7 @@ from transformers import AutoTokenizer
 
 from molecule_assets import MoleculeError
 from molecule_assets.loaders import Collator, MixedDataset, PackedDataset, SFTDataset
+from molecule_assets.tokenizing.own.answers import Answers
 from tests.support import ONE_DOMAIN, SHAPES, Site, needing_hub, overfit, shared
 
 TEACHER = "data/teacher_math.jsonl"
@@ -258,3 +259,16 @@ def test_changing_sft_rebuilds_only_its_shards_and_the_release(pair):
     pair.append("molecule.toml", '[sft]\ntemplate = "human-assistant"')
     pair.build()
     assert pair.rebuilt() == ["sft_shards", "release"]
+
+
+def test_a_long_conversation_is_measured_by_its_last_answer_before_the_others_are_laid_out(site, monkeypatch):
+    forgets = "{{ m.content if m.role == 'user' or loop.last else '...' }}"
+    template = "{% for m in messages %}" + HEADER + forgets + "<|im_end|>{% endfor %}" + PROMPT
+    laid_out = []
+    answer = Answers.answer
+    monkeypatch.setattr(Answers, "answer", lambda self, chat, turn: laid_out.append(turn) or answer(self, chat, turn))
+    rows = [talk(*(f"{n}" for n in range(turns))) for turns in (600, 40)]
+    release = with_template(site, template, rows, "max_length = 1000")
+    assert [(drop.line, drop.reason) for drop in release.dropped("math", "sft")] == [(1, "too_long")]
+    assert len(release.shard("sft", "math")) == 20
+    assert {turn for turn in laid_out if turn >= 40} == {599}
