@@ -51,7 +51,10 @@ def jsonl(rows):
 
 def plain_bytes(path):
     """A file's bytes, decompressed if it holds records, so that a search for a text can find it."""
-    data = path.read_bytes()
+    return decompressed(path.read_bytes())
+
+
+def decompressed(data):
     return lz4.frame.decompress(data) if data.startswith(b"\x04\x22\x4d\x18") else data
 
 

@@ -79,7 +79,8 @@ def generation_asset(placement: Placement, on_asked: OnAsked | None) -> dg.Asset
             context.add_asset_metadata(as_dagster_values(page), partition_key=domain)
         first = result.tallies[0].domain if result.tallies else domains[0]
         page = _of_the_run(result) | {ALL_DOMAINS: _all_domains(result)} | _of_a_domain(result, first)
-        return Shown(dg.MaterializeResult(), overview_event(context, first, page))
+        version = dg.DataVersion(context.run.run_id)
+        return Shown(dg.MaterializeResult(data_version=version), overview_event(context, first, page, version))
 
     return asset
 

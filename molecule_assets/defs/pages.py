@@ -11,6 +11,7 @@ from molecule_assets.engine.stages.build import WHOLE_PROJECT, Build, assets_bef
 from molecule_assets.engine.stages.stage import Metadata, MetadataTable, Stage
 from molecule_assets.engine.tasks import Result
 from molecule_assets.graph import STAGES
+from molecule_assets.store.digests import key_of
 
 NOTHING_TO_BUILD: Metadata = {"skipped": "nothing to build"}
 NO_DATA = dg.DataVersion("nothing")
@@ -43,24 +44,29 @@ def show_by_domain(
     pages = {domain: _described(stage, build, domain, build.result(stage, domain)) for domain in current}
     table = _all_domains(stage, build, pages)
     follows_the_project = any(not asset.per_domain for asset in assets_before(STAGES, stage))
+    version = (
+        dg.DataVersion(key_of([pages[domain]["key"] for domain in chosen if domain in pages])) if table else NO_DATA
+    )
     overview = None
     for domain in build.project.domains:
         if domain not in pages and stage.applies(build, domain):
             continue  # it is out of date
         page: Metadata = {"domain": domain, **pages[domain]} if domain in pages else NOTHING_TO_BUILD
         if table and domain == chosen[0]:
-            overview = overview_event(context, domain, {ALL_DOMAINS: table, "domain": domain, **page})
+            overview = overview_event(context, domain, {ALL_DOMAINS: table, "domain": domain, **page}, version)
         metadata = as_dagster_values(page)
         if domain in chosen:
             context.add_asset_metadata(metadata, partition_key=domain)
         elif domain in covered or follows_the_project:
             context.log_event(dg.AssetMaterialization(context.asset_key, metadata=metadata, partition=domain))
-    return Shown(dg.MaterializeResult(data_version=None if table else NO_DATA), overview)
+    return Shown(dg.MaterializeResult(data_version=version), overview)
 
 
-def overview_event(context: dg.AssetExecutionContext, domain: str, page: Metadata) -> dg.AssetMaterialization:
+def overview_event(
+    context: dg.AssetExecutionContext, domain: str, page: Metadata, version: dg.DataVersion
+) -> dg.AssetMaterialization:
     """One partition's page once more, to follow the others. Dagster records those in any order, and shows the last."""
-    tags = {DATA_VERSION_TAG: str(page.get("key", NO_DATA.value))}
+    tags = {DATA_VERSION_TAG: version.value}
     return dg.AssetMaterialization(context.asset_key, None, as_dagster_values(page), domain, tags)
 
 

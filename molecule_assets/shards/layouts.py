@@ -153,7 +153,7 @@ class StoreSegments(Task[ShardEntry], frozen=True):
             return segments.entry
         for name, digest in store.files(encoded.key).items():
             if name in SPLITS:
-                draft.link(name, store.path(encoded.key) / name)
+                draft.link(name, store.checked_path(encoded.key, name))
                 draft.files[name] = digest
         return summary.entry
 

@@ -39,7 +39,7 @@ def test_lineage_starts_at_the_files_and_every_asset_is_described(pair):
 def test_dagster_s_own_command_gives_the_same_bytes_and_can_rebuild_one_partition(starter, tmp_path, cli):
     twin = Site(shutil.copytree(starter.root, tmp_path / "twin"))
     cli("build", twin.root)
-    starter.run("dagster", *MATERIALIZE, "--partition-range", "general...eq")
+    assert "version mismatch" not in starter.run("dagster", *MATERIALIZE, "--partition-range", "general...eq")
     assert starter.files() == twin.files()
 
     for domain in ("math", "code"):

@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from molecule_assets.inspection.report import render_report, report_domains
+from molecule_assets.inspection.report.contents import report_of
+from molecule_assets.inspection.report.page import render_report
 from molecule_assets.release.verify import verify_release
 from tests.distilling.test_select import BEST, TEACHER, pairs, reasons, tries
 from tests.support import ONE_DOMAIN, sentences
@@ -183,5 +184,5 @@ def test_the_drop_rate_counts_what_is_lost_and_adds_up_to_the_ledger(site):
 def test_the_report_gives_a_drop_s_sample_and_the_unit_of_length(site):
     site.write(TEACHER, [{"prompt": "问", "responses": ["same", "same"]}])
     site.recipe(ONE_DOMAIN + "[select]\n")
-    page = render_report(release := site.build(), report_domains(release))
+    page = render_report(release := site.build(), report_of(release))
     assert f"{TEACHER}:1, sample 1: same as {TEACHER}:1" in page and "mean characters" in page

@@ -90,7 +90,7 @@ def test_building_it_again_gives_the_same_tokens_and_keeps_the_pin(old, cli):
     assert {name: after.get(name) for name in names} == {name: before.get(name) for name in names}
     assert_same_speech(old, sounds)
     assert [any(b"hunter2" in data for data in files.values()) for files in (before, after)] == [True, False]
-    for key in manifest.keys() - {"files", "domains"}:
+    for key in manifest.keys() - {"format_version", "files", "domains"}:
         assert holds(release.manifest[key], manifest[key])
     for key in manifest["domains"]["general"].keys() - {"sources", "speech_sources"}:  # which name files of records/
         assert holds(release.manifest["domains"]["general"][key], manifest["domains"]["general"][key])

@@ -11,7 +11,7 @@ from tokenizers import Tokenizer
 
 from molecule_assets import open_release
 from molecule_assets.release.verify import verify_release
-from tests.support import BIN, REPOSITORY, Site, jsonl, plain_bytes, sentences
+from tests.support import BIN, REPOSITORY, Site, decompressed, jsonl, plain_bytes, sentences
 
 # One is deleted from a file, one is blocked in a remote source, and one is a teacher's answer, which is blocked.
 SECRETS = [
@@ -67,7 +67,7 @@ def test_afterwards_the_record_is_only_in_the_users_own_files(site, s3, web, cli
         for place, files in places.items():
             for secret in SECRETS:
                 for form, needle in forms_of(secret, tokenizer).items():
-                    if names := [name for name, data in files.items() if needle in data]:
+                    if names := [name for name, data in files.items() if needle in decompressed(data)]:
                         hits.setdefault((place, secret), {})[form] = names
         return hits
 

@@ -71,7 +71,7 @@ def test_a_missing_and_a_short_file_are_both_named(pair, cli):
 def test_a_decayed_cache_never_reaches_a_new_release(site):
     site.write("data/raw/math/a.jsonl", sentences(9))
     site.build()
-    for path in (site.root / "build/objects").glob("*/ids"):
+    for path in (site.root / "build/objects").glob("*/train"):
         flip_a_byte(path, decay=True)
     site.write(TEACHER, ["new"])
     with pytest.raises(MoleculeError, match="damaged, and was not used"):

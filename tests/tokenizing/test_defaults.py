@@ -71,6 +71,6 @@ def test_cuts_are_counted_in_the_manifest_the_table_and_the_report(site, cli, tm
     lines = cli("show", site.root).splitlines()
     heading = next(line for line in lines if "sft truncated" in line)
     assert "preference truncated" in heading
-    assert next(line for line in lines if line.startswith("total")).split()[-4:] == ["9", "1", "7", "1"]
+    assert next(line for line in lines if line.startswith("total")).split()[-4:] == ["9", "7", "1", "1"]
     cli("report", site.root, "--out", tmp_path / "report.html")
     assert "sft truncated" in (tmp_path / "report.html").read_text()
