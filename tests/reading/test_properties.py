@@ -64,7 +64,9 @@ def test_a_json_array_reads_the_same_wherever_its_blocks_end(site, monkeypatch, 
     assert site.texts() == texts
 
 
-@pytest.mark.parametrize("name", TWINS)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name in ("a.tsv", "a.csv.bz2"))) for name in TWINS]
+)
 def test_damaged_and_arbitrary_bytes_give_records_or_a_clear_error(site, name):
     rng = random.Random(name)
     original = TWINS[name].encode() if isinstance(TWINS[name], str) else TWINS[name]
