@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from molecule_assets.core.errors import MoleculeError
 from molecule_assets.distilling.asking.budget import Budget
-from molecule_assets.distilling.asking.costs import worst_cost
+from molecule_assets.distilling.asking.costs import cost_to_reserve
 from molecule_assets.distilling.asking.journal import Journal
-from molecule_assets.distilling.asking.requests import HOW_IT_TRAVELS, Wanted, body_of_sample, most_input_tokens
+from molecule_assets.distilling.asking.requests import HOW_IT_TRAVELS, Wanted, body_of_sample
 from molecule_assets.reading.asked_batch_rows import KeptRequest, custom_id_of
 from molecule_assets.reading.discovery.answers import kept_requests_path
 from molecule_assets.recipe.project import Project
@@ -59,7 +59,7 @@ def _lines(project: Project, teacher: str, wanted: Iterable[Wanted], budget: Bud
             custom_id = custom_id_of(ask)
             sent = msgspec.json.decode(body_of_sample(bytes(request.body), sample))
             body = msgspec.Raw(msgspec.json.encode({key: sent[key] for key in sent if key not in HOW_IT_TRAVELS}))
-            worst = worst_cost(settings, most_input_tokens(len(body))) or 0.0
+            worst = cost_to_reserve(settings, len(body))
             if not budget.has_room_for(worst):
                 return
             if custom_id not in seen:

@@ -2,13 +2,14 @@
 
 import math
 from datetime import datetime
-from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import msgspec
 
 from molecule_assets.core.errors import MoleculeError
+from molecule_assets.reading.discovery.answers import spent_path
 from molecule_assets.recipe.asking import Caps
+from molecule_assets.recipe.project import Project
 from molecule_assets.store.atomic import replace_file
 
 WRITTEN_AHEAD = 0.02  # of a day's cap, so that the file is written about 50 times a day, and not for each request
@@ -42,9 +43,6 @@ class Budget:
         self.requests -= cost is None
         self.cost += cost or 0.0
 
-    def close(self) -> None:
-        pass
-
 
 class Spent(msgspec.Struct, frozen=True):
     day: str
@@ -55,10 +53,10 @@ class Spent(msgspec.Struct, frozen=True):
 class DailyBudget(Budget):
     """What all unattended runs have spent today. The file always has at least that, so a kill forgets nothing."""
 
-    def __init__(self, caps: Caps, path: Path, timezone: str) -> None:
-        super().__init__(caps)
-        self._path = path
-        self._timezone = ZoneInfo(timezone)
+    def __init__(self, project: Project) -> None:
+        super().__init__(project.recipe.ask)
+        self._path = path = spent_path(project)
+        self._timezone = ZoneInfo(project.recipe.schedule.timezone)
         try:
             self._written = msgspec.json.decode(path.read_bytes(), type=Spent) if path.exists() else Spent("")
         except ValueError:

@@ -60,7 +60,7 @@ class Candidates:
     def prompts(self, *, needs_golds: bool) -> tuple[np.ndarray, int]:
         """One row for each prompt to ask, and how many prompts are left out."""
         records = self._records
-        is_wanted = records["is_to_ask"] & (records["cause"] == Cause.AS_READ)
+        is_wanted = self._is_a_prompt_to_ask()
         if needs_golds:
             has_gold = records["flags"] & Flag.HAS_GOLD != 0
             for annotated, start in zip(self._chunks, self._starts, strict=False):
@@ -86,8 +86,7 @@ class Candidates:
 
     def origins(self) -> set[int]:
         """The ids of the documents from which some prompt to ask was made."""
-        is_wanted = self._records["is_to_ask"] & (self._records["cause"] == Cause.AS_READ)
-        return set(np.unique(self._records[MADE_FROM][is_wanted]).tolist())
+        return set(np.unique(self._records[MADE_FROM][self._is_a_prompt_to_ask()]).tolist())
 
     def unjudged(self, judge: str) -> tuple[np.ndarray, int]:
         """The records that lack this judge's score and would otherwise be kept, and how many records have one."""
@@ -130,6 +129,10 @@ class Candidates:
             holder = annotated.holder_of(name)
             assert holder
             yield from holder.load(self._store).columns[name]
+
+    def _is_a_prompt_to_ask(self) -> np.ndarray:
+        """Those that no filter, limit or hold-out has dropped."""
+        return np.asarray(self._records["is_to_ask"] & (self._records["cause"] == Cause.AS_READ))
 
     def _is_a_raw_document(self) -> np.ndarray:
         records = self._records

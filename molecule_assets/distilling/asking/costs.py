@@ -33,6 +33,11 @@ def worst_cost(settings: TeacherSettings, input_tokens: int, requests: int = 1) 
     return settings.price.of(input_tokens, requests * (settings.most_output_tokens or 0))
 
 
+def cost_to_reserve(settings: TeacherSettings, body_bytes: int) -> float:
+    """One request's worst cost, or 0 if that is not known."""
+    return worst_cost(settings, most_input_tokens(body_bytes)) or 0.0
+
+
 def require_a_known_cost(name: str, settings: TeacherSettings) -> None:
     if worst_cost(settings, 0) is None:
         lack = "max_tokens in its params" if settings.price else "price"

@@ -3,6 +3,7 @@
 The store is held only while planning, so builds go on while requests are in flight.
 """
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
 from dataclasses import dataclass
@@ -16,16 +17,16 @@ from molecule_assets.core.reporting import Reporter
 from molecule_assets.distilling.asking.batches import require_no_batches, write_batches
 from molecule_assets.distilling.asking.budget import Budget, DailyBudget
 from molecule_assets.distilling.asking.client import Server
-from molecule_assets.distilling.asking.costs import plan_in_words, require_a_known_cost, worst_cost
+from molecule_assets.distilling.asking.costs import cost_to_reserve, plan_in_words, require_a_known_cost
 from molecule_assets.distilling.asking.journal import Journal, asking_lock
 from molecule_assets.distilling.asking.planning import Plan, make_plan
-from molecule_assets.distilling.asking.requests import BYTES_IN_A_TOKEN, Wanted, body_of_sample, most_input_tokens
+from molecule_assets.distilling.asking.requests import BYTES_IN_A_TOKEN, Wanted, body_of_sample
 from molecule_assets.distilling.asking.result import AskResult
 from molecule_assets.distilling.asking.sending import Request, Teacher, Totals
 from molecule_assets.distilling.asking.watching import send_with_progress
 from molecule_assets.engine.stages.build import Build
 from molecule_assets.reading.asked import journal_row
-from molecule_assets.reading.discovery.answers import journal_path, spent_path
+from molecule_assets.reading.discovery.answers import journal_path
 from molecule_assets.reading.replies import Reply
 from molecule_assets.recipe.asking import Caps
 from molecule_assets.recipe.project import Project
@@ -55,7 +56,6 @@ class AskRun:
     ) -> None:
         self._project = project
         self._domains = domains
-        self._caps = caps
         self._open_build = open_build
         self._reporter = reporter
         self._budget = Budget(caps)
@@ -71,7 +71,7 @@ class AskRun:
         require_no_batches(folder)
         with asking_lock(self._project.root, self._say_waiting), ExitStack() as lists:
             plan = self._plan(lists)
-            self._require_known_costs(plan, [self._caps])
+            self._require_known_costs(plan, [self._budget])
             files: dict[Path, int] = {}
             for domain, teacher in plan.journals():
                 wanted = (request for its_domain, request in plan.wanted(teacher) if its_domain == domain)
@@ -80,23 +80,22 @@ class AskRun:
 
     def send(self, *, is_attended: bool, while_asking: AbstractContextManager[None] | None = None) -> AskResult | None:
         """A run that nobody started keeps to the day's budget too, and gives None if another run is asking."""
-        recipe = self._project.recipe
         with asking_lock(self._project.root, self._say_waiting if is_attended else None) as is_ours:
             if not is_ours:
                 return None
             with while_asking or nullcontext():
                 if is_attended:
-                    return self._rounds([self._budget], [self._caps])
-                with closing(DailyBudget(recipe.ask, spent_path(self._project), recipe.schedule.timezone)) as daily:
-                    return self._rounds([self._budget, daily], [self._caps, recipe.ask])
+                    return self._rounds([self._budget])
+                with closing(DailyBudget(self._project)) as daily:
+                    return self._rounds([self._budget, daily])
 
-    def _rounds(self, budgets: list[Budget], caps: list[Caps]) -> AskResult:
+    def _rounds(self, budgets: list[Budget]) -> AskResult:
         totals = self._totals
         shown: set[tuple[object, ...]] = set()
         while True:
             with ExitStack() as lists:
                 plan = self._plan(lists)
-                self._require_known_costs(plan, caps)
+                self._require_known_costs(plan, budgets)
                 asking = {(tally.domain, tally.teacher, tally.makes) for tally in plan.tallies if tally.requests}
                 if not asking <= shown and not totals.is_capped:
                     shown |= asking
@@ -115,8 +114,8 @@ class AskRun:
             build.reporter = _OnlyWarnings(build.reporter)
             return make_plan(build, self._domains, lists)
 
-    def _require_known_costs(self, plan: Plan, caps: list[Caps]) -> None:
-        if any(cap.max_cost is not None for cap in caps):
+    def _require_known_costs(self, plan: Plan, budgets: list[Budget]) -> None:
+        if any(math.isfinite(budget.most_cost) for budget in budgets):
             for tally in plan.tallies:
                 require_a_known_cost(tally.teacher, (plan.project.recipe.teachers or {})[tally.teacher])
 
@@ -169,6 +168,6 @@ def _request_for(wanted: Wanted, sample: int, server: Server, journal: Journal) 
         row = journal_row(msgspec.Raw(body), reply, replace(wanted.ask, sample=sample), cost)
         journal.append(server.without_key(msgspec.json.encode(row)))
 
-    worst = worst_cost(server.settings, most_input_tokens(len(body))) or 0.0
+    worst = cost_to_reserve(server.settings, len(body))
     tokens = len(body) // BYTES_IN_A_TOKEN + (server.settings.most_output_tokens or 0)
     return Request(wanted.ask.request, body, worst, tokens, wanted.has_failed, record)

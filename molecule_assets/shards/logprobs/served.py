@@ -19,7 +19,7 @@ from molecule_assets.distilling.logprobs import vllm
 from molecule_assets.distilling.logprobs.windows import ScoringKey, Window
 from molecule_assets.engine.models.result_cache import write_pack
 from molecule_assets.engine.stages.build import Build
-from molecule_assets.reading.discovery.answers import paid_logprobs_path, spent_path
+from molecule_assets.reading.discovery.answers import paid_logprobs_path
 from molecule_assets.reading.replies import Kind, Reply
 from molecule_assets.recipe.asking import Caps, TeacherSettings
 from molecule_assets.shards.logprobs.checkpoint import other_vocabulary
@@ -146,7 +146,7 @@ def _budgets(build: Build, count: int, most_cost: float) -> Iterator[list[Budget
             raise MoleculeError(
                 f"{plan} Another run is asking, and has the day's budget. Build again once it has ended."
             )
-        with closing(DailyBudget(project.recipe.ask, spent_path(project), project.recipe.schedule.timezone)) as daily:
+        with closing(DailyBudget(project)) as daily:
             yield [Budget(Caps()), daily]
 
 
