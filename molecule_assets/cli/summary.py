@@ -11,7 +11,7 @@ from molecule_assets.release.reader import Release
 from molecule_assets.release.teachers import grouped, teachers_as_shown
 from molecule_assets.release.totals import SPEECH, totals_by_domain, totals_of
 
-MOST_FILES = 12
+MOST_ROWS = 12
 
 
 def domains_table(release: Release) -> str:
@@ -47,7 +47,7 @@ def _overlap_table(release: Release) -> str:
     ]
     if not rows:
         return ""
-    most = sorted(rows, key=lambda row: -int(row[2]))[:MOST_FILES]
+    most = sorted(rows, key=lambda row: -int(row[2]))[:MOST_ROWS]
     advice = "To keep each in the first domain that has it, set across_domains = true under [dedup]."
     return f"\n\n{table(['domain', 'other domain', 'shared texts'], most)}\n{advice}"
 
@@ -72,8 +72,8 @@ def teachers_table(release: Release) -> str:
         teachers = list(grouped(entry.teachers).items())
         were_asked = any(teacher.input_tokens for _, teacher in teachers)
         if len(teachers) > 1 or entry.unanswered is not None or were_asked:
-            shown += [(domain, name, teacher) for name, teacher in teachers[:MOST_FILES]]
-            left_out += len(teachers[MOST_FILES:])
+            shown += [(domain, name, teacher) for name, teacher in teachers[:MOST_ROWS]]
+            left_out += len(teachers[MOST_ROWS:])
     if not shown:
         return ""
     figures = teachers_as_shown([teacher for _, _, teacher in shown])
@@ -101,7 +101,7 @@ def files_table(sources: Sequence[SourceEntry]) -> str:
     groups: dict[tuple[str, ...], list[SourceEntry]] = {}
     for source in sources:
         file_format = describe_format(source.format, source.compression, source.encoding)
-        name = source.file if len(sources) <= MOST_FILES else ""
+        name = source.file if len(sources) <= MOST_ROWS else ""
         groups.setdefault((file_format, ", ".join(source.shapes), name), []).append(source)
     rows = []
     for (file_format, shapes, _), files in groups.items():

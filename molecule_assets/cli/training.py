@@ -8,7 +8,7 @@ from pathlib import Path
 from molecule_assets.core.errors import MoleculeError
 from molecule_assets.core.terminal import Progress, say, say_json, table
 from molecule_assets.exports import export as write_export
-from molecule_assets.mixing.planning import Budget, repetition_warnings
+from molecule_assets.mixing.planning import TokenBudget, repetition_warnings
 from molecule_assets.mixing.windows import weights_of_text
 from molecule_assets.release.reader import open_release
 
@@ -18,7 +18,7 @@ def plan(arguments: Namespace) -> None:
     if max_epochs is not None and not 0 < max_epochs < 1e9:
         raise MoleculeError("--max-epochs must be a number above 0.")
     with open_release(arguments.project, arguments.release) as release:
-        budget = Budget(release, arguments.tokens, arguments.seq_len, dict(arguments.phase))
+        budget = TokenBudget(release, arguments.tokens, arguments.seq_len, dict(arguments.phase))
         weights, left_out = (arguments.weights, None) if arguments.weights else weights_of_text(release)
         if max_epochs:
             weights = budget.weights_within(weights, max_epochs)

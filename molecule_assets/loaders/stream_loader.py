@@ -41,7 +41,7 @@ class StreamDataset(Dataset[Tensors]):
         self._stream = self._plain_stream = stream
         self._limit = ENDLESS if num_samples is None else whole_number("num_samples", num_samples)
         self._digests = {name: pool.digests for name, pool in zip(stream.domains, pools, strict=True)}
-        self._settings = in_the_fingerprint
+        self._in_the_fingerprint = in_the_fingerprint
         speech = release.contents.speech if has_speech else None
         ids = key_of(release.contents.tokenizer.digest, speech and (speech.codec.key, speech.vocabulary))
         changes = {name: Change(digest_of(pool)) for name, pool in zip(stream.domains, pools, strict=True)}
@@ -97,7 +97,9 @@ class StreamDataset(Dataset[Tensors]):
         """A digest of what decides the items, leaving out the phases that start at the positions in `without`."""
         blocks = {start: block for start, block in self._stream.blocks.items() if start not in without}
         domains = sorted({domain for block in blocks.values() for domain in block})
-        return key_of([self._digests[domain] for domain in domains], blocks, self._stream.seed, *self._settings)
+        return key_of(
+            [self._digests[domain] for domain in domains], blocks, self._stream.seed, *self._in_the_fingerprint
+        )
 
     def _continues(self, fingerprint: object, position: int) -> bool:
         """Whether this is the stream with that fingerprint, apart from phases added at or after `position`."""

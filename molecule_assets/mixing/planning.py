@@ -45,7 +45,7 @@ def shares_of(manifest: Manifest) -> dict[str, DomainShare]:
 
 
 @dataclass(frozen=True)
-class Budget:
+class TokenBudget:
     """A run of a MixedTokenDataset with the default seed."""
 
     release: Release

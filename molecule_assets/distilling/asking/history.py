@@ -22,7 +22,7 @@ class Asked:
     is_usable: bool = False  # whether some reply is an answer, a document or prompts
 
 
-class History:
+class RequestHistory:
     def __init__(self, store: Store, chunks: Sequence[Chunk]) -> None:
         requests, usable, documents = [np.empty(0, REQUEST)], [np.empty(0, bool)], [np.empty(0, np.uint64)]
         for chunk in chunks:

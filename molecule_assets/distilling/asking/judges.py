@@ -22,7 +22,7 @@ from molecule_assets.cleaning.stages.columns import ColumnStage
 from molecule_assets.cleaning.stages.rewrite import rewritten_corpora
 from molecule_assets.core.columns import Value
 from molecule_assets.core.ordering import is_among
-from molecule_assets.distilling.asking.history import History
+from molecule_assets.distilling.asking.history import RequestHistory
 from molecule_assets.distilling.asking.requests import TeacherModel, content_for_judge
 from molecule_assets.distilling.merge.judge import WHY_UNJUDGED
 from molecule_assets.engine.inputs import StoredSlice
@@ -40,7 +40,9 @@ SCORE = np.dtype([("score", "<f8"), ("out_of", "<f8"), ("is_wanted", "?"), ("is_
 REQUEST_HASH = "judge.request"
 WAITS = "it waits for the judge"
 FOR_A_SCORE: Final = "score"
-Scores = dict[str, dict[str, StoredSlice]]  # for each judge, a SCORE for each row, by the digest of a chunk's records
+JudgeScores = dict[
+    str, dict[str, StoredSlice]
+]  # for each judge, a SCORE for each row, by the digest of a chunk's records
 
 
 class Judge(Annotator, frozen=True):
@@ -67,15 +69,15 @@ def judges_of(recipe: Recipe, domain: str) -> dict[str, Judge]:
     }
 
 
-class FindScores(Task[Scores], frozen=True):
+class FindScores(Task[JudgeScores], frozen=True):
     step, version, activity = "find scores", 1, "Finding judges' scores"
     chunks: list[Chunk]
     requests: dict[str, list[AnnotateChunk]]  # for each judge, a task for each chunk
 
-    def run(self, store: Store, draft: Draft) -> Scores:
-        judgements = History(store, self.chunks).judgements()
+    def run(self, store: Store, draft: Draft) -> JudgeScores:
+        judgements = RequestHistory(store, self.chunks).judgements()
         settled = judgements["request"].copy()
-        found: Scores = {name: {} for name in self.requests}
+        found: JudgeScores = {name: {} for name in self.requests}
         start = 0
         with draft.open(SCORES_FILE) as file:
             for name, tasks in self.requests.items():
@@ -94,7 +96,7 @@ class FindScores(Task[Scores], frozen=True):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ScoreStage(Stage[Scores]):
+class ScoreStage(Stage[JudgeScores]):
     def applies(self, build: Build, domain: str) -> bool:
         return bool(build.recipe.judges_of(domain))
 

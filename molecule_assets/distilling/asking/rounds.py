@@ -20,10 +20,10 @@ from molecule_assets.distilling.asking.client import Server
 from molecule_assets.distilling.asking.costs import cost_to_reserve, plan_in_words, require_a_known_cost
 from molecule_assets.distilling.asking.journal import Journal, asking_lock
 from molecule_assets.distilling.asking.planning import Plan, make_plan
+from molecule_assets.distilling.asking.progress import send_with_progress
 from molecule_assets.distilling.asking.requests import BYTES_IN_A_TOKEN, Wanted, body_of_sample
 from molecule_assets.distilling.asking.result import AskResult
-from molecule_assets.distilling.asking.sending import Request, Teacher, Totals
-from molecule_assets.distilling.asking.watching import send_with_progress
+from molecule_assets.distilling.asking.sending import Request, TeacherState, Totals
 from molecule_assets.engine.stages.build import Build
 from molecule_assets.reading.asked import journal_row
 from molecule_assets.reading.discovery.answers import journal_path
@@ -60,7 +60,7 @@ class AskRun:
         self._reporter = reporter
         self._budget = Budget(caps)
         self._totals = Totals()
-        self._teachers: dict[str, Teacher] = {}
+        self._teachers: dict[str, TeacherState] = {}
         self._tried: dict[str, set[int]] = {domain: set() for domain in domains}
 
     def dry_run(self) -> AskResult:
@@ -125,7 +125,9 @@ class AskRun:
         for name in dict.fromkeys(teacher for _, teacher in journals):
             if name not in self._teachers:
                 has_replied = any(tally.answered for tally in plan.tallies if tally.teacher == name)
-                self._teachers[name] = Teacher(Server(name, (plan.project.recipe.teachers or {})[name]), has_replied)
+                self._teachers[name] = TeacherState(
+                    Server(name, (plan.project.recipe.teachers or {})[name]), has_replied
+                )
             work.append((self._teachers[name], self._requests(plan, name, journals)))
 
         def sync() -> None:

@@ -51,7 +51,7 @@ class Totals:
 
 
 @dataclass
-class Teacher:
+class TeacherState:
     """What a run has learnt of one teacher."""
 
     server: Server
@@ -64,7 +64,7 @@ class Teacher:
     held_refusals: list[tuple[Request, Reply]] = field(default_factory=list)
 
 
-Work = Sequence[tuple[Teacher, Iterator[Request]]]
+Work = Sequence[tuple[TeacherState, Iterator[Request]]]
 
 
 class Round:
@@ -108,7 +108,7 @@ class Round:
             with suppress(asyncio.CancelledError):
                 await sending
 
-    async def _send_each(self, teacher: Teacher, pace: Pace, requests: Iterator[Request]) -> None:
+    async def _send_each(self, teacher: TeacherState, pace: Pace, requests: Iterator[Request]) -> None:
         try:
             while not self._stopping.is_set() and (request := next(requests, None)):
                 if request.name not in teacher.refused and not await self._send(teacher, pace, request):
@@ -119,7 +119,7 @@ class Round:
             for each_pace in self._paces:
                 each_pace.close()
 
-    async def _send(self, teacher: Teacher, pace: Pace, request: Request) -> bool:
+    async def _send(self, teacher: TeacherState, pace: Pace, request: Request) -> bool:
         """Try a request until it is recorded. Returns False if the caps, or the end of the run, came first."""
         tries = waits = 0
         spent = 0.0
@@ -143,7 +143,7 @@ class Round:
             self._record(request, fault, spent)
         return False
 
-    async def _try(self, teacher: Teacher, pace: Pace, request: Request) -> tuple[Reply, float] | None:
+    async def _try(self, teacher: TeacherState, pace: Pace, request: Request) -> tuple[Reply, float] | None:
         """One reply and its cost, or None if nothing may be sent. A try that may have been billed costs its worst."""
         worst = await self._reserve(teacher, request)
         if worst is None:
@@ -168,7 +168,7 @@ class Round:
             pace.answered(request.tokens - usage.prompt_tokens - usage.completion_tokens if usage else 0)
         return reply, cost
 
-    async def _reserve(self, teacher: Teacher, request: Request) -> float | None:
+    async def _reserve(self, teacher: TeacherState, request: Request) -> float | None:
         """Most replies cost far less than their worst, so it is worth waiting for those in flight."""
         while not self._stopping.is_set():
             worst = request.worst_cost + teacher.overrun
@@ -194,12 +194,12 @@ class Round:
         with suppress(TimeoutError):
             await asyncio.wait_for(self._stopping.wait(), wait)
 
-    def _require_patience(self, teacher: Teacher, reply: Reply) -> None:
+    def _require_patience(self, teacher: TeacherState, reply: Reply) -> None:
         teacher.throttled_since = teacher.throttled_since or time.monotonic()
         if time.monotonic() - teacher.throttled_since + (reply.wait or 0) > PATIENCE_SECONDS:
             raise MoleculeError(teacher.server.reason_to_stop(reply))
 
-    def _conclude(self, teacher: Teacher, request: Request, reply: Reply, cost: float) -> None:
+    def _conclude(self, teacher: TeacherState, request: Request, reply: Reply, cost: float) -> None:
         teacher.throttled_since = None
         if reply.kind == Kind.REFUSED:
             teacher.refused.add(request.name)
@@ -215,7 +215,7 @@ class Round:
         if teacher.has_replied or len(teacher.held_refusals) >= MOST_REFUSALS_HELD:
             self._settle_refusals(teacher, most=MOST_REFUSALS_HELD)
 
-    def _settle_refusals(self, teacher: Teacher, most: int) -> None:
+    def _settle_refusals(self, teacher: TeacherState, most: int) -> None:
         """Record those that are held. Raises if there are `most` of them, from a teacher that has never replied."""
         if not teacher.has_replied and len(teacher.held_refusals) >= most:
             raise MoleculeError(teacher.server.reason_to_stop(teacher.held_refusals[0][1]))

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from molecule_assets.cleaning.apply_rules import AnnotatedChunk
 from molecule_assets.core.records import Conversation
 from molecule_assets.distilling.asking.candidates import Candidate, Candidates
-from molecule_assets.distilling.asking.history import Asked, History
+from molecule_assets.distilling.asking.history import Asked, RequestHistory
 from molecule_assets.distilling.asking.judges import FOR_A_SCORE, Judge
 from molecule_assets.distilling.asking.requests import (
     Content,
@@ -59,7 +59,7 @@ class _Listing:
 
     tally: Tally
     teacher: TeacherModel
-    history: History
+    history: RequestHistory
     file: DraftFile
     paid_for: set[int]
     to_ask_first: set[str] = field(default_factory=set)  # the prompts that an earlier entry is about to ask
@@ -112,7 +112,7 @@ class FindWanted(Task[list[Tally]], frozen=True):
 
     def run(self, store: Store, draft: Draft) -> list[Tally]:
         candidates = Candidates(store, self.chunks, self.merge, self.changes, self.borrowed)
-        history = History(store, [annotated.chunk for annotated in self.chunks])
+        history = RequestHistory(store, [annotated.chunk for annotated in self.chunks])
         tallies: list[Tally] = []
         waiting: set[str] = set()
         for entry, teacher in self.entries:

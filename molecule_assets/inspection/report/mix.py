@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from molecule_assets.core.errors import MoleculeError
-from molecule_assets.mixing.planning import HEAVY_EPOCHS, Budget, DomainPlan, shares_of
+from molecule_assets.mixing.planning import HEAVY_EPOCHS, DomainPlan, TokenBudget, shares_of
 from molecule_assets.mixing.windows import weights_of_text
 from molecule_assets.release.reader import Release
 
@@ -32,7 +32,7 @@ def mix_of(release: Release, tokens: int | None) -> Mix | None:
         if name not in shares
     }
     seq_len = min(SEQ_LEN, 1 << (min(available.values()).bit_length() - 1))
-    budget = Budget(release, tokens or sum(available.values()), seq_len, {})
+    budget = TokenBudget(release, tokens or sum(available.values()), seq_len, {})
     most = min(int(HEAVY_EPOCHS * (count - count % seq_len) / shares[name].weight) for name, count in available.items())
     try:
         plans = sorted(budget.plans(weights_of_text(release)[0]), key=lambda plan: -plan.epochs)

@@ -13,8 +13,8 @@ from molecule_assets.core.errors import MoleculeError, counted, money
 from molecule_assets.distilling.asking.budget import Budget, DailyBudget
 from molecule_assets.distilling.asking.client import Server
 from molecule_assets.distilling.asking.journal import Journal, asking_lock
-from molecule_assets.distilling.asking.sending import Request, Teacher, Totals
-from molecule_assets.distilling.asking.watching import send_with_progress
+from molecule_assets.distilling.asking.progress import send_with_progress
+from molecule_assets.distilling.asking.sending import Request, TeacherState, Totals
 from molecule_assets.distilling.logprobs import vllm
 from molecule_assets.distilling.logprobs.windows import ScoringKey, Window
 from molecule_assets.engine.models.result_cache import write_pack
@@ -114,7 +114,7 @@ def score_on_a_server(build: Build, scoring: ScoringKey, work: Sequence[SomeWind
 
         requests = (_request_for(build, scoring, window, keep) for window in _windows(build, work))
         send_with_progress(
-            [(Teacher(server, has_replied=True), requests)], count, budgets, totals, journal.sync, build.reporter
+            [(TeacherState(server, has_replied=True), requests)], count, budgets, totals, journal.sync, build.reporter
         )
     if most_cost:
         build.notice(f"{name} scored {counted(totals.replies, 'window')}, at a cost of {money(budgets[0].cost)}.")
