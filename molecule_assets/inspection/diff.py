@@ -8,10 +8,9 @@ import numpy as np
 
 from molecule_assets.inspection.release_changes import changed_inputs, how_it_was_scored
 from molecule_assets.inspection.trace import Origin, origin_of
-from molecule_assets.release.manifest import BIN, PREFERENCE, SPLITS
+from molecule_assets.release.manifest import PREFERENCE, SPLITS
 from molecule_assets.release.reader import Release
-
-KINDS = (BIN, "speech")  # those that hold each record once; the other kinds' examples are records of the bins
+from molecule_assets.release.totals import RECORD_KINDS
 
 
 @dataclass(frozen=True)
@@ -79,7 +78,7 @@ def _token_count(release: Release, domain: str) -> int:
 
 
 def _only_in(
-    ours: Release, theirs: Release, domain: str, examples: int, kinds: Sequence[str] = KINDS
+    ours: Release, theirs: Release, domain: str, examples: int, kinds: Sequence[str] = RECORD_KINDS
 ) -> tuple[int, list[Origin]]:
     """How many of a domain's records are in `ours` and not in `theirs`, and the origins of the first `examples`."""
     if domain not in ours.domains:

@@ -10,6 +10,7 @@ Runs = list[tuple[str, bool]]  # text, and whether it is marked
 SEARCHED_CHARACTERS = 60_000
 SHOWN_CHARACTERS = 420
 WORD = re.compile(r"[\u3400-\u9fff]|[^\W\u3400-\u9fff]+")
+GRAM_SIGNAL = re.compile(r"(top|repeated)_(\d+)_grams?")
 ELLIPSIS = r"…+|\.{3,}"
 MARKS = {
     "hash_signs": "#+",
@@ -27,13 +28,7 @@ def showing_the_cause(signal: str, whole: str) -> Runs:
     """The stretch with the most of what the signal counts, and that marked. If it counts nothing, the start."""
     text = start_of(whole, SEARCHED_CHARACTERS)
     spans = _spans(signal, text)
-    starts = [start for start, _ in spans]
-    first = last = most = start = 0
-    for last, end in enumerate(starts):
-        while end - starts[first] > SHOWN_CHARACTERS * 0.8:
-            first += 1
-        if last - first + 1 > most:
-            most, start = last - first + 1, max(0, starts[first] - SHOWN_CHARACTERS // 10)
+    start = _start_of_densest([low for low, _ in spans])
     stop = start + SHOWN_CHARACTERS
     runs = [("…", False)] if start else []
     for low, high in spans:
@@ -44,6 +39,17 @@ def showing_the_cause(signal: str, whole: str) -> Runs:
     return [run for run in runs if run[0]]
 
 
+def _start_of_densest(marks: list[int]) -> int:
+    """Where to start a quotation, so that it holds the most of these sorted offsets, with a margin on each side."""
+    first = most = start = 0
+    for last, mark in enumerate(marks):
+        while mark - marks[first] > SHOWN_CHARACTERS * 0.8:
+            first += 1
+        if last - first + 1 > most:
+            most, start = last - first + 1, max(0, marks[first] - SHOWN_CHARACTERS // 10)
+    return start
+
+
 def _spans(signal: str, text: str) -> list[tuple[int, int]]:
     if signal in MARKS:
         return [match.span() for match in re.finditer(MARKS[signal], text)]
@@ -51,7 +57,7 @@ def _spans(signal: str, text: str) -> list[tuple[int, int]]:
         lines = list(re.finditer(r"\S[^\n]*", text))
         times = Counter(line[0] for line in lines)
         return [line.span() for line in lines if times[line[0]] > 1]
-    gram = re.fullmatch(r"(top|repeated)_(\d+)_grams?", signal)
+    gram = GRAM_SIGNAL.fullmatch(signal)
     if gram:
         return _repeats(text, int(gram[2]), only_the_commonest=gram[1] == "top")
     return _repeats(text, 8, only_the_commonest=False) if signal == "max_repetition" else []

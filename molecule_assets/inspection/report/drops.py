@@ -60,11 +60,11 @@ def drop_groups(release: Release, domain: str, stored: StoredDomain | None, exam
         for kind in release.contents.shards
         for reason in release.domain(domain).ledger(kind).dropped
     }
-    wanted = {_address(drop) for (kind, _), some in drops.items() if kind in QUOTED_KINDS for drop in some}
+    wanted = {Address.of(drop) for (kind, _), some in drops.items() if kind in QUOTED_KINDS for drop in some}
     found = stored.find(wanted) if stored else {}
 
     def example(kind: str, drop: DroppedRecord) -> DropExample:
-        record = found.get(_address(drop)) if kind in QUOTED_KINDS else None
+        record = found.get(Address.of(drop)) if kind in QUOTED_KINDS else None
         text = text_of(record.record) if record and not record.is_filtered else ""
         return DropExample(drop.file, drop.line, drop.sample, drop.detail, start_of(text, QUOTED_CHARACTERS) or None)
 
@@ -73,7 +73,3 @@ def drop_groups(release: Release, domain: str, stored: StoredDomain | None, exam
         count = release.domain(domain).ledger(kind).dropped[reason]
         groups.append(DropGroup(kind, reason, meaning_of(reason), count, [example(kind, drop) for drop in some]))
     return sorted(groups, key=lambda group: -group.count)
-
-
-def _address(drop: DroppedRecord) -> Address:
-    return Address(drop.file, drop.line, drop.sample)

@@ -54,9 +54,7 @@ def _against(release: Release, domain: str, kind: str, limit: int) -> Lengths | 
     if kind != SPEECH and len(dropped):
         in_bins = [release.documents(domain, split).index["hash"][:, 0] for split in SPLITS]
         stands_in = ~np.isin(ids, np.concatenate(in_bins))
-    longest_first = np.argsort(-lengths[~stands_in], kind="stable")
-    firsts = np.unique(ids[~stands_in][longest_first], return_index=True)[1]  # each record's longest example
-    whole = lengths[~stands_in][longest_first[np.sort(firsts)]][ledger.truncated :]
+    whole = _longest_of_each(ids[~stands_in], lengths[~stands_in])[ledger.truncated :]  # the longest were cut
     cut = np.repeat([*map(int, ledger.cut_from), limit], [*ledger.cut_from.values(), _unknown_cuts(ledger)])
     over = np.concatenate([cut, dropped])
     every = np.concatenate([whole, over])
@@ -64,8 +62,10 @@ def _against(release: Release, domain: str, kind: str, limit: int) -> Lengths | 
         return None
     would_fit: dict[int, int] = {}
     for higher in (limit << doublings for doublings in range(1, MOST_DOUBLINGS + 1)):
-        if len(over) not in (0, *would_fit.values()) and not _unknown_cuts(ledger):
-            would_fit[higher] = int((over <= higher).sum())
+        all_fit_already = not len(over) or len(over) in would_fit.values()
+        if all_fit_already or _unknown_cuts(ledger):
+            break
+        would_fit[higher] = int((over <= higher).sum())
     edges = steps_around(limit)
     series = {"kept": whole, "cut": cut, "dropped": dropped}
     counts = {name: np.histogram(lengths - 0.5, edges)[0].tolist() for name, lengths in series.items()}
@@ -81,6 +81,13 @@ def _against(release: Release, domain: str, kind: str, limit: int) -> Lengths | 
         would_fit=would_fit,
         plot=histogram(edges.tolist(), counts, [limit]),
     )
+
+
+def _longest_of_each(ids: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """The length of each record's longest example, longest first."""
+    longest_first = np.argsort(-lengths, kind="stable")
+    firsts = np.unique(ids[longest_first], return_index=True)[1]
+    return lengths[longest_first[np.sort(firsts)]]
 
 
 def _unknown_cuts(ledger: ShardEntry) -> int:

@@ -11,6 +11,7 @@ import numpy as np
 
 from molecule_assets.cleaning.annotate import Annotated
 from molecule_assets.cleaning.apply_rules import columns_as_read
+from molecule_assets.cleaning.deciding.columns import NO_RATE
 from molecule_assets.cleaning.deciding.verdicts import CAUSE, CAUSES_FILE, VERDICTS_FILE, Merge, Verdict
 from molecule_assets.core.columns import Value
 from molecule_assets.core.records import Record, decompress_records
@@ -19,8 +20,10 @@ from molecule_assets.distilling.pass_rates import RATE, RATES_FILE
 from molecule_assets.engine.stages.build import ref_name
 from molecule_assets.engine.stages.results import results_of_release
 from molecule_assets.reading.chunks import Chunk, load_table
+from molecule_assets.release.ledger import DroppedRecord
 from molecule_assets.release.manifest import PREFERENCE
 from molecule_assets.release.reader import Release, ReleasedChunk
+from molecule_assets.release.thresholds import NearThreshold
 from molecule_assets.store.objects import Store
 from molecule_assets.store.releases import current_release, store_holding
 
@@ -31,6 +34,10 @@ class Address(NamedTuple):
     file: str
     line: int
     sample: int
+
+    @classmethod
+    def of(cls, record: DroppedRecord | NearThreshold) -> "Address":
+        return cls(record.file, record.line, record.sample)
 
 
 class Row(NamedTuple):
@@ -48,7 +55,7 @@ class StoredRecord:
     result: str | None  # these two where answers are checked
     gold: str | None
     samples: int  # how many answers its prompt has
-    passed: int  # and how many of them are right, or -1
+    passed: int  # and how many of them are right, or NO_RATE
     score: Value  # in the first column of `select.by`
 
 
@@ -68,7 +75,7 @@ class StoredDomain:
         self._blocked_prompts = np.empty(0, np.uint64)
         if "blocked" in release.domain(domain).ledger(PREFERENCE).dropped:
             pairs = [drop for drop in release.dropped(domain, PREFERENCE) if drop.reason == "blocked"]
-            chosen = self.find({Address(drop.file, drop.line, drop.sample) for drop in pairs})
+            chosen = self.find({Address.of(drop) for drop in pairs})
             self._blocked_prompts = np.array([record.prompt for record in chosen.values()], np.uint64)
 
     @property
@@ -105,7 +112,7 @@ class StoredDomain:
         table, records, checked = self._chunk(place.chunk)
         released = self._released[self._first_released[place.chunk] + int(chunk.file_numbers()[row])]
         number = self._starts[place.chunk] + row
-        samples, passed, hides_gold = (0, -1, False) if self._rates is None else self._rates[number].tolist()
+        samples, passed, hides_gold = (0, NO_RATE, False) if self._rates is None else self._rates[number].tolist()
         own_teacher = chunk.teachers[table["teacher"][row] - 1] if table["teacher"][row] else released.file
         return StoredRecord(
             Address(released.file, int(table["line"][row]), int(table["sample"][row])),

@@ -1,12 +1,11 @@
 """Is this threshold too strict? What each one alone costs, the dearest first, and the records on both sides of it."""
 
-import re
 from dataclasses import dataclass
 
 import msgspec
 
 from molecule_assets.core.records import text_of
-from molecule_assets.inspection.report.causes import Runs, showing_the_cause
+from molecule_assets.inspection.report.causes import GRAM_SIGNAL, Runs, showing_the_cause
 from molecule_assets.inspection.report.excerpts import MOST_EXAMPLES, Room
 from molecule_assets.inspection.report.plots import Plot, histogram, plain
 from molecule_assets.inspection.report.stored import Address, StoredDomain
@@ -67,10 +66,10 @@ def thresholds_of(release: Release, domain: str, stored: StoredDomain | None, ro
     costs = [cost for cost in survey.thresholds if cost.judged or cost.with_others]
     costs.sort(key=lambda cost: (-cost.alone, -cost.with_others))
     quoted = [cost for cost in costs if cost.alone or cost.with_others][: 2 * room.examples]
-    found = stored.find({_address(near) for cost in quoted for near in cost.examples}) if stored else {}
+    found = stored.find({Address.of(near) for cost in quoted for near in cost.examples}) if stored else {}
 
     def quote(cost: ThresholdCost, near: NearThreshold) -> Quoted:
-        record = found.get(_address(near))
+        record = found.get(Address.of(near))
         if record is None or (near.passes and record.is_filtered):  # as what a dropped document gave is
             return Quoted(near, [])
         return Quoted(near, showing_the_cause(cost.name.removeprefix("quality."), text_of(record.record)))
@@ -90,10 +89,6 @@ def thresholds_of(release: Release, domain: str, stored: StoredDomain | None, ro
     ]
 
 
-def _address(near: NearThreshold) -> Address:
-    return Address(near.file, near.line, near.sample)
-
-
 def _keeps(cost: ThresholdCost) -> str:
     if cost.min is not None and cost.max is not None:
         return f"{plain(cost.min)} to {plain(cost.max)}"
@@ -104,7 +99,7 @@ def _keeps(cost: ThresholdCost) -> str:
 
 def _meaning(cost: ThresholdCost) -> str:
     signal = cost.name.removeprefix("quality.")
-    gram = re.fullmatch(r"(top|repeated)_(\d+)_grams?", signal)
+    gram = GRAM_SIGNAL.fullmatch(signal)
     if cost.name.startswith("where."):
         return "A condition on this column. What it drops is never quoted"
     if gram:
