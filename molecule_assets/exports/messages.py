@@ -43,10 +43,7 @@ class MessageColumns:
 
     def prompt_of(self, prompt: Conversation) -> dict[str, list[bytes] | bytes | None]:
         """The `prompt` and `tools` of a conversation that has no answer."""
-        return {
-            "prompt": [msgspec.json.encode(self._message(turn)) for turn in prompt.turns],
-            "tools": self._tools(prompt),
-        }
+        return {"prompt": self._encoded(prompt.turns), "tools": self._tools(prompt)}
 
     def _tools(self, conversation: Conversation) -> bytes | None:
         return msgspec.json.encode(self._parsed(conversation.tools)) if conversation.tools else None
@@ -59,16 +56,15 @@ class MessageColumns:
             ]
             return {"messages": list(map(msgspec.json.encode, flagged)), "tools": tools}
         start = conversation.answer_start
-        sides = {
-            "prompt": conversation.turns[:start],
-            "chosen": conversation.turns[start:],
-            "rejected": conversation.rejected,
+        return {
+            "prompt": self._encoded(conversation.turns[:start]),
+            "chosen": self._encoded(conversation.turns[start:]),
+            "rejected": self._encoded(conversation.rejected),
+            "tools": tools,
         }
-        row: dict[str, list[bytes] | bytes | None] = {}
-        for side, turns in sides.items():
-            row[side] = [msgspec.json.encode(self._message(turn)) for turn in turns]
-        row["tools"] = tools
-        return row
+
+    def _encoded(self, turns: Sequence[Turn]) -> list[bytes]:
+        return [msgspec.json.encode(self._message(turn)) for turn in turns]
 
     def _message(self, turn: Turn) -> dict[str, object]:
         """A turn as a message. Templates ask whether a key is there, so one with no value is left out."""

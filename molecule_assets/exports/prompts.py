@@ -52,7 +52,7 @@ class Prompt(NamedTuple):
 
 
 class Prompts:
-    """It holds a hash of each prompt."""
+    """Lists a release's prompts by split. Only their hashes are held in memory."""
 
     def __init__(self, release: Release) -> None:
         self._release = release
@@ -61,19 +61,15 @@ class Prompts:
 
     def of(self, split: Split) -> Iterator[Prompt]:
         """Of several rows with one prompt, the first that has a gold stands for it."""
-        if split == "val":
-            elsewhere = {_hashes(prompt.conversation)[1] for prompt in self._answered("train")}
-        else:
-            elsewhere = {
-                _hashes(prompt.conversation)[1] for prompt in chain(self._answered("val"), self._unanswered("val"))
-            }
+        others = self._answered("train") if split == "val" else chain(self._answered("val"), self._unanswered("val"))
+        elsewhere = set(map(_question_hash, others))
         seen: set[int] = set()
         for needs_gold in (True, False):
             # A question is on the side of its kept answers, whichever domain lists it as unanswered.
-            unanswered = (found for found in self._unanswered(split) if _hashes(found.conversation)[1] not in elsewhere)
+            unanswered = (found for found in self._unanswered(split) if _question_hash(found) not in elsewhere)
             for prompt in chain(self._answered(split), unanswered):
                 if bool(prompt.gold) == needs_gold:
-                    whole, _ = _hashes(prompt.conversation)
+                    whole = _hash_of(prompt.conversation.turns, prompt.conversation.tools)
                     if whole not in seen:
                         seen.add(whole)
                         yield prompt
@@ -135,11 +131,12 @@ def in_batches(rows: Iterator[dict[str, Any]], schema: pa.Schema) -> Iterator[pa
         yield pa.RecordBatch.from_pylist(batch, schema)
 
 
-def _hashes(prompt: Conversation) -> tuple[int, int]:
-    """Of a whole prompt, and of the same without its system prompt."""
+def _question_hash(prompt: Prompt) -> int:
+    """Of a prompt without its system prompt."""
+    conversation = prompt.conversation
+    return _hash_of([turn for turn in conversation.turns if turn.role != "system"], conversation.tools)
 
-    def hash_of(turns: Iterable[Turn]) -> int:
-        parts = [(turn.role, turn.content.strip(), turn.tool_calls) for turn in turns]
-        return xxh3_64_intdigest(pack_records((parts, prompt.tools and json.loads(prompt.tools))))
 
-    return hash_of(prompt.turns), hash_of(turn for turn in prompt.turns if turn.role != "system")
+def _hash_of(turns: Iterable[Turn], tools: str | None) -> int:
+    parts = [(turn.role, turn.content.strip(), turn.tool_calls) for turn in turns]
+    return xxh3_64_intdigest(pack_records((parts, tools and json.loads(tools))))

@@ -11,11 +11,12 @@ from molecule_assets.core.records import Conversation, Record, text_of
 from molecule_assets.exports.columns import ColumnTypes, column_arrays, column_types
 from molecule_assets.exports.messages import MessageColumns
 from molecule_assets.exports.pair_text import PairText
-from molecule_assets.exports.speech import SPEECH, task_column
+from molecule_assets.exports.speech import task_column
 from molecule_assets.release.logprobs import ShardLogprobs
 from molecule_assets.release.manifest import BIN, MASK, PAIR_PARTS, PART, PREFERENCE, Split
 from molecule_assets.release.reader import Release, ReleasedChunk
 from molecule_assets.release.shard import IGNORE, Shard
+from molecule_assets.release.totals import SPEECH
 
 TOKENS_WITH_LOGPROBS = 1 << 17  # in a batch
 TEXT_MESSAGES = pa.list_(pa.struct([("role", pa.string()), ("content", pa.string()), ("train", pa.bool_())]))
@@ -60,9 +61,9 @@ def batches(release: Release, table: str, split: Split) -> Iterator[pa.RecordBat
         if table == "text":
             columns = _texts(release, chunk, entries)
         elif kind == PREFERENCE:
-            columns = _pair_ids(shard, rows.start, rows.stop)
+            columns = _pair_ids(shard, rows)
         else:
-            columns = _tokens(shard, rows.start, rows.stop, has_labels)
+            columns = _tokens(shard, rows, has_labels)
         if has_logprobs:
             columns |= _teacher_columns(shard, release.logprobs(kind, domain, split), rows)
         if kind == SPEECH and release.contents.speech:
@@ -87,7 +88,7 @@ def message_batches(release: Release, kind: str, split: Split, notes: list[str])
         places = [f"{chunk.file}:{line}" for line in conversation_entries["line"].tolist()]
         batch = columns.of(conversations, places, as_pairs=kind == PREFERENCE)
         if pair_text:
-            for name, values in _pair_ids(release.shard(kind, domain, split), rows.start, rows.stop).items():
+            for name, values in _pair_ids(release.shard(kind, domain, split), rows).items():
                 batch = batch.append_column(name, values)
             batch = pair_text.added_to(batch)
         for name, values in _origins(release, domain, chunk, conversation_entries, types, batch.schema.names).items():
@@ -138,10 +139,9 @@ def _texts(release: Release, chunk: ReleasedChunk, entries: np.ndarray) -> dict[
     }
 
 
-def _tokens(shard: Shard, first: int, last: int, has_labels: bool) -> dict[str, pa.Array]:
-    """The ids, labels and per-token columns of a shard's rows from `first` up to `last`."""
-    span = slice(shard.span(first).start, shard.span(last - 1).stop)
-    offsets = np.concatenate([[0], shard.index["end"][first:last].astype(np.int64) - span.start]).astype(np.int32)
+def _tokens(shard: Shard, rows: range, has_labels: bool) -> dict[str, pa.Array]:
+    """The ids, labels and per-token columns of these rows of a shard."""
+    span, offsets = _span_and_offsets(shard, rows)
     columns = {"input_ids": shard.tokens[span].astype(np.int32)}
     if has_labels:
         columns["labels"] = np.where(shard.mask[span], columns["input_ids"], np.int32(IGNORE))
@@ -157,14 +157,17 @@ def _in_short_runs(run: ChunkRows) -> Iterator[ChunkRows]:
 
 
 def _teacher_columns(shard: Shard, logprobs: ShardLogprobs, rows: range) -> dict[str, pa.Array]:
-    span = slice(shard.span(rows[0]).start, shard.span(rows[-1]).stop)
-    offsets = np.concatenate([[0], shard.index["end"][rows.start : rows.stop].astype(np.int64) - span.start])
+    span, offsets = _span_and_offsets(shard, rows)
     stored = logprobs.between(logprobs.rows_of(rows[0])[0], logprobs.rows_of(rows[-1])[1])
     by_token = stored.spread(shard.mask[span]) if MASK in shard.columns else stored
-    return {
-        name: pa.ListArray.from_arrays(offsets.astype(np.int32), _by_token(values))
-        for name, values in by_token.by_name().items()
-    }
+    return {name: pa.ListArray.from_arrays(offsets, _by_token(values)) for name, values in by_token.by_name().items()}
+
+
+def _span_and_offsets(shard: Shard, rows: range) -> tuple[slice, np.ndarray]:
+    """Where these rows' tokens lie in a shard, and the offsets at which Arrow cuts that span into rows."""
+    span = slice(shard.span(rows[0]).start, shard.span(rows[-1]).stop)
+    ends = shard.index["end"][rows.start : rows.stop].astype(np.int64) - span.start
+    return span, np.concatenate([[0], ends]).astype(np.int32)
 
 
 def _by_token(values: np.ndarray) -> pa.Array:
@@ -175,8 +178,8 @@ def _by_token(values: np.ndarray) -> pa.Array:
     return array
 
 
-def _pair_ids(shard: Shard, first: int, last: int) -> dict[str, pa.Array]:
-    spans = [shard.span(row) for row in range(first, last)]
+def _pair_ids(shard: Shard, rows: range) -> dict[str, pa.Array]:
+    spans = [shard.span(row) for row in rows]
     parts = shard.column(PART)
     return {
         name: pa.array([shard.tokens[span][parts[span] == part] for span in spans], pa.list_(pa.int32()))

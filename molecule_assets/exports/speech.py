@@ -5,9 +5,8 @@ import pyarrow as pa
 from molecule_assets.release.manifest import SpeechVocabulary
 from molecule_assets.release.reader import Release
 from molecule_assets.release.shard import Shard
+from molecule_assets.release.totals import SPEECH
 from molecule_assets.speech.layouts import task_of
-
-SPEECH = "speech"  # the kind of shard
 
 
 def describe_vocabulary(release: Release, *, has_speech_rows: bool) -> dict[str, object]:
