@@ -9,7 +9,13 @@ from molecule_assets.core.terminal import one_line, say, say_json, table
 from molecule_assets.inspection.diff import Diff, diff_releases
 from molecule_assets.release.reader import Release, open_release
 from molecule_assets.store.objects import Store
-from molecule_assets.store.releases import current_release, find_release, pinned_releases, publication_times
+from molecule_assets.store.releases import (
+    MANIFEST_FILE,
+    current_release,
+    find_release,
+    pinned_releases,
+    publication_times,
+)
 from molecule_assets.store.resumable import resumable_releases
 
 MOST_SOURCES = 20
@@ -29,7 +35,7 @@ def diff(arguments: Namespace) -> None:
 
 def _open(project: str, release: str | None) -> Release:
     """Open a release that is given by its id or by its folder."""
-    if release and Path(release, "manifest.json").is_file():
+    if release and Path(release, MANIFEST_FILE).is_file():
         return open_release(release)
     return open_release(project, release)
 

@@ -4,6 +4,7 @@ import os
 from argparse import Namespace
 from pathlib import Path
 
+from molecule_assets.cli.columns import say_columns
 from molecule_assets.core.errors import MoleculeError, counted, printable_name
 from molecule_assets.core.records import Conversation, Drop, Record
 from molecule_assets.core.terminal import counts, one_line, say, say_json, table
@@ -98,5 +99,4 @@ def _say_record(entry: PreviewedRecord) -> None:
         if part["labelled"]:
             text = f"⟦{text}⟧"
         say(f"  {part['part']:<10}{text}")
-    for name, value in entry.columns.items():
-        say(f"  {name}: {one_line(str(value))}")
+    say_columns(entry.columns)

@@ -1,21 +1,18 @@
 """`report`: one page about a release."""
 
 import base64
-import io
 from argparse import Namespace
 from pathlib import Path
 
 import numpy as np
-import soundfile
 
+from molecule_assets.cli.speech_audio import as_audio_file
 from molecule_assets.core.errors import MoleculeError
 from molecule_assets.core.terminal import say, say_json
 from molecule_assets.inspection.report.contents import Report, report_of
 from molecule_assets.inspection.report.page import Clips, render_report
 from molecule_assets.release.reader import Release, open_release
 from molecule_assets.release.totals import SPEECH
-from molecule_assets.speech.generated import codes_in
-from molecule_assets.speech.released import decode_audio, speech_of
 from molecule_assets.store.atomic import replace_file
 from molecule_assets.store.outputs import require_own_place
 
@@ -63,10 +60,6 @@ def _clips(release: Release, found: Report) -> Clips:
 
 
 def _as_a_url(release: Release, domain: str, row: int) -> str:
-    speech = speech_of(release)
     ids = np.asarray(release.shard(SPEECH, domain)[row], np.int64)
-    rate = speech.codec.sample_rate
-    samples = decode_audio(release, codes_in(speech.vocabulary, ids), project=None)[: LONGEST_CLIP_SECONDS * rate]
-    sound = io.BytesIO()
-    soundfile.write(sound, samples.clip(-1, 1), rate, format="OGG")
-    return f"data:audio/ogg;base64,{base64.b64encode(sound.getvalue()).decode()}"
+    sound = as_audio_file(release, ids, "OGG", LONGEST_CLIP_SECONDS)
+    return f"data:audio/ogg;base64,{base64.b64encode(sound).decode()}"

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from molecule_assets.cli.columns import say_columns
 from molecule_assets.cli.summary import (
     domains_table,
     files_table,
@@ -19,6 +20,7 @@ from molecule_assets.core.columns import Value
 from molecule_assets.core.errors import MoleculeError, printable_name
 from molecule_assets.core.terminal import one_line, say, say_json, table
 from molecule_assets.inspection.alternatives import Alternatives, alternatives_from
+from molecule_assets.release.manifest import RECORDS_FOLDER
 from molecule_assets.release.reader import Release, ReleasedChunk, open_release
 from molecule_assets.tokenizing.display import labelled_runs
 from molecule_assets.tokenizing.encoder import load_encoder
@@ -90,18 +92,13 @@ def _show_domain(release: Release, arguments: Namespace) -> None:
     for document in documents:
         say(f"\n{printable_name(document['file'])}:{document['line']}, {document['tokens']:,} tokens")
         say(f"  {one_line(str(document['text']), SHOWN_CHARACTERS)}")
-        _say_columns(document["columns"])
+        say_columns(document["columns"])
 
 
 def _columns_of(release: Release, chunks: list[ReleasedChunk], entry: np.void) -> dict[str, Value]:
     """The columns of the record that an index entry points to. Empty for a release pulled without its records."""
-    has_records = (release.path / "records").is_dir()
+    has_records = (release.path / RECORDS_FOLDER).is_dir()
     return release.columns(chunks[entry["chunk"]]).of(int(entry["row"])) if has_records else {}
-
-
-def _say_columns(columns: dict[str, Value]) -> None:
-    for name, value in columns.items():
-        say(f"  {name}: {one_line(str(value))}")
 
 
 def _show_examples(release: Release, kind: str, arguments: Namespace) -> None:
@@ -132,7 +129,7 @@ def _show_examples(release: Release, kind: str, arguments: Namespace) -> None:
         say(f"\n{domain}, from {printable_name(file)}:{line}")
         for text, labelled in runs:
             say(f"  {'+' if labelled else ' '} {one_line(text, SHOWN_CHARACTERS)}")
-        _say_columns(columns)
+        say_columns(columns)
         if alternatives:
             say(_alternatives_table(alternatives[number]))
         if audio:

@@ -36,13 +36,20 @@ def write_examples(release: Release, arguments: Namespace) -> list[Path]:
     return paths
 
 
-def _write(release: Release, stem: Path, ids: np.ndarray) -> Path:
-    """For stt the audio is what the model hears, and for the other tasks what it must say."""
+def as_audio_file(release: Release, ids: np.ndarray, file_format: str, most_seconds: int | None = None) -> bytes:
+    """An example's codes, decoded, in one of libsndfile's formats."""
     speech = speech_of(release)
     samples = decode_audio(release, codes_in(speech.vocabulary, ids), project=None)
-    path = stem.with_name(f"{stem.name}.{task_of(speech.vocabulary, ids)}.wav")
-    wav = io.BytesIO()
-    soundfile.write(wav, samples.clip(-1, 1), speech.codec.sample_rate, format="WAV")
-    path.write_bytes(wav.getvalue())
+    if most_seconds:
+        samples = samples[: most_seconds * speech.codec.sample_rate]
+    file = io.BytesIO()
+    soundfile.write(file, samples.clip(-1, 1), speech.codec.sample_rate, format=file_format)
+    return file.getvalue()
+
+
+def _write(release: Release, stem: Path, ids: np.ndarray) -> Path:
+    """For stt the audio is what the model hears, and for the other tasks what it must say."""
+    path = stem.with_name(f"{stem.name}.{task_of(speech_of(release).vocabulary, ids)}.wav")
+    path.write_bytes(as_audio_file(release, ids, "WAV"))
     path.with_suffix(".txt").write_text(f"{text_in(release, ids)}\n", "utf-8")
     return path

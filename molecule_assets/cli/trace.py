@@ -4,8 +4,9 @@ from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path
 
+from molecule_assets.cli.columns import say_columns
 from molecule_assets.core.columns import Value
-from molecule_assets.core.errors import MoleculeError, printable_name
+from molecule_assets.core.errors import MoleculeError, place_in_words, printable_name
 from molecule_assets.core.terminal import one_line, say, say_json
 from molecule_assets.inspection.steps import trace_run, trace_windows
 from molecule_assets.inspection.trace import (
@@ -34,7 +35,7 @@ def trace(arguments: Namespace) -> None:
     if traced is not release:
         say(f"That step trained on release {traced.id}.")
     for record in records:
-        place = f"{printable_name(record.file)}:{record.line}" + (f", sample {record.sample}," if record.sample else "")
+        place = place_in_words(record.file, record.line, record.sample) + ("," if record.sample else "")
         if isinstance(record, Omission):
             say(f"{place} was dropped from {record.domain}'s {record.shard} as {record.reason}: {record.detail}")
             if record.id:
@@ -49,21 +50,19 @@ def trace(arguments: Namespace) -> None:
                 say(f"  {one_line(record.text, 160 if len(records) > 2 else 2000)}")
             else:  # uncut, since what made the loss spike may be anywhere in the window
                 say(f"  {one_line(record.window_text, len(record.window_text))}")
-            _say_columns(record.columns)
+            _say_columns_and_signals(record.columns)
             if record.made_from:
                 document = record.made_from
                 url = f" ({one_line(str(document.columns['url']))})" if "url" in document.columns else ""
                 say(f"  made from {printable_name(document.file)}:{document.line}{url}: {one_line(document.text)}")
 
 
-def _say_columns(columns: dict[str, Value]) -> None:
+def _say_columns_and_signals(columns: dict[str, Value]) -> None:
     """Print each column on a line, and all the quality signals on one."""
     signals = (
         {name: columns[name] for name in QUALITY_THRESHOLDS} if columns.keys() >= QUALITY_THRESHOLDS.keys() else {}
     )
-    for name, value in columns.items():
-        if name not in signals:
-            say(f"  {name}: {one_line(str(value))}")
+    say_columns({name: value for name, value in columns.items() if name not in signals})
     if signals:
         say(f"  quality: {', '.join(f'{name} {value}' for name, value in signals.items())}")
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from molecule_assets.core.errors import MoleculeError, counted
 from molecule_assets.core.terminal import size
-from molecule_assets.remote.retries import raise_if_cancelled, resuming, with_retries
+from molecule_assets.remote.retries import OnProgress, raise_if_cancelled, resuming, with_retries
 from molecule_assets.remote.service import CUT, Downloader, FileChanged, RemoteFile, RetryableError, Service
 from molecule_assets.store.atomic import DraftFile, sync
 from molecule_assets.store.digests import FileDigest, digest_file
@@ -59,7 +59,7 @@ def require_room(folder: Path, needed: int, what_needs: str, advice: str) -> Non
 class ByteProgress:
     """Progress in megabytes, which any thread may add to."""
 
-    def __init__(self, progress: Callable[[str, int, int], None], activity: str, sizes: list[int]) -> None:
+    def __init__(self, progress: OnProgress, activity: str, sizes: list[int]) -> None:
         self._progress, self._done, self._total = progress, 0, sum(sizes)
         self._activity = f"{activity} {counted(len(sizes), 'file')}, in MB"
 

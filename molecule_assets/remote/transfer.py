@@ -19,7 +19,7 @@ from molecule_assets.remote.releases import POINTER_FILE, RemoteReleases, is_fol
 from molecule_assets.remote.retries import raise_if_cancelled, showing_waits, thread_map
 from molecule_assets.remote.service import NotFound, Refused
 from molecule_assets.store.atomic import drafting, sync
-from molecule_assets.store.digests import BLOCK_BYTES, FileDigest, damaged_files, digest_file
+from molecule_assets.store.digests import FileDigest, blocks_of, damaged_files, digest_file
 from molecule_assets.store.lock import writer_lock
 from molecule_assets.store.objects import Store
 from molecule_assets.store.releases import MANIFEST_FILE, make_current, publication_times, release_id, release_path
@@ -139,7 +139,7 @@ def _into_store(
     with writer_lock(store, "a copy of a release", reporter.notice):
         is_there = (target / MANIFEST_FILE).is_file() and (target / MANIFEST_FILE).read_bytes() == manifest
         lacking = damaged_files(target, files, sealed_by=MANIFEST_FILE if is_there and not repair else None)
-        copied = _gather({name: files[name] for name in lacking}, copy_out, store, incoming, reporter)
+        copied = _gather({name: files[name] for name in lacking}, copy_out, store, reporter)
         added = {} if is_there else {MANIFEST_FILE: manifest}
         if not with_records and not target.exists():
             added = {NO_RECORDS_FILE: b"This copy was pulled with --no-records.\n"} | added
@@ -167,14 +167,13 @@ def _complete(store: Store, target: Path, arrived: Mapping[str, Path], added: Ma
         os.utime(target / MANIFEST_FILE)  # so that the next pull need not hash them
 
 
-def _gather(
-    files: Mapping[str, FileDigest], copy_out: CopyOut, store: Store, incoming: Path, reporter: Reporter
-) -> list[FileDigest]:
+def _gather(files: Mapping[str, FileDigest], copy_out: CopyOut, store: Store, reporter: Reporter) -> list[FileDigest]:
     """Put every file into `incoming`, and return the digests of those that had to be copied.
 
     The others were there already, or were linked from another release.
     """
     names = {digest: name for name, digest in files.items()}
+    incoming = store.incoming
     incoming.mkdir(exist_ok=True)
     local_files = _files_of_releases(store) if files else {}
     needed = []
@@ -212,8 +211,8 @@ def _copy_out(release: Release, name: str, digest: FileDigest, path: Path, on_bl
     """Copy a local release's file to `path`, and check it. A link would let damage to one reach the other."""
     if not (release.path / name).is_file():
         raise _damaged(release, name, "is missing")
-    with (release.path / name).open("rb") as original, path.open("wb") as copy:
-        while block := original.read(BLOCK_BYTES):
+    with path.open("wb") as copy:
+        for block in blocks_of(release.path / name):
             raise_if_cancelled()
             on_block(copy.write(block))
     sync(path)
