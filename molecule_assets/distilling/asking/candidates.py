@@ -117,9 +117,18 @@ class Candidates:
             hashes = np.stack([table[name] for name in AS_ASKED], axis=1).tolist()
             rows = (in_chunk - self._starts[place]).tolist()
             golds = self._golds_of(chunk)
-            columns = rows, ids, table["id"].tolist(), hashes, table[MADE_FROM].tolist(), table["is_val"].tolist()
-            for row, *values in zip(*columns, strict=True):
-                yield Candidate._make((records[row], *values, golds.get(row), lookups.of(row)))
+            record_ids, made_from, is_val = (table[name].tolist() for name in ("id", MADE_FROM, "is_val"))
+            for at, row in enumerate(rows):
+                yield Candidate(
+                    record=records[row],
+                    id=ids[at],
+                    record_id=record_ids[at],
+                    hashes=hashes[at],
+                    made_from=made_from[at],
+                    is_val=is_val[at],
+                    borrowed_gold=golds.get(row),
+                    lookups=lookups.of(row),
+                )
 
     def _golds_of(self, chunk: Chunk) -> dict[int, str]:
         return load_borrowed(self._store, self._borrowed.get(chunk.key, StoredSlice()))

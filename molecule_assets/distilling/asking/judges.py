@@ -40,9 +40,8 @@ SCORE = np.dtype([("score", "<f8"), ("out_of", "<f8"), ("is_wanted", "?"), ("is_
 REQUEST_HASH = "judge.request"
 WAITS = "it waits for the judge"
 FOR_A_SCORE: Final = "score"
-JudgeScores = dict[
-    str, dict[str, StoredSlice]
-]  # for each judge, a SCORE for each row, by the digest of a chunk's records
+# For each judge, a SCORE for each row, by the digest of a chunk's records.
+JudgeScores = dict[str, dict[str, StoredSlice]]
 
 
 class Judge(Annotator, frozen=True):

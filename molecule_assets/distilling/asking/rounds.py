@@ -125,9 +125,8 @@ class AskRun:
         for name in dict.fromkeys(teacher for _, teacher in journals):
             if name not in self._teachers:
                 has_replied = any(tally.answered for tally in plan.tallies if tally.teacher == name)
-                self._teachers[name] = TeacherState(
-                    Server(name, (plan.project.recipe.teachers or {})[name]), has_replied
-                )
+                server = Server(name, (plan.project.recipe.teachers or {})[name])
+                self._teachers[name] = TeacherState(server, has_replied)
             work.append((self._teachers[name], self._requests(plan, name, journals)))
 
         def sync() -> None:
