@@ -13,13 +13,13 @@ from molecule_assets.core.errors import MoleculeError, counted, money
 from molecule_assets.distilling.asking.budget import Budget, DailyBudget
 from molecule_assets.distilling.asking.client import Server
 from molecule_assets.distilling.asking.journal import Journal, asking_lock
-from molecule_assets.distilling.asking.sending import Request, Teacher, Totals
-from molecule_assets.distilling.asking.watching import send_with_progress
+from molecule_assets.distilling.asking.progress import send_with_progress
+from molecule_assets.distilling.asking.sending import Request, TeacherState, Totals
 from molecule_assets.distilling.logprobs import vllm
 from molecule_assets.distilling.logprobs.windows import ScoringKey, Window
 from molecule_assets.engine.models.result_cache import write_pack
 from molecule_assets.engine.stages.build import Build
-from molecule_assets.reading.discovery.answers import paid_logprobs_path, spent_path
+from molecule_assets.reading.discovery.answers import paid_logprobs_path
 from molecule_assets.reading.replies import Kind, Reply
 from molecule_assets.recipe.asking import Caps, TeacherSettings
 from molecule_assets.shards.logprobs.checkpoint import other_vocabulary
@@ -114,7 +114,7 @@ def score_on_a_server(build: Build, scoring: ScoringKey, work: Sequence[SomeWind
 
         requests = (_request_for(build, scoring, window, keep) for window in _windows(build, work))
         send_with_progress(
-            [(Teacher(server, has_replied=True), requests)], count, budgets, totals, journal.sync, build.reporter
+            [(TeacherState(server, has_replied=True), requests)], count, budgets, totals, journal.sync, build.reporter
         )
     if most_cost:
         build.notice(f"{name} scored {counted(totals.replies, 'window')}, at a cost of {money(budgets[0].cost)}.")
@@ -146,7 +146,7 @@ def _budgets(build: Build, count: int, most_cost: float) -> Iterator[list[Budget
             raise MoleculeError(
                 f"{plan} Another run is asking, and has the day's budget. Build again once it has ended."
             )
-        with closing(DailyBudget(project.recipe.ask, spent_path(project), project.recipe.schedule.timezone)) as daily:
+        with closing(DailyBudget(project)) as daily:
             yield [Budget(Caps()), daily]
 
 
