@@ -14,6 +14,7 @@ from molecule_assets.core.terminal import say
 def run() -> None:
     """The process's entry point. It collects cycles seldom, since that takes a fifth of Dagster's start-up."""
     gc.set_threshold(1_000_000)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # or importing numpy sets a thread spinning on each core
     status = main()
     gc.freeze()  # spares the last collection too
     sys.exit(status)

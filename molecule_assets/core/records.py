@@ -4,7 +4,7 @@ These types are also the stored form of a release's records, so fields may only 
 """
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import Literal
 
@@ -208,6 +208,7 @@ NOT_FOR_TRAINING = (GOLD_ONLY, TO_ASK.reason, JUDGEMENT, REQUEST)  # the reasons
 
 pack_records = msgspec.msgpack.Encoder().encode
 _decode_records = msgspec.msgpack.Decoder(list[Record]).decode
+_decode_record = msgspec.msgpack.Decoder(Record).decode
 LZ4_FRAME = b"\x04\x22\x4d\x18"
 
 
@@ -223,6 +224,12 @@ def decompress_records(data: bytes) -> bytes:
 
 def unpack_records(data: bytes) -> list[Record]:
     return _decode_records(decompress_records(data))
+
+
+def unpack_some_records(data: bytes, rows: Iterable[int]) -> Iterator[Record]:
+    """These rows' records, each decoded only when it is reached. For a few, that takes far less time and memory."""
+    packed = msgspec.msgpack.decode(decompress_records(data), type=list[msgspec.Raw])
+    return (_decode_record(packed[row]) for row in rows)
 
 
 def text_of(record: Record) -> str:

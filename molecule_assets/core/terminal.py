@@ -4,7 +4,6 @@ rich is imported where it is used, since workers import this module and print no
 """
 
 import codecs
-import io
 import json
 import re
 import sys
@@ -23,7 +22,6 @@ if TYPE_CHECKING:
 
 QUIET_SECONDS = 10  # between progress lines in a log
 BAR_CELLS = 20
-UNLIMITED_CELLS = 1_000_000
 NUMBER = re.compile(r"[-+]?[\d,.]*%?")
 
 
@@ -72,22 +70,16 @@ def size(count: float) -> str:
 
 def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
     """A table as plain text, one line for each row, whatever the terminal's width. Columns of numbers align right."""
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
+    from rich.cells import cell_len
 
-    cells = [[Text(_cell(value)) for value in row] for row in [header, *rows]]  # Text, so that none is read as markup
-    grid = Table(box=None, show_header=False, padding=(0, 2, 0, 0))
-    for column in zip(*cells, strict=True):
-        values = [cell.plain for cell in column[1:]]
-        is_numeric = any(values) and all(NUMBER.fullmatch(value) for value in values)
-        width = max(1, *(cell.cell_len for cell in column))  # rich's own measure ends at U+2028, and would cut there
-        grid.add_column(justify="right" if is_numeric else "left", width=width, no_wrap=True)
-    for row in cells:
-        grid.add_row(*row)
-    output = io.StringIO()
-    Console(file=output, width=UNLIMITED_CELLS, force_terminal=False, force_jupyter=False).print(grid)
-    return "\n".join(line.rstrip() for line in output.getvalue().removesuffix("\n").split("\n"))
+    columns = []
+    for column in zip(header, *rows, strict=True):
+        cells = list(map(_cell, column))
+        is_numeric = any(cells[1:]) and all(NUMBER.fullmatch(cell) for cell in cells[1:])
+        width = max(1, *map(cell_len, cells))
+        gaps = [" " * (width - cell_len(cell)) for cell in cells]
+        columns.append([gap + cell if is_numeric else cell + gap for cell, gap in zip(cells, gaps, strict=True)])
+    return "\n".join("  ".join(line).rstrip() for line in zip(*columns, strict=True))
 
 
 def _cell(value: object) -> str:

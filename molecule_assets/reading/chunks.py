@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from enum import IntEnum
 from itertools import pairwise, starmap
 from typing import NamedTuple
@@ -21,6 +21,7 @@ from molecule_assets.core.records import (
     Utterance,
     drop_of,
     unpack_records,
+    unpack_some_records,
 )
 from molecule_assets.engine.exchange import Table
 from molecule_assets.engine.inputs import Input, Stored, StoredFile
@@ -224,6 +225,10 @@ class StoreChunk(Task[Chunk], frozen=True):
 
 def load_records(store: Store, records: StoredFile) -> list[Record]:
     return unpack_records(records.read(store))
+
+
+def load_some_records(store: Store, records: StoredFile, rows: Iterable[int]) -> Iterator[Record]:
+    return unpack_some_records(records.read(store), rows)
 
 
 def load_table(store: Store, chunk: Chunk) -> np.ndarray:

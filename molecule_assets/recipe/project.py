@@ -1,8 +1,10 @@
 """Load a project's `molecule.toml`, and say plainly what is wrong with it."""
 
 import codecs
+import os
 import re
 import tomllib
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
@@ -34,6 +36,7 @@ class Project:
     recipe: Recipe  # whose URLs are public names, so that no message or digest can hold a secret
     signed: dict[str, str] = field(default_factory=dict, repr=False)  # those URLs as they were written
     declares_domains: bool = False
+    list_folder: Callable[[str], list[str]] = field(default=os.listdir, repr=False, compare=False)
 
     @property
     def domains(self) -> list[str]:

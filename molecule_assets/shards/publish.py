@@ -19,7 +19,6 @@ from molecule_assets.reading.discovery.entries import remote_entries
 from molecule_assets.release.manifest import Manifest, encode_manifest
 from molecule_assets.release.reader import Release
 from molecule_assets.release.verify import verify_release
-from molecule_assets.remote.transfer import push
 from molecule_assets.shards.hand_over import with_its_card
 from molecule_assets.shards.kind import ShardKind
 from molecule_assets.shards.readiness import check_shards, require_current, stages_to_release
@@ -128,6 +127,8 @@ def _push(build: Build, name: str) -> None:
     """Push the release, if the recipe says where. One that is not new goes too, since the last push may have failed."""
     to = build.project.destination
     if to:
+        from molecule_assets.remote.transfer import push  # with `requests`, it would cost every worker 0.1 s and 10 MB
+
         with Release(release_path(build.store, name)) as release:
             try:
                 copied = push(release, to, build.reporter)

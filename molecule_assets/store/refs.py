@@ -1,5 +1,7 @@
 """Refs, which point at each stage's latest result, and the record of what recent builds used. Both are gc's roots."""
 
+import os
+
 import msgspec
 
 from molecule_assets.store.atomic import replace_file
@@ -24,7 +26,8 @@ class FinishedBuild(msgspec.Struct, frozen=True):
 def read_ref(store: Store, name: str) -> Ref | None:
     """What a stage, or one partition of it such as `domain_bin/math`, last produced. None if that is unknown."""
     try:
-        return msgspec.json.decode((store.root / "refs" / name).read_bytes(), type=Ref)
+        with open(f"{store.root}/refs/{name}", "rb", buffering=0) as file:  # Path is slower
+            return msgspec.json.decode(file.read(), type=Ref)
     except (FileNotFoundError, msgspec.DecodeError, UnicodeDecodeError):
         return None
 
@@ -43,8 +46,9 @@ def drop_ref(store: Store, name: str) -> None:
 
 
 def ref_names(store: Store) -> list[str]:
-    folder = store.root / "refs"
-    return [str(path.relative_to(folder)) for path in folder.rglob("[!.]*") if path.is_file()]
+    folder = f"{store.root}/refs/"
+    paths = (os.path.join(parent, name) for parent, _, names in os.walk(folder) for name in names if name[0] != ".")
+    return [path.removeprefix(folder) for path in paths]
 
 
 def recent_builds(store: Store) -> list[FinishedBuild]:

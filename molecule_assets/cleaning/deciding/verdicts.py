@@ -9,7 +9,7 @@ import numpy as np
 
 from molecule_assets.core.records import Drop, Record
 from molecule_assets.engine.inputs import Stored, StoredFile
-from molecule_assets.reading.chunks import Chunk, load_records
+from molecule_assets.reading.chunks import Chunk, load_some_records
 from molecule_assets.release.manifest import ShardEntry, TeacherEntry
 from molecule_assets.store.objects import Store
 
@@ -147,4 +147,4 @@ def kept_records(store: Store, merge: Stored, verdicts: Sequence[Verdict] = KEPT
     for merged in merged_chunks(store, merge):
         rows = np.flatnonzero(np.isin(merged.verdicts, verdicts))
         if len(rows):
-            yield from map(load_records(store, merged.chunk.records).__getitem__, rows)
+            yield from load_some_records(store, merged.chunk.records, rows)

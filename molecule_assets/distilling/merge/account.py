@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -196,5 +197,9 @@ def _wrong_answer(records: Lists, checked: Columns, row: int) -> Drop:
 
 def _passing(records: Lists, row: int) -> str:
     """The end of a detail. A dropped record has no columns in `trace`, so its prompt's figures stand here."""
-    samples, passed = records["samples"][row], records["passed"][row]
+    return _rate_in_words(records["samples"][row], records["passed"][row])
+
+
+@lru_cache(maxsize=4096)
+def _rate_in_words(samples: int, passed: int) -> str:
     return "" if passed == NO_RATE else f"; samples {samples}, pass_rate {passed / samples:.3g}"

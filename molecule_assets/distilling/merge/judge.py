@@ -92,7 +92,11 @@ def _judge(select: SelectSettings | None, row_range: RowRange) -> _Judged:
     is_unjudged = records["unjudged"].astype(bool)
     is_filtered = (records["cause"] == Cause.FILTERED) | records["lost_pair"].astype(bool)
     changed = np.arange(len(records["id"])) if select else np.flatnonzero(is_filtered | is_unjudged)
-    changes = row_range.exchange.keep(take(records, changed, ["record", "cause", *judged_columns(select)]))
+    # Every later pass loads these changes, and a column of objects is slow to load even if all are None.
+    used = [
+        name for name in judged_columns(select) if records[name].dtype != object or records[name].astype(bool).any()
+    ]
+    changes = row_range.exchange.keep(take(records, changed, ["record", "cause", *used]))
     flags = int(np.bitwise_or.reduce(records["flags"][~has(records, Flag.TEST_SPLIT)]))
     survey = Survey(flags, has_numbers, bool(is_unjudged.any()))
     return _Judged(changes, survey, list(map(list, texts)))

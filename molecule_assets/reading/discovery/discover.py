@@ -1,7 +1,10 @@
 """Which files belong to which domain."""
 
+import dataclasses
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -142,6 +145,7 @@ def discover(project: Project, kinds: Sequence[SourceKind] = KINDS) -> Sources:
 
     A file that is both teacher and raw data of one domain is read once, as teacher data.
     """
+    project = dataclasses.replace(project, list_folder=cache(os.listdir))  # or each domain would list data/ thrice
     found = {}
     listings = []
     for domain, settings in project.recipe.domains.items():

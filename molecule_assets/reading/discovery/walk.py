@@ -15,6 +15,7 @@ from molecule_assets.recipe.project import Project
 from molecule_assets.store.objects import STORE_FOLDER
 
 MOST_LINKS = 8  # that are followed to one folder. Folders that link to one another would give paths without number
+A_PREFIX = re.compile(r"[^*?\[]*[^*?\[/]\*")  # a glob such as `data/teacher_math.*`, as every domain's defaults are
 
 
 def matches(project: Project, pattern: str) -> list[str]:
@@ -27,8 +28,9 @@ def matches(project: Project, pattern: str) -> list[str]:
     root = str(project.root)
     spelled_out = set(literal.parts)
     expanded = re.sub("//+", "/", os.path.expanduser(pattern))
+    names = _starting_with(project, expanded[:-1]) if A_PREFIX.fullmatch(expanded) else _glob(root, "", expanded)
     paths = []
-    for name in dict.fromkeys(_glob(root, "", expanded)):
+    for name in dict.fromkeys(names):
         parts = [part for part in name.split("/") if part not in ("", ".")] or [""]
         *folders, last = parts
         base = "" if name.startswith("/") else root.removesuffix("/")
@@ -47,6 +49,16 @@ def files_in(path: str, *left_out: str) -> Iterator[str]:
         return
     for folder, names in _walk(path, Counter(), *left_out):
         yield from (join(folder, name) for name in names if not is_hidden_file(name))
+
+
+def _starting_with(project: Project, prefix: str) -> list[str]:
+    """The names that the glob `prefix*` matches."""
+    folder, start = os.path.split(prefix)
+    try:
+        names = project.list_folder(join(project.root, folder))
+    except OSError:
+        return []
+    return [join(folder, name) for name in names if name.startswith(start)]
 
 
 def _glob(root: str, start: str, pattern: str) -> Iterator[str]:

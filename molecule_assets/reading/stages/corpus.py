@@ -14,7 +14,7 @@ from molecule_assets.engine.stages.contents import Contents
 from molecule_assets.engine.stages.drops import drop_metadata
 from molecule_assets.engine.stages.stage import CheckSpec, Findings, Metadata, Stage, counts_in_words
 from molecule_assets.engine.tasks import Result, Task
-from molecule_assets.reading.chunks import Chunk, load_records
+from molecule_assets.reading.chunks import Chunk, load_some_records
 from molecule_assets.reading.discovery.build_sources import fetch_sources, sources_of
 from molecule_assets.reading.discovery.discover import Source, SourceKind, SourceList, selection_needs
 from molecule_assets.reading.discovery.strays import require_data
@@ -130,7 +130,7 @@ class ReadStage(Stage[Corpus]):
         files = result.summary.files
         members = [member for file in files for member in file.members()]
         first_chunk = next((chunk for file in files[:FILES_SHOWN] for chunk in file.chunks), None)
-        texts = map(text_of, load_records(build.store, first_chunk.records) if first_chunk else [])
+        records = load_some_records(build.store, first_chunk.records, range(first_chunk.rows)) if first_chunk else ()
         table = [
             {
                 "file": build.masked(file.name),
@@ -151,7 +151,7 @@ class ReadStage(Stage[Corpus]):
             "file_count": len(members),
             "files": table,
             "chunks_parsed": result.parts_made,
-            "preview": build.preview(next(filter(None, texts), "")),
+            "preview": build.preview(next(filter(None, map(text_of, records)), "")),
         }
 
     def contribute(self, build: Build, domain: str, result: Result[Corpus], contents: Contents) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from molecule_assets.cleaning.deciding.verdicts import Merge
 from molecule_assets.core.records import text_of
-from molecule_assets.reading.chunks import load_records
+from molecule_assets.reading.chunks import load_some_records
 from molecule_assets.release.shard import Shard
 from molecule_assets.release.verify import id_problems, size_problems
 from molecule_assets.shards.checks import Check, CheckedDomain, Limits, TokenCheck
@@ -36,7 +36,7 @@ def _decodes(store: Store, domain: CheckedDomain) -> Iterator[str]:
             encoder = load_encoder(store.path(domain.tokenizer.holder), fast=False)
             where = shard.entry(document)
             file, chunk = chunks[where["chunk"]]
-            text = text_of(load_records(store, chunk.records)[where["row"]])
+            [text] = map(text_of, load_some_records(store, chunk.records, [where["row"]]))
             ids = shard[document][:-1]  # without its EOS
             if (ids < 0).any() or not _is_text_of(encoder, ids, text):
                 yield f"{shard.file('bin').name}: document {document} does not decode to {file}:{where['line']}"
