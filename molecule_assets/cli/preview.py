@@ -60,7 +60,7 @@ def _parts(record: Record) -> list[dict[str, str | bool]]:
         parts = [("dropped", f"{record.reason}: {record.detail}", False)]
     elif isinstance(record, Conversation):
         parts = [("tools", record.tools, False)] if record.tools else []
-        parts += [(turn.role, turn.text, turn.role == "assistant" and turn.train) for turn in record.turns]
+        parts += [(turn.role, turn.text, turn.is_trained_on) for turn in record.turns]
         parts += [("rejected", turn.text, False) for turn in record.rejected]
         parts += [("answer", "none, so it is listed as unanswered", False)] if record.fault else []
         parts += [("gold", record.gold, False)] if record.gold else []

@@ -54,6 +54,10 @@ def money(amount: float) -> str:
     return f"{amount:,.4f}" if 0 < amount < 1 else f"{amount:,.2f}"
 
 
+def changed_meanwhile(file: str) -> PassingError:
+    return PassingError(f"{file}: changed while the build was running. Build again.")
+
+
 def place_in_words(file: str, line: int, sample: int) -> str:
     """A record's address, for a message. The sample is named unless it is the line's first."""
     place = f"{printable_name(file)}:{line}"

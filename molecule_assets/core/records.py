@@ -36,6 +36,10 @@ class Turn(msgspec.Struct, frozen=True, array_like=True, gc=False):
     tool_call_id: str | None = None
 
     @property
+    def is_trained_on(self) -> bool:
+        return self.train and self.role == "assistant"
+
+    @property
     def text(self) -> str:
         text = self.content
         if self.tool_calls:

@@ -9,7 +9,7 @@ from typing import ClassVar, Generic, Self, TypeVar
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from molecule_assets.core.errors import MoleculeError, PassingError
+from molecule_assets.core.errors import MoleculeError, changed_meanwhile
 from molecule_assets.store.digests import digest_bytes, digest_file, key_of
 from molecule_assets.store.objects import DamagedObject, Store
 from molecule_assets.store.snapshots import MISSING, Snapshot, Snapshots, Stamp, is_settled, stamp_of
@@ -130,7 +130,7 @@ class UserFile(Input, frozen=True):
 
     def require_unchanged(self) -> None:
         if not self._is_unchanged():
-            raise PassingError(f"{self.name}: changed while the build was running. Build again.")
+            raise changed_meanwhile(self.name)
 
     def _is_unchanged(self) -> bool:
         """Whether the file is as its snapshot found it.

@@ -51,9 +51,7 @@ class MessageColumns:
     def _row(self, conversation: Conversation, as_pair: bool) -> dict[str, list[bytes] | bytes | None]:
         tools = self._tools(conversation)
         if not as_pair:
-            flagged = [
-                self._message(turn) | {"train": turn.train and turn.role == "assistant"} for turn in conversation.turns
-            ]
+            flagged = [self._message(turn) | {"train": turn.is_trained_on} for turn in conversation.turns]
             return {"messages": list(map(msgspec.json.encode, flagged)), "tools": tools}
         start = conversation.answer_start
         return {

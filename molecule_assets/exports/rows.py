@@ -127,7 +127,7 @@ def _texts(release: Release, chunk: ReleasedChunk, entries: np.ndarray) -> dict[
     tools: list[str | None] = []
     for record in records:
         if isinstance(record, Conversation):
-            messages.append([(turn.role, turn.text, turn.train and turn.role == "assistant") for turn in record.turns])
+            messages.append([(turn.role, turn.text, turn.is_trained_on) for turn in record.turns])
             tools.append(record.tools)
         else:
             messages.append(None)

@@ -287,6 +287,9 @@ class Recipe(Section, frozen=True):
     def filter_of(self, domain: str) -> FilterSettings:
         return self.domains[domain].filter or self.filter
 
+    def teacher(self, name: str) -> TeacherSettings:
+        return (self.teachers or {})[name]
+
     def select_of(self, domain: str) -> SelectSettings | None:
         return self.domains[domain].select or self.select
 

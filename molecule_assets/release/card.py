@@ -70,10 +70,10 @@ def _sizes(manifest: Manifest) -> Iterator[str]:
     yield _table(
         ["Domain", "Shard", "Weight", "Train rows", "Train tokens", "Validation rows", "Validation tokens"], rows
     )
+    by_content = f", and {manifest.val_fraction * 100:g}% of the other records, chosen by their content"
     yield (
         f"A `{BIN}` holds every kept text record, for pretraining, and the other shards hold examples. Validation has "
-        f"the files that are marked as such, and a share of {manifest.val_fraction:g} of the other records, chosen by "
-        "their content."
+        f"the files that are marked as such{by_content if manifest.val_fraction else ''}."
     )
 
 

@@ -99,7 +99,7 @@ def _prune_folder(folder: Path, keep: int, on_wait: Callable[[str], None], *, dr
     store = Store.of(folder)
     if (folder / POINTER_FILE).is_file():
         raise MoleculeError(f"{folder}: is a mount or a copy of a bucket. Give the bucket's own URL.")
-    if not (store.root / "store.json").is_file():
+    if not store.marker.is_file():
         raise MoleculeError(f"{folder}: nothing was pushed there. Give the folder that push or pull was given.")
     with writer_lock(store, "molecule-assets gc", on_wait):
         releases = publication_times(store)

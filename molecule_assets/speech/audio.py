@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 import soxr
 
-from molecule_assets.core.errors import MoleculeError
+from molecule_assets.core.errors import changed_meanwhile
 from molecule_assets.core.records import Clip, Drop
 from molecule_assets.reading.shapes.values import Unusable
 from molecule_assets.reading.speech_corpora.containers import held_bytes
@@ -46,7 +46,7 @@ def audio_bytes(path: Path, clip: Clip) -> AudioBytes:
         return path
     held = held_bytes(path, clip.place)
     if clip.digest and digest_bytes(held) != clip.digest:
-        raise MoleculeError(f"{clip.file}: changed while the build was running. Build again.")
+        raise changed_meanwhile(clip.file)
     if not held:
         raise Unusable("audio_empty", f"{clip.file} holds no bytes for this row")
     return held

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from molecule_assets.core.errors import MoleculeError
-from molecule_assets.tokenizing.hub import download_if_present, is_hub_id
+from molecule_assets.tokenizing.hub import checkpoint_file
 
 WAV2VEC2 = "wav2vec2-large-xlsr-53"
 # For each file, the places it may be: in its makers' layout, or in GPA's copy of it.
@@ -34,11 +34,7 @@ def checkpoint_files(root: Path, setting: str, location: str) -> dict[str, Path]
     folder = root / Path(location).expanduser()
     files = {}
     for role, names in CHECKPOINTS[setting].items():
-        if is_hub_id(location, folder):
-            candidates = (download_if_present(location, name) for name in names)
-        else:
-            candidates = (folder / name for name in names if (folder / name).is_file())
-        found = next(filter(None, candidates), None)
+        found = next(filter(None, (checkpoint_file(location, folder, name) for name in names)), None)
         if found is None:
             raise MoleculeError(
                 f"molecule.toml: speech.{setting}: {location} has no {min(names, key=len)}. "

@@ -79,7 +79,7 @@ class Store:
     def of(cls, project: Path) -> "Store":
         """A project's store, which need not exist yet. One from a later version is refused."""
         store = cls(project / STORE_FOLDER)
-        marker = store.root / "store.json"
+        marker = store.marker
         try:
             require_known_format(marker, marker.read_bytes())
         except FileNotFoundError:
@@ -89,8 +89,13 @@ class Store:
         return store
 
     def create(self) -> None:
-        if not (self.root / "store.json").exists():
-            replace_file(self.scratch, self.root / "store.json", msgspec.json.encode(FormatMarker(FORMAT_VERSION)))
+        if not self.marker.exists():
+            replace_file(self.scratch, self.marker, msgspec.json.encode(FormatMarker(FORMAT_VERSION)))
+
+    @property
+    def marker(self) -> Path:
+        """The file that makes its folder a store, and states its format."""
+        return self.root / "store.json"
 
     @property
     def scratch(self) -> Path:

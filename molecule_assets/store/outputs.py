@@ -9,7 +9,7 @@ from molecule_assets.core.errors import MoleculeError
 from molecule_assets.recipe.project import RECIPE_FILE, Project, load_project
 from molecule_assets.recipe.settings import Recipe
 from molecule_assets.store.lock_folder import LOCK_FOLDER
-from molecule_assets.store.objects import STORE_FOLDER
+from molecule_assets.store.objects import STORE_FOLDER, Store
 from molecule_assets.store.public_names import local_names, paths_in
 from molecule_assets.store.releases import INPUTS_FILE, MANIFEST_FILE, store_holding
 from molecule_assets.store.withheld_inputs import withheld_inputs
@@ -33,7 +33,7 @@ def _places_in_use(out: Path, release: Path, inputs: Iterable[str]) -> Iterator[
     yield release
     for folder in (out, *out.parents):
         has_a_recipe = (folder / RECIPE_FILE).is_file() and not (folder / "export.json").is_file()  # of its own
-        if has_a_recipe or (folder / STORE_FOLDER / "store.json").is_file():
+        if has_a_recipe or Store(folder / STORE_FOLDER).marker.is_file():
             yield from _places_of(_project_at(folder))
     store = store_holding(release)
     if store:

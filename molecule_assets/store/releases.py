@@ -22,7 +22,7 @@ def release_path(store: Store, release: str) -> Path:
 def store_holding(release: Path) -> Store | None:
     """The store that a release's folder is part of. None for a copy, whatever it and its parents are called."""
     is_in_place = release.parent.name == "releases" and is_hex(release.name, 16)
-    return Store(release.parents[1]) if is_in_place and (release.parents[1] / "store.json").is_file() else None
+    return Store(release.parents[1]) if is_in_place and Store(release.parents[1]).marker.is_file() else None
 
 
 def current_release(store: Store) -> str | None:

@@ -68,6 +68,13 @@ def download(hub_id: str, required: str, optional: Sequence[str], revision: str 
     return Download(files, commit)
 
 
+def checkpoint_file(location: str, folder: Path, name: str) -> Path | None:
+    """A file of a checkpoint, if it has one. `location` is a hub id, or else stands for `folder`."""
+    if is_hub_id(location, folder):
+        return download_if_present(location, name)
+    return folder / name if (folder / name).is_file() else None
+
+
 def download_if_present(hub_id: str, name: str) -> Path | None:
     """One file of a repository, or None if it has none. The hub is not asked if its cache knows the answer."""
     from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache

@@ -17,7 +17,7 @@ from molecule_assets.cleaning.stages.columns import ColumnStage, DomainColumns, 
 from molecule_assets.core.columns import Value
 from molecule_assets.core.records import pack_records
 from molecule_assets.engine.inputs import Hint, Stored
-from molecule_assets.engine.models.result_cache import ITEM_NAME, NO_PACK, find_items, read_items
+from molecule_assets.engine.models.result_cache import ITEM_NAME, find_items, is_to_compute, read_items
 from molecule_assets.engine.models.running import Schedule, run_model
 from molecule_assets.engine.stages.build import Build
 from molecule_assets.engine.tasks import Result, Task
@@ -128,10 +128,7 @@ def _make_columns(build: Build, annotation: ModelAnnotation, tasks: list[GatherC
     spans = [slice(*bounds) for bounds in pairwise(accumulate(counts, initial=0))]
     items = np.concatenate([task.items.load(build.store) for task in tasks])
 
-    found = find_items(build.store, annotation.model, items["name"])
-    missing = np.flatnonzero(found.holders == NO_PACK)
-    is_first_copy = np.zeros(len(items), bool)
-    is_first_copy[missing[np.unique(items["name"][missing], return_index=True)[1]]] = True
+    is_first_copy = is_to_compute(build.store, annotation.model, items["name"])
     batches = []
     for task, span in zip(tasks, spans, strict=True):
         wanted = items[span][is_first_copy[span]]
@@ -142,8 +139,8 @@ def _make_columns(build: Build, annotation: ModelAnnotation, tasks: list[GatherC
         run_model(
             build, AnnotatorModel(annotation.model), batches, _schedule(annotation.workers, annotation.batch_size)
         )
-        found = find_items(build.store, annotation.model, items["name"])
 
+    found = find_items(build.store, annotation.model, items["name"])
     packs = [Hint[Sequence[Stored]](found.packs_for(span)) for span in spans]
     build.runner.make([msgspec.structs.replace(task, packs=hint) for task, hint in zip(tasks, packs, strict=True)])
     return int(is_first_copy.sum())

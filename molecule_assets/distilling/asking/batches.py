@@ -51,7 +51,7 @@ def write_batches(
 
 
 def _lines(project: Project, teacher: str, wanted: Iterable[Wanted], budget: Budget, kept: Journal) -> Iterator[bytes]:
-    settings = (project.recipe.teachers or {})[teacher]
+    settings = project.recipe.teacher(teacher)
     seen = set()
     for request in wanted:
         for sample in request.samples:

@@ -31,7 +31,7 @@ class TeacherModel(msgspec.Struct, frozen=True, dict=True):
 
     @classmethod
     def of(cls, recipe: Recipe, name: str) -> Self:
-        settings = (recipe.teachers or {})[name]
+        settings = recipe.teacher(name)
         return cls(name, settings.model, settings.params or {})
 
     def body(self, content: Content) -> bytes:

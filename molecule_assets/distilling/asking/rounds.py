@@ -117,7 +117,7 @@ class AskRun:
     def _require_known_costs(self, plan: Plan, budgets: list[Budget]) -> None:
         if any(math.isfinite(budget.most_cost) for budget in budgets):
             for tally in plan.tallies:
-                require_a_known_cost(tally.teacher, (plan.project.recipe.teachers or {})[tally.teacher])
+                require_a_known_cost(tally.teacher, plan.project.recipe.teacher(tally.teacher))
 
     def _send_round(self, plan: Plan, budgets: list[Budget]) -> None:
         journals = {place: Journal(journal_path(plan.project, *place)) for place in plan.journals()}
@@ -125,7 +125,7 @@ class AskRun:
         for name in dict.fromkeys(teacher for _, teacher in journals):
             if name not in self._teachers:
                 has_replied = any(tally.answered for tally in plan.tallies if tally.teacher == name)
-                server = Server(name, (plan.project.recipe.teachers or {})[name])
+                server = Server(name, plan.project.recipe.teacher(name))
                 self._teachers[name] = TeacherState(server, has_replied)
             work.append((self._teachers[name], self._requests(plan, name, journals)))
 

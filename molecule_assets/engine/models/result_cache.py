@@ -64,6 +64,14 @@ def read_items(store: Store, packs: Iterable[Stored], names: np.ndarray) -> list
     return [results[position] for position in positions.tolist()]
 
 
+def is_to_compute(store: Store, model: Versioned, names: np.ndarray) -> np.ndarray:
+    """For each item, whether it is the first copy of one that no pack has."""
+    missing = np.flatnonzero(find_items(store, model, names).holders == NO_PACK)
+    is_first_copy = np.zeros(len(names), bool)
+    is_first_copy[missing[np.unique(names[missing], return_index=True)[1]]] = True
+    return is_first_copy
+
+
 class _Match(NamedTuple):
     """The wanted items that a pack holds, and where their results lie in its values."""
 

@@ -105,7 +105,7 @@ class SftEncoder(ExampleEncoder, frozen=True):
         if self.settings.truncate or len(conversation.turns) < MANY_TURNS:
             return None
         turns = conversation.turns
-        answers = [number for number, turn in enumerate(turns) if turn.role == "assistant" and turn.train]
+        answers = [number for number, turn in enumerate(turns) if turn.is_trained_on]
         last_alone = [replace(turn, train=number in answers[-1:]) for number, turn in enumerate(turns)]
         pieced = template.pieces(replace(conversation, turns=tuple(last_alone)))
         _, _, lengths = to_ids(pieced[0])

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from molecule_assets.engine.inputs import UserFile
 from molecule_assets.engine.stages.build import Build
 from molecule_assets.reading.discovery.recipe_lines import toml_value
 from molecule_assets.tokenizing.bundle import TOKENIZER_FILE
-from molecule_assets.tokenizing.hub import download_if_present, is_hub_id
+from molecule_assets.tokenizing.hub import checkpoint_file
 
 CONFIG, WEIGHTS, WEIGHTS_INDEX = "config.json", "model.safetensors", "model.safetensors.index.json"
 CONTEXT_KEYS = ("max_position_embeddings", "n_positions", "max_seq_len", "seq_length")
@@ -31,12 +32,7 @@ class Checkpoint:
 
 
 def checkpoint_of(build: Build, location: str) -> Checkpoint:
-    folder = build.project.locate(location)
-
-    def find(name: str) -> Path | None:
-        if is_hub_id(location, folder):
-            return download_if_present(location, name)
-        return folder / name if (folder / name).is_file() else None
+    find = partial(checkpoint_file, location, build.project.locate(location))
 
     def require(name: str) -> Path:
         path = find(name)

@@ -66,7 +66,7 @@ class _Packs:
 def server_of(build: Build) -> tuple[str, TeacherSettings]:
     assert build.recipe.logprobs and build.recipe.logprobs.teacher
     name = build.recipe.logprobs.teacher
-    return name, (build.recipe.teachers or {})[name]
+    return name, build.recipe.teacher(name)
 
 
 def most_cost_of(settings: TeacherSettings, work: Sequence[SomeWindows]) -> float:

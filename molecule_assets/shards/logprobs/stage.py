@@ -11,7 +11,7 @@ import numpy as np
 from molecule_assets.core.errors import MoleculeError
 from molecule_assets.distilling.logprobs.windows import ScoringKey, Windowing
 from molecule_assets.engine.inputs import Hint, Stored
-from molecule_assets.engine.models.result_cache import NO_PACK, find_items
+from molecule_assets.engine.models.result_cache import find_items, is_to_compute
 from molecule_assets.engine.stages.build import Build
 from molecule_assets.engine.stages.contents import Contents
 from molecule_assets.engine.stages.stage import CheckSpec, Findings, Metadata, Stage
@@ -161,7 +161,7 @@ def scoring_of(build: Build) -> Scoring:
     encoded = parsed.encode("a")
     prefix = encoded.ids[: [*encoded.special_tokens_mask, 0].index(0)]
     if settings.model is None:
-        model = (build.recipe.teachers or {})[settings.teacher or ""].model
+        model = build.recipe.teacher(settings.teacher or "").model
         windowing = Windowing(settings.context or DEFAULT_CONTEXT, prefix)
         return Scoring(settings, model, ScoringKey([model], form_for(tokenizer.vocab_size)), windowing, None)
     checkpoint = checkpoint_of(build, settings.model)
@@ -193,9 +193,7 @@ def _unscored(build: Build, tasks: list[WriteParts], listed: list[np.ndarray]) -
 def _in_no_pack(build: Build, tasks: list[WriteParts], listed: list[np.ndarray]) -> list[SomeWindows]:
     """The first copy of each window that no pack has. Each chunk's are in order of length, for fuller batches."""
     names = np.concatenate([np.empty(0, WINDOW), *listed])["name"]
-    missing = np.flatnonzero(find_items(build.store, tasks[0].scoring, names).holders == NO_PACK)
-    is_first_copy = np.zeros(len(names), bool)
-    is_first_copy[missing[np.unique(names[missing], return_index=True)[1]]] = True
+    is_first_copy = is_to_compute(build.store, tasks[0].scoring, names)
     work = []
     for task, windows, span in zip(tasks, listed, _spans(listed), strict=True):
         wanted = windows[is_first_copy[span]]

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from molecule_assets.core.errors import MoleculeError
+from molecule_assets.core.errors import changed_meanwhile
 from molecule_assets.core.records import Clip, Drop
 from molecule_assets.engine.inputs import Stored, UserFile, Versioned
 from molecule_assets.engine.models.result_cache import ITEM_NAME, read_items, write_pack
@@ -167,4 +167,4 @@ def _unpack(result: bytes) -> StoredCodes:
 def _require_as_read(file: UserFile, clip: Clip) -> None:
     """Raise if a file has changed since it was read. Audio that another file holds is checked as it is decoded."""
     if file.digest != clip.digest and not clip.place:
-        raise MoleculeError(f"{clip.file}: changed while the build was running. Build again.")
+        raise changed_meanwhile(clip.file)

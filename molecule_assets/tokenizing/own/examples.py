@@ -133,7 +133,7 @@ class ExampleRenderer:
         answers: list[tuple[int, int, int]] = []  # each answer's turn, and where it starts and ends
         last: RenderedAnswer | None = None
         for number, turn in enumerate(chat.turns):
-            if turn.role == "assistant" and turn.train:
+            if turn.is_trained_on:
                 answer = self.answers.answer(chat, number)
                 if last and not answer.prompt.startswith(last.prompt + last.body):
                     examples.append(self._example(chat, last.prompt + last.body + last.tail, answers, last.rendering))
