@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from molecule_assets.core.errors import counted
 from molecule_assets.core.records import NOT_FOR_TRAINING
 
 # These files' names in the objects that a release takes them from.
@@ -40,7 +41,8 @@ def heavy_loss(read: int, dropped: Mapping[str, int], rows: str) -> str | None:
     mostly = f"mostly as {max(reasons, key=reasons.__getitem__)}"
     set_aside = sum(dropped.values()) - lost
     if set_aside:
-        return f"dropped {lost:,} of its {read:,} {rows}, {mostly}, beside {set_aside:,} that the recipe sets aside"
+        in_all = f"dropped {lost + set_aside:,} of its {read:,} {rows}"
+        return f"{in_all}: {set_aside:,} as the recipe asks, and {counted(lost, 'other')}, {mostly}"
     return f"dropped {lost / read:.0%} of its {rows}, {mostly}"
 
 

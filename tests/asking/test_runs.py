@@ -11,6 +11,7 @@ import dagster as dg
 import pytest
 
 import molecule_assets
+from molecule_assets import api, open_release
 from molecule_assets.defs import project_definitions
 from molecule_assets.defs.domains import every_domain
 from molecule_assets.defs.instance import open_instance
@@ -38,6 +39,17 @@ def test_the_command_shows_the_cost_keeps_to_a_cap_and_ends_with_a_build(site, t
     teacher.reply = lambda body, request: error(404, f"No such model for {KEY}")
     assert "does not know the model" in cli("ask", site.root, status=1)
     assert not [path for path in site.root.rglob("*") if path.is_file() and KEY.encode() in plain_bytes(path)]
+
+
+def test_an_unreadable_question_is_named_and_is_no_teacher_s_failure(site, teacher, cli, capsys):
+    project(site, teacher, 3)
+    with (site.root / "data/prompts_math.jsonl").open("a") as file:
+        file.write('{"question": "One?"}{"question": "Two?"}\n')
+    api.ask(site.root, dry_run=True)
+    assert "data/prompts_math.jsonl: 1 unreadable row cannot be asked. Line 4: not valid" in capsys.readouterr().err
+    cli("ask", site.root)
+    with open_release(site.root) as release:
+        assert list(release.manifest["domains"]["math"]["teachers"]) == ["r1"]
 
 
 def test_on_a_terminal_paying_again_waits_for_a_yes(site, teacher, cli, monkeypatch):

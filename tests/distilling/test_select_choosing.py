@@ -177,7 +177,7 @@ def test_the_drop_rate_counts_what_is_lost_and_adds_up_to_the_ledger(site):
     site.append(TEACHER, ["a copy"] * 8)
     site.build()
     assert (
-        "math: dropped 7 of its 20 records, mostly as duplicate, beside 8 that the recipe sets aside." in site.notices
+        "math: dropped 15 of its 20 records: 8 as the recipe asks, and 7 others, mostly as duplicate." in site.notices
     )
 
 

@@ -1,6 +1,7 @@
 """Which files are data, which split each is, and the formats that need more than a stream of rows."""
 
 import datetime
+import glob
 import json
 
 import datasets
@@ -199,3 +200,16 @@ def test_a_request_that_is_not_json_does_not_stop_its_job(site):
     site.write("data/teacher_math/out.jsonl", [result(n, "好") for n in range(40)])
     site.build()
     assert (len(site.texts()), [drop[2] for drop in site.drops()]) == (40, ["bad_json"])
+
+
+@pytest.mark.parametrize("prefix", ["texts/a", "texts//a.", "./texts/a", "{root}/texts/a", "top"])
+def test_a_glob_that_is_a_prefix_reads_what_the_shell_would_list(site, prefix):
+    for name in ("texts/a.txt", "texts/a[1].txt", "texts/ab/c.txt", "texts/ba.txt", "texts/A.txt", "top.txt"):
+        site.write(name, name)
+    site.write("texts/.a.txt", "hidden")
+    pattern = prefix.format(root=site.root) + "*"
+    site.write("molecule.toml", f'[domains.math]\nraw = ["{pattern}", "top.txt"]\n')
+    listed = [site.root / name for name in glob.glob(pattern, root_dir=site.root)]
+    files = {path for match in listed for path in (match, *match.rglob("*")) if path.is_file()}
+    site.build()
+    assert set(site.texts()) == {path.read_text() for path in files} | {"top.txt"}

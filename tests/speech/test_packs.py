@@ -2,11 +2,13 @@
 
 import os
 import shutil
+from itertools import takewhile
 
 import pytest
 
 from molecule_assets import MoleculeError
 from molecule_assets.engine.workers import LocalWorkers
+from molecule_assets.graph import STAGES
 from molecule_assets.speech.stages import codes, encoding
 from tests.speech.clips import COUNTING_CODEC, MANIFEST, calls, save, stored_codes, tone, use_counting_codec
 from tests.speech.test_caching import add_clips
@@ -146,3 +148,16 @@ def test_a_row_that_one_build_leaves_out_gets_its_codes_when_another_keeps_it(si
         site.recipe(f'val_fraction = 0\n[domains.math]\nspeech = [{{ path = "{MANIFEST}", limit = {limit} }}]\n')
         use_counting_codec(site)
         assert (len(stored_codes(site.build(), "coarse")), encoded(site)) == (limit, 1)
+
+
+def test_audio_that_changes_between_two_steps_is_worth_another_try(site):
+    use_counting_codec(site)
+    site.write(MANIFEST, [{"audio": save(site, "a.wav", tone(0.1, 100)).name, "text": "x"}])
+    with site.open() as build:
+        for stage in takewhile(lambda stage: stage.name != "speech_codes", STAGES):
+            build.run(stage.name)
+        save(site, "a.wav", tone(0.2, 200))
+        with pytest.raises(MoleculeError, match=r"a\.wav: changed while the build was running") as raised:
+            build.run("speech_codes")
+    assert raised.value.may_pass
+    assert len(stored_codes(site.build(), "coarse")) == 1

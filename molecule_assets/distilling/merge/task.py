@@ -43,7 +43,7 @@ from molecule_assets.store.objects import Store
 
 
 class MergeDomain(ShuffleTask[Merge], frozen=True):
-    step, version, activity = "merge", 19, "Merging"
+    step, version, activity = "merge", 20, "Merging"
     chunks: list[AnnotatedChunk]
     select: SelectSettings | None
     near_threshold: float | None

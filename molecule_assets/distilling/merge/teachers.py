@@ -28,6 +28,8 @@ def teacher_sums(
     if not (annotated.is_teacher_data or annotated.teacher or (selects and is_answer.any())):
         return
     is_failure = (records["type"] == RecordType.DROP) & ~has(records, Flag.SET_ASIDE) | has_no_verdict
+    if annotated.chunk.has_prompts_to_ask:  # an unreadable question is no teacher's failure
+        is_failure &= records["teacher"] != 0
     measures = (is_answer, is_failure, grades == Grade.RIGHT, grades == Grade.WRONG, is_alive(records) & is_answer)
     sums = [
         np.bincount(records["teacher"], weights, len(names))

@@ -24,7 +24,7 @@ from molecule_assets.reading.stages.join import Completed, join_batches
 from molecule_assets.reading.stages.packs import parse_in_packs
 from molecule_assets.reading.stages.parse import prepare_plugin
 from molecule_assets.reading.stages.parsed_file import ParsedFile
-from molecule_assets.reading.stages.unreadable import require_readable
+from molecule_assets.reading.stages.unreadable import require_readable, unreadable_prompts
 from molecule_assets.reading.stages.warnings import read_notes, read_warnings, require_no_warnings
 from molecule_assets.release.manifest import ReadWarning
 from molecule_assets.store.atomic import Draft
@@ -99,6 +99,8 @@ class ReadStage(Stage[Corpus]):
 
     def announce(self, build: Build, domain: str, summary: Corpus) -> None:
         announce_reading(build, summary.files, summary.warnings, self._listing(build, domain))
+        for warning in unreadable_prompts(summary.files):
+            build.notice(warning, is_warning=True)
 
     @property
     def checks(self) -> Sequence[CheckSpec]:

@@ -1,8 +1,8 @@
 """When a file stops the build. A few bad records are dropped; many mean that we misunderstand the file."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
-from molecule_assets.core.errors import printable_name, raise_together
+from molecule_assets.core.errors import counted, printable_name, raise_together
 from molecule_assets.core.records import PREPARE_FAILED, UNREADABLE, Drop
 from molecule_assets.reading.discovery.discover import Source
 from molecule_assets.reading.discovery.recipe_lines import recipe_line, toml_pairs
@@ -28,6 +28,19 @@ def require_readable(files: Mapping[Source, ParsedFile], limits: ReadSettings) -
             else:
                 problems.append(printable_name(file.name))
     raise_together(problems, MOST_ADVISED)
+
+
+def unreadable_prompts(files: Iterable[ParsedFile]) -> Iterator[str]:
+    """A warning for each file of prompts that has lost some. `ask` would otherwise say that nothing is left to ask."""
+    for file in files:
+        lost = [(line, drop) for line, drop in file.first_drops if drop.reason in UNREADABLE]
+        if lost and any(chunk.has_prompts_to_ask for chunk in file.chunks):
+            line, drop = min(lost, key=lambda first: first[0])
+            count = sum(file.dropped[reason] for reason in UNREADABLE)
+            yield (
+                f"{printable_name(file.name)}: {counted(count, 'unreadable row')} cannot be asked. "
+                f"Line {line}: {drop.detail}. Correct the file."
+            )
 
 
 def explain(source: Source, drop: Drop, otherwise: str) -> str:
