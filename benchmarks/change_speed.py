@@ -10,7 +10,7 @@ from pathlib import Path
 from measure import COMMAND, SETTLE_SECONDS, WORK, disk_bytes, measure, median, show
 from select_speed import RECIPE
 
-ROUNDS = 3
+ROUNDS = 5
 ANSWERS = 300_000
 WORKING = "First I add the numbers that the question gives, and then I check the sum against each of its conditions. "
 

@@ -64,6 +64,7 @@ def test_a_killed_run_holds_nothing_up_and_is_marked_failed(pair, ticker, monkey
     assert ticker.instance.get_run_by_id(dead.run_id).is_failure
 
 
+@pytest.mark.slow
 def test_each_mistake_in_a_file_costs_one_run_and_the_mended_file_gets_one_at_once(pair, ticker):
     assert ticker.run(ticker.tick()).success
     original = (pair.root / TEACHER).read_bytes()
@@ -206,6 +207,7 @@ def test_a_new_domain_waits_for_a_reload_and_fails_a_run_if_none_comes(pair, tic
 
 
 @pytest.mark.parametrize("job", ["the sensor's", "build_release", "retrain_and_release"])
+@pytest.mark.slow
 def test_a_cancel_holds_until_a_file_changes_and_the_release_says_why_it_is_behind(pair, ticker, job):
     pair.append("data/raw/code/a.jsonl", ["again"] * 30)
     assert ticker.run(ticker.tick()).success

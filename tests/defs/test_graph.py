@@ -36,6 +36,7 @@ def test_lineage_starts_at_the_files_and_every_asset_is_described(pair):
     assert all(node.description and node.group_name != "default" for node in nodes.values())
 
 
+@pytest.mark.slow
 def test_dagster_s_own_command_gives_the_same_bytes_and_can_rebuild_one_partition(starter, tmp_path, cli):
     twin = Site(shutil.copytree(starter.root, tmp_path / "twin"))
     cli("build", twin.root)

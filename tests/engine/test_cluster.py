@@ -23,6 +23,7 @@ def keep(text):
 """
 
 
+@pytest.mark.slow
 def test_a_cluster_gives_the_same_bytes_though_a_worker_is_killed_midway(pair, dask, tmp_path):
     workers = [dask.add_worker(), dask.add_worker()]
     pair.write("data/raw/math/big.jsonl", [*sentences(6000, words=200), "fatal"])

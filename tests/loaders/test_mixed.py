@@ -189,6 +189,7 @@ def test_plan_gives_tokens_shares_and_epochs_and_warns_of_repetition(five, cli):
     assert "warning: eq is repeated" in cli("plan", five.root, "--tokens", "1M", "--seq-len", 16)
 
 
+@pytest.mark.slow
 def test_the_example_learns_stops_and_resumes(starter):
     starter.build()
     output = starter.run("python", REPOSITORY / "examples/train_tiny.py", "--steps", 20)

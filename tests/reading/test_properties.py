@@ -86,6 +86,7 @@ def test_damaged_and_arbitrary_bytes_give_records_or_a_clear_error(site, name):
             assert str(error).startswith(f"data/raw/math/{name}: ")
 
 
+@pytest.mark.slow
 def test_any_value_in_any_place_of_a_known_shape_gives_a_record_or_a_drop():
     rng = random.Random(0)
     odd = [

@@ -7,6 +7,7 @@ import subprocess
 from textwrap import dedent
 
 import numpy as np
+import pytest
 from tokenizers import Tokenizer
 
 from molecule_assets import open_release
@@ -42,6 +43,7 @@ def files_under(folder):
     return {str(path): plain_bytes(path) for path in folder.rglob("*") if path.is_file()}
 
 
+@pytest.mark.slow
 def test_afterwards_the_record_is_only_in_the_users_own_files(site, s3, web, cli, tmp_path):
     deleted, blocked, answer = SECRETS
     shared, copy = tmp_path / "shared", tmp_path / "copy"

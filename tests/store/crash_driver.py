@@ -63,10 +63,10 @@ def check_and_rebuild(site, old, clean):
     assert not list((site.root / "build/drafts").iterdir())
 
 
-def main(prepared, clean, how):
+def main(prepared, clean, how, first, step):
     os.fsync = lambda descriptor: None  # it can still be made to fail, and no page is lost when only a process dies
     old, trial = Site(prepared).current.name, prepared.with_name("trial")
-    for victim in itertools.count():
+    for victim in itertools.count(first, step):
         shutil.rmtree(trial, ignore_errors=True)
         site = Site(shutil.copytree(prepared, trial, symlinks=True))
         status = in_child(lambda: build_failing_at(site, victim, how))  # noqa: B023
@@ -77,4 +77,4 @@ def main(prepared, clean, how):
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3])
+    main(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3], int(sys.argv[4]), int(sys.argv[5]))

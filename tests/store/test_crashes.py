@@ -7,6 +7,7 @@ from tests.asking.standin import ASKED_DOMAIN, scoring_by
 from tests.speech.clips import MANIFEST, save, tone, use_counting_codec
 from tests.support import ONE_DOMAIN, REPOSITORY, Site, sentences
 
+SHARES = 5  # each test fails every fifth call, so that no core is left with all of them
 EVERY_STAGE = """
 [filter]
 min_chars = 3
@@ -22,8 +23,9 @@ verify = "exact"
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("first", range(SHARES))
 @pytest.mark.parametrize("how", ["kill", "full-disk"])
-def test_a_failure_at_any_write_leaves_a_whole_release_and_a_store_that_recovers(site, tmp_path, teacher, how):
+def test_a_failure_at_any_write_leaves_a_whole_release_and_a_store_that_recovers(site, tmp_path, teacher, how, first):
     site.write("data/teacher_math.jsonl", [{"prompt": text, "response": "好"} for text in sentences(5)])
     site.recipe(ONE_DOMAIN + f'speech = [{{ path = "{MANIFEST}", tasks = ["stt", "tts-a"] }}]\n')
     site.append("molecule.toml", '[tokenizer]\nvocab_size = 280\nretrain = "on-change"\n[store]\nkeep_releases = 1')
@@ -44,5 +46,6 @@ def test_a_failure_at_any_write_leaves_a_whole_release_and_a_store_that_recovers
     rehearsal = Site(shutil.copytree(site.root, tmp_path / "rehearsal", symlinks=True))
     rehearsal.build()
     assert rehearsal.rebuilt() == [stage.name for stage in STAGES], "give every stage something to write here"
-    failures = site.run("python", "-m", "tests.store.crash_driver", site.root, clean.root, how, cwd=REPOSITORY)
+    driver = ["python", "-m", "tests.store.crash_driver"]
+    failures = site.run(*driver, site.root, clean.root, how, first, SHARES, cwd=REPOSITORY)
     assert int(failures.split()[0]) > 100
