@@ -52,7 +52,9 @@ def _clips(release: Release, found: Report) -> Clips:
     """Some of the speech samples as sound. A codec that cannot be loaded here costs the page only that."""
     if not (release.contents.speech and release.contents.speech.codec.decodes):
         return {}
-    rows = [(domain.name, one.row) for domain in found.domains for one in domain.samples if one.shard == SPEECH]
+    rows = [
+        (domain.name, sample.row) for domain in found.domains for sample in domain.samples if sample.shard == SPEECH
+    ]
     try:
         return {(domain, row): _as_a_url(release, domain, row) for domain, row in rows[:MOST_CLIPS]}
     except MoleculeError as error:

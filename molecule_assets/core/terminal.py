@@ -9,7 +9,7 @@ import re
 import sys
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Self, TextIO
 
 import msgspec
@@ -55,7 +55,7 @@ def one_line(text: str, most: int = 160) -> str:
     return start_of(text, most).replace("\n", "\\n").replace("\t", "\\t")
 
 
-def counts(by_name: dict[str, int]) -> str:
+def counts(by_name: Mapping[str, int]) -> str:
     return ", ".join(f"{name} {count:,}" for name, count in by_name.items())
 
 

@@ -13,10 +13,11 @@ from molecule_assets.reading.discovery.changes import stamp_or_none
 from molecule_assets.reading.discovery.discover import Source
 from molecule_assets.store.digests import key_of
 from molecule_assets.store.public_names import PublicNames
+from molecule_assets.store.snapshots import Stamp
 
 MOST_FILES_SHOWN = 50
 EVERY_DOMAIN = "(all)"  # the domain of a benchmark
-NO_STAMP = (0, 0, 0, 0)  # of a folder that is a source by its files' names
+NO_STAMP = Stamp(0, 0, 0, 0)  # of a folder that is a source by its files' names
 
 
 def observe(
@@ -32,18 +33,18 @@ def observe(
         (domain, names.name(source.name), stamp_or_none(source.path) or NO_STAMP)
         for domain, source in _sources(files, build)
     ]
-    listing = key_of([(domain, name, stamp[:2]) for domain, name, stamp in found])
+    listing = key_of([(domain, name, (stamp.size, stamp.mtime)) for domain, name, stamp in found])
     last = instance.get_latest_materialization_event(key)
     shown = last.asset_materialization.metadata if last and last.asset_materialization else {}
     if "listing" in shown and shown["listing"].value == listing:
         return []
-    newest = sorted(found, key=lambda file: -file[2][1])[:MOST_FILES_SHOWN]
+    newest = sorted(found, key=lambda file: -file[2].mtime)[:MOST_FILES_SHOWN]
     heading = "list" if len(found) <= MOST_FILES_SHOWN else f"newest_{MOST_FILES_SHOWN}"
     metadata: Metadata = {
         "files": len(found),
-        "bytes": sum(stamp[0] for _, _, stamp in found),
+        "bytes": sum(stamp.size for _, _, stamp in found),
         heading: [
-            {"file": build.masked(name), "domain": domain, "bytes": stamp[0], "modified": _time(stamp[1])}
+            {"file": build.masked(name), "domain": domain, "bytes": stamp.size, "modified": _time(stamp.mtime)}
             for domain, name, stamp in newest
         ],
         "listing": listing,

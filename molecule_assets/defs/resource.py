@@ -121,7 +121,13 @@ class StoreHold:
         started = time.time() if is_for_one_step else _start_of(instance, run)
         request_id = _request_id(instance, run, self._placement.key("release"))
         repair = self._options["repair"] or context.job_name == self._placement.name(REPAIR_JOB_NAME)
-        request = Request(repair and may_repair, request_id, is_for_one_step, started, self.allowance)
+        request = Request(
+            repair=repair and may_repair,
+            id=request_id,
+            shares_the_store=is_for_one_step,
+            started=started,
+            allowance=self.allowance,
+        )
         who = f"{'a step of ' if is_for_one_step else ''}run {run.run_id}"
         with ExitStack() as stack:
             build = stack.enter_context(open_build(root, STAGES, workers, self._reporter or self._log, request, who))

@@ -48,7 +48,7 @@ def _when_busy_files_are_due(watch: Watch, stop: Stop) -> float | None:
     """None if none has changed since the run."""
     times = []
     for growth in watch.busy.values():
-        changed = growth.stamp[2] / 1e9
+        changed = growth.stamp.ctime / 1e9
         if not stop.has_tried(changed):
             quiet = LEAST_QUIET_SECONDS * 2 ** min(10, growth.looks - watching.BUSY_AFTER)
             times += [changed + quiet, stop.ended + BUSY_SECONDS]

@@ -98,9 +98,9 @@ def follow(watch: Watch, look: Look, stop: Stop | None) -> Watch:
     inputs = {RECIPE_FILE: root / RECIPE_FILE} | (look.changes.paths if look.changes else {})
     beside = {name: path for name, path in _files_beside(look).items() if name not in inputs}
     stamps = {name: stamp_or_none(path) for name, path in (inputs | beside).items()}
-    followed = [name for name in look.changed if name != RECIPE_FILE] + [
-        *(beside if stop and not stop.is_cancelled else ())
-    ]
+    followed = [name for name in look.changed if name != RECIPE_FILE]
+    if stop and not stop.is_cancelled:
+        followed += beside
     growth = _growth(watch.growth, {name: stamp for name in followed if (stamp := stamps.get(name))}, beside)
     watch = replace(watch, growth=growth if stop else {})
     busy = watch.busy
@@ -116,9 +116,10 @@ def follow(watch: Watch, look: Look, stop: Stop | None) -> Watch:
         return Seen(digest, newest if is_told else look.time)
 
     folders = [source.names_digest for source in look.changes.sources.every()] if look.changes else []
-    now = seen(watch.inputs, inputs, look.mistake, folders, look.remote.state), seen(watch.beside, beside)
-    tries = watch.tries if now == (watch.inputs, watch.beside) else 0
-    return replace(watch, looked=look.time, inputs=now[0], beside=now[1], tries=tries, remote=look.remote)
+    seen_inputs = seen(watch.inputs, inputs, look.mistake, folders, look.remote.state)
+    seen_beside = seen(watch.beside, beside)
+    tries = watch.tries if (seen_inputs, seen_beside) == (watch.inputs, watch.beside) else 0
+    return replace(watch, looked=look.time, inputs=seen_inputs, beside=seen_beside, tries=tries, remote=look.remote)
 
 
 def _files_beside(look: Look) -> dict[str, Path]:
@@ -138,11 +139,11 @@ def _files_beside(look: Look) -> dict[str, Path]:
 def _growth(before: dict[str, Growth], stamps: dict[str, Stamp], beside: Collection[str]) -> dict[str, Growth]:
     """An input has grown if it is the same file, and longer. Any change counts of a file that is only `beside` them."""
     growth = {}
-    for name in sorted(stamps, key=lambda name: -stamps[name][2])[:MOST_FILES_FOLLOWED]:
+    for name in sorted(stamps, key=lambda name: -stamps[name].ctime)[:MOST_FILES_FOLLOWED]:
         stamp, earlier = stamps[name], before.get(name)
         if earlier and earlier.stamp == stamp:
             growth[name] = earlier
-        elif earlier and (name in beside or (earlier.stamp[3] == stamp[3] and earlier.stamp[0] < stamp[0])):
+        elif earlier and (name in beside or (earlier.stamp.inode == stamp.inode and earlier.stamp.size < stamp.size)):
             growth[name] = Growth(stamp, earlier.looks + 1)
         else:
             growth[name] = Growth(stamp)

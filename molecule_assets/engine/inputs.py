@@ -142,7 +142,8 @@ class UserFile(Input, frozen=True):
             if self.snapshot is None:
                 self.path.open("rb").close()
                 return False
-            if stamp[:3] != self.snapshot.stamp[:3]:
+            before = self.snapshot.stamp
+            if (stamp.size, stamp.mtime, stamp.ctime) != (before.size, before.mtime, before.ctime):
                 return False
             if self.snapshot.settled:
                 return True

@@ -10,8 +10,9 @@ from pyarrow.parquet import ParquetWriter
 from molecule_assets.exports.prompts import BUILD_AGAIN, Prompts, lists_its_prompts, prompt_batches
 from molecule_assets.exports.request import SPLIT_NAMES, ExportRequest
 from molecule_assets.exports.rows import batches, message_batches, table_names
+from molecule_assets.recipe.project import RECIPE_FILE
 from molecule_assets.release.card import data_card
-from molecule_assets.release.manifest import BIN, CARD_FILE, PREFERENCE, RECIPE_FILE, SPLITS, Split
+from molecule_assets.release.manifest import BIN, CARD_FILE, PREFERENCE, SPLITS, Split
 from molecule_assets.store.digests import key_of
 
 ARROW_FILE = "data-00000-of-00001.arrow"

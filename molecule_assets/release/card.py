@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from molecule_assets.core.errors import printable_name
-from molecule_assets.release.manifest import BIN, PREFERENCE, RECIPE_FILE, Credit, Manifest
+from molecule_assets.recipe.project import RECIPE_FILE
+from molecule_assets.release.manifest import BIN, PREFERENCE, Credit, Manifest
 from molecule_assets.release.teachers import grouped
 from molecule_assets.release.totals import totals_of
 

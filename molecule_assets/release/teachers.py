@@ -16,7 +16,8 @@ def grouped(teachers: Mapping[str, TeacherEntry]) -> dict[str, TeacherEntry]:
     parts = defaultdict(list)
     for name, shared in shared_names(teachers).items():
         parts[shared].append(teachers[name])
-    return dict(sorted(((name, _sum(entries)) for name, entries in parts.items()), key=lambda one: -one[1].answers))
+    sums = {name: _sum(entries) for name, entries in parts.items()}
+    return {name: sums[name] for name in sorted(sums, key=lambda name: -sums[name].answers)}
 
 
 def shared_names(names: Iterable[str]) -> dict[str, str]:
@@ -29,7 +30,8 @@ def shared_names(names: Iterable[str]) -> dict[str, str]:
     for name in filter(IS_A_FILE.search, shared):
         for number in reversed(list(NUMBER.finditer(name, name.rfind("/") + 1))):
             numbered[f"{name[: number.start()]}*{name[number.end() :]}"][name] = number[0]
-    for pattern, numbers in sorted(numbered.items(), key=lambda one: -len(one[1])):
+    for pattern in sorted(numbered, key=lambda pattern: -len(numbered[pattern])):
+        numbers = numbered[pattern]
         files = [name for name in numbers if shared[name] == name]
         if len(files) > 1 and any(numbers[name] == "1" or numbers[name].startswith("0") for name in files):
             shared |= dict.fromkeys(files, pattern)

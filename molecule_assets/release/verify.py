@@ -113,7 +113,7 @@ def _origin_problems(shard: Shard, chunk_count: int) -> Iterator[str]:
 def ledger_problems(name: str, entry: ShardEntry, dropped: Iterable[DroppedRecord]) -> Iterator[str]:
     """Where a ledger's counts do not add up, or disagree with its list of dropped records."""
     if entry.read != entry.kept + sum(entry.dropped.values()):
-        yield (f"{name}: {entry.read:,} read, but {entry.kept:,} kept and {sum(entry.dropped.values()):,} dropped")
+        yield f"{name}: {entry.read:,} read, but {entry.kept:,} kept and {sum(entry.dropped.values()):,} dropped"
     if entry.kept + entry.extra_examples != entry.documents + entry.val_documents:
         yield f"{name}: {entry.kept:,} kept, but {entry.documents + entry.val_documents:,} written"
     listed = dict(Counter(drop.reason for drop in dropped))

@@ -84,7 +84,7 @@ class Hub:
         if stated == "other":
             stated = card.get("license_name", stated)
         names = stated if isinstance(stated, list) else [stated]
-        return [one for one in names if isinstance(one, str) and one != "unknown"]
+        return [name for name in names if isinstance(name, str) and name != "unknown"]
 
     def files_under(self, name: str) -> Iterator[RemoteFile]:
         return self._tree(name, _parse_url(name).path, is_recursive=True)

@@ -20,6 +20,7 @@ from molecule_assets.remote.retries import OnProgress, showing_waits, thread_map
 from molecule_assets.remote.service import FileChanged, HasCards, NotFound, RemoteFile
 from molecule_assets.store.atomic import replace_file
 from molecule_assets.store.digests import FileDigest, key_of
+from molecule_assets.store.notes import read_note
 from molecule_assets.store.objects import Store
 from molecule_assets.store.snapshots import Snapshots
 
@@ -52,9 +53,7 @@ class Mirror:
         self._root = root
         self._folder = root / MIRROR_FOLDER
         self._services = services or Services()
-        self.index = MirrorIndex()
-        with suppress(FileNotFoundError, msgspec.DecodeError, UnicodeDecodeError):
-            self.index = msgspec.json.decode((self._folder / INDEX_FILE).read_bytes(), type=MirrorIndex)
+        self.index = read_note(self._folder / INDEX_FILE, MirrorIndex) or MirrorIndex()
         with suppress(FileNotFoundError):
             for line in (self._folder / JOURNAL_FILE).read_bytes().splitlines():
                 with suppress(msgspec.DecodeError, UnicodeDecodeError):

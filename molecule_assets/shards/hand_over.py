@@ -9,9 +9,10 @@ from molecule_assets.engine.stages.build import Build
 from molecule_assets.engine.stages.contents import Contents
 from molecule_assets.reading.discovery.build_sources import sources_of
 from molecule_assets.reading.discovery.discover import Source
+from molecule_assets.recipe.project import RECIPE_FILE
 from molecule_assets.recipe.sources import SourceSettings
 from molecule_assets.release.card import BENCHMARK, data_card
-from molecule_assets.release.manifest import CARD_FILE, RECIPE_FILE, Credit, Manifest
+from molecule_assets.release.manifest import CARD_FILE, Credit, Manifest
 from molecule_assets.shards.published_recipe import public_origin, public_path, published_recipe
 
 

@@ -41,9 +41,16 @@ def _validation_size(store: Store, domain: CheckedDomain) -> Iterator[str]:
         yield f"its validation split has {size}, too few for a loss to mean anything. {advice}"
 
 
-LEDGER_BALANCES = Check("ledger_balances", "Read equals kept plus dropped, and every drop is listed.", True, _balances)
-HAS_DATA = Check("has_data", "The domain has training data.", False, _has_data)
-DROP_RATE = Check("drop_rate", "At most a fifth is dropped, beside what the recipe sets aside.", False, _drop_rate)
+LEDGER_BALANCES = Check(
+    "ledger_balances", "Read equals kept plus dropped, and every drop is listed.", blocking=True, problems=_balances
+)
+HAS_DATA = Check("has_data", "The domain has training data.", blocking=False, problems=_has_data)
+DROP_RATE = Check(
+    "drop_rate", "At most a fifth is dropped, beside what the recipe sets aside.", blocking=False, problems=_drop_rate
+)
 VALIDATION_SIZE = Check(
-    "validation_size", "The validation split is large enough to mean something.", False, _validation_size
+    "validation_size",
+    "The validation split is large enough to mean something.",
+    blocking=False,
+    problems=_validation_size,
 )

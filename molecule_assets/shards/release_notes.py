@@ -16,7 +16,7 @@ from molecule_assets.reading.discovery.strays import stray_warnings
 from molecule_assets.release.manifest import Manifest
 from molecule_assets.release.reader import Release, open_release
 from molecule_assets.release.totals import RECORD_KINDS, ledger_of, totals_by_domain, totals_of
-from molecule_assets.store.atomic import replace_file
+from molecule_assets.store.notes import read_note, write_note
 from molecule_assets.store.releases import current_release, release_path
 
 CHANGES_FILE = "succession.json"
@@ -91,18 +91,15 @@ def note_changes(build: Build, release: str) -> bool:
         found = changes_between(None, after)
         with suppress(MoleculeError, OSError, msgspec.DecodeError), open_release(build.project.root) as before:
             found = changes_between(before, after)
-    replace_file(store.scratch, store.root / CHANGES_FILE, msgspec.json.encode(found))
+    write_note(store, store.root / CHANGES_FILE, found)
     return True
 
 
 def last_changes(build: Build) -> ReleaseChanges:
     """How the current release differs from the one before. It is kept, so that an idle build hides no loss."""
     current = current_release(build.store) or ""
-    with suppress(FileNotFoundError, msgspec.DecodeError):
-        found = msgspec.json.decode((build.store.root / CHANGES_FILE).read_bytes(), type=ReleaseChanges)
-        if found.release == current:
-            return found
-    return ReleaseChanges(current, {}, [])
+    found = read_note(build.store.root / CHANGES_FILE, ReleaseChanges)
+    return found if found and found.release == current else ReleaseChanges(current, {}, [])
 
 
 def _mix_table(manifest: Manifest) -> MetadataTable:

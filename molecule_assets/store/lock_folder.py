@@ -14,8 +14,9 @@ import msgspec
 from msgspec.structs import replace
 
 from molecule_assets.core.errors import MoleculeError
-from molecule_assets.store.atomic import drafting, replace_file
+from molecule_assets.store.atomic import drafting
 from molecule_assets.store.digests import FileDigest, key_of
+from molecule_assets.store.notes import read_note, write_note
 from molecule_assets.store.objects import FORMAT_VERSION, Store, require_known_format
 
 LOCK_FOLDER = "molecule.lock"
@@ -98,10 +99,7 @@ def remove_lock(project: Path, name: str) -> None:
 
 def lock_history(store: Store) -> dict[str, list[str]]:
     """By name, the identities of the locks that this store's releases have had, oldest first."""
-    try:
-        return msgspec.json.decode((store.root / HISTORY_FILE).read_bytes(), type=dict[str, list[str]])
-    except (FileNotFoundError, msgspec.DecodeError):
-        return {}
+    return read_note(store.root / HISTORY_FILE, dict[str, list[str]]) or {}
 
 
 def remember_lock(store: Store, name: str, lock: Lock[E]) -> None:
@@ -110,7 +108,7 @@ def remember_lock(store: Store, name: str, lock: Lock[E]) -> None:
     identities = history.setdefault(name, [])
     if not identities or identities[-1] != lock.identity:
         identities.append(lock.identity)
-        replace_file(store.scratch, store.root / HISTORY_FILE, msgspec.json.encode(history))
+        write_note(store, store.root / HISTORY_FILE, history)
 
 
 def _set_aside(project: Path, name: str) -> None:

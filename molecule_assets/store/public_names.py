@@ -8,17 +8,15 @@ files keep their paths: only what goes into the release is renamed.
 import os
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from fnmatch import fnmatchcase
-from pathlib import Path
 
 import msgspec
 
 from molecule_assets.recipe.project import Project
 from molecule_assets.recipe.settings import Recipe
 from molecule_assets.recipe.sources import SourceSettings
-from molecule_assets.store.atomic import replace_file
 from molecule_assets.store.digests import key_of
+from molecule_assets.store.notes import read_note, write_note
 from molecule_assets.store.objects import Store
 
 FOLDERS_FILE = "outside.json"
@@ -87,7 +85,7 @@ class PublicNames(msgspec.Struct, frozen=True):
         """Record in the store which folder each `outside/` name is, so that the sensor can find the files again."""
         by_label = {label: folder for folder, label in self.folders.items()}
         if by_label and by_label != _saved_folders(store):
-            replace_file(store.scratch, store.root / FOLDERS_FILE, msgspec.json.encode(by_label))
+            write_note(store, store.root / FOLDERS_FILE, by_label)
 
 
 def local_names(project: Project, public_names: Iterable[str]) -> dict[str, str]:
@@ -169,9 +167,7 @@ def paths_in(recipe: Recipe) -> Iterator[tuple[str, str]]:
 
 
 def _saved_folders(store: Store) -> dict[str, str]:
-    with suppress(FileNotFoundError, msgspec.DecodeError):
-        return msgspec.json.decode(Path(store.root, FOLDERS_FILE).read_bytes(), type=dict[str, str])
-    return {}
+    return read_note(store.root / FOLDERS_FILE, dict[str, str]) or {}
 
 
 def _quoted(path: str) -> str:

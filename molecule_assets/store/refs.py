@@ -4,7 +4,7 @@ import os
 
 import msgspec
 
-from molecule_assets.store.atomic import replace_file
+from molecule_assets.store.notes import read_note, write_note
 from molecule_assets.store.objects import Store
 
 RECENT_FILE = "recent.json"
@@ -25,11 +25,7 @@ class FinishedBuild(msgspec.Struct, frozen=True):
 
 def read_ref(store: Store, name: str) -> Ref | None:
     """What a stage, or one partition of it such as `domain_bin/math`, last produced. None if that is unknown."""
-    try:
-        with open(f"{store.root}/refs/{name}", "rb", buffering=0) as file:  # Path is slower
-            return msgspec.json.decode(file.read(), type=Ref)
-    except (FileNotFoundError, msgspec.DecodeError, UnicodeDecodeError):
-        return None
+    return read_note(f"{store.root}/refs/{name}", Ref)  # a Path is slower to make
 
 
 def has_ref(store: Store, name: str) -> bool:
@@ -38,7 +34,7 @@ def has_ref(store: Store, name: str) -> bool:
 
 def write_ref(store: Store, name: str, ref: Ref) -> None:
     if read_ref(store, name) != ref:
-        replace_file(store.scratch, store.root / "refs" / name, msgspec.json.encode(ref))
+        write_note(store, store.root / "refs" / name, ref)
 
 
 def drop_ref(store: Store, name: str) -> None:
@@ -53,10 +49,7 @@ def ref_names(store: Store) -> list[str]:
 
 def recent_builds(store: Store) -> list[FinishedBuild]:
     """The recorded builds, oldest first. An unreadable record counts as empty, which loses only cached work."""
-    try:
-        return msgspec.json.decode((store.root / RECENT_FILE).read_bytes(), type=list[FinishedBuild])
-    except (FileNotFoundError, msgspec.DecodeError, UnicodeDecodeError):
-        return []
+    return read_note(store.root / RECENT_FILE, list[FinishedBuild]) or []
 
 
 def remember_build(store: Store, build: FinishedBuild, keep: int) -> None:
@@ -68,4 +61,4 @@ def remember_build(store: Store, build: FinishedBuild, keep: int) -> None:
     others = [earlier for earlier in before if earlier.results != build.results]
     after = [*others, build][-keep:]
     if after != before:
-        replace_file(store.scratch, store.root / RECENT_FILE, msgspec.json.encode(after))
+        write_note(store, store.root / RECENT_FILE, after)

@@ -4,15 +4,15 @@ import os
 import time
 from pathlib import Path
 
-import msgspec
-
 from molecule_assets.core.errors import MoleculeError
 from molecule_assets.store.atomic import remove_folder, replace_file, replace_symlink, sync
 from molecule_assets.store.digests import digest_bytes
+from molecule_assets.store.notes import read_note, write_note
 from molecule_assets.store.objects import Store, is_hex, named_in_hex
 
 MANIFEST_FILE = "manifest.json"
 INPUTS_FILE = "inputs.json"
+HISTORY_FILE = "history.json"  # in the store
 
 
 def release_path(store: Store, release: str) -> Path:
@@ -39,10 +39,7 @@ def release_id(manifest: bytes) -> str:
 
 def publication_times(store: Store) -> dict[str, float]:
     """When each release last became current, oldest first. Times stay out of releases, which they would make differ."""
-    try:
-        known = msgspec.json.decode((store.root / "history.json").read_bytes(), type=dict[str, float])
-    except (FileNotFoundError, msgspec.DecodeError):
-        known = {}
+    known = read_note(store.root / HISTORY_FILE, dict[str, float]) or {}
     present = {path.name: path.stat().st_mtime for path in named_in_hex(store.root / "releases", 16)}
     unrecorded = sorted(present.keys() - known.keys(), key=lambda name: present[name])
     times = {name: present[name] for name in unrecorded}
@@ -62,7 +59,7 @@ def make_current(store: Store, release: str) -> None:
     sync(store.root / "releases")  # whoever put it there may have been killed before doing so
     history = publication_times(store)
     history.pop(release, None)
-    replace_file(store.scratch, store.root / "history.json", msgspec.json.encode(history | {release: time.time()}))
+    write_note(store, store.root / HISTORY_FILE, history | {release: time.time()})
     replace_symlink(store.scratch, link, f"releases/{release}")
 
 

@@ -4,19 +4,27 @@ import stat
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
 from molecule_assets.core.errors import MoleculeError
-from molecule_assets.store.atomic import replace_file
 from molecule_assets.store.digests import FileDigest, digest_file
+from molecule_assets.store.notes import read_note, write_note
 from molecule_assets.store.objects import Store
 
 # Some file systems keep times this coarsely, so a file this fresh could change again without its stamp changing.
 CLOCK_TICK_NS = 2_000_000_000
 MISSING = "missing"
 
-Stamp = tuple[int, int, int, int]  # size, mtime, ctime, inode
+
+class Stamp(NamedTuple):
+    """What `stat` says of a file. Its times are in nanoseconds."""
+
+    size: int
+    mtime: int
+    ctime: int
+    inode: int
 
 
 class Snapshot(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -31,12 +39,12 @@ def stamp_of(path: Path) -> Stamp:
     found = path.stat()
     if not stat.S_ISREG(found.st_mode):
         raise MoleculeError(f"{path}: is not a regular file. Save its content as one, or move it away.")
-    return found.st_size, found.st_mtime_ns, found.st_ctime_ns, found.st_ino
+    return Stamp(found.st_size, found.st_mtime_ns, found.st_ctime_ns, found.st_ino)
 
 
 def is_settled(stamp: Stamp) -> bool:
     """Whether a file last changed long enough ago that any further change must alter its stamp."""
-    return time.time_ns() - stamp[2] > CLOCK_TICK_NS
+    return time.time_ns() - stamp.ctime > CLOCK_TICK_NS
 
 
 def still_holds(path: Path, snapshot: Snapshot) -> bool:
@@ -44,7 +52,7 @@ def still_holds(path: Path, snapshot: Snapshot) -> bool:
     stamp = stamp_of(path)
     if stamp == snapshot.stamp and snapshot.settled:
         return True
-    unchanged_or_longer = stamp == snapshot.stamp or stamp[0] > snapshot.stamp[0]
+    unchanged_or_longer = stamp == snapshot.stamp or stamp.size > snapshot.stamp.size
     return unchanged_or_longer and digest_file(path, snapshot.digest.bytes) == snapshot.digest
 
 
@@ -57,8 +65,7 @@ class Snapshots:
         self._taken: dict[str, Snapshot] = {}
         self._saved: dict[str, Snapshot] = {}
         if not rehash:
-            with suppress(FileNotFoundError, msgspec.DecodeError):
-                self._saved = msgspec.json.decode(self._file.read_bytes(), type=dict[str, Snapshot])
+            self._saved = read_note(self._file, dict[str, Snapshot]) or {}
 
     def take(self, path: Path) -> Snapshot:
         """A snapshot of the file as it is now. It is hashed only if no settled snapshot has the same stamp."""
@@ -68,14 +75,14 @@ class Snapshots:
                 break
         else:
             settled = is_settled(stamp)  # before hashing, which may take long
-            snapshot = Snapshot(stamp, digest_file(path, stamp[0]), settled)
+            snapshot = Snapshot(stamp, digest_file(path, stamp.size), settled)
         self._taken[str(path)] = snapshot
         return snapshot
 
     def take_folder(self, path: Path, digest: str) -> Snapshot:
         """For a folder that is a source by the names of its files, of which `digest` is the digest."""
         found = path.stat()
-        stamp = 0, found.st_mtime_ns, found.st_ctime_ns, found.st_ino
+        stamp = Stamp(0, found.st_mtime_ns, found.st_ctime_ns, found.st_ino)
         self._taken[str(path)] = Snapshot(stamp, FileDigest(bytes=0, xxh128=digest), settled=False)
         return self._taken[str(path)]
 
@@ -90,7 +97,7 @@ class Snapshots:
         except (OSError, MoleculeError):
             return MISSING
         saved = self._saved.get(str(path))
-        has_fine_clock = stamp[2] % 10**9 != 0  # on which two writes cannot share a stamp
+        has_fine_clock = stamp.ctime % 10**9 != 0  # on which two writes cannot share a stamp
         if saved and saved.stamp == stamp and (saved.settled or has_fine_clock):
             return saved.digest.xxh128
         return str(stamp)
@@ -106,7 +113,7 @@ class Snapshots:
         with suppress(OSError):
             size = path.stat().st_size
             before = self._saved.get(str(path))
-            return size - before.stamp[0] if before and before.stamp[0] < size else size
+            return size - before.stamp.size if before and before.stamp.size < size else size
         return 0
 
     def take_if_readable(self, path: Path) -> Snapshot | None:
@@ -120,5 +127,5 @@ class Snapshots:
         kept = {path: saved for path, saved in self._saved.items() if path in self._taken or Path(path).exists()}
         merged = kept | self._taken
         if merged != self._saved:
-            replace_file(self._store.scratch, self._file, msgspec.json.encode(merged))
+            write_note(self._store, self._file, merged)
             self._saved = merged

@@ -213,3 +213,12 @@ def test_a_project_copied_with_its_links_followed_still_opens_and_builds(pair, t
 def test_a_damaged_run_history_is_a_plain_error(pair, cli):
     pair.write("build/dagster/history/runs.db", "not a database" * 99)
     assert "delete build/dagster" in cli("build", pair.root, status=1)
+
+
+@pytest.mark.parametrize("name", ["history", "recent", "snapshots", "locked", "succession"])
+def test_a_note_in_the_store_that_is_no_longer_text_stops_no_build(pair, name):
+    with pair.build() as before:
+        note = pair.root / f"build/{name}.json"
+        note.write_bytes(note.read_bytes().replace(b'":"', b'":"\xff').replace(b'{"', b'{"\xff'))
+        assert pair.build().id == before.id
+        assert len(releases(pair)) == 1

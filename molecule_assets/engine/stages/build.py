@@ -216,10 +216,10 @@ class Build:
         name = ref_name(stage.name, domain)
         if name in self._results:
             return self._results[name]
-        requested = self.requested_ref(name)
-        if not requested and not has_ref(self.store, name):
+        for_request = self.requested_ref(name)
+        if not for_request and not has_ref(self.store, name):
             return None
-        ref = requested or read_ref(self.store, name)
+        ref = for_request or read_ref(self.store, name)
         if ref is None or ref.code != code_version():
             self._run_again(stage, domain)
             return self._results.get(name)

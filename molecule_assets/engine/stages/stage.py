@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, TypeVar
 
+from molecule_assets.core import terminal
 from molecule_assets.engine.inputs import Input
 from molecule_assets.engine.stages.build import Build, Node
 from molecule_assets.engine.stages.contents import Contents
@@ -102,4 +103,4 @@ def at_most(table: MetadataTable, count: int) -> MetadataTable:
 
 
 def counts_in_words(counts: Mapping[str, int]) -> str:
-    return ", ".join(f"{name} {count:,}" for name, count in counts.items()) or "none"
+    return terminal.counts(counts) or "none"

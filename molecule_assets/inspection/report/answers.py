@@ -79,7 +79,8 @@ def checking_of(release: Release, domain: str, stored: StoredDomain, room: Room)
         wanted = room.examples if verdict == WRONG else -(-room.examples // 2)
         records = [stored.get(place) for place in _choose(some, wanted, prompts_shown)]
         if counts[verdict]:
-            groups.append(Verdicts(verdict, counts[verdict], [_shown(release, domain, one, room) for one in records]))
+            shown = [_shown(release, domain, record, room) for record in records]
+            groups.append(Verdicts(verdict, counts[verdict], shown))
     prompts = {rate: round(answers / rate[1]) for rate, answers in answers_by_rate.items()}
     return Checking(
         groups,
@@ -122,7 +123,7 @@ def _choose(candidates: list[_Candidate], wanted: int, prompts_shown: set[int]) 
     stretches = min(wanted, len(candidates))
     for number in range(stretches):
         stretch = candidates[number * len(candidates) // stretches : (number + 1) * len(candidates) // stretches]
-        best = min(stretch, key=lambda one: (one.prompt in prompts_shown, teachers[one.teacher]))
+        best = min(stretch, key=lambda answer: (answer.prompt in prompts_shown, teachers[answer.teacher]))
         chosen.append(best.place)
         prompts_shown.add(best.prompt)
         teachers[best.teacher] += 1

@@ -57,10 +57,13 @@ def _is_text_of(encoder: Encoder, ids: np.ndarray, text: str) -> bool:
 
 TEXT_CHECKS = (
     TokenCheck(
-        "ids_in_vocabulary", "Every id is in the vocabulary, and EOS stands only where a document ends.", True, _ids
+        "ids_in_vocabulary",
+        "Every id is in the vocabulary, and EOS stands only where a document ends.",
+        blocking=True,
+        problems=_ids,
     ),
-    TokenCheck("sizes_match_index", "Each bin is exactly as long as its index says.", True, _sizes),
-    Check("sample_decodes", "A sample of documents decodes to its source text.", True, _decodes),
+    TokenCheck("sizes_match_index", "Each bin is exactly as long as its index says.", blocking=True, problems=_sizes),
+    Check("sample_decodes", "A sample of documents decodes to its source text.", blocking=True, problems=_decodes),
     HAS_DATA,
     VALIDATION_SIZE,
 )
