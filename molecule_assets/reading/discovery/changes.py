@@ -76,8 +76,16 @@ def last_read(project: Project) -> LastRead:
 
 def files_left_behind(changes: Changes, started: float) -> list[str]:
     """The files that had changed before a run `started`, and that its release lacks. Later changes are no fault."""
-    stamps = {name: stamp_or_none(changes.paths[name]) for name in changes.names if name != RECIPE_FILE}
-    return [name for name, stamp in stamps.items() if stamp is None or stamp[2] < started * 1e9]
+    return [name for name in changes.names if name != RECIPE_FILE and _changed_before(changes.paths[name], started)]
+
+
+def _changed_before(path: Path, seconds: float) -> bool:
+    """Whether a file last changed before this time. One that is gone counts as having done so."""
+    stamp = stamp_or_none(path)
+    if stamp is None:
+        return True
+    _, _, ctime_ns, _ = stamp
+    return ctime_ns < seconds * 1e9
 
 
 def stamp_or_none(path: Path) -> Stamp | None:

@@ -20,8 +20,8 @@ from molecule_assets.reading.discovery.splits import uses_by_name
 from molecule_assets.reading.discovery.walk import files_in, matches
 from molecule_assets.reading.files.split_names import Use
 from molecule_assets.reading.speech_corpora import CORPORA, find_by_pattern, find_manifests
-from molecule_assets.reading.speech_corpora.file_names import FILE_NAMES, without_its_parts
-from molecule_assets.reading.speech_corpora.manifests import FoundManifest
+from molecule_assets.reading.speech_corpora.file_names import FILE_NAMES, with_placeholders_blanked
+from molecule_assets.reading.speech_corpora.manifests import CorpusManifest
 from molecule_assets.recipe.project import RECIPE_FILE, Project
 from molecule_assets.recipe.settings import Recipe
 from molecule_assets.recipe.sources import Paths, SourceSettings
@@ -62,9 +62,7 @@ class Source(msgspec.Struct, frozen=True):
     path: Path
     settings: SourceSettings
     audio_field: str | None = None  # set for a speech manifest alone
-    corpus: tuple[str, FoundManifest] | None = (
-        None  # its layout and what was found, for a manifest that is not only rows
-    )
+    corpus: CorpusManifest | None = None  # set for a speech manifest that is not only rows
     use: Use | None = None  # its split, where that is not left to val_fraction
     may_be_test_split: bool = False  # it is named as one, but no file is named as its train split
     is_benchmark: bool = False
@@ -85,7 +83,7 @@ class Source(msgspec.Struct, frozen=True):
     @property
     def names_digest(self) -> str | None:
         """For a folder that is a manifest by its files' names, what stands for its content."""
-        return self.corpus[1].facts[0] if self.corpus and self.corpus[0] == FILE_NAMES else None
+        return self.corpus.found.facts[0] if self.corpus and self.corpus.layout == FILE_NAMES else None
 
     @property
     def folder(self) -> Path:
@@ -95,7 +93,7 @@ class Source(msgspec.Struct, frozen=True):
     @property
     def companions(self) -> tuple[Path, ...]:
         """The other files that a speech corpus's rows are made from."""
-        return self.corpus[1].companions if self.corpus else ()
+        return self.corpus.found.companions if self.corpus else ()
 
 
 @dataclass(frozen=True)
@@ -172,7 +170,7 @@ def discover(project: Project, kinds: Sequence[SourceKind] = KINDS) -> Sources:
     listings.append(listing)
     if "teacher" in kinds:
         listings += _add_sources_for_asking(project, found, benchmarks)
-    return Sources(found, list(map(as_benchmark, benchmarks)), {listing.key: listing for listing in listings})
+    return Sources(found, list(map(_as_benchmark, benchmarks)), {listing.key: listing for listing in listings})
 
 
 def _add_sources_for_asking(
@@ -190,16 +188,16 @@ def _add_sources_for_asking(
         defaults = [pattern.format(domain) for pattern in PROMPTS_PATHS]
         prompts, listing = _data_sources(project, settings.prompts, defaults, f"domains.{domain}.prompts")
         journal = find_sources(project, None, [f"{ANSWERS_FOLDER}/{domain}"], "")
-        own = {source.name for source in found[domain, "teacher"]}
-        if not (settings.ask or recipe.judges_of(domain)):
+        teacher_names = {source.name for source in found[domain, "teacher"]}
+        if settings.ask or recipe.judges_of(domain):
+            _require_a_whole_journal(domain, journal, entries_of(settings.teacher, []))
+        else:
             unclaimed = [source for source in journal + prompts if source.name not in listed]
             free = {source.name for source in unclaimed if not any(is_excluded(source.name, table) for table in tables)}
             journal = [source for source in journal if source.name in free]
             prompts = [source for source in prompts if source.name in free or settings.prompts is not None]
-        else:
-            _require_a_whole_journal(domain, journal, entries_of(settings.teacher, []))
-        of_teachers = SourceList(f"domains.{domain}.teacher")
-        added = [replace(source, listing=of_teachers) for source in journal if source.name not in own]
+        teacher_listing = SourceList(f"domains.{domain}.teacher")
+        added = [replace(source, listing=teacher_listing) for source in journal if source.name not in teacher_names]
         added += _with_their_splits([replace(_by_line(source), is_prompts=True) for source in prompts])
         found[domain, "teacher"] += [replace(source, **selection_needs(recipe, domain)._asdict()) for source in added]
         names = {source.name for source in added}
@@ -226,8 +224,12 @@ def _data_sources(project: Project, declared: Paths, defaults: list[str], key: s
     sources = find_sources(project, declared, defaults, key)
     passed_over: dict[Path, Reason] = {}
     for settings, paths in _by_entry(sources).items():
-        if paths[0] != project.locate(settings.path) and settings.format in (None, "html"):
-            passed_over |= files_beside_pages(paths) if settings.format else files_to_pass_over(paths)
+        if _names_one_file(project, settings, paths):
+            continue
+        if settings.format is None:
+            passed_over |= files_to_pass_over(paths)
+        elif settings.format == "html":
+            passed_over |= files_beside_pages(paths)
     listing = _listing(project, key, entries_of(declared, defaults), sources, passed_over)
     kept = [source for source in sources if source.path not in passed_over] if passed_over else sources
     return [replace(source, listing=listing) for source in kept], listing
@@ -241,7 +243,7 @@ def _speech_sources(
     sources = []
     passed_over: dict[Path, Reason] = {}
     for settings, paths in _by_entry(files).items():
-        is_named = paths[0] == project.locate(settings.path)
+        is_named = _names_one_file(project, settings, paths)
         if settings.pattern:
             manifests = find_by_pattern(paths, settings.pattern)
         else:
@@ -254,7 +256,7 @@ def _speech_sources(
             )
         passed_over |= manifests.passed_over
         for layout, found in manifests.found:
-            corpus = (layout, found) if layout else None
+            corpus = CorpusManifest(layout, found) if layout else None
             name = project.name_of(found.path)
             sources.append(Source(name, found.path, settings, project.recipe.speech.audio_field, corpus, found.use))
     listing = _listing(project, key, entries_of(declared, defaults), files, passed_over)
@@ -269,6 +271,11 @@ def _by_entry(sources: list[Source]) -> dict[SourceSettings, list[Path]]:
     return by_entry
 
 
+def _names_one_file(project: Project, entry: SourceSettings, paths: list[Path]) -> bool:
+    """Whether the entry that gave these paths is a file's own path, and not a folder or a glob."""
+    return paths[0] == project.locate(entry.path)
+
+
 def _listing(
     project: Project, key: str, entries: list[SourceSettings], files: list[Source], passed_over: dict[Path, Reason]
 ) -> SourceList:
@@ -281,7 +288,7 @@ def _with_their_splits(sources: list[Source]) -> list[Source]:
     """The sources, each with the split that the recipe, its corpus or else its name gives it, if any does."""
     are_manifests = any(source.audio_field for source in sources)
     paths = [
-        without_its_parts(source.path, source.settings.pattern) if source.settings.pattern else source.path
+        with_placeholders_blanked(source.path, source.settings.pattern) if source.settings.pattern else source.path
         for source in sources
     ]
     by_name = uses_by_name(paths, are_manifests=are_manifests)
@@ -307,7 +314,7 @@ def watched_files(project: Project, *, with_speech: bool) -> list[Source]:
     return [source for files in patterns for source in find_sources(project, files, [], "files")]
 
 
-def as_benchmark(source: Source) -> Source:
+def _as_benchmark(source: Source) -> Source:
     """A source as a benchmark, in which each line of a text file is a document.
 
     Grouped into long documents, its questions would each be too small a part of one to be found.

@@ -20,17 +20,17 @@ def mirror_of(project: Project) -> Mirror:
 
 
 def remote_entries(recipe: Recipe) -> list[WantedUrl]:
-    return [WantedUrl(entry.path, partial(_is_kept, entry), key) for key, entry in _with_urls(recipe)]
+    return [WantedUrl(entry.path, partial(_should_fetch, entry), key) for key, entry in _url_entries(recipe)]
 
 
 def remote_settings(recipe: Recipe) -> str:
     """A digest of all in the recipe that decides which files are fetched."""
-    return key_of([(entry.path, entry.exclude) for _, entry in _with_urls(recipe)])
+    return key_of([(entry.path, entry.exclude) for _, entry in _url_entries(recipe)])
 
 
 def entry_for(recipe: Recipe, name: str) -> SourceSettings | None:
     """The first entry of the recipe whose URL would give this file."""
-    return next((entry for _, entry in _with_urls(recipe) if gives(entry.path, name)), None)
+    return next((entry for _, entry in _url_entries(recipe) if gives(entry.path, name)), None)
 
 
 def entries_of(declared: Paths, defaults: list[str]) -> list[SourceSettings]:
@@ -43,9 +43,8 @@ def entries_of(declared: Paths, defaults: list[str]) -> list[SourceSettings]:
 
 def source_tables(recipe: Recipe) -> list[SourceSettings]:
     """The entries of all its lists that are tables of settings, and not bare paths."""
-    kinds = ("teacher", "raw", "speech", "prompts")
-    declared = [recipe.benchmarks, *(getattr(domain, kind) for domain in recipe.domains.values() for kind in kinds)]
-    return [entry for paths in declared for entry in paths or () if isinstance(entry, SourceSettings)]
+    entries = (entry for paths in _path_lists(recipe).values() for entry in paths or ())
+    return [entry for entry in entries if isinstance(entry, SourceSettings)]
 
 
 def is_excluded(name: str, settings: SourceSettings) -> bool:
@@ -62,14 +61,18 @@ def is_excluded(name: str, settings: SourceSettings) -> bool:
     return False
 
 
-def _with_urls(recipe: Recipe) -> Iterator[tuple[str, SourceSettings]]:
-    """The entries that are URLs, request files among them, each with its key in the recipe."""
-    declared = {"benchmarks": recipe.benchmarks}
+def _path_lists(recipe: Recipe) -> dict[str, Paths]:
+    """Each of the recipe's lists of paths, by its key."""
+    lists = {"benchmarks": recipe.benchmarks}
     for name, domain in recipe.domains.items():
-        declared |= {
-            f"domains.{name}.{kind}": getattr(domain, kind) for kind in ("teacher", "raw", "speech", "prompts")
-        }
-    for key, paths in declared.items():
+        for kind in ("teacher", "raw", "speech", "prompts"):
+            lists[f"domains.{name}.{kind}"] = getattr(domain, kind)
+    return lists
+
+
+def _url_entries(recipe: Recipe) -> Iterator[tuple[str, SourceSettings]]:
+    """The entries that are URLs, request files among them, each with its key in the recipe."""
+    for key, paths in _path_lists(recipe).items():
         for entry in entries_of(paths, []):
             if is_url(entry.path):
                 yield key, entry
@@ -77,7 +80,7 @@ def _with_urls(recipe: Recipe) -> Iterator[tuple[str, SourceSettings]]:
                 yield key, SourceSettings(entry.requests)
 
 
-def _is_kept(entry: SourceSettings, name: str) -> bool:
+def _should_fetch(entry: SourceSettings, name: str) -> bool:
     """Whether to fetch a remote file. As on a disk, a hidden one counts only where the recipe spells it out."""
     spelled_out = set(entry.path.split("/"))
     *folders, file = name.split("/")

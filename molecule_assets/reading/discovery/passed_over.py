@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Collection
-from functools import lru_cache
+from functools import cache
 from os.path import splitext
 from pathlib import Path
 from typing import Literal
@@ -12,7 +12,7 @@ from molecule_assets.reading.files.layout import (
     ADVICE_FOR_SUFFIX,
     FORMAT_OF_SUFFIX,
     PAGE_SUFFIXES,
-    RECORD_FORMATS,
+    holds_records,
     suffix_of,
 )
 from molecule_assets.store.lock_folder import LOCK_FOLDER
@@ -25,7 +25,7 @@ NOT_TEXT = frozenset(
     ".png .jpg .jpeg .gif .webp .bmp .ico .icns .tif .tiff .avif .heic .psd .svg .ttf .otf .woff .woff2 .eot .wav .mp3 "
     ".flac .ogg .m4a .mp4 .mov .avi .mkv .webm .pyc .so .o .a .dll .dylib .exe .class .jar .wasm".split()
 )
-DATASET_FILES = {"dataset_dict.json", "dataset_info.json", "dataset_infos.json", "state.json"}
+DATASET_FILES = {"dataset_info.json", "dataset_infos.json", "state.json"}
 ABOUT_A_DATASET = re.compile(
     r"(?i)(readme|licen[cs]e|citation|dataset_?card)([._-][\w.-]*)?|metadata\.json|dataset_infos?\.json"
 )
@@ -43,14 +43,14 @@ def is_hidden_file(name: str) -> bool:
     return is_backup or is_hidden_folder(name)
 
 
-def holds_records(path: Path) -> bool:
-    return FORMAT_OF_SUFFIX.get(suffix_of(path)) in RECORD_FORMATS
+def is_audio(path: Path) -> bool:
+    return path.suffix.lower() in AUDIO_SUFFIXES
 
 
 def files_to_pass_over(paths: Collection[Path]) -> dict[Path, Reason]:
     """Among the files that one folder or glob of the recipe gives, those that are not data, each with the reason."""
     found: dict[Path, Reason] = {}
-    saved_rows = lru_cache(maxsize=None)(_saved_rows)
+    saved_rows = cache(_saved_rows)
     about = []
     for path in paths:
         name = path.name.lower()

@@ -6,12 +6,10 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from molecule_assets.reading.files.layout import FORMAT_OF_SUFFIX, RECORD_FORMATS, suffix_of
+from molecule_assets.reading.files.layout import holds_records, suffix_of
 from molecule_assets.reading.files.split_names import SPLIT_WORD, USE_OF_WORD, Use, split_named
 
-RECORD_SUFFIXES = {suffix for suffix, name in FORMAT_OF_SUFFIX.items() if name in RECORD_FORMATS}
 LINE_SUFFIXES = {".txt", ".raw", ".tokens"}  # of files that may have a record on each line
-DATA_SUFFIXES = {*RECORD_SUFFIXES, *LINE_SUFFIXES}  # and no source code or documents
 
 
 class NamedSplit(NamedTuple):
@@ -33,7 +31,8 @@ def uses_by_name(paths: Collection[Path], *, are_manifests: bool = False) -> dic
     all_names = "\n".join(map(str, paths)).lower()
     if not any(word in all_names for word in USE_OF_WORD):  # a quick test, for folders of many files
         return {}
-    data_files = [path for path in paths if are_manifests or suffix_of(path) in DATA_SUFFIXES]
+    # The names of source code and of documents say nothing of splits.
+    data_files = [path for path in paths if are_manifests or holds_records(path) or suffix_of(path) in LINE_SUFFIXES]
     if not data_files:
         return {}
     root = Path(os.path.commonpath({os.path.dirname(path) for path in paths}))
@@ -47,7 +46,7 @@ def uses_by_name(paths: Collection[Path], *, are_manifests: bool = False) -> dic
     has_train = bool(train_names) or (root / "dataset_dict.json").is_file()
     uses: dict[Path, Use | Literal["in doubt"]] = {}
     for path, split in named.items():
-        is_prose = not (are_manifests or suffix_of(path) in RECORD_SUFFIXES)
+        is_prose = not (are_manifests or holds_records(path))
         if is_prose and split.rest_of_name not in train_names and path.stem.lower() not in USE_OF_WORD:
             continue  # such as blood_test.txt
         if split.use == "test":

@@ -8,7 +8,7 @@ from pathlib import Path
 from molecule_assets.core.errors import MoleculeError, counted, did_you_mean, printable_name, raise_together
 from molecule_assets.reading.discovery.discover import Source, Sources
 from molecule_assets.reading.discovery.entries import is_excluded, remote_entries, source_tables
-from molecule_assets.reading.discovery.passed_over import AUDIO_SUFFIXES
+from molecule_assets.reading.discovery.passed_over import is_audio
 from molecule_assets.reading.discovery.recipe_lines import recipe_line
 from molecule_assets.reading.discovery.splits import is_in_a_test_split
 from molecule_assets.reading.discovery.walk import files_in
@@ -24,11 +24,11 @@ def stray_warnings(project: Project, sources: Sources, inputs: Iterable[str]) ->
     """
     passed_over = sources.passed_over()
     known = {*inputs, *(source.name for source in sources.every() + sources.benchmarks)}
-    strays = stray_files(project, known | {name for name, why in passed_over.items() if why != "audio"})
-    audio = {name for name in strays if Path(name).suffix.lower() in AUDIO_SUFFIXES}
+    strays = _stray_files(project, known | {name for name, why in passed_over.items() if why != "audio"})
+    audio = {name for name in strays if is_audio(Path(name))}
     strays = [name for name in strays if name not in audio]
     audio |= {name for name, why in passed_over.items() if why == "audio"} - known
-    warnings = [stray_warning(project, stray) for stray in strays[:MOST_STRAYS_NAMED]]
+    warnings = [_stray_warning(project, stray) for stray in strays[:MOST_STRAYS_NAMED]]
     if len(strays) > MOST_STRAYS_NAMED:
         warnings.append(f"{len(strays) - MOST_STRAYS_NAMED:,} more files under data/ belong to no domain.")
     audio = {name for name in audio if not is_in_a_test_split(name)}
@@ -39,7 +39,7 @@ def stray_warnings(project: Project, sources: Sources, inputs: Iterable[str]) ->
     return warnings
 
 
-def stray_files(project: Project, used: set[str]) -> list[str]:
+def _stray_files(project: Project, used: set[str]) -> list[str]:
     """Files under `data/` that no domain reads or excludes. `data/README.md` is for people."""
     tables = source_tables(project.recipe)
     names = map(project.name_of, files_in(f"{project.root}/data")) if (project.root / "data").is_dir() else ()
@@ -50,7 +50,7 @@ def stray_files(project: Project, used: set[str]) -> list[str]:
     ]
 
 
-def stray_warning(project: Project, name: str) -> str:
+def _stray_warning(project: Project, name: str) -> str:
     """A message that says why a file under `data/` was not read, and what to do about it."""
     name = printable_name(name)
     places = []
@@ -76,7 +76,7 @@ def require_data(project: Project, sources: Sources) -> None:
         f"{project.root}: has no data. "
         "Put files under data/raw/<domain>/ or in data/teacher_<domain>.jsonl, "
         f"where <domain> is one of: {', '.join(project.domains)}.",
-        *(stray_warning(project, name) for name in stray_files(project, set())[:5]),
+        *(_stray_warning(project, name) for name in _stray_files(project, set())[:5]),
         "To try it on the starter corpus, run: molecule-assets init --sample",
     ]
     raise MoleculeError("\n".join(lines))

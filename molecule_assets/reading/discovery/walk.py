@@ -15,7 +15,7 @@ from molecule_assets.recipe.project import Project
 from molecule_assets.store.objects import STORE_FOLDER
 
 MOST_LINKS = 8  # that are followed to one folder. Folders that link to one another would give paths without number
-A_PREFIX = re.compile(r"[^*?\[]*[^*?\[/]\*")  # a glob such as `data/teacher_math.*`, as every domain's defaults are
+PREFIX_GLOB = re.compile(r"[^*?\[]*[^*?\[/]\*")  # a glob such as `data/teacher_math.*`, as every domain's defaults are
 
 
 def matches(project: Project, pattern: str) -> list[str]:
@@ -28,7 +28,7 @@ def matches(project: Project, pattern: str) -> list[str]:
     root = str(project.root)
     spelled_out = set(literal.parts)
     expanded = re.sub("//+", "/", os.path.expanduser(pattern))
-    names = _starting_with(project, expanded[:-1]) if A_PREFIX.fullmatch(expanded) else _glob(root, "", expanded)
+    names = _starting_with(project, expanded[:-1]) if PREFIX_GLOB.fullmatch(expanded) else _glob(root, "", expanded)
     paths = []
     for name in dict.fromkeys(names):
         parts = [part for part in name.split("/") if part not in ("", ".")] or [""]

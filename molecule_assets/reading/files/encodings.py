@@ -30,9 +30,9 @@ def detect_encoding(head: bytes, declared: str | None) -> str:
 
     A file that fits no candidate is read as UTF-8, where each line that does not decode is dropped by name.
     """
-    for mark, encoding in BYTE_ORDER_MARKS.items():
-        if head.startswith(mark):
-            return encoding
+    marked = encoding_of_mark(head)
+    if marked:
+        return marked
     if declared:
         name = codecs.lookup(declared).name
         if name != "utf-16":  # which leaves the byte order open
@@ -51,6 +51,11 @@ def detect_encoding(head: bytes, declared: str | None) -> str:
     if found["confidence"] < LEAST_CONFIDENCE:
         raise UnreadableFile(NOT_SURE)
     return found["encoding"]
+
+
+def encoding_of_mark(head: bytes) -> str | None:
+    """The encoding that a byte order mark at the start names, if there is one."""
+    return next((encoding for mark, encoding in BYTE_ORDER_MARKS.items() if head.startswith(mark)), None)
 
 
 def _is_utf8(head: bytes) -> bool:

@@ -81,6 +81,11 @@ def suffix_of(path: Path | str) -> str:
     return (splitext(stem)[1] if suffix in COMPRESSED_SUFFIXES else suffix).removesuffix(".")
 
 
+def holds_records(path: Path) -> bool:
+    """Whether a file's suffix names a format of rows, and not one of prose."""
+    return FORMAT_OF_SUFFIX.get(suffix_of(path)) in RECORD_FORMATS
+
+
 def detect_layout(path: Path, size: int, settings: SourceSettings) -> Layout:
     return layout_of_head(path, *read_head(path, size, HEAD_BYTES), settings)
 
@@ -128,10 +133,10 @@ def layout_of_head(path: Path, compression: str | None, head: bytes, settings: S
 
 def _format_from_content(named: Format | None, suffix: str, lines: list[bytes], settings: SourceSettings) -> Format:
     """A file's format, from the one that its name suggests and from its first lines."""
-    holds_records = bool(lines) and all(line.startswith(b'{"') for line in lines[:5]) and _is_json(lines[0])
-    if named == "json" or (holds_records and (named is None or suffix == ".jl")):
+    starts_with_objects = bool(lines) and all(line.startswith(b'{"') for line in lines[:5]) and _is_json(lines[0])
+    if named == "json" or (starts_with_objects and (named is None or suffix == ".jl")):
         return "json" if settings.records or _is_one_tree(lines) else "jsonl"
-    if named in ("text", "csv", "tsv") and holds_records:
+    if named in ("text", "csv", "tsv") and starts_with_objects:
         raise UnreadableFile(
             f'it is named {suffix} but holds JSON lines. Rename it .jsonl, or set format = "{named}" for it.'
         )

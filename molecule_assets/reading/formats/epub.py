@@ -75,9 +75,9 @@ def _encrypted_members(archive: ZipFile) -> set[str]:
 
 def _chapter_text(data: bytes, settings: SourceSettings) -> str | Drop:
     xhtml = decode_page(data, settings.encoding, None)
-    if xhtml is None or "\0" in xhtml:
+    if xhtml is None:
         return BAD_CHAPTER
-    xhtml = COMMENT_OR_CDATA.sub(_as_html, xhtml.removeprefix("\ufeff"))
+    xhtml = COMMENT_OR_CDATA.sub(_as_html, xhtml)
     return whole_text(SELF_CLOSED.sub(r"<\1\2></\1>", xhtml)) or NO_TEXT
 
 

@@ -9,7 +9,7 @@ from typing import IO, Any
 from molecule_assets.core.errors import needs_extra
 from molecule_assets.core.records import Drop
 from molecule_assets.core.redaction import without_credentials
-from molecule_assets.reading.files.encodings import BYTE_ORDER_MARKS, detect_encoding
+from molecule_assets.reading.files.encodings import detect_encoding, encoding_of_mark
 from molecule_assets.reading.files.limits import MAX_RECORD_BYTES, TOO_LARGE, UnreadableFile
 from molecule_assets.reading.html import main_text
 from molecule_assets.recipe.sources import SourceSettings
@@ -129,14 +129,13 @@ def _text_of(data: bytes, stated: str | None, served: str | None, *, is_html: bo
     if len(data) > MAX_RECORD_BYTES:
         return TOO_LARGE
     text = decode_page(data, stated, served)
-    if text is None or "\0" in text:
+    if text is None:
         return NOT_TEXT
-    text = text.removeprefix("\ufeff")
     return (main_text(text) if is_html else text.replace("\r\n", "\n").strip()) or NO_MAIN_TEXT
 
 
 def decode_page(data: bytes, stated: str | None, served: str | None) -> str | None:
-    """The text in the first likely encoding that fits, or None.
+    """The text in the first likely encoding that fits, without its byte order mark. None if it is not text.
 
     A few bad bytes, as where a teaser is cut within a character, become U+FFFD as in a browser.
     """
@@ -144,7 +143,7 @@ def decode_page(data: bytes, stated: str | None, served: str | None) -> str | No
         text = data.decode(encoding, "replace")
         bad = text.count("\ufffd") - (data.count("\ufffd".encode()) if encoding == "utf-8" else 0)
         if not bad or bad <= MOST_BAD * (len(text) - len(text.encode("ascii", "ignore"))):
-            return text
+            return None if "\0" in text else text.removeprefix("\ufeff")
     return None
 
 
@@ -154,9 +153,9 @@ def _likely_encodings(data: bytes, stated: str | None, served: str | None) -> It
     UTF-8 comes before what is declared, since saving a page again leaves its old declaration in it. Latin-1 comes last:
     servers say it by default, and any bytes decode as that.
     """
-    marked = [encoding for mark, encoding in BYTE_ORDER_MARKS.items() if data.startswith(mark)]
+    marked = encoding_of_mark(data)
     if marked:
-        yield marked[0]
+        yield marked
     elif stated:
         yield stated
     else:

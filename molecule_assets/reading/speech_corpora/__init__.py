@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from molecule_assets.reading.discovery.passed_over import AUDIO_SUFFIXES, Reason, files_to_pass_over, holds_records
+from molecule_assets.reading.discovery.passed_over import Reason, files_to_pass_over, is_audio
+from molecule_assets.reading.files.layout import holds_records
 from molecule_assets.reading.speech_corpora import containers, file_names, kaldi, lhotse, published
-from molecule_assets.reading.speech_corpora.manifests import FoundManifest, ManifestFile, ManifestRows
+from molecule_assets.reading.speech_corpora.manifests import CorpusManifest, FoundManifest, ManifestFile, ManifestRows
 
 
 class CorpusLayout(NamedTuple):
@@ -45,7 +46,7 @@ def find_manifests(paths: Collection[Path], *, is_named: bool, has_format: bool)
     """
     passed_over: dict[Path, Reason] = {}
     if not is_named:
-        passed_over = {path: "audio" for path in paths if path.suffix.lower() in AUDIO_SUFFIXES}
+        passed_over = {path: "audio" for path in paths if is_audio(path)}
     rest = [path for path in paths if path not in passed_over]
     if not (is_named or has_format):
         passed_over |= {path: why for path, why in files_to_pass_over(rest).items() if why != "not text"}
@@ -56,7 +57,7 @@ def find_manifests(paths: Collection[Path], *, is_named: bool, has_format: bool)
     manifests: list[tuple[str | None, FoundManifest]] = []
     for path, recognised in known.items():
         is_rows = is_named or has_format or holds_records(path) or path.suffix in ("", ".list")
-        if recognised and (recognised[0][1].root or roots.isdisjoint(path.parents)):
+        if recognised and (recognised[0].found.root or roots.isdisjoint(path.parents)):
             manifests += recognised
         elif path in companions:
             continue
@@ -71,17 +72,17 @@ def find_by_pattern(paths: Collection[Path], pattern: str) -> Manifests:
     folders = list(file_names.find_folders(paths, pattern))
     read = {found.path / Path(name).name for found in folders for name in found.facts[1:]}
     passed_over: dict[Path, Reason] = {
-        path: "audio" if path.suffix.lower() in AUDIO_SUFFIXES else "no manifest" for path in paths if path not in read
+        path: "audio" if is_audio(path) else "no manifest" for path in paths if path not in read
     }
     passed_over |= files_to_pass_over([path for path, why in passed_over.items() if why != "audio"])
     return Manifests([(file_names.FILE_NAMES, found) for found in folders], passed_over)
 
 
-def _recognise(path: Path, is_named: bool, has_format: bool) -> list[tuple[str | None, FoundManifest]]:
+def _recognise(path: Path, is_named: bool, has_format: bool) -> list[CorpusManifest]:
     """The manifests that a file gives in the first layout that knows it, each with that layout's name."""
     for name, corpus in CORPORA.items():
         if name == "table" or not has_format:
             manifests = list(corpus.find(path, is_named))
             if manifests:
-                return [(name, found) for found in manifests]
+                return [CorpusManifest(name, found) for found in manifests]
     return []

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from molecule_assets.core.records import Drop
-from molecule_assets.reading.discovery.passed_over import AUDIO_SUFFIXES, is_hidden_file
+from molecule_assets.reading.discovery.passed_over import is_audio, is_hidden_file
 from molecule_assets.reading.files.layout import suffix_of
 from molecule_assets.reading.files.limits import BAD_ENCODING, MAX_RECORD_BYTES, TOO_LARGE, UnreadableFile
 from molecule_assets.reading.files.streams import detect_compression, open_bytes
@@ -57,7 +57,7 @@ def _tar_row(archive: tarfile.TarFile, name: str, members: Iterator[tarfile.TarI
     described: dict[str, object] = {}
     for member in members:
         ending = member.name[len(name) + 1 :].lower()
-        if Path(f"a.{ending}").suffix in AUDIO_SUFFIXES:
+        if is_audio(Path(f"a.{ending}")):
             sounds[ending] = f"{EMBEDDED_PREFIX}{member.offset_data:015}+{member.size}"
         elif ending.rpartition(".")[2] in ("txt", "text", "json", "cls"):
             if member.size > MAX_RECORD_BYTES:
@@ -92,11 +92,11 @@ def read_table(manifest: ManifestFile) -> ManifestRows:
     for number, row in manifest.values():
         if isinstance(row, dict):
             for key, value in row.items():
-                is_audio = isinstance(value, dict) and "bytes" in value
-                content = value["bytes"] if is_audio else value
-                if isinstance(content, bytes) and (is_audio or b"\0" in content[:64]):
+                is_audio_cell = isinstance(value, dict) and "bytes" in value
+                content = value["bytes"] if is_audio_cell else value
+                if isinstance(content, bytes) and (is_audio_cell or b"\0" in content[:64]):
                     row[key] = f"{EMBEDDED_PREFIX}{number:015}@{key}"
-                elif is_audio:
+                elif is_audio_cell:
                     row[key] = value.get("path")
         yield number, row
 
@@ -108,15 +108,22 @@ def held_bytes(path: Path, place: str) -> bytes:
     """
     if "@" in place:
         number, _, column = place.partition("@")
-        value = _open(_Column, path, stamp_of(path), column).cell(int(number) - 1)
+        value = _open_column(path, stamp_of(path), column).cell(int(number) - 1)
         return bytes(value["bytes"] if isinstance(value, dict) else value)
     offset, _, size = place.partition("+")
-    return bytes(_open(_Archive, path, stamp_of(path), "").read(int(offset), int(size)))
+    return _open_archive(path, stamp_of(path)).read(int(offset), int(size))
 
 
 @lru_cache(maxsize=2)
-def _open(kind: Any, path: Path, stamp: Stamp, column: str) -> Any:
-    return kind(path, column) if column else kind(path, stamp[0])
+def _open_column(path: Path, stamp: Stamp, column: str) -> "_Column":
+    """`stamp` is part of the cache's key, so that a file that has changed is opened again."""
+    return _Column(path, column)
+
+
+@lru_cache(maxsize=2)
+def _open_archive(path: Path, stamp: Stamp) -> "_Archive":
+    size, _, _, _ = stamp
+    return _Archive(path, size)
 
 
 class _Archive:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
 
 from molecule_assets.core.records import Drop
-from molecule_assets.reading.discovery.passed_over import AUDIO_SUFFIXES
+from molecule_assets.reading.discovery.passed_over import AUDIO_SUFFIXES, is_audio
 from molecule_assets.reading.speech_corpora.manifests import FoundManifest, ManifestFile, ManifestRows
 from molecule_assets.recipe.sources import NAME_PART
 from molecule_assets.store.digests import digest_bytes
@@ -28,13 +28,13 @@ def find_folders(paths: Iterable[Path], pattern: str) -> Iterator[FoundManifest]
         if path.suffix.lower() in suffixes:
             by_folder[path.parent].add(path.name)
     for folder, taken in by_folder.items():
-        names = sorted(path.name for path in folder.iterdir() if path.suffix.lower() in AUDIO_SUFFIXES)
+        names = sorted(path.name for path in folder.iterdir() if is_audio(path))
         above = folder.parts[len(folder.parts) - pattern.count("/") :]
         lines = ("/".join([*above, name]) if name in taken else "" for name in names)
         yield FoundManifest(folder, facts=(digest_bytes(os.fsencode("/".join(names))), *lines))
 
 
-def without_its_parts(folder: Path, pattern: str) -> Path:
+def with_placeholders_blanked(folder: Path, pattern: str) -> Path:
     """The folder, with `_` for each name that is a transcript or a speaker, and so names no split."""
     in_pattern = pattern.split("/")[:-1]
     if not in_pattern:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from molecule_assets.core.records import Drop
 from molecule_assets.reading.files.layout import detect_layout
@@ -25,6 +26,13 @@ class FoundManifest:
     root: Path | None = None  # a folder in which no other file is a manifest
     facts: tuple[str, ...] = ()  # what its reader needs to know of the folders
     use: Use | None = None
+
+
+class CorpusManifest(NamedTuple):
+    """A manifest that is not only a file of rows, with the layout that reads it."""
+
+    layout: str  # a key of CORPORA
+    found: FoundManifest
 
 
 @dataclass(frozen=True)

@@ -53,13 +53,18 @@ def read_aishell(manifest: ManifestFile) -> ManifestRows:
     folders = {Path(fact).name: fact for fact in manifest.facts if fact.endswith("/")}
     takes_the_rest = "*" not in manifest.facts
     for number, line in manifest.keyed_lines():
-        speaker = "" if isinstance(line, Drop) else "".join(re.findall(r"S\d{4}", line[0])[:1])
-        if speaker in folders and not isinstance(line, Drop):
-            audio = f"{folders[speaker]}{line[0]}.wav"
-            yield number, {"id": line[0], "audio": audio, "text": line[1], "speaker": speaker}
+        if isinstance(line, Drop):
+            if takes_the_rest:
+                yield number, line
+            continue
+        name, text = line
+        found = re.search(r"S\d{4}", name)
+        speaker = found[0] if found else ""
+        if speaker in folders:
+            yield number, {"id": name, "audio": f"{folders[speaker]}{name}.wav", "text": text, "speaker": speaker}
         elif takes_the_rest and speaker not in manifest.facts:
             missing = Drop("audio_missing", f"wav/ has no folder for the speaker {speaker}. Unpack the archives in it")
-            yield number, line if isinstance(line, Drop) else missing
+            yield number, missing
 
 
 def find_ljspeech(path: Path, is_named: bool) -> Iterator[FoundManifest]:

@@ -42,10 +42,10 @@ def read_speech_row(value: object, settings: SourceSettings, audio_field: str) -
         return SpeechRow([value])
     try:
         reader = _Reader(as_row(value, "the row"), settings, clean_key(audio_field))
-        reader.read.records = [reader.utterance(task) for task in reader.tasks()]
+        reader.result.records = [reader.utterance(task) for task in reader.tasks()]
     except Unusable as unusable:
         return SpeechRow([unusable.drop] * max(1, len(settings.tasks)))
-    return reader.read
+    return reader.result
 
 
 class _Reader:
@@ -53,7 +53,7 @@ class _Reader:
         self._row = row
         self._settings = settings
         self._audio_field = audio_field
-        self.read = SpeechRow(taken=[*KEYS["audio"], *KEYS["speaker"], "task"])
+        self.result = SpeechRow(taken=[*KEYS["audio"], *KEYS["speaker"], "task"])
 
     def tasks(self) -> list[str]:
         """The row's own task, or else its source's tasks, or else stt."""
@@ -72,7 +72,7 @@ class _Reader:
         for role in streams_of(task):
             if role == "ref_audio" and task == "tts-a" and task in self._settings.tasks and not self._find(role)[0]:
                 file = audio.file  # until a reference voice is chosen
-                self.read.voice_of = as_text(self._find("speaker")[1], "speaker")
+                self.result.voice_of = as_text(self._find("speaker")[1], "speaker")
             elif role == "audio":
                 file = audio.file
             else:
@@ -106,7 +106,7 @@ class _Reader:
                 continue
             # Under any name but begin_time and end_time, a time must look like one. A date is only a label.
             if named or part not in TIMES or (key == part and part != "duration") or is_seconds(value):
-                self.read.taken.append(key)
+                self.result.taken.append(key)
                 return key, value
         return None, None
 
