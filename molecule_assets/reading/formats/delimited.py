@@ -7,7 +7,7 @@ import csv
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from itertools import chain
 from typing import IO
 
 from molecule_assets.core.records import Drop
@@ -38,8 +38,7 @@ def read_tsv(stream: IO[bytes], settings: SourceSettings) -> Iterator[tuple[int,
 def _read(stream: IO[bytes], settings: SourceSettings, separators: str) -> Iterator[tuple[int, object]]:
     """The numbered rows under a file's header. `separators` are those to try, the likeliest first."""
     csv.field_size_limit(MAX_RECORD_BYTES)
-    # Undecodable bytes become lone surrogates, for which their record alone is dropped later.
-    lines = enumerate(((line and line.decode(errors="surrogateescape")) or None for line in bounded_lines(stream)), 1)
+    lines = _numbered_lines(stream)
     head: list[Line] = []
     for line in lines:
         head.append(line)
@@ -83,6 +82,12 @@ def _read(stream: IO[bytes], settings: SourceSettings, separators: str) -> Itera
             yield number, Drop("bad_row", detail)
         else:
             yield number, row_of(names, found)
+
+
+def _numbered_lines(stream: IO[bytes]) -> Iterator[Line]:
+    """Undecodable bytes become lone surrogates, for which their record alone is dropped later."""
+    for number, line in enumerate(bounded_lines(stream), 1):
+        yield number, None if line is None else line.decode(errors="surrogateescape")
 
 
 def _find_header(head: list[Line], separators: str, settings: SourceSettings) -> TableRow:
@@ -141,8 +146,12 @@ def _never_quotes(lines: list[Line], separator: str, width: int) -> bool:
 
 def _plain_cells(text: str | None, separator: str, width: int | None) -> list[str] | None:
     """A line's cells with its quotes as text, if they make a whole row. An indented line inside a cell does not."""
-    cells = (text or "").removesuffix("\n").split(separator)
+    cells = _split_line(text, separator)
     return cells if len(cells) == width and len(cells) > 1 and cells[0] else None
+
+
+def _split_line(text: str | None, separator: str) -> list[str]:
+    return (text or "").removesuffix("\n").split(separator)
 
 
 def _rows(
@@ -192,9 +201,9 @@ def _rows(
             number, text = taken[0]
             failed_until = max(failed_until, taken[-1][0])
             failure = str(error) or "its cell has no end"
-            again.extendleft(reversed(list(islice(taken, 1, None))))
+            again.extendleft(reversed(taken[1:]))
             taken.clear()
-            plain = (text or "").removesuffix("\n").split(separator)
+            plain = _split_line(text, separator)
             if text is None or isinstance(error, OverflowError):
                 yield number, TOO_LARGE
             elif len(plain) == unquoted_width:  # many TSV writers never quote

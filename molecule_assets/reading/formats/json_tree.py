@@ -10,7 +10,13 @@ from dataclasses import dataclass
 from typing import IO
 
 from molecule_assets.core.records import Drop
-from molecule_assets.reading.files.limits import MAX_RECORD_BYTES, TOO_LARGE, UnreadableFile, require_skippable
+from molecule_assets.reading.files.limits import (
+    MAX_DEPTH,
+    MAX_RECORD_BYTES,
+    TOO_LARGE,
+    UnreadableFile,
+    require_skippable,
+)
 from molecule_assets.reading.files.streams import BLOCK_BYTES
 from molecule_assets.reading.formats.json_lines import parse_json
 from molecule_assets.reading.shapes.values import clean_key
@@ -188,7 +194,7 @@ class _Scanner:
                 depth += self._advance(OPENINGS)
                 if depth > HOPELESS_DEPTH:
                     raise UnreadableFile(
-                        f"it is nested over {HOPELESS_DEPTH:,} deep, far past the limit of 200 levels."
+                        f"it is nested over {HOPELESS_DEPTH:,} deep, far past the limit of {MAX_DEPTH} levels."
                     )
             else:
                 self._at += 1

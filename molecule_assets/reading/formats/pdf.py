@@ -10,7 +10,7 @@ from typing import IO, Any
 from molecule_assets.core.errors import needs_extra
 from molecule_assets.core.records import Drop
 from molecule_assets.reading.files.limits import MAX_RECORD_BYTES, TOO_LARGE, UnreadableFile
-from molecule_assets.reading.formats.pdf_formulae import StackedFormula, written_out
+from molecule_assets.reading.formats.pdf_formulae import StackedFormula, page_phrases
 from molecule_assets.reading.formats.pdf_page import UNKNOWN, display_width, pictured_share, ruled_lines, text_runs
 from molecule_assets.reading.formats.pdf_tables import GUTTER, with_tables
 from molecule_assets.recipe.sources import SourceSettings
@@ -84,7 +84,7 @@ def _page_text(page: Any) -> str | Drop:
         return BAD_TEXT_LAYER
     rules = ruled_lines(page)
     try:
-        text = with_tables(written_out(runs, rules), rules)
+        text = with_tables(page_phrases(runs, rules), rules)
     except StackedFormula as found:
         return Drop("stacked_formula", STACKED.format(found))
     return _unwrapped([line.rstrip() for line in text.translate(RADICALS).splitlines()])

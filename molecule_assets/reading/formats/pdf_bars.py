@@ -8,7 +8,7 @@ from operator import attrgetter
 
 from molecule_assets.reading.formats.pdf_page import Box, TextRun
 
-HAIR = 0.5  # points
+TOLERANCE = 0.5  # points
 FIT = 0.25  # how far a bar's end may be from that of its text
 HIGHEST_NUMERATOR, LOWEST_DENOMINATOR = 0.8, 1.15  # their baselines, from the bar
 UNDERLINE = 0.25  # text that is nearer than this sits on the line
@@ -23,7 +23,7 @@ def has_formula_bar(runs: list[TextRun], rules: list[Box]) -> bool:
         reach = LOWEST_DENOMINATOR * max((run.size for run in level), default=0)
         turned = [rule.upright(angle) for rule in rules]
         for bar in turned:
-            if bar.right - bar.left > 2 * (bar.top - bar.bottom):
+            if bar.width > 2 * bar.height:
                 start, end = (bisect(level, height, key=BASELINE) for height in (bar.bottom - reach, bar.top + reach))
                 if _fits_its_text(bar, level[start:end]) and not any(_touch(bar, rule) for rule in turned):
                     return True
@@ -37,10 +37,10 @@ def _fits_its_text(bar: Box, runs: list[TextRun]) -> bool:
     beside: list[TextRun] = []
     for run in runs:
         overlap = min(bar.right - run.left, run.right - bar.left)
-        if overlap < -run.size or not -LOWEST_DENOMINATOR < _height(run, bar) < HIGHEST_NUMERATOR:
+        if overlap < -run.size or not -LOWEST_DENOMINATOR < _rise(run, bar) < HIGHEST_NUMERATOR:
             continue
         if overlap > 0.15 * run.size:
-            (over if _height(run, bar) > 0 else under).append(run)
+            (over if _rise(run, bar) > 0 else under).append(run)
         else:
             beside.append(run)
     if not under:
@@ -52,8 +52,8 @@ def _is_fraction(bar: Box, over: list[TextRun], under: list[TextRun], beside: li
     """Whether the bar parts two centred texts, which stand alone or beside text on neither one's baseline."""
     if not over:
         return False
-    is_in_line = any(run.baseline < bar.bottom and abs(run.baseline - under[0].baseline) > HAIR for run in beside)
-    is_alone = not beside and _height(over[0], bar) > UNDERLINE
+    is_in_line = any(run.baseline < bar.bottom and abs(run.baseline - under[0].baseline) > TOLERANCE for run in beside)
+    is_alone = not beside and _rise(over[0], bar) > UNDERLINE
     margins = [_margins(bar, over), _margins(bar, under)]
     is_centred = all(abs(left - right) < 2 * FIT for left, right in margins)
     is_filled = abs(min(left + right for left, right in margins)) < 2 * FIT
@@ -62,17 +62,17 @@ def _is_fraction(bar: Box, over: list[TextRun], under: list[TextRun], beside: li
 
 def _is_overline(bar: Box, over: list[TextRun], under: list[TextRun], beside: list[TextRun]) -> bool:
     """Whether the bar belongs to the text under it, as a root's does, and is no underline of the text over it."""
-    if over and (_height(over[0], bar) < UNDERLINE or max(map(abs, _margins(bar, over))) < FIT):
+    if over and (_rise(over[0], bar) < UNDERLINE or max(map(abs, _margins(bar, over))) < FIT):
         return False
-    if bar.right - bar.left > WIDEST_OVERLINE * under[0].size:
+    if bar.width > WIDEST_OVERLINE * under[0].size:
         return False
     left, right = _margins(bar, under)
     is_in_line = any(run.left < bar.left for run in beside)  # then the run may go on past the bar
     fits = abs(left) < FIT and right < FIT and (right > -FIT or is_in_line)
-    return fits and LOWEST_OVERLINE < -_height(under[0], bar) < HIGHEST_OVERLINE
+    return fits and LOWEST_OVERLINE < -_rise(under[0], bar) < HIGHEST_OVERLINE
 
 
-def _height(run: TextRun, bar: Box) -> float:
+def _rise(run: TextRun, bar: Box) -> float:
     """How far a run's baseline is over the bar."""
     return (run.baseline - (bar.top + bar.bottom) / 2) / run.size
 
@@ -84,4 +84,4 @@ def _margins(bar: Box, runs: list[TextRun]) -> tuple[float, float]:
 
 
 def _touch(bar: Box, rule: Box) -> bool:
-    return rule != bar and bar.distance_to(rule) < HAIR
+    return rule != bar and bar.distance_to(rule) < TOLERANCE

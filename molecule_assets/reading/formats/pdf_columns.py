@@ -12,7 +12,7 @@ NARROWEST_PROSE = 7
 LEAST_LINES_BEFORE, LEAST_LINES_AFTER = 3, 2  # of prose, on the two sides of a gutter
 LONG_COLUMN = 8  # lines of anything
 LOOK_AHEAD = 100  # phrases
-HAIR = 1.5  # points
+TOLERANCE = 1.5  # points
 
 
 def page_columns(phrases: list[Phrase], rules: list[Box]) -> Iterator[list[Phrase]]:
@@ -49,7 +49,7 @@ def _starts_a_column(before: list[Phrase], following: list[Phrase]) -> bool:
 
 
 def _is_wide(phrase: Phrase) -> bool:
-    return phrase.right - phrase.left > NARROWEST_PROSE * phrase.size
+    return phrase.width > NARROWEST_PROSE * phrase.size
 
 
 def _is_in_a_grid(previous: Phrase, phrase: Phrase, rules: list[Box]) -> bool:
@@ -57,7 +57,7 @@ def _is_in_a_grid(previous: Phrase, phrase: Phrase, rules: list[Box]) -> bool:
     for upright in rules:
         is_between = previous.right <= upright.left and upright.right <= phrase.left
         if is_between and upright.bottom < previous.baseline and phrase.baseline < upright.top:
-            level = (rule for rule in rules if rule.right - rule.left > phrase.size)
-            if any(upright.distance_to(rule) < HAIR for rule in level):
+            level = (rule for rule in rules if rule.width > phrase.size)
+            if any(upright.distance_to(rule) < TOLERANCE for rule in level):
                 return True
     return False

@@ -18,7 +18,7 @@ from molecule_assets.reading.formats.pdf_page import (
     is_sign,
     part_of,
 )
-from molecule_assets.reading.html.layout import laid_out
+from molecule_assets.reading.html.layout import plain_text
 from molecule_assets.reading.html.tree import HtmlElement
 
 SPACE = 0.15  # the least gap between words
@@ -37,25 +37,25 @@ class StackedFormula(Exception):
     """The page has a formula that would say something else if its characters were written in a row."""
 
 
-def written_out(runs: list[TextRun], rules: list[Box]) -> list[Phrase]:
+def page_phrases(runs: list[TextRun], rules: list[Box]) -> list[Phrase]:
     """A page's phrases, with superscripts and subscripts spelt as a web page's are. Raises StackedFormula."""
     if has_formula_bar(runs, rules):
         raise StackedFormula("a fraction, a root or an overline")
     for index, run in enumerate(runs):
         if run.sign_height:
             _check_sign(run, [other for other in runs[max(0, index - NEAR) : index + NEAR] if _has_letters(other)])
-    phrases = list(_phrases(runs, rules))
+    phrases = list(_runs_by_phrase(runs, rules))
     if any(_is_limit(following, phrase[-1]) for phrase, following in pairwise(phrases)):
         raise StackedFormula("a limit")
     written = []
     for phrase in phrases:
-        whole = _written(phrase)  # which also looks for a stacked formula that reaches over a gap
+        whole = _as_phrase(phrase)  # which also looks for a stacked formula that reaches over a gap
         cells = _parted_into_cells(phrase, rules)
-        written += [_written(cell) for cell in cells] if len(cells) > 1 else [whole]
+        written += [_as_phrase(cell) for cell in cells] if len(cells) > 1 else [whole]
     return written
 
 
-def _written(runs: list[TextRun]) -> Phrase:
+def _as_phrase(runs: list[TextRun]) -> Phrase:
     base = _base(runs) if len(runs) > 1 else runs[0]
     left, right = min(run.left for run in runs), max(run.right for run in runs)
     text = _phrase_text(runs, is_script=False)
@@ -104,7 +104,7 @@ def _is_limit(phrase: list[TextRun], operator: TextRun) -> bool:
     return is_stacked and has_sign and all(_is_small(run, operator) for run in phrase)
 
 
-def _phrases(runs: list[TextRun], rules: list[Box]) -> Iterator[list[TextRun]]:
+def _runs_by_phrase(runs: list[TextRun], rules: list[Box]) -> Iterator[list[TextRun]]:
     """The runs, parted at each new line and between a table's cells."""
     phrase: list[TextRun] = []
     for run in runs:
@@ -207,7 +207,7 @@ def _scripts_text(runs: list[TextRun], base: TextRun, preceding: str) -> str:
         if script:
             element = HtmlElement(tag, {})
             element.add(_phrase_text(script, is_script=True))
-            text += laid_out(element)
+            text += plain_text(element)
     return text
 
 

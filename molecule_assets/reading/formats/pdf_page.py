@@ -23,6 +23,14 @@ class Box(NamedTuple):
     right: float
     top: float
 
+    @property
+    def width(self) -> float:
+        return self.right - self.left
+
+    @property
+    def height(self) -> float:
+        return self.top - self.bottom
+
     def distance_to(self, other: "Box") -> float:
         """It is negative if they overlap."""
         return max(other.left - self.right, self.left - other.right, other.bottom - self.top, self.bottom - other.top)
@@ -71,6 +79,10 @@ class Phrase:
     angle: int
     is_hyphenated: bool  # whether its last word goes on in the next line. The text lacks the hyphen
 
+    @property
+    def width(self) -> float:
+        return self.right - self.left
+
 
 def text_runs(page: Any) -> list[TextRun]:
     """A page's text in reading order, with U+FFFD for each character that its font does not name."""
@@ -97,7 +109,7 @@ def text_runs(page: Any) -> list[TextRun]:
                 current_object = text_object
         text, end = "".join(characters), 0
         for first, last in spans:
-            runs.append(_placed(handle, first, text[end:first], text[first : last + 1]))
+            runs.append(_text_run(handle, first, text[end:first], text[first : last + 1]))
             end = last + 1
     return runs
 
@@ -107,7 +119,7 @@ def _cleaned(text: str) -> str:
     return NO_CHARACTER.sub(UNKNOWN, text.replace(LINE_END_HYPHEN, ""))
 
 
-def _placed(handle: Any, first: int, before: str, characters: str) -> TextRun:
+def _text_run(handle: Any, first: int, before: str, characters: str) -> TextRun:
     from pypdfium2 import raw
 
     matrix, bounds, x, y = raw.FS_MATRIX(), raw.FS_RECTF(), c_double(), c_double()
@@ -135,7 +147,7 @@ def _placed(handle: Any, first: int, before: str, characters: str) -> TextRun:
         left, right, bottom, top = c_double(), c_double(), c_double(), c_double()
         raw.FPDFText_GetCharBox(handle, first, left, right, bottom, top)
         drawn = Box(left.value, bottom.value, right.value, top.value).upright(angle)
-        sign_height = drawn.top - drawn.bottom
+        sign_height = drawn.height
     start, end = min(words[0].left, words[-1].left), max(words[0].right, words[-1].right)
     return TextRun(before, text, start, end, baseline, size, angle, sign_height, tuple(words))
 
@@ -162,14 +174,14 @@ def ruled_lines(page: Any) -> list[Box]:
     from pypdfium2 import raw
 
     boxes = _bounds(page, [raw.FPDF_PAGEOBJ_PATH, raw.FPDF_PAGEOBJ_IMAGE])
-    return [box for box in boxes if min(box.right - box.left, box.top - box.bottom) < THICKEST_RULE]
+    return [box for box in boxes if min(box.width, box.height) < THICKEST_RULE]
 
 
 def pictured_share(page: Any) -> float:
     """The share of a page's area that pictures cover."""
     from pypdfium2 import raw
 
-    area = sum((box.right - box.left) * (box.top - box.bottom) for box in _bounds(page, [raw.FPDF_PAGEOBJ_IMAGE]))
+    area = sum(box.width * box.height for box in _bounds(page, [raw.FPDF_PAGEOBJ_IMAGE]))
     return area / max(1, page.get_width() * page.get_height())
 
 

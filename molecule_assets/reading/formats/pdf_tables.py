@@ -56,8 +56,8 @@ def _tables(lines: list[Line]) -> Iterator[list[Line]]:
     margin = min((line[0].left for line in lines), default=0)
     for block in _blocks(lines, margin):
         rows = [line for line in block if _has_cells(line)]
-        is_a_list = all(len(row) == 2 and row[0].right - row[0].left < WIDEST_LABEL * row[0].size for row in rows)
-        has_long_items = any(row[-1].right - row[-1].left > WIDEST_LABEL * 2 * row[-1].size for row in rows)
+        is_a_list = all(len(row) == 2 and row[0].width < WIDEST_LABEL * row[0].size for row in rows)
+        has_long_items = any(row[-1].width > WIDEST_LABEL * 2 * row[-1].size for row in rows)
         if len(rows) > 1 and not (is_a_list and has_long_items):
             inside = [number for number, line in enumerate(block) if not _is_prose(line, margin)]
             yield block[inside[0] : inside[-1] + 1]
@@ -81,7 +81,7 @@ def _blocks(lines: list[Line], margin: float) -> Iterator[list[Line]]:
 
 def _is_prose(line: Line, margin: float) -> bool:
     first, em = line[0], line[0].size
-    return len(line) == 1 and first.right - first.left > PROSE_WIDTH * em and first.left - margin < DEEPEST_INDENT * em
+    return len(line) == 1 and first.width > PROSE_WIDTH * em and first.left - margin < DEEPEST_INDENT * em
 
 
 def _has_cells(line: Line) -> bool:

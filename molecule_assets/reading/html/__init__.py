@@ -3,15 +3,15 @@
 trafilatura and Resiliparse's own extraction lose formulae, and write 10⁶ as 106 (see docs/performance.md).
 """
 
-from molecule_assets.reading.html.layout import laid_out
+from molecule_assets.reading.html.layout import plain_text
 from molecule_assets.reading.html.navigation import without_navigation
 from molecule_assets.reading.html.tree import body_of
 
 
 def main_text(html: str) -> str:
-    return laid_out(without_navigation(body_of(html)))
+    return plain_text(without_navigation(body_of(html)))
 
 
 def whole_text(html: str) -> str:
     """The text of a document that has no navigation to take out, such as a book's chapter."""
-    return laid_out(body_of(html))
+    return plain_text(body_of(html))

@@ -53,7 +53,7 @@ class _Writer:
         self._marker = marker
 
 
-def laid_out(root: HtmlElement) -> str:
+def plain_text(root: HtmlElement) -> str:
     writer = _Writer(is_in_grid=False)
     _write(writer, root, is_preformatted=False, is_in_cell=False)
     text = "\n".join(line.rstrip() for line in "".join(writer.pieces).split("\n"))
@@ -66,10 +66,10 @@ def _write(writer: _Writer, element: HtmlElement, *, is_preformatted: bool, is_i
         writer.line_break()
         return
     if tag in ("sup", "sub") and not element.links and element.children:
-        writer.text(_raised(element))
+        writer.text(_script_text(element))
         return
     is_short_cell = tag in CELLS and element.tags.isdisjoint(("table", "pre", "br")) and element.letters < LONG_CELL
-    gap = " | " if is_short_cell else _gap_round(tag)
+    gap = " | " if is_short_cell else _gap_around(tag)
     if is_in_cell and gap:
         gap = " "
     is_preformatted |= tag == "pre" or bool(re.search(r"white-space:\s*pre", element.attributes.get("style", "")))
@@ -84,7 +84,7 @@ def _write(writer: _Writer, element: HtmlElement, *, is_preformatted: bool, is_i
     writer.gap(gap)
 
 
-def _gap_round(tag: str) -> str:
+def _gap_around(tag: str) -> str:
     if tag in PARAGRAPHS:
         return "\n\n"
     return "\n" if tag in BLOCKS else ""
@@ -153,9 +153,9 @@ def _write_table(writer: _Writer, table: HtmlElement, rows: list[list[str]]) -> 
     writer.text(text, is_preformatted=True)
 
 
-def _raised(element: HtmlElement) -> str:
+def _script_text(element: HtmlElement) -> str:
     """A superscript or a subscript, as in `10^6` and `x_(i+1)`. A footnote's mark and the end of `2nd` get no sign."""
-    text = laid_out(HtmlElement("span", {}, element.children)).strip()
+    text = plain_text(HtmlElement("span", {}, element.children)).strip()
     has_a_sign = any(unicodedata.category(character) == "Sm" for character in text)
     if not (element.letters or has_a_sign) or text.startswith("[") or text in ORDINAL_ENDINGS:
         return text
