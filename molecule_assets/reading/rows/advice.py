@@ -26,14 +26,15 @@ from molecule_assets.reading.formats.tables import looks_like_data
 from molecule_assets.reading.rows.candidates import Choice, choices_for, leaves_of, names_an_answer, part_of_leaf
 from molecule_assets.reading.rows.labels import is_text, kind_of_key
 from molecule_assets.reading.rows.unread import example_of
-from molecule_assets.reading.shapes import MOST_KEYS_SHOWN, to_records
-from molecule_assets.reading.shapes.values import Row, clean_key, is_message
+from molecule_assets.reading.shapes import to_records
+from molecule_assets.reading.shapes.values import MOST_KEYS_SHOWN, Row, clean_key, is_message
 from molecule_assets.reading.shapes.vocabulary import suggested_part, words_of
 from molecule_assets.reading.speech_corpora.rows import KEYS as SPEECH_KEYS
 from molecule_assets.recipe.sources import SourceSettings
 
 ROWS_TRIED = 200
 MOST_LINES = 4
+MOST_FILES_ADVISED = 10  # in one error, since advice reads each one again
 MAY_BE_LEFT = frozenset(
     ["title", "chapter", "section", "department", "author", "source", "url", "book", "volume", "标题", "作者", "来源"]
 )

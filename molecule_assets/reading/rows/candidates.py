@@ -74,11 +74,18 @@ def names_an_answer(key: str) -> bool:
     return all(word in HARMLESS_QUALIFIERS or suggested_part(word) for word in words_of(_steps(key)[-1]))
 
 
+def settings_for(reading: Reading, replaced: Mapping[str, str] | None = None) -> dict[str, object]:
+    """The setting that states a reading, with some keys given other parts. It may be empty."""
+    keys = tuple((key, (replaced or {}).get(key, part)) for key, part in reading.keys)
+    fields = Reading(reading.shape, keys).as_fields()
+    return {"fields": fields} if fields else {}
+
+
 def choices_beside(reading: Reading, unread: Collection[str], leaves: Mapping[str, Leaf]) -> Iterator[Choice]:
     """The ways to add unread keys to a reading: as its answer, as its gold, or as more of its prompt."""
     leaves = defaultdict(Leaf, leaves)
     named = _with_a_free_part(reading, [key for key in unread if "." not in key or not leaves[key].is_several])
-    unnamed = [key for key in unread if part_of_leaf(key) is None and "." not in key]
+    unnamed = _without_a_part(unread)
     answers = _possible_answers(reading, unread, leaves)
     lists = [key for key in answers if leaves[key].is_several and "." not in key]
     if "label" in unread and lists:  # it says which of them is right
@@ -137,14 +144,18 @@ def _possible_answers(reading: Reading, unread: Collection[str], leaves: Mapping
     if not answer:
         named += reading.of("gold")
     to_beat = sum(leaf.characters for key, leaf in leaves.items() if key.lower() == answer)
-    unnamed = [key for key in unread if part_of_leaf(key) is None and "." not in key]
-    longer = [key for key in unnamed if leaves[key].characters > to_beat]
+    longer = [key for key in _without_a_part(unread) if leaves[key].characters > to_beat]
     return named or sorted(longer, key=lambda key: -leaves[key].characters)
 
 
 def _is_an_answer(key: str) -> bool:
     """Whether a key is named as an answer, and not as one of several among which another key chooses."""
     return part_of_leaf(key) in ANSWER_PARTS and names_an_answer(key) and not key[-1].isdigit()
+
+
+def _without_a_part(keys: Iterable[str]) -> list[str]:
+    """The keys that are not nested, and whose names point to no part."""
+    return [key for key in keys if part_of_leaf(key) is None and "." not in key]
 
 
 def _with_a_free_part(reading: Reading, keys: list[str]) -> dict[str, str]:
@@ -165,7 +176,6 @@ def _choice(reading: Reading, added: Mapping[str, str], unread: Collection[str])
     answers = [key.lower() for key, part in added.items() if part in ("response", "samples")]
     for old in reading.of("response") if answers else ():
         keys[old] = REFERENCE if reading.first("gold") or answers[0].startswith(f"{old}.") else "gold"
-    fields = Reading(reading.shape, tuple((keys | dict(added)).items())).as_fields()
     by_part: dict[str, list[str]] = defaultdict(list)
     for key in (*added, *(key for key in unread if key not in added)):
         by_part[IN_WORDS[added[key]] if key in added else "not needed"].append(key)
@@ -174,7 +184,7 @@ def _choice(reading: Reading, added: Mapping[str, str], unread: Collection[str])
     meaning = ", ".join(
         f"{' and '.join(names)} {'are' if names[1:] else 'is'} {part}" for part, names in by_part.items()
     )
-    return meaning, {"fields": fields} if fields else {}
+    return meaning, settings_for(Reading(reading.shape, tuple((keys | dict(added)).items())))
 
 
 def _values(value: object, key: str, *, is_several: bool) -> Iterator[tuple[str, str, bool]]:

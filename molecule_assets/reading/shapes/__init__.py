@@ -12,10 +12,9 @@ from molecule_assets.reading.shapes.options import NUMBERED_ANSWERS
 from molecule_assets.reading.shapes.pairs import document
 from molecule_assets.reading.shapes.reading import Reading
 from molecule_assets.reading.shapes.table import PLAIN_TEXT, TREE, has_a_shape, shape_of
-from molecule_assets.reading.shapes.values import Unusable, as_row, is_message
+from molecule_assets.reading.shapes.values import MOST_KEYS_SHOWN, Unusable, as_row, is_message
 from molecule_assets.recipe.sources import Fields
 
-MOST_KEYS_SHOWN = 12
 OTHER_SAMPLE = Drop("other_sample", "an earlier sample for the same prompt is used")
 NO_SAMPLES = Drop("no_answer", "the list of samples is empty")
 WHOLE_TEXT, QUESTIONS = Reading(PLAIN_TEXT), Reading("questions")

@@ -11,6 +11,8 @@ from molecule_assets.reading.shapes.prompts import Prompt
 from molecule_assets.reading.shapes.reasoning import answer_turn, open_reasoning
 from molecule_assets.reading.shapes.values import Unusable, is_blank
 
+EMPTY_ANSWER = Drop("no_answer", "the answer is missing or empty")
+
 
 class BadAnswer(NamedTuple):
     """An answer that its row marks as bad. It may yet be the rejected side of a pair."""
@@ -56,7 +58,7 @@ def has_answer(turns: Sequence[Turn]) -> bool:
 def no_answer(turns: Sequence[Turn]) -> Unusable:
     if all(is_blank(turn.text) for turn in turns):
         return Unusable("empty", "has no text")
-    return Unusable("no_answer", "the answer is missing or empty")
+    return Unusable(EMPTY_ANSWER.reason, EMPTY_ANSWER.detail)
 
 
 def _continued(prefill: str, turn: Turn) -> Turn:

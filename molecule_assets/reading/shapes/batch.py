@@ -5,7 +5,7 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from molecule_assets.core.records import BatchRequest, BatchResult, Conversation, Drop, Record
-from molecule_assets.reading.shapes.answers import Answer, BadAnswer, complete, judged
+from molecule_assets.reading.shapes.answers import EMPTY_ANSWER, Answer, BadAnswer, complete, judged
 from molecule_assets.reading.shapes.outcome import verdict_against
 from molecule_assets.reading.shapes.pairs import failed, gold_of, records_from_response, records_from_row
 from molecule_assets.reading.shapes.prompts import Prompt, prompt_of_row
@@ -103,4 +103,4 @@ def _usable(answer: Answer) -> Conversation | Drop:
     try:
         return answer if isinstance(answer, Drop) else complete(Prompt([]), answer)
     except Unusable as unusable:
-        return Drop("no_answer", "the answer is missing or empty") if unusable.drop.reason == "empty" else unusable.drop
+        return EMPTY_ANSWER if unusable.drop.reason == "empty" else unusable.drop

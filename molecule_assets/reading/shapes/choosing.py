@@ -98,9 +98,12 @@ def answer_keys(row: RowType) -> Mapped:
 
 def with_gold(row: RowType, answer: str, part: str) -> Mapped:
     """The key of an answer, and the keys that go with it."""
-    reasoning = [(key, "reasoning") for key in row.present("reasoning", of=(str, bytes, list, dict))][:1]
-    rejected = [(key, "rejected") for key in row.present("rejected", of=(str, list, dict))][:1]
-    return [(answer, part), *reasoning, *rejected, *gold_keys(row, besides=answer)]
+    reasoning = _first(row, "reasoning", of=(str, bytes, list, dict))
+    return [(answer, part), *reasoning, *rejected_keys(row), *gold_keys(row, besides=answer)]
+
+
+def rejected_keys(row: RowType) -> Mapped:
+    return _first(row, "rejected", of=(str, list, dict))
 
 
 def gold_keys(row: RowType, besides: str | None = None) -> Mapped:
@@ -122,8 +125,8 @@ def _has_options(row: RowType) -> bool:
     return bool(row.present("options")) or any(_option_columns(row))
 
 
-def _first(row: RowType, part: str) -> Mapped:
-    return [(key, part) for key in row.present(part)[:1]]
+def _first(row: RowType, part: str, of: tuple[type, ...] | None = None) -> Mapped:
+    return [(key, part) for key in row.present(part, of=of)[:1]]
 
 
 def _option_columns(row: RowType) -> Iterator[tuple[str, str]]:

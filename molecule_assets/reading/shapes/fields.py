@@ -16,6 +16,7 @@ from molecule_assets.reading.shapes.reading import Reading
 from molecule_assets.reading.shapes.reasoning import reasoning_of
 from molecule_assets.reading.shapes.responses import SAMPLE_TEXTS, answers_from
 from molecule_assets.reading.shapes.values import (
+    MOST_KEYS_SHOWN,
     Row,
     Unusable,
     as_row,
@@ -56,7 +57,7 @@ def read_fields(
     if not any(has_field(written, key) for key in fields.keys("answers")):  # one teacher may have missed a row
         needed += fields.keys("answers")
     if missing := [key for key in needed if not has_field(written, key)]:
-        found = ", ".join(list(written)[:12])
+        found = ", ".join(list(written)[:MOST_KEYS_SHOWN])
         raise Unusable("unknown_shape", f"fields names {missing[0]}, but the keys are {found}. Correct fields")
     left_out = stated_reading(fields).parts.keys() | UNRELATED
     rest = {key: value for key, value in as_row(written, "the record").items() if key not in left_out}

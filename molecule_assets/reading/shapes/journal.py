@@ -84,23 +84,22 @@ def read_journal_row(row: Row, ask: Ask) -> tuple[list[Record], Score | None]:
         record = make_conversation(prompt, Drop("failed", f"its reply cannot be read: {fault.detail}"))
     if ask.makes == "answer":
         return [record], None
-    reply = record.fault or record.last_answer.content.strip() if isinstance(record, Conversation) else record
+    fault = drop_of(record)
+    if fault:
+        return [Drop(NO_SCORE, f"it gave no reply ({fault.reason})") if ask.makes == "score" else fault], None
+    assert isinstance(record, Conversation)
+    reply = record.last_answer.content.strip()
     if ask.makes == "score":
-        score = score_in(reply) if isinstance(reply, str) else None
-        cause = "its reply gives no score" if isinstance(reply, str) else f"it gave no reply ({_reason(reply)})"
-        return [Drop(NO_SCORE, cause) if score is None else Drop(JUDGEMENT, "it is a judge's score")], score
-    if not isinstance(reply, str):
-        return [reply], None
+        score = score_in(reply)
+        if score is None:
+            return [Drop(NO_SCORE, "its reply gives no score")], None
+        return [Drop(JUDGEMENT, "it is a judge's score")], score
     if is_a_refusal(reply):
         return [Drop("refused", quotation(reply, 200))], None
     if ask.makes == "document":
         return [reply or Drop("no_answer", "the reply is empty")], None
     prompts: list[Record] = [Conversation((Turn("user", text),), fault=TO_ASK) for text in prompts_in(reply)]
     return prompts or [Drop("no_answer", "the reply has no prompt")], None
-
-
-def _reason(drop: Record) -> str:
-    return drop.reason if isinstance(drop, Drop) else "failed"
 
 
 def _student_s_prompt(request: dict[str, Any], ask: Ask) -> Prompt:

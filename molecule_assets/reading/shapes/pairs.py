@@ -38,10 +38,10 @@ from molecule_assets.reading.shapes.values import (
     as_list,
     as_row,
     as_text,
+    as_texts,
     from_cell,
     is_blank,
     look_up,
-    to_json_text,
 )
 from molecule_assets.reading.shapes.vocabulary import keys_of
 
@@ -190,15 +190,12 @@ def document(text: str) -> Document:
 
 def gold_of(row: Row, reading: Reading) -> str | None:
     key = reading.first("gold")
-    if key is None:
-        return None
-    value = _unnumbered(row, reading, key)
-    return gold_from(value if isinstance(value, list) else [value])
+    return None if key is None else gold_from(_unnumbered(row, reading, key))
 
 
-def gold_from(items: list[object]) -> str | None:
-    texts = [to_json_text(item) if isinstance(item, dict | list) else as_text(item, "gold") for item in items]
-    return gold_text(list(filter(None, texts))) if any(texts) else None
+def gold_from(value: object) -> str | None:
+    texts = as_texts(value, "gold")
+    return gold_text(texts) if texts else None
 
 
 def rejected_of(row: Row, reading: Reading) -> tuple[Turn, ...]:

@@ -17,6 +17,7 @@ from molecule_assets.reading.shapes.values import (
     as_list,
     as_row,
     as_text,
+    as_texts,
     first_filled,
     from_json_text,
     to_json_text,
@@ -86,10 +87,12 @@ def prompt_of_row(row: Row, reading: Reading) -> Prompt:
 
 def question_of(row: Row, reading: Reading, question: str, *, is_templated: bool = False) -> str:
     """The question between its passage and its context. What it holds already is not added again."""
-    before = [line for key in reading.of("passage") for line in _lines(row[key]) if line not in question]
-    restated = [line for key in reading.of("prompt")[1:] for line in _lines(row[key])]
+    before = [
+        line for key in reading.of("passage") for line in as_texts(row[key], "the prompt") if line not in question
+    ]
+    restated = [line for key in reading.of("prompt")[1:] for line in as_texts(row[key], "the prompt")]
     after = [line for line in restated if line not in question and question not in line]
-    context = [line for key in reading.of("context") for line in _lines(row[key])]
+    context = [line for key in reading.of("context") for line in as_texts(row[key], "the prompt")]
     after += [line for line in context if not (is_templated and line in question)]
     return "\n".join([*before, question, *after])
 
@@ -103,10 +106,3 @@ def history_turns(history: object) -> list[Turn]:
         else:
             turns += turns_of([item], "history")
     return turns
-
-
-def _lines(value: object) -> list[str]:
-    """A text, or each of a list of them. An object is written as JSON."""
-    items = value if isinstance(value, list) else [value]
-    lines = (to_json_text(item) if isinstance(item, dict | list) else as_text(item, "the prompt") for item in items)
-    return list(filter(None, lines))

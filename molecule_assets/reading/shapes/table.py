@@ -12,6 +12,7 @@ from molecule_assets.reading.shapes.choosing import (
     around_the_turns,
     gold_keys,
     prompt_keys,
+    rejected_keys,
     signature,
     type_of_signature,
     with_gold,
@@ -80,8 +81,7 @@ def _conversations(row: RowType) -> Iterator[Shape]:
         if answer_keys(row):
             is_asking = partial(_ends_with_a_question, key)
             yield _shape(TURNS[key], keys + answer_keys(row), chat.read_turns_and_answer, is_asking)
-        rejected = [(key, "rejected") for key in row.present("rejected", of=(str, list, dict))[:1]]
-        yield _shape(TURNS[key], keys + rejected + gold_keys(row), chat.read_turns)
+        yield _shape(TURNS[key], keys + rejected_keys(row) + gold_keys(row), chat.read_turns)
     if row.types.get("prompt") is dict:
         yield _shape(TREE, [("prompt", "messages")], chat.read_tree, _holds_replies)
 

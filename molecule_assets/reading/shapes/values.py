@@ -1,4 +1,4 @@
-"""The parts that every shape is made of: keys, texts and an assistant's answer."""
+"""A row's keys, and its values as the objects, lists and texts that a shape expects."""
 
 import ast
 import json
@@ -14,6 +14,7 @@ from molecule_assets.reading.files.limits import BAD_ENCODING
 
 Row = Mapping[str, object]
 LONGEST_LITERAL = 1 << 20
+MOST_KEYS_SHOWN = 12  # of a row, in an error
 
 
 class Unusable(Exception):
@@ -103,11 +104,18 @@ def as_text(value: object, what: str) -> str:
     raise Unusable("bad_record", f"{what} is {type_in_words(value)}, not text")
 
 
+def as_texts(value: object, what: str) -> list[str]:
+    """A text, or each of a list of them, without the empty ones. An object is written as JSON."""
+    items = value if isinstance(value, list) else [value]
+    texts = [to_json_text(item) if isinstance(item, dict | list) else as_text(item, what) for item in items]
+    return list(filter(None, texts))
+
+
 def type_in_words(value: object) -> str:
+    if value is None:
+        return "null"
     kinds = {dict: "an object", list: "a list", str: "text", bool: "true or false", int: "a number", float: "a number"}
-    return (
-        "null" if value is None else next((name for kind, name in kinds.items() if isinstance(value, kind)), "not JSON")
-    )
+    return next((name for kind, name in kinds.items() if isinstance(value, kind)), "not JSON")
 
 
 def join_blocks(texts: list[str]) -> str:

@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterator
 
 import msgspec
-from msgspec.structs import replace
 
 from molecule_assets.core.errors import MoleculeError
 from molecule_assets.core.records import Drop
@@ -14,12 +13,11 @@ from molecule_assets.engine.tasks import Task
 from molecule_assets.reading import chunks
 from molecule_assets.reading.asked import journal_entries
 from molecule_assets.reading.asked_batch_rows import BATCH_RESULT, RESULT_LOOKUP, KeptRequest, as_journal_row
-from molecule_assets.reading.chunk_writer import write_chunks
 from molecule_assets.reading.chunks import Entry, load_entries
 from molecule_assets.reading.discovery.answers import kept_requests_path
 from molecule_assets.reading.discovery.discover import Source
 from molecule_assets.reading.drop_ids import with_drop_id
-from molecule_assets.reading.stages.parsed_file import ParsedFile
+from molecule_assets.reading.stages.parsed_file import ParsedFile, write_joined
 from molecule_assets.store.atomic import Draft
 from molecule_assets.store.objects import Store
 
@@ -34,9 +32,7 @@ class JoinAskedBatch(Task[ParsedFile], frozen=True):
     chunk_bytes: int
 
     def run(self, store: Store, draft: Draft) -> ParsedFile:
-        written = [result.summary for result in write_chunks(store, self._entries(store), self.chunk_bytes)]
-        written[0] = replace(written[0], shapes=self.file.shapes)  # which were counted before the join
-        return replace(self.file, key=self.key).with_chunks(written)
+        return write_joined(store, self.file, self._entries(store), self.key, self.chunk_bytes)
 
     def _entries(self, store: Store) -> Iterator[Entry]:
         with self.requests.path.open("rb") as file:

@@ -7,15 +7,14 @@ from molecule_assets.core.errors import printable_name, raise_together
 from molecule_assets.reading.discovery.discover import Source
 from molecule_assets.reading.discovery.recipe_lines import recipe_line
 from molecule_assets.reading.rows import evidence
-from molecule_assets.reading.rows.advice import first_rows, lines_for
+from molecule_assets.reading.rows.advice import MOST_FILES_ADVISED, first_rows, lines_for
 from molecule_assets.reading.rows.audit import OTHER_KEYS, KeyAudit, UnreadKey
-from molecule_assets.reading.rows.candidates import Choice, choices_beside, leaves_of
+from molecule_assets.reading.rows.candidates import Choice, choices_beside, leaves_of, settings_for
 from molecule_assets.reading.shapes.reading import Reading
 from molecule_assets.reading.shapes.table import PLAIN_TEXT, TASK_AND_CODE
 from molecule_assets.reading.shapes.vocabulary import suggested_part
 from molecule_assets.reading.stages.parsed_file import ParsedFile
 
-MOST_EXPLAINED = 10  # files, since advice reads each one again
 MOST_KEYS_NAMED = 12
 LEAST_ROWS = 3  # for a whole file's lengths to say anything
 LEAST_PLACES = 20  # for it to be strange that none of a file's answers is the first option
@@ -40,10 +39,12 @@ def require_no_doubts(files: Mapping[Source, ParsedFile]) -> None:
     doubtful = [(source, file) for source, file in files.items() if has_doubts(source, file.audit)]
     alike = Counter((source.settings, frozenset(doubtful_keys(source, file.audit))) for source, file in doubtful)
     problems = []
-    for source, file in doubtful[:MOST_EXPLAINED]:
+    for source, file in doubtful[:MOST_FILES_ADVISED]:
         is_one_of_several = alike[source.settings, frozenset(doubtful_keys(source, file.audit))] > 1
         problems.append(f"{printable_name(file.name)}: {explain_doubt(source, file.audit, is_one_of_several)}")
-    raise_together(problems + [printable_name(file.name) for _, file in doubtful[MOST_EXPLAINED:]], MOST_EXPLAINED)
+    raise_together(
+        problems + [printable_name(file.name) for _, file in doubtful[MOST_FILES_ADVISED:]], MOST_FILES_ADVISED
+    )
 
 
 def has_doubts(source: Source, audit: KeyAudit) -> bool:
@@ -115,7 +116,7 @@ def _two_readings(source: Source, audit: KeyAudit) -> Iterator[tuple[str, list[C
                 as_a_pair = {"prompt": "content", "response": key}
                 yield (
                     f"content could be a document, or the prompt that {key} answers, since that is longer",
-                    [("it is the prompt", {"fields": as_a_pair}), ("it is a document", _stating(CONTENT_ALONE))],
+                    [("it is the prompt", {"fields": as_a_pair}), ("it is a document", settings_for(CONTENT_ALONE))],
                 )
     if not source.settings.numbered_answers and _are_numbers_in_doubt(audit):
         meanings = {
@@ -128,21 +129,21 @@ def _two_readings(source: Source, audit: KeyAudit) -> Iterator[tuple[str, list[C
     for reading in audit.readings:
         response, gold = reading.first("response"), reading.first("gold")
         if rows(evidence.LONGER_RESULT) >= LEAST_ROWS and not rows(evidence.LONGER_WORKING) and response and gold:
-            swapped = _stating(reading, replaced={response: "gold", gold: "response"})
+            swapped = settings_for(reading, replaced={response: "gold", gold: "response"})
             yield (
                 f"{gold} is longer than {response} in every row, so either could be the answer to train on",
-                [(f"it is {gold}", swapped), (f"it is {response}", _stating(reading))],
+                [(f"it is {gold}", swapped), (f"it is {response}", settings_for(reading))],
             )
         if response == "content" and gold and rows(evidence.CONTENT_AND_ANSWER):
-            as_passage = _stating(reading, replaced={"content": "passage", gold: "response"})
-            choices = [("it is the passage", as_passage), ("it is the answer", _stating(reading))]
+            as_passage = settings_for(reading, replaced={"content": "passage", gold: "response"})
+            choices = [("it is the passage", as_passage), ("it is the answer", settings_for(reading))]
             yield f"content could be the answer to train on, or the passage that {gold} is about", choices
         if response == "code" and rows(evidence.ABOUT_THE_CODE) > rows(evidence.CODE) / 10:
             line = audit.sightings[evidence.ABOUT_THE_CODE].line
             problem = f"code could be the answer, or what the prompt asks about (line {line})"
-            yield problem, [("it is the answer", _stating(reading))]
+            yield problem, [("it is the answer", settings_for(reading))]
         if reading.shape == TASK_AND_CODE and rows(evidence.NOT_CODE) > rows(evidence.CODE):
-            choices = [("it is a label", {"fields": {"text": "text"}}), ("it is the answer", _stating(reading))]
+            choices = [("it is a label", {"fields": {"text": "text"}}), ("it is the answer", settings_for(reading))]
             yield "code could be the answer to text, or a label such as a language's code", choices
 
 
@@ -154,10 +155,3 @@ def _are_numbers_in_doubt(audit: KeyAudit) -> bool:
     if may_count_from_1 and not audit.rows_with(evidence.ZERO):
         return True
     return bool(places and texts) or bool(audit.rows_with(evidence.EITHER) and not places)
-
-
-def _stating(reading: Reading, replaced: Mapping[str, str] | None = None) -> dict[str, object]:
-    """The setting that states a reading, with some keys given other parts. It may be empty."""
-    keys = tuple((key, (replaced or {}).get(key, part)) for key, part in reading.keys)
-    fields = Reading(reading.shape, keys).as_fields()
-    return {"fields": fields} if fields else {}

@@ -10,15 +10,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from os.path import dirname
 
-from msgspec.structs import replace
-
 from molecule_assets.core.errors import MoleculeError
 from molecule_assets.core.records import BatchRequest, BatchResult, Conversation, Drop, Record
 from molecule_assets.engine.inputs import Hint
 from molecule_assets.engine.stages.build import Build
 from molecule_assets.engine.tasks import Task
 from molecule_assets.reading import chunks
-from molecule_assets.reading.chunk_writer import write_chunks
 from molecule_assets.reading.chunks import Entry, RecordType, load_entries
 from molecule_assets.reading.discovery.build_sources import sources_of
 from molecule_assets.reading.discovery.discover import Source
@@ -28,7 +25,7 @@ from molecule_assets.reading.shapes import settled
 from molecule_assets.reading.shapes.batch import joined_record
 from molecule_assets.reading.stages.jobs import jobs_among
 from molecule_assets.reading.stages.parse import parse_files
-from molecule_assets.reading.stages.parsed_file import ParsedFile
+from molecule_assets.reading.stages.parsed_file import ParsedFile, write_joined
 from molecule_assets.reading.stages.unreadable import require_readable
 from molecule_assets.recipe.sources import SourceSettings
 from molecule_assets.store.atomic import Draft
@@ -125,10 +122,7 @@ class JoinBatches(Task[list[ParsedFile]], frozen=True):
                 with_drop_id(entry._replace(record=settled(record, self.selects)), entry.record)
                 for entry, record in pairs
             )
-            written = [result.summary for result in write_chunks(store, entries, self.chunk_bytes)]
-            if written:  # the shapes were counted before the join
-                written[0] = replace(written[0], shapes=file.shapes)
-            joined.append(replace(file, key=self.key).with_chunks(written))
+            joined.append(write_joined(store, file, entries, self.key, self.chunk_bytes))
         return joined
 
 
@@ -143,11 +137,10 @@ def _joined_entries(
                 unanswered = Drop("unanswered", f"no result has the custom_id {record.custom_id}")
                 has_prompt = isinstance(record.prompt, Conversation)
                 yield entry, joined_record(record, unanswered) if has_prompt else unanswered
-        elif not isinstance(record, BatchResult):
-            if is_own or isinstance(record, Drop):
-                yield entry, record
-        else:
+        elif isinstance(record, BatchResult):
             yield entry, _joined_result(record, requests)
+        elif is_own or isinstance(record, Drop):
+            yield entry, record
 
 
 def _joined_result(result: BatchResult, requests: dict[Id, BatchRequest]) -> Record:

@@ -9,12 +9,14 @@ from msgspec.structs import replace
 
 from molecule_assets.core.records import Drop
 from molecule_assets.engine.inputs import Stored
-from molecule_assets.reading.chunks import Chunk
+from molecule_assets.reading.chunk_writer import write_chunks
+from molecule_assets.reading.chunks import Chunk, Entry
 from molecule_assets.reading.discovery.discover import Source
 from molecule_assets.reading.files.layout import Layout
 from molecule_assets.reading.files.split_names import Use
 from molecule_assets.reading.rows.audit import KeyAudit
 from molecule_assets.reading.shapes.reading import Reading
+from molecule_assets.store.objects import Store
 
 
 class HowRead(msgspec.Struct, frozen=True):
@@ -76,6 +78,14 @@ class ParsedFile(Stored, frozen=True):
     @property
     def dropped(self) -> Counter[str]:
         return sum((Counter(chunk.dropped) for chunk in self.chunks), Counter())
+
+
+def write_joined(store: Store, file: ParsedFile, entries: Iterable[Entry], key: str, chunk_bytes: int) -> ParsedFile:
+    """The file under a join's `key`, with these entries for its own. Its shapes stay as they were counted before."""
+    written = [result.summary for result in write_chunks(store, entries, chunk_bytes)]
+    if written:
+        written[0] = replace(written[0], shapes=file.shapes)
+    return replace(file, key=key).with_chunks(written)
 
 
 def named(file: ParsedFile, source: Source) -> ParsedFile:

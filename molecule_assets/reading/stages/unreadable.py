@@ -6,14 +6,13 @@ from molecule_assets.core.errors import counted, printable_name, raise_together
 from molecule_assets.core.records import PREPARE_FAILED, UNREADABLE, Drop
 from molecule_assets.reading.discovery.discover import Source
 from molecule_assets.reading.discovery.recipe_lines import recipe_line, toml_pairs
-from molecule_assets.reading.rows.advice import advise, lines_for
+from molecule_assets.reading.rows.advice import MOST_FILES_ADVISED, advise, lines_for
 from molecule_assets.reading.stages.parsed_file import ParsedFile
 from molecule_assets.recipe.settings import ReadSettings
 
 MAX_UNREADABLE, MAX_UNREADABLE_FRACTION = 10, 0.05
 LEAST_OF_A_MAJORITY = 3
 HOLLOW = ("empty", "no_prompt", "missing_field", "audio_command", "unsupported_audio")
-MOST_ADVISED = 10  # files, since advice reads each one again
 
 
 def require_readable(files: Mapping[Source, ParsedFile], limits: ReadSettings) -> None:
@@ -21,13 +20,13 @@ def require_readable(files: Mapping[Source, ParsedFile], limits: ReadSettings) -
     for source, file in files.items():
         if found := _problem_with(file, limits):
             headline, line, drop, advice = found
-            if len(problems) < MOST_ADVISED:
+            if len(problems) < MOST_FILES_ADVISED:
                 problems.append(
                     f"{printable_name(file.name)}: {headline}.\n  Line {line}: {explain(source, drop, advice)}"
                 )
             else:
                 problems.append(printable_name(file.name))
-    raise_together(problems, MOST_ADVISED)
+    raise_together(problems, MOST_FILES_ADVISED)
 
 
 def unreadable_prompts(files: Iterable[ParsedFile]) -> Iterator[str]:

@@ -93,7 +93,7 @@ def named_keys(audit: KeyAudit, source: Source) -> list[str]:
 def read_notes(files: Sequence[ParsedFile], listing: SourceList) -> Iterator[str]:
     """What was decided from the files themselves. None of these is a doubt."""
     for reason, note in NOT_DATA.items():
-        yield from _note_on([name for name, why in listing.passed_over.items() if why == reason], note)
+        yield from _note_on(_passed_over_as(reason, listing), note)
     yield from _hint_at_pages(files, listing)
     if listing.kind != BENCHMARKS:  # which are never trained on, whatever their names and answers
         yield from _notes_on_training(files, listing)
@@ -180,10 +180,15 @@ def _missing_columns(audits: dict[Source, KeyAudit]) -> list[ReadWarning]:
 
 def _passed_over(listing: SourceList) -> Iterator[ReadWarning]:
     for reason, words in PASSED_OVER.items():
-        if names := [name for name, why in listing.passed_over.items() if why == reason]:
+        names = _passed_over_as(reason, listing)
+        if names:
             endings = ", ".join(sorted({f'"*.{name.rpartition(".")[2]}"' for name in names}))
             advice = f"To leave them out in silence, set exclude = [{endings}] for their folder in molecule.toml."
             yield ReadWarning(names[0], "passed_over", "", f"{words} are passed over: {_some_of(names, 10)}", advice)
+
+
+def _passed_over_as(reason: str, listing: SourceList) -> list[str]:
+    return [name for name, why in listing.passed_over.items() if why == reason]
 
 
 def _some_of(names: Sequence[str], most: int = MOST_NAMED) -> str:
