@@ -22,7 +22,7 @@ from molecule_assets.reading.chunks import (
 from molecule_assets.reading.fingerprints import ASKED, ASKED_AS_VAL, GOLD_AS_ASKED, MADE_FROM
 from molecule_assets.reading.replies import Kind, Reply
 from molecule_assets.reading.rows.row_columns import as_value
-from molecule_assets.reading.shapes import settled
+from molecule_assets.reading.shapes import as_stored
 from molecule_assets.reading.shapes.journal import Ask, read_journal_row, usage_in
 from molecule_assets.reading.shapes.scores import Score
 from molecule_assets.reading.shapes.values import Row, as_row
@@ -83,7 +83,7 @@ def journal_entries(line: int, row: Row, *, selects: bool) -> list[Entry]:
     if ask.rewritten_by:
         first[REWRITTEN_BY] = ask.rewritten_by
     return [
-        Entry(line, JOURNAL, settled(record, selects), 0, columns, lookups if number else first, ask.teacher)
+        Entry(line, JOURNAL, as_stored(record, selects), 0, columns, lookups if number else first, ask.teacher)
         for number, record in enumerate(records)
     ]
 

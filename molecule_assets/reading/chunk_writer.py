@@ -202,9 +202,9 @@ class ChunkWriter:
         if as_read is not None:
             earlier_table, earlier = as_read
             now = with_defaults(table, fingerprints)
-            fingerprints[TEXT_AS_READ] = earlier[TEXT] * (earlier[TEXT] != now[TEXT])
-            fingerprints[OPENING] = table["opening"] * (table["opening"] != earlier_table["opening"])
-            fingerprints[BARE_PROMPT] = earlier[BARE_PROMPT] * (earlier[BARE_PROMPT] != earlier_table["prompt"])
+            fingerprints[TEXT_AS_READ] = _where_different(earlier[TEXT], now[TEXT])
+            fingerprints[OPENING] = _where_different(table["opening"], earlier_table["opening"])
+            fingerprints[BARE_PROMPT] = _where_different(earlier[BARE_PROMPT], earlier_table["prompt"])
             for name in ("split", "opening", "prompt"):
                 table[name] = earlier_table[name]
         elif self._as_asked:
@@ -246,8 +246,8 @@ class ChunkWriter:
         split, opening, prompt, bare = np.array(list(self._as_asked.values()), np.uint64).T
         for name in (OPENING, BARE_PROMPT):
             fingerprints.setdefault(name, np.zeros(len(table), np.uint64))
-        fingerprints[OPENING][rows] = table["opening"][rows] * (table["opening"][rows] != opening)
-        fingerprints[BARE_PROMPT][rows] = bare * (bare != prompt)
+        fingerprints[OPENING][rows] = _where_different(table["opening"][rows], opening)
+        fingerprints[BARE_PROMPT][rows] = _where_different(bare, prompt)
         table["split"][rows], table["opening"][rows], table["prompt"][rows] = split, opening, prompt
 
     def _note_fingerprints(self, row: int, record: Conversation) -> None:
@@ -257,17 +257,24 @@ class ChunkWriter:
     def _note_conversation(self, row: int, line: int, record: Conversation) -> None:
         self._note_fingerprints(row, record)
         self._sparse["prompt"][row] = prompt_hash(record)
-        flags = Flag.HAS_REJECTED * bool(record.rejected) + Flag.HAS_GOLD * bool(record.gold)
+        flags = 0
         if record.rejected:
+            flags |= Flag.HAS_REJECTED
             self._sparse["rejected"][row] = int.from_bytes(self.identity_of(record.as_rejected())[:8], "little")
         if record.gold:
+            flags |= Flag.HAS_GOLD
             self._golds[row] = record.gold
         if record.fault:
             self._drops.append((line, _shareable(record.fault)))
-            flags += Flag.HAS_PROMPT + Flag.MARKED_BAD * (record.fault.reason == "marked_bad")
-            flags += Flag.SET_ASIDE * (record.fault.reason in SET_ASIDE or is_prompt_alone(record))
-            flags += Flag.CUT_OFF * (record.fault.reason == "truncated")
-            flags += Flag.PROMPT_ALONE * is_prompt_alone(record)
+            flags |= Flag.HAS_PROMPT
+            if is_prompt_alone(record):
+                flags |= Flag.PROMPT_ALONE | Flag.SET_ASIDE
+            if record.fault.reason in SET_ASIDE:
+                flags |= Flag.SET_ASIDE
+            if record.fault.reason == "marked_bad":
+                flags |= Flag.MARKED_BAD
+            if record.fault.reason == "truncated":
+                flags |= Flag.CUT_OFF
         if flags:
             self._sparse["flags"][row] = flags
 
@@ -279,6 +286,11 @@ class ChunkWriter:
                     values[name] = [None] * len(self._packed)
                 values[name][row] = value
         return values
+
+
+def _where_different(hashes: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """A column of fingerprints as it is stored: 0 in each row where another column says the same."""
+    return hashes * (hashes != known)
 
 
 @lru_cache(maxsize=1024)

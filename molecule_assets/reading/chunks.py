@@ -40,9 +40,7 @@ FINGERPRINTS_FILE = "fingerprints.msgpack"
 HELD_OUT_AS = "split.held out as"  # the lookup that marks a row of a test split, with the detail of its drop
 ID_OF_PROMPT_ROW = "ask.row"  # the lookup with the id of the row that an answer was asked for
 ID_AS_READ = "record.id as read"  # the lookup with the id that a row had before it was rewritten, or became a bare drop
-HASHES_AS_ASKED = (
-    "ask.hashes"  # the lookup with the hashes that an answer's prompt had before it was rewritten and sent
-)
+HASHES_AS_ASKED = "ask.hashes"  # the lookup with the hashes of an answer's prompt, from before any rewriting
 DOCUMENT_ID = "ask.made from"  # the lookup that every record of the journal has: its document's id, or else empty
 REWRITTEN_BY = "ask.rewritten by"  # the lookup that names the rewriters that changed a prompt before it was sent
 TABLE = np.dtype(

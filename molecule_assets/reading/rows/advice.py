@@ -67,13 +67,13 @@ def advise(source: Source) -> Advice:
     if _lacks_a_header(source, unknown):
         header = _header_of_choices(unknown)
         return Advice({"header": header} if header and reads_with(source, {"header": header}) else {}, cause=NO_HEADER)
-    if not source.settings.records and (path := _path_to_records(unknown[0])):
+    path = "" if source.settings.records else _path_to_records(unknown[0])
+    if path:
         settings["records"] = path
         if reads_with(source, settings, needs_answers=bool(choices)):
             return Advice(settings)
-        unknown = [
-            row for row in first_rows(source, _with(source.settings, settings)) if isinstance(row, dict)
-        ] or unknown
+        inner_rows = first_rows(source, _with(source.settings, settings))
+        unknown = [row for row in inner_rows if isinstance(row, dict)] or unknown
     if is_all_unknown or settings:
         fields = _likely_fields(unknown)
         if fields and reads_with(source, settings | {"fields": fields}):
@@ -90,20 +90,26 @@ def lines_for(source: Source, choices: Iterable[Choice]) -> list[str]:
 
 def _choices(source: Source, rows: list[dict[str, object]]) -> list[Choice]:
     """The likely readings. Where the prompts lie in a list, or under ids, each of those is a record."""
-    if source.settings.records:
-        return list(choices_for(leaves_of(rows)))
-    prompts = [key for key in leaves_of(rows) if part_of_leaf(key) == "prompt"]
-    path = "*" if _is_a_map_of_ids(rows[0]) else prompts[0].rpartition("[]")[0] if prompts else ""
+    leaves = leaves_of(rows)
+    path = "" if source.settings.records else _path_to_prompts(rows[0], leaves)
     if not path:
-        return list(choices_for(leaves_of(rows)))
-    records = {"records": path if path == "*" else f"{path}[]"}
-    passed = {
+        return list(choices_for(leaves))
+    records: dict[str, object] = {"records": path if path == "*" else f"{path}[]"}
+    inherited = {
         key.rpartition(".")[2]: leaf
-        for key, leaf in leaves_of(rows).items()
+        for key, leaf in leaves.items()
         if path.startswith(key.rpartition(".")[0]) and part_of_leaf(key) in ("passage", "context", "text")
     }
-    leaves = passed | leaves_of(first_rows(source, _with(source.settings, dict(records))))
-    return [(meaning, records | settings) for meaning, settings in choices_for(leaves) if settings]
+    inner = leaves_of(first_rows(source, _with(source.settings, records)))
+    return [(meaning, records | settings) for meaning, settings in choices_for(inherited | inner) if settings]
+
+
+def _path_to_prompts(row: Row, keys: Iterable[str]) -> str:
+    """The list that the first key named as a prompt lies in, if any, or "*" for a map of ids."""
+    if _is_a_map_of_ids(row):
+        return "*"
+    prompts = [key for key in keys if part_of_leaf(key) == "prompt"]
+    return prompts[0].rpartition("[]")[0] if prompts else ""
 
 
 def first_rows(source: Source, settings: SourceSettings) -> list[object]:
@@ -140,10 +146,10 @@ def reads_with(source: Source, changes: dict[str, object], *, needs_answers: boo
 
 
 def _lacks_a_header(source: Source, rows: list[dict[str, object]]) -> bool:
-    if (
-        source.settings.header
-        or detect_layout(source.path, source.path.stat().st_size, source.settings).format not in TABLE_FORMATS
-    ):
+    if source.settings.header:
+        return False
+    layout = detect_layout(source.path, source.path.stat().st_size, source.settings)
+    if layout.format not in TABLE_FORMATS:
         return False
     return any(looks_like_data(name) or any(row.get(name) == name for row in rows) for name in rows[0])
 
@@ -161,22 +167,24 @@ def _is_a_map_of_ids(row: Row) -> bool:
 
 def _path_to_records(row: Row) -> str:
     """The path down to the list of objects that holds most of `row`'s text. Empty if `row` is itself a record."""
-    sizes = {key: _text_size(value) for key, value in row.items()}
     if _is_a_map_of_ids(row):
         return "*"
-    if not sizes or 2 * sizes[key := max(sizes, key=sizes.__getitem__)] <= sum(sizes.values()):
+    if not row:
         return ""
-    # Going down would leave behind a prompt or a passage that belongs to each record.
-    if (
-        any(suggested_part(other) in ("prompt", "context", "options") and sizes[other] for other in row if other != key)
-        or "." in key
-    ):
+    sizes = {key: _text_size(value) for key, value in row.items()}
+    largest = max(sizes, key=sizes.__getitem__)
+    if 2 * sizes[largest] <= sum(sizes.values()) or "." in largest:
         return ""
-    value = row[key]
+    others = [key for key in row if key != largest and sizes[key]]
+    if any(suggested_part(key) in ("prompt", "context", "options") for key in others):
+        return ""  # going down would leave behind a prompt or a passage that belongs to each record
+    value = row[largest]
     if isinstance(value, list) and isinstance(value[0], dict) and not is_message(value[0]):
-        return f"{clean_key(key)}[].{_path_to_records(value[0])}".rstrip(".")
-    if isinstance(value, dict) and ((below := _path_to_records(value)) or len(row) == 1):
-        return f"{clean_key(key)}.{below}".rstrip(".")
+        return f"{clean_key(largest)}[].{_path_to_records(value[0])}".rstrip(".")
+    if isinstance(value, dict):
+        below = _path_to_records(value)
+        if below or len(row) == 1:
+            return f"{clean_key(largest)}.{below}".rstrip(".")
     return ""
 
 

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from molecule_assets.reading.rows.labels import is_text, kind_of_key
-from molecule_assets.reading.shapes.reading import REFERENCE, Reading
+from molecule_assets.reading.shapes.reading import SECOND_GOLD, Reading
 from molecule_assets.reading.shapes.values import from_cell
 from molecule_assets.reading.shapes.vocabulary import keys_of, suggested_part, words_of
 
@@ -175,7 +175,7 @@ def _choice(reading: Reading, added: Mapping[str, str], unread: Collection[str])
     keys = {key: part for key, part in reading.keys if key not in added}
     answers = [key.lower() for key, part in added.items() if part in ("response", "samples")]
     for old in reading.of("response") if answers else ():
-        keys[old] = REFERENCE if reading.first("gold") or answers[0].startswith(f"{old}.") else "gold"
+        keys[old] = SECOND_GOLD if reading.first("gold") or answers[0].startswith(f"{old}.") else "gold"
     by_part: dict[str, list[str]] = defaultdict(list)
     for key in (*added, *(key for key in unread if key not in added)):
         by_part[IN_WORDS[added[key]] if key in added else "not needed"].append(key)

@@ -79,11 +79,8 @@ def speaks_against(key: str, value: object) -> Literal["stop", "verdict"] | None
     if kind == "stop":
         return "stop" if word and names_a_fault(word) else None
     if kind == "error":
-        return (
-            "stop"
-            if value and not isinstance(value, float) and not (word and word in (*UNKNOWN_STOPS, "false"))
-            else None
-        )
+        means_no_error = not value or isinstance(value, float) or (word and word in (*UNKNOWN_STOPS, "false"))
+        return None if means_no_error else "stop"
     if kind in ("good verdict", "bad verdict") and not isinstance(value, float | dict | list):
         truth = truth_of(value)
         if truth is None:

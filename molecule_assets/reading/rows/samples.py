@@ -9,7 +9,7 @@ from molecule_assets.reading.shapes.vocabulary import keys_of
 from molecule_assets.recipe.sources import Fields
 
 MODEL_KEYS = ("teacher", "model", "model_name", "model_id", "generator", "modelVersion", "model_version", "Model")
-RESPONSE_KEYS = ("response", "body", "result", "message", "modelOutput", "request")
+AROUND_A_MODEL_KEY = ("response", "body", "result", "message", "modelOutput", "request")
 LONGEST_NAME = 100
 
 
@@ -33,7 +33,7 @@ def model_in(holder: Row) -> str | None:
     for key in MODEL_KEYS:
         if key in holder and isinstance(name := holder[key], str) and 0 < len(name) <= LONGEST_NAME:
             return name.encode(errors="replace").decode()
-    for key in RESPONSE_KEYS:
+    for key in AROUND_A_MODEL_KEY:
         if type(inner := holder.get(key)) is dict and (name := model_in(inner)):
             return name
     return None

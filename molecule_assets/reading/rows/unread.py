@@ -22,7 +22,7 @@ from molecule_assets.reading.shapes.fields import STATED
 from molecule_assets.reading.shapes.messages import MESSAGE_KEYS, TRAIN_SPANS, is_trained_throughout
 from molecule_assets.reading.shapes.outcome import truth_of
 from molecule_assets.reading.shapes.pairs import BESIDE_SAMPLES
-from molecule_assets.reading.shapes.reading import REFERENCE, Reading
+from molecule_assets.reading.shapes.reading import SECOND_GOLD, Reading
 from molecule_assets.reading.shapes.requests import REQUEST_KEYS
 from molecule_assets.reading.shapes.responses import RESPONSE_KEYS, SAMPLE_LISTS, SAMPLE_TEXTS, is_response
 from molecule_assets.reading.shapes.templated import MARKERS
@@ -39,13 +39,8 @@ HEADINGS = re.compile(r"\w+ ?[:：]|\W+")  # what a template may add round a que
 CONTAINERS = frozenset({*keys_of("messages"), *SAMPLE_LISTS, "message", "replies", "body", "input", "output"})
 IN_A_MESSAGE = MESSAGE_KEYS | {*BESIDE_SAMPLES, "deleted", "review_result"}
 DECODED = IN_A_MESSAGE | REQUEST_KEYS | RESPONSE_KEYS | {*SAMPLE_TEXTS, "stem"}
-ALWAYS_DECODED = (
-    "messages",
-    "samples",
-    "request",
-    "provider's response",
-    "prompt and options",
-)  # other parts may be messages, or JSON
+# Any other part may hold messages, or an object that is read as JSON text.
+ALWAYS_DECODED = ("messages", "samples", "request", "provider's response", "prompt and options")
 
 
 def note_unread_keys(
@@ -98,7 +93,7 @@ class _RowScan:
             elif name != key and name in row and self._reading.shape != STATED:  # both spellings are there
                 if isinstance(value, str) and not self._is_a_copy(key, value):
                     self._note("text", (key,), value, is_a_doubt=False)
-            elif isinstance(value, dict | list) and parts[name] not in ("tools", "options", "gold", REFERENCE):
+            elif isinstance(value, dict | list) and parts[name] not in ("tools", "options", "gold", SECOND_GOLD):
                 first = value[0] if isinstance(value, list) and value else value
                 if parts[name] in ALWAYS_DECODED or is_message(first) or _is_a_response(value):
                     self._decoded(value, (key,))

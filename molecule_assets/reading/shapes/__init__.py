@@ -63,12 +63,12 @@ def to_records(
     if reading.shape == TREE:  # its records answer different prompts
         return reading, records
     if len(records) == 1:
-        return reading, [settled(records[0], selects or is_held_out)]
-    records = [settled(record, selects or is_held_out) for record in records] or [NO_SAMPLES]
+        return reading, [as_stored(records[0], selects or is_held_out)]
+    records = [as_stored(record, selects or is_held_out) for record in records] or [NO_SAMPLES]
     return reading, records if selects else _first_usable(records)
 
 
-def settled(record: Record, selects: bool) -> Record:
+def as_stored(record: Record, selects: bool) -> Record:
     """A record as it is stored. Without selection a failure's prompt has no use, so it becomes a bare drop."""
     if type(record) is not Conversation or not record.fault or selects:
         return record

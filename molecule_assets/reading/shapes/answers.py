@@ -32,7 +32,7 @@ def attempt(read: Callable[[], Answer]) -> Answer:
         return unusable.drop
 
 
-def judged(answer: Answer, verdict: Drop | None) -> Answer:
+def with_verdict(answer: Answer, verdict: Drop | None) -> Answer:
     return BadAnswer(answer, verdict) if verdict and isinstance(answer, list) else answer
 
 

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from molecule_assets.core.records import BatchRequest, BatchResult, Conversation, Drop, Record
-from molecule_assets.reading.shapes.answers import EMPTY_ANSWER, Answer, BadAnswer, complete, judged
+from molecule_assets.reading.shapes.answers import EMPTY_ANSWER, Answer, BadAnswer, complete, with_verdict
 from molecule_assets.reading.shapes.outcome import verdict_against
-from molecule_assets.reading.shapes.pairs import failed, gold_of, records_from_response, records_from_row
+from molecule_assets.reading.shapes.pairs import failed_record, gold_of, records_from_response, records_from_row
 from molecule_assets.reading.shapes.prompts import Prompt, prompt_of_row
 from molecule_assets.reading.shapes.reading import Reading
 from molecule_assets.reading.shapes.requests import prompt_of_request
@@ -69,10 +69,10 @@ def joined_record(request: BatchRequest, answer: Conversation | Drop) -> Record:
     prompt = Prompt(request.prompt.turns, request.prompt.tools, request.prefill, request.is_templated)
     try:
         if isinstance(answer, Drop):
-            return answer if answer.reason == "other_sample" else failed(prompt, answer, request.prompt.gold)
+            return answer if answer.reason == "other_sample" else failed_record(prompt, answer, request.prompt.gold)
         return replace(complete(prompt, answer.turns), gold=request.prompt.gold)
     except Unusable as unusable:
-        return failed(prompt, unusable.drop)
+        return failed_record(prompt, unusable.drop)
 
 
 def _request(row: Row, reading: Reading, id_key: str, api: str, key: str) -> list[Record]:
@@ -89,7 +89,7 @@ def _request(row: Row, reading: Reading, id_key: str, api: str, key: str) -> lis
 def _results(row: Row, id_key: str, api: str, read: Callable[[Row], list[Answer]]) -> list[Record]:
     custom_id = as_text(row[id_key], id_key)
     try:
-        answers = [judged(answer, verdict_against(row)) for answer in read(row)]
+        answers = [with_verdict(answer, verdict_against(row)) for answer in read(row)]
     except Unusable as unusable:
         answers = [unusable.drop]
     return [

@@ -14,12 +14,12 @@ from molecule_assets.reading.shapes.values import Row, Unusable, first_filled, f
 from molecule_assets.reading.shapes.vocabulary import keys_of
 
 PROMPT_KEYS = keys_of("prompt")
-NO_MATTER = frozenset({*ABOUT_STOPPING, *VERDICT_KEYS, *MEDIA_KEYS})
+IGNORED_KEYS = frozenset({*ABOUT_STOPPING, *VERDICT_KEYS, *MEDIA_KEYS})
 
 
 def as_benchmark_row(row: Row) -> Row:
     """A benchmark's item is looked for whatever the row says against its answer."""
-    return {key: value for key, value in row.items() if key not in NO_MATTER}
+    return {key: value for key, value in row.items() if key not in IGNORED_KEYS}
 
 
 def benchmark_item(row: Row, read: Record) -> Record:
@@ -39,9 +39,9 @@ def _questions(row: Row) -> list[str]:
         if asked and isinstance(row[asked], str):
             reading = Reading("questions", tuple(prompt_keys(row_type(row), asked)))
             question, options = question_of(row, reading, str(row[asked])), reading.of("options")
-            texts.append(question)
+            texts.append(question)  # which is still looked for if its options cannot be read
             bare_options = "\n".join([question, *(text for _, text in options_in(row, options))])
-            texts[:] = dict.fromkeys([with_options(question, row, options), question, bare_options])
+            texts = list(dict.fromkeys([with_options(question, row, options), question, bare_options]))
         if isinstance(stem := look_up(row, "question.stem") or row.get("ctx"), str):  # ARC and HellaSwag
             texts.append(stem)
         if isinstance(code := row.get("code"), str):

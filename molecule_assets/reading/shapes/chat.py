@@ -10,7 +10,7 @@ from molecule_assets.reading.shapes.answers import has_answer, no_answer
 from molecule_assets.reading.shapes.messages import ROLES, message_turns, require_text_only, turns_of
 from molecule_assets.reading.shapes.outcome import LAST_ANSWER_VERDICTS, require_finished, truth_of, verdict_against
 from molecule_assets.reading.shapes.pairs import (
-    failed,
+    failed_record,
     gold_of,
     prompt_alone,
     records_from_response,
@@ -45,7 +45,7 @@ def read_turns(row: Row, reading: Reading) -> list[Record]:
             raise no_answer(turns)
     except Unusable as unusable:
         question = turns[: Conversation(tuple(turns)).prompt_length]
-        return [failed(with_system_and_tools(row, Prompt(question)), unusable.drop, gold)]
+        return [failed_record(with_system_and_tools(row, Prompt(question)), unusable.drop, gold)]
     if any(truth_of(row.get(verdict)) is not None for verdict in LAST_ANSWER_VERDICTS):
         last_question = max((number for number, turn in enumerate(turns) if turn.role == "user"), default=0)
         turns = as_context(turns[:last_question]) + turns[last_question:]

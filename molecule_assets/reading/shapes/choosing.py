@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping
 from itertools import takewhile
 from typing import Any, NamedTuple
 
-from molecule_assets.reading.shapes.reading import REFERENCE
+from molecule_assets.reading.shapes.reading import SECOND_GOLD
 from molecule_assets.reading.shapes.reasoning import REASONING_SETTINGS
 from molecule_assets.reading.shapes.values import Row
 from molecule_assets.reading.shapes.vocabulary import OPTION_COLUMNS, keys_of
 
-Mapped = list[tuple[str, str]]  # keys, each with its part
+KeyParts = list[tuple[str, str]]  # keys, each with its part
 Signature = tuple[tuple[str, ...], tuple[Any, ...]]
 MAY_BE_A_SETTING = frozenset(keys_of("reasoning"))
 
@@ -59,7 +59,7 @@ class Setting:
     """The type of a switch such as "off" or "high", where a thought could stand."""
 
 
-def prompt_keys(row: RowType, asked: str) -> Mapped:
+def prompt_keys(row: RowType, asked: str) -> KeyParts:
     """The question under `asked`, and what goes round it."""
     keys = [(asked, "prompt"), *_first(row, "history"), *around_the_turns(row)]
     if row.types.get(asked) in (list, dict):  # messages, which are whole
@@ -71,11 +71,11 @@ def prompt_keys(row: RowType, asked: str) -> Mapped:
     return keys + (_first(row, "options") or list(_option_columns(row)))
 
 
-def around_the_turns(row: RowType) -> Mapped:
+def around_the_turns(row: RowType) -> KeyParts:
     return _first(row, "system") + _first(row, "tools")
 
 
-def answer_keys(row: RowType) -> Mapped:
+def answer_keys(row: RowType) -> KeyParts:
     """The answer with its reasoning, rival and gold, or nothing if the row has no answer.
 
     What a teacher wrote is the answer if it is there, then the working, and last the bare result.
@@ -90,30 +90,34 @@ def answer_keys(row: RowType) -> Mapped:
     candidates = [*written, *unwritten, *working, *results, *row.present("working")]
     if _has_options(row) and row.types.get("label") in (str, int):  # the right option's
         candidates.append("label")
-    candidates += ["code"] * ("code" in row.types) + [key for key in keys_of("response", "result") if key in row.empty]
+    if "code" in row.types:
+        candidates.append("code")
+    candidates += [key for key in keys_of("response", "result") if key in row.empty]
     if not candidates:
         return []
     return with_gold(row, candidates[0], "samples" if candidates[0] in keys_of("samples") else "response")
 
 
-def with_gold(row: RowType, answer: str, part: str) -> Mapped:
+def with_gold(row: RowType, answer: str, part: str) -> KeyParts:
     """The key of an answer, and the keys that go with it."""
     reasoning = _first(row, "reasoning", of=(str, bytes, list, dict))
     return [(answer, part), *reasoning, *rejected_keys(row), *gold_keys(row, besides=answer)]
 
 
-def rejected_keys(row: RowType) -> Mapped:
+def rejected_keys(row: RowType) -> KeyParts:
     return _first(row, "rejected", of=(str, list, dict))
 
 
-def gold_keys(row: RowType, besides: str | None = None) -> Mapped:
+def gold_keys(row: RowType, besides: str | None = None) -> KeyParts:
     """`correct` is the gold only beside options, since otherwise it is a verdict."""
     correct = ["correct"] if _has_options(row) and row.types.get("correct", bool) is not bool else []
-    keys = [*row.present("gold"), *correct, *row.present("result"), *["solution"] * ("solution" in row.types)]
+    solution = ["solution"] if "solution" in row.types else []
+    keys = [*row.present("gold"), *correct, *row.present("result"), *solution]
     keys = [key for key in keys if key != besides and row.types[key] is not dict]
     if _is_for_verl(row):
-        keys = ["reward_model.ground_truth", "reward_model", *["extra_info"] * ("extra_info" in row.types), *keys]
-    return [(key, REFERENCE if number else "gold") for number, key in enumerate(keys)]
+        extra_info = ["extra_info"] if "extra_info" in row.types else []
+        keys = ["reward_model.ground_truth", "reward_model", *extra_info, *keys]
+    return [(key, SECOND_GOLD if number else "gold") for number, key in enumerate(keys)]
 
 
 def _is_for_verl(row: RowType) -> bool:
@@ -125,7 +129,7 @@ def _has_options(row: RowType) -> bool:
     return bool(row.present("options")) or any(_option_columns(row))
 
 
-def _first(row: RowType, part: str, of: tuple[type, ...] | None = None) -> Mapped:
+def _first(row: RowType, part: str, of: tuple[type, ...] | None = None) -> KeyParts:
     return [(key, part) for key in row.present(part, of=of)[:1]]
 
 

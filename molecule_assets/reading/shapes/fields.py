@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from molecule_assets.core.errors import counted
 from molecule_assets.core.records import GOLD_ONLY, NO_ANSWER_YET, Drop, Record, Turn
-from molecule_assets.reading.shapes.answers import Answer, attempt, judged
+from molecule_assets.reading.shapes.answers import Answer, attempt, with_verdict
 from molecule_assets.reading.shapes.options import answer_number, as_letter, options_in, with_options
 from molecule_assets.reading.shapes.outcome import require_finished, require_good_stop, verdict_against
 from molecule_assets.reading.shapes.pairs import BESIDE_SAMPLES, document, gold_from, make_conversation, prompt_alone
@@ -94,7 +94,7 @@ def read_fields(
             verdict = verdict_against(rest, response if isinstance(response, str) else "")
     except Unusable as unusable:
         answers, verdict = [unusable.drop], None
-    return [make_conversation(prompt, judged(answer, verdict), gold) for answer in answers]
+    return [make_conversation(prompt, with_verdict(answer, verdict), gold) for answer in answers]
 
 
 class StatedAnswer(NamedTuple):
@@ -150,21 +150,22 @@ def _one_of_several(answer: StatedAnswer, reasoning: str | None, unheeded: Colle
     beside = as_row(dict(answer.beside), "an answer")
     require_finished(beside)
     value = answer.value
-    if (
-        isinstance(value, dict)
-        and not is_message(value)
-        and (key := first_filled(as_row(value, "an answer"), ANSWER_TEXTS))
-    ):
-        value = as_row(value, "an answer")[key]
+    if isinstance(value, dict) and not is_message(value):
+        holder = as_row(value, "an answer")
+        text_key = first_filled(holder, ANSWER_TEXTS)
+        if text_key:
+            value = holder[text_key]
     read = (answers_from(value, "an answer", reasoning or reasoning_of(beside)) or [[]])[0]
-    return judged(read, verdict_against({key: said for key, said in beside.items() if key not in unheeded}))
+    return with_verdict(read, verdict_against({key: said for key, said in beside.items() if key not in unheeded}))
 
 
 def _require_finished_on_the_way(row: Row, keys: list[str]) -> None:
     """Each object on the way to the answer may say how it ended."""
     for key in keys:
         while "." in key:
-            if isinstance(holder := look_up(row, key := key.rpartition(".")[0]), dict):
+            key = key.rpartition(".")[0]
+            holder = look_up(row, key)
+            if isinstance(holder, dict):
                 require_finished(as_row(holder, key))
 
 
@@ -191,7 +192,9 @@ def _part(row: Row, fields: Fields, name: str) -> object:
         raise Unusable("unknown_shape", "fields.response gives several answers. Name them with fields.answers")
     lines = []
     for value in values:
-        for item in value if isinstance(value, list) else [value] * (value != ""):
+        if value == "":
+            continue
+        for item in value if isinstance(value, list) else [value]:
             if item is not None and (item != "" or not any("[]." in key for key in fields.keys(name))):
                 lines.append(to_json_text(item) if isinstance(item, dict) and name != "text" else as_text(item, name))
     return "\n".join(lines)

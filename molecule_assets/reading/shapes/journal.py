@@ -71,7 +71,7 @@ def usage_in(response: object) -> Usage | None:
 def read_journal_row(row: Row, ask: Ask) -> tuple[list[Record], Score | None]:
     """What the teacher's reply makes, and the score that it gives, if it is a judge's."""
     try:
-        prompt = _student_s_prompt(row["request"], ask)  # type: ignore[arg-type]
+        prompt = _prompt_for_the_student(row["request"], ask)  # type: ignore[arg-type]
     except Unusable as unusable:
         return [unusable.drop], None
     try:
@@ -102,7 +102,7 @@ def read_journal_row(row: Row, ask: Ask) -> tuple[list[Record], Score | None]:
     return prompts or [Drop("no_answer", "the reply has no prompt")], None
 
 
-def _student_s_prompt(request: dict[str, Any], ask: Ask) -> Prompt:
+def _prompt_for_the_student(request: dict[str, Any], ask: Ask) -> Prompt:
     if ask.makes != "answer":
         return Prompt([Turn("user", "-")])  # only the reply is used
     messages = ask.messages or request.get("messages")

@@ -136,9 +136,10 @@ def message_of(error: object, status: object = None) -> str:
     """A server that refuses a key often repeats it, in any form. So no message that has to do with one is kept."""
     if speaks_of_credentials(f"{status} {error}"):
         return "its message is about credentials, and is not quoted"
-    while isinstance(error, dict) and (
-        inner := error.get("error") or error.get("message") or error.get("errorMessage")
-    ):
+    while isinstance(error, dict):
+        inner = error.get("error") or error.get("message") or error.get("errorMessage")
+        if not inner:
+            break
         error = inner
     return excerpt(str(error or "no message"), 200)
 

@@ -16,7 +16,7 @@ from molecule_assets.core.records import (
     Turn,
     gold_text,
 )
-from molecule_assets.reading.shapes.answers import Answer, BadAnswer, complete, has_answer, judged
+from molecule_assets.reading.shapes.answers import Answer, BadAnswer, complete, has_answer, with_verdict
 from molecule_assets.reading.shapes.messages import require_text_only
 from molecule_assets.reading.shapes.options import NUMBERED_ANSWERS, as_letter, options_in
 from molecule_assets.reading.shapes.outcome import (
@@ -62,9 +62,11 @@ def read_document(row: Row, reading: Reading) -> list[Record]:
     require_good_stop(row)
     text = ""
     for key, _ in reading.keys:
-        if isinstance(row[key], list) and row[key]:
+        value = row[key]
+        if isinstance(value, list) and value:
             raise Unusable("unknown_shape", f"{key} is a list")
-        text += as_text(row[key] or None if isinstance(row[key], list | dict) else row[key], key)
+        if value or not isinstance(value, list | dict):  # an empty list or object is no text
+            text += as_text(value, key)
     return [document(text)]
 
 
@@ -134,7 +136,7 @@ def records_from_row(row: Row, reading: Reading, prompt: Prompt) -> list[Record]
     except Unusable as unusable:
         answers = [unusable.drop]
     rejected = rejected_of(row, reading)
-    return [make_conversation(prompt, judged(answer, verdict), gold, rejected) for answer in answers]
+    return [make_conversation(prompt, with_verdict(answer, verdict), gold, rejected) for answer in answers]
 
 
 def records_from_response(
@@ -146,14 +148,14 @@ def records_from_response(
     except Unusable as unusable:
         answers = [unusable.drop]
     gold, verdict = gold_of(row, reading), verdict_against(row)
-    return [make_conversation(prompt, judged(answer, verdict), gold) for answer in answers]
+    return [make_conversation(prompt, with_verdict(answer, verdict), gold) for answer in answers]
 
 
 def make_conversation(
     prompt: Prompt, answer: Answer, gold: str | None = None, rejected: tuple[Turn, ...] = ()
 ) -> Record:
     if isinstance(answer, Drop):
-        return failed(prompt, answer, gold)
+        return failed_record(prompt, answer, gold)
     turns, fault = answer if isinstance(answer, BadAnswer) else (answer, None)
     try:
         if turns and turns[0].role != "assistant" and _repeats(prompt, turns):
@@ -161,7 +163,7 @@ def make_conversation(
             prompt = replace(prompt, turns=system)
         conversation = complete(prompt, turns)
     except Unusable as unusable:
-        return failed(prompt, unusable.drop, gold)
+        return failed_record(prompt, unusable.drop, gold)
     if all(is_blank(turn.content) for turn in conversation.turns if turn.role not in ("assistant", "system")):
         return NO_PROMPT
     if gold or rejected or fault:
@@ -169,7 +171,7 @@ def make_conversation(
     return conversation
 
 
-def failed(prompt: Prompt, drop: Drop, gold: str | None = None) -> Record:
+def failed_record(prompt: Prompt, drop: Drop, gold: str | None = None) -> Record:
     """A teacher's failure. It keeps its prompt, which can be sent again, and its gold, which serves other answers."""
     has_question = any(turn.role == "user" and not is_blank(turn.content) for turn in prompt.turns)
     if not has_question or drop.reason in UNREADABLE or drop.reason in ("non_text", "missing_context"):
@@ -178,7 +180,7 @@ def failed(prompt: Prompt, drop: Drop, gold: str | None = None) -> Record:
 
 
 def prompt_alone(prompt: Prompt, why: Drop, gold: str | None) -> Record:
-    record = failed(prompt, why, gold)
+    record = failed_record(prompt, why, gold)
     return NO_PROMPT if record is why else record
 
 

@@ -18,7 +18,7 @@ FIELD_OF_PART = {
     "samples": "answers",
     "gold": "gold",
 }
-REFERENCE = "reference"  # the part of any second gold, such as a worked solution. Nothing uses it
+SECOND_GOLD = "reference"  # the part of any gold after the first, such as a worked solution. Nothing uses it
 
 
 class Reading(msgspec.Struct, frozen=True, dict=True):
@@ -48,7 +48,7 @@ class Reading(msgspec.Struct, frozen=True, dict=True):
 
     def as_fields(self) -> dict[str, object] | None:
         """The setting `fields` that would state it, if there is one."""
-        if not self.keys or not self._by_part.keys() <= {*FIELD_OF_PART, REFERENCE}:
+        if not self.keys or not self._by_part.keys() <= {*FIELD_OF_PART, SECOND_GOLD}:
             return None
         fields: dict[str, list[str]] = {}
         for part, field in FIELD_OF_PART.items():

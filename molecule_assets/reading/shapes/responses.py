@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from molecule_assets.core.records import Turn
 from molecule_assets.core.redaction import excerpt
-from molecule_assets.reading.shapes.answers import Answer, attempt, judged
+from molecule_assets.reading.shapes.answers import Answer, attempt, with_verdict
 from molecule_assets.reading.shapes.messages import is_parts, message_turns, turns_of
 from molecule_assets.reading.shapes.outcome import (
     STOP_KEYS,
@@ -203,7 +203,7 @@ def _sample(sample: object, key: str, fields: tuple[str, ...]) -> Answer:
         return [answer_turn(as_text(sample, f"an item of {key}"))]
     holder = as_row(sample, f"an item of {key}")
     require_finished(holder)
-    return judged(_turns_under(holder, fields), verdict_against(holder))
+    return with_verdict(_turns_under(holder, fields), verdict_against(holder))
 
 
 def _turns_under(sample: Row, fields: tuple[str, ...]) -> list[Turn]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from molecule_assets.reading.shapes import batch, chat, pairs
 from molecule_assets.reading.shapes.choosing import (
-    Mapped,
+    KeyParts,
     RowType,
     answer_keys,
     around_the_turns,
@@ -59,10 +59,10 @@ def has_a_shape(header: Iterable[str]) -> bool:
 @lru_cache(maxsize=4096)
 def _shapes_for(keys: tuple[str, ...], types: tuple[Any, ...]) -> list[Shape]:
     row = type_of_signature(keys, types)
-    return [*_conversations(row), *_provider_rows(row), *_pairs(row), *_documents(row), *_halves(row)]
+    return [*_conversations(row), *_provider_rows(row), *_pairs(row), *_documents(row), *_incomplete_rows(row)]
 
 
-def _shape(name: str, keys: Mapped, read: Read, when: Callable[[Row], object] | None = None) -> Shape:
+def _shape(name: str, keys: KeyParts, read: Read, when: Callable[[Row], object] | None = None) -> Shape:
     return Shape(Reading(name, tuple(keys)), read, when)
 
 
@@ -89,7 +89,7 @@ def _conversations(row: RowType) -> Iterator[Shape]:
 def _provider_rows(row: RowType) -> Iterator[Shape]:
     """Requests to a provider, and its results."""
 
-    def mapped(request: str | None, *results: str) -> Mapped:
+    def mapped(request: str | None, *results: str) -> KeyParts:
         keys = [(key, "id") for key in ("custom_id", "key") if key in row.types]
         keys += [(key, "provider's response") for key in results if key in row.types]
         return [*keys, (request, "request"), *gold_keys(row)] if request else keys
@@ -159,7 +159,7 @@ def _documents(row: RowType) -> Iterator[Shape]:
                 yield _shape(PLAIN_TEXT, [(key, "text")], pairs.read_document, when)
 
 
-def _halves(row: RowType) -> Iterator[Shape]:
+def _incomplete_rows(row: RowType) -> Iterator[Shape]:
     """A prompt with no answer, and the rows whose prompt or text is empty."""
     for asked in row.present("prompt")[:1]:
         yield _shape(PROMPT_ALONE, prompt_keys(row, asked) + gold_keys(row), pairs.read_prompt, _wraps_no_records)
@@ -179,7 +179,7 @@ def _has_a_response(row: RowType) -> bool:
     return not row.types.keys().isdisjoint(("choices", "candidates", "message"))
 
 
-def _response_keys(row: RowType) -> Mapped:
+def _response_keys(row: RowType) -> KeyParts:
     keys = RESPONSE_KEYS.difference(keys_of("prompt", "messages", "system", "tools", "context"))
     return [(key, "provider's response") for key in row.types if key in keys] + gold_keys(row)
 

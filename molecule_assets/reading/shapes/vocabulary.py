@@ -87,5 +87,8 @@ def suggested_part(key: str) -> str | None:
         if SUGGESTED.get(word) in ("system", "rejected"):  # as in wrong_answer
             return SUGGESTED[word]
     if len(words) > 1 and words[-1] in ("text", "content", "a"):  # as in question_text, or response_a
-        words = words[:-1] if words[-2] in SUGGESTED else words[-1:] * (words[-1] != "a")
+        if words[-2] in SUGGESTED:
+            return SUGGESTED[words[-2]]
+        if words[-1] == "a":
+            return None
     return SUGGESTED.get(words[-1]) if words else None

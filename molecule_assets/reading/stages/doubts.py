@@ -92,7 +92,8 @@ def _choices_that_read(source: Source, audit: KeyAudit, keys: dict[str, UnreadKe
     other_spellings = [key for key in audit.unread_keys() if key.lower() in audit.readings[0].parts]
     for key in dict.fromkeys([*keys, *other_spellings]):
         name = key if key in leaves else _as_inherited(key, source.settings.records or "")
-        names += [name] if name == key or name not in leaves else []
+        if name == key or name not in leaves:
+            names.append(name)
     return list(choices_beside(audit.readings[0], names, leaves))
 
 

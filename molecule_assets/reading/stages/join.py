@@ -21,7 +21,7 @@ from molecule_assets.reading.discovery.build_sources import sources_of
 from molecule_assets.reading.discovery.discover import Source
 from molecule_assets.reading.discovery.neighbours import batch_files_in
 from molecule_assets.reading.drop_ids import with_drop_id
-from molecule_assets.reading.shapes import settled
+from molecule_assets.reading.shapes import as_stored
 from molecule_assets.reading.shapes.batch import joined_record
 from molecule_assets.reading.stages.jobs import jobs_among
 from molecule_assets.reading.stages.parse import parse_files
@@ -119,7 +119,7 @@ class JoinBatches(Task[list[ParsedFile]], frozen=True):
             file = self.files[name]
             pairs = _joined_entries(store, file, prompts.get(name, {}), pairing.answered_in(name), name in self.own)
             entries = (
-                with_drop_id(entry._replace(record=settled(record, self.selects)), entry.record)
+                with_drop_id(entry._replace(record=as_stored(record, self.selects)), entry.record)
                 for entry, record in pairs
             )
             joined.append(write_joined(store, file, entries, self.key, self.chunk_bytes))

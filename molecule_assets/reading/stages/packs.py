@@ -28,7 +28,7 @@ from molecule_assets.reading.rows.audit import KeyAudit
 from molecule_assets.reading.rows.evidence import UNPAIRED
 from molecule_assets.reading.stages.doubts import has_doubts
 from molecule_assets.reading.stages.parse import GrowingFile, parse_files
-from molecule_assets.reading.stages.parsed_file import HowRead, ParsedFile, named
+from molecule_assets.reading.stages.parsed_file import HowRead, ParsedFile, with_source
 from molecule_assets.reading.stages.rows import RowReader
 from molecule_assets.reading.stages.warnings import warnings_of
 from molecule_assets.store.atomic import Draft
@@ -42,7 +42,7 @@ MOST_UNPACKED = 16  # times its size, so that a pack of compressed files stays s
 PACKED_TYPES = (RecordType.DOCUMENT, RecordType.CONVERSATION)
 
 
-class _Read(NamedTuple):
+class _SmallFile(NamedTuple):
     name: str
     digest: str
     layout: Layout
@@ -72,7 +72,7 @@ class ParsePack(Task[list[ParsedFile]], frozen=True):
                 packs.append(self._pack(store, [file for file in run if file]))
         return packs
 
-    def _read(self, name: str, file: GrowingFile) -> _Read | None:
+    def _read(self, name: str, file: GrowingFile) -> _SmallFile | None:
         """A file's entries, or None if it must be read alone."""
         settings = self.reader.settings
         audit = KeyAudit()
@@ -91,9 +91,9 @@ class ParsePack(Task[list[ParsedFile]], frozen=True):
         ):
             return None
         warnings = sorted((warning.cause, warning.key) for warning in warnings_of(self.source.value, audit))
-        return _Read(name, file.snapshot.digest.xxh128, layout, entries, audit, warnings)
+        return _SmallFile(name, file.snapshot.digest.xxh128, layout, entries, audit, warnings)
 
-    def _pack(self, store: Store, run: list[_Read]) -> ParsedFile:
+    def _pack(self, store: Store, run: list[_SmallFile]) -> ParsedFile:
         writer = ChunkWriter()
         members = []
         ways: list[HowRead] = []
@@ -149,7 +149,7 @@ def _packs_in(outcome: Result[list[ParsedFile]] | Exception, like: Source) -> It
     """A task's packs, with their first files' names. If a file changed there are none, and each is read alone."""
     if isinstance(outcome, Result):
         for pack in outcome.summary:
-            pack = named(pack, like)
+            pack = with_source(pack, like)
             yield pack.name, Result(pack.key, pack, outcome.reused, parts_made=int(not outcome.reused))
 
 

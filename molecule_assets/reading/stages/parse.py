@@ -33,7 +33,7 @@ from molecule_assets.reading.rows.audit import KeyAudit
 from molecule_assets.reading.speech_corpora import CORPORA
 from molecule_assets.reading.speech_corpora.file_names import FILE_NAMES
 from molecule_assets.reading.speech_corpora.manifests import ManifestFile
-from molecule_assets.reading.stages.parsed_file import ParsedFile, named
+from molecule_assets.reading.stages.parsed_file import ParsedFile, with_source
 from molecule_assets.reading.stages.rows import RowReader
 from molecule_assets.recipe.sources import SourceSettings
 from molecule_assets.store.atomic import Draft
@@ -281,7 +281,9 @@ def parse_files(build: Build, sources: Sequence[Source]) -> dict[Source, Result[
         pending = []
         for (source, task), outcome in zip(tasks.items(), outcomes, strict=True):
             if isinstance(outcome, Result):
-                parsed[source] = Result(outcome.key, named(outcome.summary, source), outcome.reused, outcome.parts_made)
+                parsed[source] = Result(
+                    outcome.key, with_source(outcome.summary, source), outcome.reused, outcome.parts_made
+                )
             elif isinstance(outcome, ChangedWhileRead) or not task.file.has_held():
                 pending.append(source)
             else:

@@ -88,7 +88,7 @@ def write_joined(store: Store, file: ParsedFile, entries: Iterable[Entry], key: 
     return replace(file, key=key).with_chunks(written)
 
 
-def named(file: ParsedFile, source: Source) -> ParsedFile:
+def with_source(file: ParsedFile, source: Source) -> ParsedFile:
     """The file with its source's name and settings. A pack has its files' names already, and goes by the first."""
     settings = source.settings
     limit = (settings.path, settings.limit) if settings.limit else None

@@ -24,7 +24,7 @@ from molecule_assets.core.records import (
 from molecule_assets.core.urls import problem_with, public_name
 from molecule_assets.engine.plugins.plugin import read_plugin
 from molecule_assets.reading.chunk_writer import NOT_UNICODE, is_unicode
-from molecule_assets.reading.chunks import HELD_OUT_AS
+from molecule_assets.reading.chunks import HELD_OUT_AS, Entry
 from molecule_assets.reading.discovery.discover import Source, SourceList, discover
 from molecule_assets.reading.discovery.entries import entry_for, mirror_of
 from molecule_assets.reading.discovery.neighbours import batch_files_in
@@ -57,6 +57,8 @@ from molecule_assets.store.snapshots import Snapshots
 
 ROWS_READ = 1000
 CHECKED_KEYS = frozenset({*ABOUT_STOPPING, *VERDICT_KEYS})
+
+RequestsById = dict[tuple[str, str], list[BatchRequest]]  # by the API and the custom_id
 
 
 @dataclass(frozen=True)
@@ -116,7 +118,8 @@ def _preview(project: Project, source: Source) -> Preview:
     plugin = read_plugin(project.root, source.settings.prepare) if source.settings.prepare else None
     try:
         path, corpus = source.path, InCorpus.of(source, Snapshots(Store.of(project.root)))
-        layout = layout_of(path, size := path.stat().st_size, source.settings, corpus)
+        size = path.stat().st_size
+        layout = layout_of(path, size, source.settings, corpus)
         first = list(islice(values_of(path, size, layout, source.settings, corpus), ROWS_READ + 1))
     except UnreadableFile as error:
         raise MoleculeError(f"{source.name}: {error}") from None
@@ -127,34 +130,44 @@ def _preview(project: Project, source: Source) -> Preview:
         if row.reading and row.reading.keys:
             audit.add_reading(row.reading)
     requests = _requests_for(project, source, rows)
-    entries, records = [entry for row in rows for entry in reader.entries_of(row)], []
-    for entry in entries:
-        record = _whole(entry.record, requests) if is_unicode(entry.record) else NOT_UNICODE
-        shown = record if is_prompt_alone(record) else drop_of(record) or record
-        if entry.lookups and HELD_OUT_AS in entry.lookups:
-            shown = Drop("test_split", str(entry.lookups[HELD_OUT_AS]))
-        records.append(PreviewedRecord(entry.line, shown, dict(entry.columns or {})))
+    entries = [entry for row in rows for entry in reader.entries_of(row)]
+    records = [_previewed_record(entry, requests) for entry in entries]
+    lines_with_shapes = dict.fromkeys((entry.line, entry.shape) for entry in entries if entry.shape)
+    problem = explain_doubt(source, audit) if has_doubts(source, audit) else _why_unreadable(source, records)
+    return Preview(
+        file=source.name,
+        format=layout.describe(),
+        use=source.use,
+        rows=len({row.line for row in rows if row.records}),
+        is_whole=len(first) <= ROWS_READ,
+        shapes=dict(Counter(shape for _, shape in lines_with_shapes)),
+        dropped=dict(Counter(shown.record.reason for shown in records if isinstance(shown.record, Drop))),
+        readings=[_previewed_reading(reader, reading, rows) for reading in audit.readings],
+        keys=_where_keys_went(reader, rows, audit),
+        warnings=list(warnings_of(source, audit)),
+        problem=problem,
+        records=records,
+    )
+
+
+def _previewed_record(entry: Entry, requests: RequestsById) -> PreviewedRecord:
+    record = _joined(entry.record, requests) if is_unicode(entry.record) else NOT_UNICODE
+    if entry.lookups and HELD_OUT_AS in entry.lookups:
+        record = Drop("test_split", str(entry.lookups[HELD_OUT_AS]))
+    elif not is_prompt_alone(record):
+        record = drop_of(record) or record
+    return PreviewedRecord(entry.line, record, dict(entry.columns or {}))
+
+
+def _why_unreadable(source: Source, records: list[PreviewedRecord]) -> str | None:
     drops = [(shown.line, shown.record) for shown in records if isinstance(shown.record, Drop)]
     unreadable = [(line, drop) for line, drop in drops if drop.reason in (*UNREADABLE, PREPARE_FAILED)]
-    problem = None
-    if has_doubts(source, audit):
-        problem = explain_doubt(source, audit)
-    elif unreadable and (2 * len(unreadable) > len(records) or unreadable[0][1].reason == PREPARE_FAILED):
-        problem = f"Line {unreadable[0][0]}: {explain(source, unreadable[0][1], 'Correct the file or its settings.')}"
-    return Preview(
-        source.name,
-        layout.describe(),
-        source.use,
-        len({row.line for row in rows if row.records}),
-        len(first) <= ROWS_READ,
-        dict(Counter(shape for _, shape in dict.fromkeys((entry.line, entry.shape) for entry in entries) if shape)),
-        dict(Counter(drop.reason for _, drop in drops)),
-        [_previewed(reader, reading, rows) for reading in audit.readings],
-        _where_keys_went(reader, rows, audit),
-        list(warnings_of(source, audit)),
-        problem,
-        records,
-    )
+    if not unreadable:
+        return None
+    line, drop = unreadable[0]
+    if 2 * len(unreadable) > len(records) or drop.reason == PREPARE_FAILED:
+        return f"Line {line}: {explain(source, drop, 'Correct the file or its settings.')}"
+    return None
 
 
 def _source_of(project: Project, path: Path) -> Source:
@@ -169,10 +182,10 @@ def _source_of(project: Project, path: Path) -> Source:
     return Source(name, path, SourceSettings(name), listing=SourceList("domains.<name>.teacher"))
 
 
-def _requests_for(project: Project, source: Source, rows: list[ReadRow]) -> dict[tuple[str, str], list[BatchRequest]]:
+def _requests_for(project: Project, source: Source, rows: list[ReadRow]) -> RequestsById:
     results = [record for row in rows for record in row.records if isinstance(record, BatchResult)]
     wanted = {(result.api, result.custom_id) for result in results}
-    found: dict[tuple[str, str], list[BatchRequest]] = defaultdict(list)
+    found: RequestsById = defaultdict(list)
     if wanted:
         named = source.settings.requests
         for path in [project.locate(named)] if named else batch_files_in(source.path.parent):
@@ -184,18 +197,19 @@ def _requests_for(project: Project, source: Source, rows: list[ReadRow]) -> dict
     return found
 
 
-def _whole(record: Record, requests: dict[tuple[str, str], list[BatchRequest]]) -> Record:
+def _joined(record: Record, requests: RequestsById) -> Record:
     if isinstance(record, BatchRequest):
         return record.prompt
     if not isinstance(record, BatchResult):
         return record
-    own = requests.get((record.api, record.custom_id), [])
-    if own and all(request == own[0] for request in own):
-        return joined_record(own[0], record.answer)
-    return Drop("no_request", f"{'several requests beside it have' if own else 'no request beside it has'} its id")
+    candidates = requests.get((record.api, record.custom_id), [])
+    if candidates and all(request == candidates[0] for request in candidates):
+        return joined_record(candidates[0], record.answer)
+    detail = "several requests beside it have its id" if candidates else "no request beside it has its id"
+    return Drop("no_request", detail)
 
 
-def _previewed(reader: RowReader, reading: Reading, rows: list[ReadRow]) -> PreviewedReading:
+def _previewed_reading(reader: RowReader, reading: Reading, rows: list[ReadRow]) -> PreviewedReading:
     its_rows = [row for row in rows if row.reading == reading]
     stated = None if reader.settings.fields or reader.is_benchmark else reading.as_fields()
     line = None
@@ -227,4 +241,6 @@ def _places_of(reader: RowReader, row: ReadRow, key: str) -> list[str]:
     if row.speech and key in row.speech.taken:
         places.append("speech")
     is_checked = key in CHECKED_KEYS and key not in DETAIL_KEYS and not (reader.settings.fields and key in UNRELATED)
-    return places or ["checked"] * (is_checked and not isinstance(row.records[0] if row.records else "", str))
+    if not places and is_checked and row.records and not isinstance(row.records[0], str):
+        return ["checked"]
+    return places

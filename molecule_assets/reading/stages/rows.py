@@ -89,7 +89,7 @@ class RowReader(Versioned, frozen=True):
             prepare,
             source.selects,
             source.wanted,
-            left_to_where=tuple(name for name in source.filtered_by if _own_name(name) in VERDICT_KEYS),
+            left_to_where=tuple(name for name in source.filtered_by if _name_beside_an_answer(name) in VERDICT_KEYS),
             left_to_verify=source.verifies and bool(settings.fields and settings.fields.answers),
         )
 
@@ -228,7 +228,7 @@ class RowReader(Versioned, frozen=True):
     def _read(self) -> Callable[[object, bool], tuple[Reading | None, list[Record]]]:
         if self.is_benchmark:
             return lambda row, is_held_out: to_benchmark_records(row, self.settings.fields)
-        unheeded = ABOUT_VERDICTS if self.left_to_verify else set(map(_own_name, self.left_to_where))
+        unheeded = ABOUT_VERDICTS if self.left_to_verify else set(map(_name_beside_an_answer, self.left_to_where))
         fields, numbered = self.settings.fields, self.settings.numbered_answers
         return lambda row, is_held_out: to_records(
             row, fields, self.selects or self.is_prompts, unheeded, numbered, is_held_out
@@ -264,7 +264,7 @@ class RowReader(Versioned, frozen=True):
             return [Drop(PREPARE_FAILED, failure.encode(errors="replace").decode())]
 
 
-def _own_name(key: str) -> str:
+def _name_beside_an_answer(key: str) -> str:
     """The name that an item of the list under `key` has beside its answer, as `label` for `labels`."""
     return BESIDE_SAMPLES.get(clean_key(key), clean_key(key))
 

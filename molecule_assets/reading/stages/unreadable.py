@@ -18,14 +18,16 @@ HOLLOW = ("empty", "no_prompt", "missing_field", "audio_command", "unsupported_a
 def require_readable(files: Mapping[Source, ParsedFile], limits: ReadSettings) -> None:
     problems: list[str] = []
     for source, file in files.items():
-        if found := _problem_with(file, limits):
-            headline, line, drop, advice = found
-            if len(problems) < MOST_FILES_ADVISED:
-                problems.append(
-                    f"{printable_name(file.name)}: {headline}.\n  Line {line}: {explain(source, drop, advice)}"
-                )
-            else:
-                problems.append(printable_name(file.name))
+        problem = _problem_with(file, limits)
+        if problem is None:
+            continue
+        name = printable_name(file.name)
+        if len(problems) < MOST_FILES_ADVISED:
+            headline, advice = problem
+            line, drop = min(file.first_drops, key=_gravest_first)
+            problems.append(f"{name}: {headline}.\n  Line {line}: {explain(source, drop, advice)}")
+        else:
+            problems.append(name)
     raise_together(problems, MOST_FILES_ADVISED)
 
 
@@ -64,27 +66,28 @@ def explain(source: Source, drop: Drop, otherwise: str) -> str:
     return f"{cause}\n  {otherwise}"
 
 
-def _problem_with(file: ParsedFile, limits: ReadSettings) -> tuple[str, int, Drop, str] | None:
-    drops = file.first_drops
-    if not drops:
+def _problem_with(file: ParsedFile, limits: ReadSettings) -> tuple[str, str] | None:
+    """Why the file stops the build, if it does, and what to do where `explain` has nothing better."""
+    if not file.first_drops:
         return None
     dropped = file.dropped
+    if dropped[PREPARE_FAILED]:
+        return "could not be prepared", ""
     unreadable = sum(dropped[reason] for reason in UNREADABLE)
     hollow = unreadable + sum(dropped[reason] for reason in HOLLOW)
-    if dropped[PREPARE_FAILED]:
-        headline, advice = "could not be prepared", ""
-    elif hollow and hollow + dropped["incomplete"] == file.rows:
-        headline, advice = (
-            "has no readable record",
-            "Correct the file or its settings, reshape its rows with prepare, or remove it.",
-        )
-    elif _is_too_many(unreadable, file.rows, limits):
-        headline = f"{unreadable:,} of its {file.rows:,} records are unreadable"
+    if hollow and hollow + dropped["incomplete"] == file.rows:
+        advice = "Correct the file or its settings, reshape its rows with prepare, or remove it."
+        return "has no readable record", advice
+    if _is_too_many(unreadable, file.rows, limits):
         advice = "Correct them, or raise max_unreadable under [read] in molecule.toml to build without them."
-    else:
-        return None
-    line, drop = min(drops, key=lambda one: (one[1].reason != PREPARE_FAILED, one[1].reason not in UNREADABLE, one[0]))
-    return headline, line, drop, advice
+        return f"{unreadable:,} of its {file.rows:,} records are unreadable", advice
+    return None
+
+
+def _gravest_first(drop_at_line: tuple[int, Drop]) -> tuple[bool, bool, int]:
+    """A sort key: failures of `prepare`, then unreadable records, then the rest, each by its line."""
+    line, drop = drop_at_line
+    return drop.reason != PREPARE_FAILED, drop.reason not in UNREADABLE, line
 
 
 def _is_too_many(unreadable: int, rows: int, limits: ReadSettings) -> bool:

@@ -33,6 +33,8 @@ NOT_DATA = {
     "no manifest": "is no manifest, or stands beside a corpus that has its own, and is not read",
     "no page": "is no web page, and is not read",
 }
+SPLIT_NOTES = {"test": "is a test split, and is not trained on", "val": "is the validation split"}
+NEED_NO_NOTE = ("unanswered", "bad_json", NO_SCORE, *NOT_FOR_TRAINING)  # as the reasons that a file gives no record
 PASSED_OVER = {"not text": "images and other files that are not text", "unfinished": "unfinished downloads"}
 
 
@@ -55,11 +57,11 @@ def warnings_of(source: Source, audit: KeyAudit) -> Iterator[ReadWarning]:
     line = recipe_line(source, {"ignore": [*source.settings.ignore, *keys]}, whole_entry=True) if keys else ""
     for key in keys:
         unread, share = audit.keys[key], audit.share(audit.keys[key])
-        holds = f"holds {max(share, 0.01):.0%} of the file's text"
-        problem, remedy = PROBLEMS.get(unread.concern, (holds, "name it in fields, or use prepare"))
+        amount = f"{max(share, 0.01):.0%} of the file's text"
+        problem, remedy = PROBLEMS.get(unread.concern, (f"holds {amount}", "name it in fields, or use prepare"))
         advice = f"To use it, {remedy}. To leave it out, put {line}"
         if key == OTHER_KEYS:
-            problem, advice = f"stands for many more, which {holds.replace('holds', 'hold')}", "Use records or prepare."
+            problem, advice = f"stands for many more, which hold {amount}", "Use records or prepare."
         problem = f"the key {key} was not read, and {problem}"
         yield ReadWarning(
             source.name, unread.concern, key, problem, advice, unread.line, unread.example, round(share, 4)
@@ -96,7 +98,11 @@ def read_notes(files: Sequence[ParsedFile], listing: SourceList) -> Iterator[str
         yield from _note_on(_passed_over_as(reason, listing), note)
     yield from _hint_at_pages(files, listing)
     if listing.kind != BENCHMARKS:  # which are never trained on, whatever their names and answers
-        yield from _notes_on_training(files, listing)
+        yield from _notes_on_splits(files)
+        yield from _notes_on_sheets(files)
+        yield from _notes_on_files_without_records(files)
+        yield from _notes_on_unpaired_rows(files)
+        yield from _note_on_bad_answers(files)
 
 
 def _note_on(names: Sequence[str], note: str) -> Iterator[str]:
@@ -104,42 +110,48 @@ def _note_on(names: Sequence[str], note: str) -> Iterator[str]:
         yield f"{_some_of(names)}{': each' if names[1:] else ''} {note}."
 
 
-def _notes_on_training(files: Sequence[ParsedFile], listing: SourceList) -> Iterator[str]:
-    members = [(file.use, member) for file in files for member in file.members()]
-    times_read = Counter(one.name for _, one in members)  # one transcript may serve several splits
-
-    def used_as(use: str) -> list[str]:
-        return [f"Part of {one.name}" if times_read[one.name] > 1 else one.name for own, one in members if own == use]
-
-    notes = {
-        "is a test split, and is not trained on": used_as("test"),
-        "is the validation split": used_as("val"),
-    }
-    for note, names in notes.items():
+def _notes_on_splits(files: Sequence[ParsedFile]) -> Iterator[str]:
+    times_read = Counter(member.name for file in files for member in file.members())
+    for use, note in SPLIT_NOTES.items():
+        names = [member.name for file in files if file.use == use for member in file.members()]
+        names = [f"Part of {name}" if times_read[name] > 1 else name for name in names]  # a transcript of two splits
         yield from _note_on(list(map(printable_name, names)), note)
+
+
+def _notes_on_sheets(files: Sequence[ParsedFile]) -> Iterator[str]:
     for file in files:
         if file.layout.format == "spreadsheet" and file.use != "test":
             sheets = [drop.detail for _, drop in file.first_drops if drop.reason == "hidden_sheet"]
             if HELD_OUT_SHEETS in file.audit.sightings:
                 sheets.insert(0, file.audit.sightings[HELD_OUT_SHEETS].example)
             yield from (f"{printable_name(file.name)}: {detail}." for detail in dict.fromkeys(sheets))
-    for file in [file for file in files if file.rows == file.dropped.total() > 0 and file.shapes][:MOST_NAMED]:
-        if reasons := ", ".join(
-            reason for reason in file.dropped if reason not in ("unanswered", "bad_json", NO_SCORE, *NOT_FOR_TRAINING)
-        ):
+
+
+def _notes_on_files_without_records(files: Sequence[ParsedFile]) -> Iterator[str]:
+    all_dropped = [file for file in files if file.rows == file.dropped.total() > 0 and file.shapes]
+    for file in all_dropped[:MOST_NAMED]:
+        reasons = ", ".join(reason for reason in file.dropped if reason not in NEED_NO_NOTE)
+        if reasons:
             yield f"{file.name} gives no record ({reasons}). To see why, run: molecule-assets preview {file.name}"
-    for file in [file for file in files if UNPAIRED in file.audit.sightings][:MOST_NAMED]:
+
+
+def _notes_on_unpaired_rows(files: Sequence[ParsedFile]) -> Iterator[str]:
+    unpaired = [file for file in files if UNPAIRED in file.audit.sightings]
+    for file in unpaired[:MOST_NAMED]:
         seen = file.audit.sightings[UNPAIRED]
         yield (
             f"{file.name}: no pair comes of {counted(seen.rows, 'row')} with chosen and rejected, as at line "
             f"{seen.line}. The rejected side is empty, is not one answer, or has another prompt."
         )
+
+
+def _note_on_bad_answers(files: Sequence[ParsedFile]) -> Iterator[str]:
+    """For the first file that has any."""
     for file in files:
-        if bad := next(
-            (drop for chunk in file.chunks for drop in chunk.first_drops if drop[1].reason == "marked_bad"), None
-        ):
-            yield f"{file.name}: {file.dropped['marked_bad']:,} answers are dropped as marked_bad ({bad[1].detail})."
-            return
+        for _, drop in file.first_drops:
+            if drop.reason == "marked_bad":
+                yield f"{file.name}: {file.dropped['marked_bad']:,} answers are dropped as marked_bad ({drop.detail})."
+                return
 
 
 def _hint_at_pages(files: Sequence[ParsedFile], listing: SourceList) -> Iterator[str]:
