@@ -12,10 +12,9 @@ from molecule_assets.reading.shapes.options import NUMBERED_ANSWERS
 from molecule_assets.reading.shapes.pairs import document
 from molecule_assets.reading.shapes.reading import Reading
 from molecule_assets.reading.shapes.table import PLAIN_TEXT, TREE, has_a_shape, shape_of
-from molecule_assets.reading.shapes.values import Unusable, as_row, is_message
+from molecule_assets.reading.shapes.values import MOST_KEYS_SHOWN, Unusable, as_row, is_message
 from molecule_assets.recipe.sources import Fields
 
-MOST_KEYS_SHOWN = 12
 OTHER_SAMPLE = Drop("other_sample", "an earlier sample for the same prompt is used")
 NO_SAMPLES = Drop("no_answer", "the list of samples is empty")
 WHOLE_TEXT, QUESTIONS = Reading(PLAIN_TEXT), Reading("questions")
@@ -64,12 +63,12 @@ def to_records(
     if reading.shape == TREE:  # its records answer different prompts
         return reading, records
     if len(records) == 1:
-        return reading, [settled(records[0], selects or is_held_out)]
-    records = [settled(record, selects or is_held_out) for record in records] or [NO_SAMPLES]
+        return reading, [as_stored(records[0], selects or is_held_out)]
+    records = [as_stored(record, selects or is_held_out) for record in records] or [NO_SAMPLES]
     return reading, records if selects else _first_usable(records)
 
 
-def settled(record: Record, selects: bool) -> Record:
+def as_stored(record: Record, selects: bool) -> Record:
     """A record as it is stored. Without selection a failure's prompt has no use, so it becomes a bare drop."""
     if type(record) is not Conversation or not record.fault or selects:
         return record
