@@ -8,6 +8,7 @@ import numpy as np
 
 from molecule_assets.cleaning.apply_rules import AnnotatedChunk
 from molecule_assets.cleaning.deciding.columns import NO_RATE
+from molecule_assets.cleaning.deciding.lookup import rows_by_chunk
 from molecule_assets.cleaning.deciding.verdicts import Verdict
 from molecule_assets.core.records import Conversation, Record, Turn
 from molecule_assets.core.redaction import without_keys
@@ -28,16 +29,14 @@ def as_requests(
 ) -> Iterator[bytes]:
     """JSON lines for these records, a chunk's at a time. `records` are their numbers, in order."""
     starts = np.cumsum([0, *(annotated.chunk.rows for annotated in chunks)])
-    bounds = np.searchsorted(records, starts)
-    for number in np.flatnonzero(np.diff(bounds)).tolist():
+    for number, _, rows in rows_by_chunk(records, starts):
         annotated = chunks[number]
         loaded = load_records(store, annotated.chunk.records)
         table = annotated.table(store)
-        rows = (records[bounds[number] : bounds[number + 1]] - starts[number]).tolist()
         golds = load_borrowed(store, borrowed.get(annotated.chunk.key, StoredSlice()))
         shown = {row: gold for row, gold in golds.items() if starts[number] + row not in hiding_gold}
         yield msgspec.json.Encoder().encode_lines(
-            _as_request(loaded[row], annotated.chunk.file_of(row), table[row], shown.get(row)) for row in rows
+            _as_request(loaded[row], annotated.chunk.file_of(row), table[row], shown.get(row)) for row in rows.tolist()
         )
 
 

@@ -91,19 +91,13 @@ def plan_annotated(build: Build, domain: str, names: Collection[str]) -> list[An
 
 def _conditions(build: Build, domain: str) -> dict[str, Annotation]:
     from_rows = build.recipe.row_columns_of(domain)
-    return {
-        name: Annotation(
-            None,
-            Where(
-                name,
-                wanted if isinstance(wanted, Condition) else Condition(in_=wanted),
-                _coverage(build, domain, name).value,
-                needs_a_value=name != "teacher" and name not in build.recipe.judges_of(domain),
-            ),
-            only_with_column=name if name in from_rows else None,
-        )
-        for name, wanted in (build.recipe.filter_of(domain).where or {}).items()
-    }
+    annotations = {}
+    for name, wanted in (build.recipe.filter_of(domain).where or {}).items():
+        condition = wanted if isinstance(wanted, Condition) else Condition(in_=wanted)
+        needs_a_value = name != "teacher" and name not in build.recipe.judges_of(domain)
+        rule = Where(name, condition, _coverage(build, domain, name).value, needs_a_value)
+        annotations[name] = Annotation(None, rule, only_with_column=name if name in from_rows else None)
+    return annotations
 
 
 def _coverage(build: Build, domain: str, column: str) -> Coverage:
@@ -140,18 +134,13 @@ def _require_columns(build: Build, has_read_speech: bool) -> None:
             continue
         if name == "score":
             _require_scores(build, naming)
+        problem = f"molecule.toml: where or by names the column {name}, which no source has."
         if name in (*LANGUAGE_COLUMNS, *QUALITY_THRESHOLDS):
             setting = 'languages = "any"' if name in LANGUAGE_COLUMNS else 'quality = "measure"'
-            raise MoleculeError(
-                f"molecule.toml: where or by names the column {name}, which no source has. "
-                f"To have it worked out, set {setting} under [filter]."
-            )
+            raise MoleculeError(f"{problem} To have it worked out, set {setting} under [filter].")
         known = {*recipe.built_in_columns_of(naming[0]), *(recipe.annotate or {})}
         known.update(key for file in files for key in (*file.audit.columns, *file.audit.keys))
-        raise MoleculeError(
-            f"molecule.toml: where or by names the column {name}, which no source has. "
-            f"{did_you_mean(name, sorted(known)[:30])} A key of the rows will do too."
-        )
+        raise MoleculeError(f"{problem} {did_you_mean(name, sorted(known)[:30])} A key of the rows will do too.")
 
 
 def _files_if_all_read(build: Build, domains: list[str], has_read_speech: bool) -> list[ParsedFile]:

@@ -2,7 +2,7 @@
 
 import mmap
 from collections.abc import Callable, Iterator, Sequence
-from itertools import accumulate, starmap
+from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
@@ -37,13 +37,13 @@ class Lookup:
 
     def rows(self, ordered: np.ndarray) -> np.ndarray:
         """These records' rows of their chunks' tables."""
-        tables = [self._table(number)[rows] for number, _, rows in self._by_chunk(ordered)]
+        tables = [self._table(number)[rows] for number, _, rows in rows_by_chunk(ordered, self._starts)]
         return np.concatenate([np.empty(0, TABLE), *tables])
 
     def addresses(self, ordered: np.ndarray) -> list[tuple[str, int, int]]:
         """Each one's file, line and sample number."""
         found: list[tuple[str, int, int]] = []
-        for number, _, rows in self._by_chunk(ordered):
+        for number, _, rows in rows_by_chunk(ordered, self._starts):
             chunk, table = self._chunks[number], self._table(number)[rows]
             lines = (table["line"] + np.uint64(chunk.first_line)).tolist()
             found += zip(map(chunk.file_of, rows.tolist()), lines, table["sample"].tolist(), strict=True)
@@ -52,12 +52,13 @@ class Lookup:
     def places(self, records: np.ndarray) -> Callable[[int], str]:
         """A function that gives the address of any of these records, in words."""
         records = np.unique(records)
-        return dict(zip(records.tolist(), starmap(place_in_words, self.addresses(records)), strict=True)).__getitem__
+        in_words = [place_in_words(*address) for address in self.addresses(records)]
+        return dict(zip(records.tolist(), in_words, strict=True)).__getitem__
 
     def signatures(self, records: np.ndarray) -> np.ndarray:
         distinct, places = np.unique(records, return_inverse=True)
         found = np.zeros((len(distinct), BINS), "<u2")
-        for number, span, rows in self._by_chunk(distinct):
+        for number, span, rows in rows_by_chunk(distinct, self._starts):
             signed = self._signed[number]
             if signed:
                 column = unpack_columns(_mapped(self._store.path(signed.key) / COLUMNS_FILE))[MINHASH]
@@ -67,12 +68,16 @@ class Lookup:
     def _table(self, number: int) -> np.ndarray:
         return np.frombuffer(_mapped(self._store.path(self._chunks[number].key) / TABLE_FILE), TABLE)
 
-    def _by_chunk(self, ordered: np.ndarray) -> Iterator[tuple[int, slice, np.ndarray]]:
-        """The number of each chunk that has some of these records, which of them, and their rows in it."""
-        bounds = np.searchsorted(ordered, self._starts)
-        for number in np.flatnonzero(np.diff(bounds)).tolist():
-            span = slice(*bounds[number : number + 2])
-            yield number, span, ordered[span] - self._starts[number]
+
+def rows_by_chunk(ordered: np.ndarray, starts: np.ndarray) -> Iterator[tuple[int, slice, np.ndarray]]:
+    """The number of each chunk that has some of these records, which of them, and their rows in it.
+
+    `starts` has the number of each chunk's first record, and then how many records there are.
+    """
+    bounds = np.searchsorted(ordered, starts)
+    for number in np.flatnonzero(np.diff(bounds)).tolist():
+        span = slice(*bounds[number : number + 2])
+        yield number, span, ordered[span] - starts[number]
 
 
 def signatures_of(chunks: list[AnnotatedChunk]) -> list[Stored | None]:

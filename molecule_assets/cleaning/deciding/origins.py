@@ -7,7 +7,7 @@ from molecule_assets.cleaning.deciding.row_ranges import RowRange, RowRanges, pi
 from molecule_assets.cleaning.deciding.verdicts import Cause
 from molecule_assets.core.ordering import first_with_same
 from molecule_assets.core.records import Drop
-from molecule_assets.engine.exchange import Table, joined
+from molecule_assets.engine.exchange import Table, joined, take
 from molecule_assets.reading.chunks import Flag, RecordType
 from molecule_assets.reading.fingerprints import ASKED, ASKED_AS_VAL, MADE_FROM
 
@@ -43,8 +43,7 @@ def _as_their_prompts(records: Table) -> Table:
     is_val = records["is_val"] | np.isin(prompts, prompts[is_origin & records["is_val"]])
     is_val |= ~has_its_prompt & (records[ASKED_AS_VAL] != 0)
     changes = _filtered(records, goes, PROMPT_DROPPED) | {"is_val": is_val}
-    rows = ~is_origin & (goes | is_val)
-    return {name: column[rows] for name, column in changes.items()}
+    return take(changes, ~is_origin & (goes | is_val))
 
 
 def _documents_and_made(row_range: RowRange) -> Table:
@@ -62,7 +61,7 @@ def _as_their_documents(records: Table) -> Table:
     changes["is_made"] = np.ones(len(everyone), bool)
     for name in ("is_val", "side"):
         changes[name] = np.where(document < 0, records[name], records[name][document])
-    return {name: column[~records["is_origin"]] for name, column in changes.items()}
+    return take(changes, ~records["is_origin"])
 
 
 def _filtered(records: Table, goes: np.ndarray, drop: Drop) -> Table:

@@ -38,9 +38,8 @@ def _as_rewritten(records: Table) -> Table:
 
     Many that now match would nearly always have one in validation, so those are split by the text that they share.
     """
-    split = np.where(
-        _are_many(records["group"], records["opening"], MOST_REWRITTEN), records["group"], records["split"]
-    )
+    matches_many = _are_many(records["group"], records["opening"], MOST_REWRITTEN)
+    split = np.where(matches_many, records["group"], records["split"])
     return {"record": records["record"], "question": records["group"], "split": split}
 
 
@@ -50,19 +49,18 @@ def _with_candidate(candidate: str, row_range: RowRange) -> Table:
     If all are shared, as with a question under many personas, all that the user says decides.
     """
     records = row_range.load() | row_range.fingerprints()
-    later = [records[name] for name in CANDIDATES[CANDIDATES.index(candidate) + 1 :]]
-    records["next"] = np.select(
-        [key != 0 for key in [*later, records[QUESTIONS]]], [*later, records[QUESTIONS]], records[OPENING]
-    )
+    later = CANDIDATES[CANDIDATES.index(candidate) + 1 :]
+    choices = [records[name] for name in (*later, QUESTIONS)]
+    records["next"] = np.select([choice != 0 for choice in choices], choices, default=records[OPENING])
     records["conversation"] = records[OPENING] ^ records[QUESTIONS] ^ records[SYSTEM]
     records["after_greeting"] = records[FOLLOW_UP] * records[OPENS_BRIEFLY] * (candidate == OPENING)
-    says_more = is_conversation(records) & (records[FOLLOW_UP] | records[SYSTEM] != 0)
+    says_more = is_conversation(records) & ((records[FOLLOW_UP] | records[SYSTEM]) != 0)
     rows = says_more & (records["question"] == records[candidate])
     return picked(records, rows, "question", "next", "conversation", "after_greeting")
 
 
 def _past_what_is_shared(records: Table) -> Table:
-    is_shared = _are_many(records["group"], records["conversation"])
+    is_shared = _are_many(records["group"], records["conversation"], MOST_SHARING)
     greeting = np.flatnonzero(records["after_greeting"])
     is_shared[greeting] |= _are_many(
         records["group"][greeting], records["after_greeting"][greeting], MOST_AFTER_A_GREETING
@@ -71,7 +69,7 @@ def _past_what_is_shared(records: Table) -> Table:
     return {"record": records["record"], "question": records["next"], "split": records["next"]}
 
 
-def _are_many(groups: np.ndarray, values: np.ndarray, most: int = MOST_SHARING) -> np.ndarray:
+def _are_many(groups: np.ndarray, values: np.ndarray, most: int) -> np.ndarray:
     """Whether each row's group has more than `most` different values."""
     order = np.lexsort((values, groups))
     numbers = np.cumsum(is_first(groups[order])) - 1

@@ -113,11 +113,12 @@ def _of_made_records(domain: MergedDomain, changes: Table, records: np.ndarray, 
 def _detail(change: Change, held: Held, match: Table) -> str:
     if change == Change.JOINS_VAL:
         return ""
-    how = "resembles" if match["is_near"] else "matches"
-    if match["is_line"]:
-        how = "has a line of"
     if not match["is_own"]:
         how = "its rejected answer, target or reference voice matches"
+    elif match["is_line"]:
+        how = "has a line of"
+    else:
+        how = "resembles" if match["is_near"] else "matches"
     split = "test" if change == Change.MATCHES_TEST else "validation"
     return f"{how} the {split} record {held.records['place'][match['held']]}"
 
@@ -143,9 +144,8 @@ def _share_their_sound(ours: Table, theirs: Table) -> np.ndarray:
     """`Clip.overlaps`, for rows of clips that are from one recording."""
     shared = np.minimum(ours["end"], theirs["end"]) - np.maximum(ours["begin"], theirs["begin"])
     shorter = np.minimum(ours["end"] - ours["begin"], theirs["end"] - theirs["begin"])
-    is_one_channel = (ours["channel"] == theirs["channel"]) | (
-        np.minimum(ours["channel"], theirs["channel"]) == ANY_CHANNEL
-    )
+    has_any_channel = (ours["channel"] == ANY_CHANNEL) | (theirs["channel"] == ANY_CHANNEL)
+    is_one_channel = has_any_channel | (ours["channel"] == theirs["channel"])
     return np.asarray(is_one_channel & (shared > SHARED_SOUND * shorter))
 
 

@@ -41,6 +41,13 @@ ANY_CHANNEL = -1
 SHORTEST_LINE = 32  # bytes. A shorter one is a heading or a phrase, which any text may have
 
 
+def load_verdicts_and_sides(store: Store, merge: Stored) -> tuple[np.ndarray, np.ndarray]:
+    """Each record's Verdict and its Side."""
+    verdicts = np.frombuffer(store.read(merge.key, VERDICTS_FILE), np.uint8)
+    sides = np.frombuffer(store.read(merge.key, SIDES_FILE), np.uint8)
+    return verdicts, sides
+
+
 @dataclass(frozen=True)
 class MergedDomain:
     store: Store
@@ -55,13 +62,12 @@ class MergedDomain:
     @classmethod
     def load(cls, store: Store, stored: Stored, *, is_speech: bool) -> "MergedDomain":
         merge = store.summary(stored.key, Merge)
-        verdicts, sides = (
-            np.frombuffer(store.read(stored.key, name), np.uint8) for name in (VERDICTS_FILE, SIDES_FILE)
-        )
+        verdicts, sides = load_verdicts_and_sides(store, stored)
         pairs = load_pairs(store, stored, merge)
-        questions = unpack_columns(store.read(stored.key, QUESTIONS_FILE))
-        table = {name: np.asarray(column) for name, column in questions.items()}
-        return cls(store, merge, is_speech, verdicts, sides, pairs, load_standings(store, stored, merge), table)
+        standings = load_standings(store, stored, merge)
+        columns = unpack_columns(store.read(stored.key, QUESTIONS_FILE))
+        questions = {name: np.asarray(column) for name, column in columns.items()}
+        return cls(store, merge, is_speech, verdicts, sides, pairs, standings, questions)
 
     @property
     def lookup(self) -> Lookup:
@@ -130,10 +136,13 @@ class MergedDomain:
         question = columns[fingerprints.OPENING].copy()
         question[self.questions["record"][first:last] - start] = self.questions["question"][first:last]
         opens_with_it = question == columns[fingerprints.OPENING]  # and not with a greeting that many share
-        others = {name: columns[name] for name in (fingerprints.TEXT, fingerprints.TEXT_AS_READ)}
-        others |= {name: columns[name] for name in (fingerprints.QUESTIONS, fingerprints.REJECTED_TEXT)}
-        others[fingerprints.QUESTIONS] = others[fingerprints.QUESTIONS] * (question != columns[fingerprints.SYSTEM])
-        others["opening as read"] = table["opening"] * opens_with_it
+        others = {  # a key of 0 is none
+            fingerprints.TEXT: columns[fingerprints.TEXT],
+            fingerprints.TEXT_AS_READ: columns[fingerprints.TEXT_AS_READ],
+            fingerprints.QUESTIONS: columns[fingerprints.QUESTIONS] * (question != columns[fingerprints.SYSTEM]),
+            fingerprints.REJECTED_TEXT: columns[fingerprints.REJECTED_TEXT],
+            "opening as read": table["opening"] * opens_with_it,
+        }
         keys = {fingerprints.OPENING: question} | {name: key * (key != question) for name, key in others.items()}
         tables = []
         for name, key in keys.items():

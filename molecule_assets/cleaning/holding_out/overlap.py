@@ -8,8 +8,9 @@ import msgspec
 import numpy as np
 
 from molecule_assets.cleaning.deciding.lookup import Lookup
-from molecule_assets.cleaning.deciding.verdicts import IDS_FILE, KEPT, SIDES_FILE, VERDICTS_FILE, Merge, Side
+from molecule_assets.cleaning.deciding.verdicts import IDS_FILE, KEPT, Merge, Side
 from molecule_assets.cleaning.holding_out.changes import Change, read_changes, write_changes
+from molecule_assets.cleaning.holding_out.merged import load_verdicts_and_sides
 from molecule_assets.core.ordering import first_of_equals, is_among, is_first
 from molecule_assets.engine.exchange import Table, joined, parts_by_hash, take
 from molecule_assets.engine.inputs import Stored, StoredFile
@@ -64,9 +65,7 @@ class CompareDomains(Task[Overlap], frozen=True):
         for number, domain in enumerate(self.domains):
             ids = _kept_ids(store, domain)
             has_one = is_among(ids, wanted)
-            verdicts, sides = (
-                np.frombuffer(store.read(domain.merge.key, name), np.uint8) for name in (VERDICTS_FILE, SIDES_FILE)
-            )
+            verdicts, sides = load_verdicts_and_sides(store, domain.merge)
             records = np.flatnonzero(np.isin(verdicts, np.array(KEPT, np.uint8)))[has_one]
             changes = read_changes(store, domain.changes)
             stays = ~is_among(records, changes["record"][changes["change"] != Change.JOINS_VAL])
@@ -78,10 +77,9 @@ class CompareDomains(Task[Overlap], frozen=True):
         for number in np.unique(originals["domain"]).tolist():
             domain, rows = self.domains[number], originals["domain"] == number
             merge = store.summary(domain.merge.key, Merge)
-            place_of = Lookup(store, merge.chunks, merge.signatures).places(originals["record"][rows])
-            details[rows] = [
-                f"the domain {domain.name} has it, at {place_of(n)}" for n in originals["record"][rows].tolist()
-            ]
+            records = originals["record"][rows]
+            place_of = Lookup(store, merge.chunks, merge.signatures).places(records)
+            details[rows] = [f"the domain {domain.name} has it, at {place_of(record)}" for record in records.tolist()]
         changes = {
             "record": copies["record"],
             "change": np.full(len(details), Change.COPY, np.uint8),
@@ -105,7 +103,8 @@ class CompareDomains(Task[Overlap], frozen=True):
         shared: dict[str, dict[str, int]] = {}
         for code, texts_shared in sorted(pairs.items()):
             first, second = (self.domains[number].name for number in divmod(code, count))
-            shared.setdefault(first, {})[second] = shared.setdefault(second, {})[first] = texts_shared
+            shared.setdefault(first, {})[second] = texts_shared
+            shared.setdefault(second, {})[first] = texts_shared
         return shared
 
 

@@ -12,7 +12,7 @@ from itertools import pairwise
 import numpy as np
 
 from molecule_assets.cleaning.matching.characters import LETTER, WINDOW_BYTES, fold, window_hashes
-from molecule_assets.core.ordering import all_matches, is_among
+from molecule_assets.core.ordering import all_matches, is_among, is_first
 from molecule_assets.core.records import Conversation, Record
 
 LEAKED_SHARE = 0.6  # a record with this share of an item's windows leaks it
@@ -56,7 +56,7 @@ class OverlapIndex:
         own_parts = [(np.empty(0, np.uint64), np.empty(0, np.uint32))]
         shared_parts = []
         for hashes, owners in _in_hash_order(items):
-            starts = np.flatnonzero(np.append(True, hashes[1:] != hashes[:-1]))
+            starts = np.flatnonzero(is_first(hashes))
             sizes = np.diff(starts, append=len(hashes))
             sharers = np.repeat(sizes.astype(np.uint32), sizes)
             is_own = sharers <= STOCK_ITEMS
@@ -157,6 +157,5 @@ def _distinct(hashes: np.ndarray, owners: np.ndarray) -> tuple[np.ndarray, np.nd
     """The distinct pairs of a hash and its owner, sorted by hash. `owners` must be in order already."""
     order = np.argsort(hashes, kind="stable")
     hashes, owners = hashes[order], owners[order]
-    is_new = np.ones(len(order), bool)
-    is_new[1:] = (hashes[1:] != hashes[:-1]) | (owners[1:] != owners[:-1])
+    is_new = is_first(hashes, owners)
     return hashes[is_new], owners[is_new]

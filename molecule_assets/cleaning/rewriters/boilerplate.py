@@ -102,13 +102,14 @@ class FindBoilerplate(Task[Boilerplate], frozen=True):
         for number in range(passes):
             parts = (chosen(chunk.load(store)) for chunk in self.chunks)
             lines = np.concatenate([part[part["hash"] % passes == number] for part in parts])
-            lines = lines[is_among(lines["hash"], self._often(lines["hash"])[0])]  # few, so the next sort is quick
+            frequent, _ = self._count_frequent(lines["hash"])
+            lines = lines[is_among(lines["hash"], frequent)]  # few, so the next sort is quick
             _, once_for_each_document = np.unique(lines["hash"] ^ lines["document"], return_index=True)
-            found.append(self._often(lines["hash"][once_for_each_document]))
+            found.append(self._count_frequent(lines["hash"][once_for_each_document]))
         hashes, counts = map(np.concatenate, zip(*found, strict=True))
         return np.sort(hashes), counts[np.argsort(hashes)]
 
-    def _often(self, hashes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _count_frequent(self, hashes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         different, counts = np.unique(hashes, return_counts=True)
         return different[counts >= self.min_documents], counts[counts >= self.min_documents]
 

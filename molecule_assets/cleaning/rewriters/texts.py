@@ -8,10 +8,10 @@ from msgspec.structs import replace
 from molecule_assets.core.records import Conversation, Turn
 from molecule_assets.reading.chunks import Entry
 
-Change = Callable[[str, str], str]  # of a text and its role
+ChangeText = Callable[[str, str], str]  # of a text and its role
 
 
-def with_texts_changed(entry: Entry, change: Change) -> Entry:
+def with_texts_changed(entry: Entry, change: ChangeText) -> Entry:
     """The entry with `change` applied to each text. Of tool calls and definitions, only the JSON's strings change."""
     record = entry.record
     if isinstance(record, str):
@@ -24,7 +24,7 @@ def with_texts_changed(entry: Entry, change: Change) -> Entry:
     return entry._replace(record=replace(record, turns=turns, rejected=rejected, tools=tools))
 
 
-def _turn(turn: Turn, change: Change) -> Turn:
+def _turn(turn: Turn, change: ChangeText) -> Turn:
     return replace(
         turn,
         content=turn.content and change(turn.content, turn.role),
@@ -35,11 +35,11 @@ def _turn(turn: Turn, change: Change) -> Turn:
     )
 
 
-def _json_changed(text: str, role: str, change: Change) -> str:
+def _json_changed(text: str, role: str, change: ChangeText) -> str:
     def changed(value: object) -> object:
         if isinstance(value, dict):  # a tool's name and types must go on matching its calls
-            is_kept = ("name", "type", "required") if role == "system" else ()
-            return {key: item if key in is_kept else changed(item) for key, item in value.items()}
+            kept_keys = ("name", "type", "required") if role == "system" else ()
+            return {key: item if key in kept_keys else changed(item) for key, item in value.items()}
         if isinstance(value, list):
             return list(map(changed, value))
         return change(value, role) if isinstance(value, str) and value else value

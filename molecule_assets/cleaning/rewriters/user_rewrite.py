@@ -59,11 +59,11 @@ def plan(build: Build, domain: str, corpora: list[Corpus]) -> Rewriting | None:
 def _takes_a_role(function: Callable[..., object]) -> bool:
     """Whether its second parameter is called `role`, or is required."""
     try:
-        second = list(inspect.signature(function).parameters.values())[1:2]
+        parameters = list(inspect.signature(function).parameters.values())
     except (TypeError, ValueError):  # a built-in one may not say
         return False
-    return any(
-        parameter.name == "role"
-        or (parameter.default is parameter.empty and parameter.kind is parameter.POSITIONAL_OR_KEYWORD)
-        for parameter in second
-    )
+    if len(parameters) < 2:
+        return False
+    second = parameters[1]
+    is_required = second.default is second.empty and second.kind is second.POSITIONAL_OR_KEYWORD
+    return second.name == "role" or is_required

@@ -28,7 +28,7 @@ from molecule_assets.store.objects import Store
 ITEMS_FILE = "items.bin"
 ITEM = np.dtype([("row", "<u4"), ("name", ITEM_NAME), ("is_rejected", "?")])
 ROUND_RECORDS = 1 << 19
-ROUND_BATCHES_FOR_A_COPY = 4  # few, so that the progress line moves under a slow model
+ROUND_BATCHES_FOR_A_WORKER = 4  # few, so that the progress line moves under a slow model
 LEAST_CALL_RECORDS = 256
 
 
@@ -136,9 +136,8 @@ def _make_columns(build: Build, annotation: ModelAnnotation, tasks: list[GatherC
             batch = wanted[start : start + annotation.batch_size]
             batches.append(Batch(task.items.chunk, batch["row"], batch["name"], batch["is_rejected"]))
     if batches:
-        run_model(
-            build, AnnotatorModel(annotation.model), batches, _schedule(annotation.workers, annotation.batch_size)
-        )
+        schedule = _schedule(annotation.workers, annotation.batch_size)
+        run_model(build, AnnotatorModel(annotation.model), batches, schedule)
 
     found = find_items(build.store, annotation.model, items["name"])
     packs = [Hint[Sequence[Stored]](found.packs_for(span)) for span in spans]
@@ -146,8 +145,9 @@ def _make_columns(build: Build, annotation: ModelAnnotation, tasks: list[GatherC
     return int(is_first_copy.sum())
 
 
-def _schedule(copies: int | None, batch_size: int) -> Schedule:
-    if copies is None:
+def _schedule(workers: int | None, batch_size: int) -> Schedule:
+    if workers is None:
         return Schedule(None, ROUND_RECORDS, LEAST_CALL_RECORDS)
     has_torch = importlib.util.find_spec("torch") is not None
-    return Schedule(copies, copies * ROUND_BATCHES_FOR_A_COPY * batch_size, LEAST_CALL_RECORDS, claims_gpus=has_torch)
+    round_records = workers * ROUND_BATCHES_FOR_A_WORKER * batch_size
+    return Schedule(workers, round_records, LEAST_CALL_RECORDS, claims_gpus=has_torch)

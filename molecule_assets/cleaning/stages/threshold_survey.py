@@ -74,14 +74,13 @@ class SurveyChunk(Task[list[ChunkCost]], frozen=True):
         sorts = {"fails by most": (limit.fails, -distances)}
         if bounds:
             sorts |= {"just fails": (limit.fails, distances), "just passes": (~limit.fails, distances)}
-        for sort, (is_of_it, order) in sorts.items():
-            rows = np.flatnonzero(is_of_it & may_be_shown)
+        for sort, (is_of_sort, order) in sorts.items():
+            rows = np.flatnonzero(is_of_sort & may_be_shown)
             rows = rows[np.unique(ids[rows], return_index=True)[1]]  # of copies, only the first
             for row in rows[np.lexsort((order[rows], fails_others[rows]))[:EXAMPLES]].tolist():
                 place = self.annotated.chunk.file_of(row), int(table["line"][row]), int(table["sample"][row])
-                example = NearThreshold(
-                    *place, None if limit.values is None else values[row].item(), not limit.fails[row]
-                )
+                value = None if limit.values is None else values[row].item()
+                example = NearThreshold(*place, value, not limit.fails[row])
                 yield Candidate(sort, (bool(fails_others[row]), float(order[row]), int(ids[row])), example)
 
 
@@ -135,7 +134,8 @@ class SurveyThresholds(Task[int], frozen=True):
 
     def _sum(self, parts: list[ChunkCost]) -> ThresholdCost:
         best: dict[str, dict[int, NearThreshold]] = defaultdict(dict)  # by sort, and by id
-        for candidate in sorted((one for part in parts for one in part.candidates), key=lambda one: one.rank):
+        candidates = [candidate for part in parts for candidate in part.candidates]
+        for candidate in sorted(candidates, key=lambda candidate: candidate.rank):
             if len(best[candidate.sort]) < EXAMPLES:
                 best[candidate.sort].setdefault(candidate.rank[2], candidate.example)
         examples = {record_id: example for by_id in best.values() for record_id, example in by_id.items()}

@@ -51,13 +51,13 @@ def language_of(text: str) -> Language:
             outside_fences.append(parts[-1])
         text = "\n".join(outside_fences)
     if len(text) > WINDOWS * LONG_WINDOW:
-        found = _language_of(_sample(text, SHORT_WINDOW))
+        found = _language_of_sample(_sample(text, SHORT_WINDOW))
         if found.confidence >= HIGH_CONFIDENCE:
             return found
-    return _language_of(_sample(text, LONG_WINDOW))
+    return _language_of_sample(_sample(text, LONG_WINDOW))
 
 
-def _language_of(sample: str) -> Language:
+def _language_of_sample(sample: str) -> Language:
     prose = CODE_LINE.sub("", NOT_PROSE.sub(" ", sample))
     if not prose.isascii() and EAST_ASIAN.search(prose):
         # Terms and names in Latin letters are at home in Chinese. Only words in a row speak for another language.

@@ -13,14 +13,8 @@ from molecule_assets.cleaning.text.tokens import CHINESE, LETTER, MARK, Tokens, 
 MOST_CHARACTERS = 1_000_000  # that are measured of one text, which bounds the memory
 MOSTLY_CHINESE = 0.5  # of a text's words
 LONGEST_SENTENCE = 100  # in tokens. What stands further from a sentence's end is not prose
-COUNT_SIGNALS = (
-    "words",
-    "stop_words",
-    "line_length",
-    "sentences",
-    "curly_brackets",
-    "lorem_ipsum",
-)  # the rest are small
+# The signals that are counts. The rest are small.
+COUNT_SIGNALS = ("words", "stop_words", "line_length", "sentences", "curly_brackets", "lorem_ipsum")
 BULLETS = "-*•·‣▪●○■□◆◇►▶★☆・"
 SENTENCE_ENDS = ".!?。！？｡．"
 CLOSERS = "\"'”’」』）)》】"

@@ -7,13 +7,8 @@ from functools import cache
 import numpy as np
 
 SPACE, MARK, DIGIT, LETTER, CHINESE = range(5)
-CHINESE_RANGES = (
-    (0x3007, 0x3007),
-    (0x3041, 0x30FA),
-    (0x3400, 0x9FFF),
-    (0xF900, 0xFAFF),
-    (0x20000, 0x323AF),
-)  # kana too
+# Kana count as Chinese too.
+CHINESE_RANGES = ((0x3007, 0x3007), (0x3041, 0x30FA), (0x3400, 0x9FFF), (0xF900, 0xFAFF), (0x20000, 0x323AF))
 LAST_KNOWN = 0x323B0  # this and all later characters count as marks
 SPLITTING_MARKS = "-/:<>=,~"  # before a letter. Any other ASCII mark within a word is part of it, as in os.path
 JOINING_MARKS = ".-`"  # a run of one of these is one token
