@@ -1,5 +1,6 @@
 """Users' text to ids, in bulk. A special token's spelling inside the text stays text."""
 
+import math
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import chain
@@ -44,7 +45,7 @@ class Encoder:
         if self._fast is None:
             return self._encode_reference(texts)
         non_empty = [text for text in texts if text]
-        stride = -(-len(non_empty) // SAMPLE_TEXTS) or 1
+        stride = max(1, math.ceil(len(non_empty) / SAMPLE_TEXTS))
         sample = [text[:SAMPLE_CHARACTERS] for text in non_empty[::stride]]
         sample.append(" ".join(list(self.special)[:32]))
         if not all(map(np.array_equal, self._encode_fast(sample), self._encode_reference(sample))):
@@ -79,7 +80,7 @@ class Encoder:
         except ValueError:  # as on a byte that the vocabulary lacks. Only such texts go to `tokenizers`
             if len(texts) == 1:
                 return self._encode_reference(texts)
-            size = -(-len(texts) // PARTS_OF_A_FAILED_BATCH)
+            size = math.ceil(len(texts) / PARTS_OF_A_FAILED_BATCH)
             parts = [self._encode_fast(texts[start : start + size]) for start in range(0, len(texts), size)]
             return np.concatenate([ids for ids, _ in parts]), np.concatenate([lengths for _, lengths in parts])
         return np.frombuffer(ids, "<u4"), np.diff(np.frombuffer(offsets, "<i8"))

@@ -54,27 +54,14 @@ def adopt(files: list[Path], eos: str | None, more_special: Sequence[str] = ()) 
     if getattr(tokenizer.model, "dropout", None):
         tokenizer.model.dropout = None
 
-    roles: dict[str, str] = {}
-    templates: dict[str, str] = {}
-    generation: dict[str, object] = {}
-    for file in files[1:]:
-        if file.suffix == ".jinja":
-            templates[file.stem.replace("chat_template", "default")] = file.read_text("utf-8")
-        elif file.name == GENERATION_FILE:
-            generation = _read_config(file)
-        else:
-            config = _read_config(file)
-            for role in ROLES:
-                token = _token_for(role, config, tokenizer)
-                if token:
-                    roles[role] = token
-            templates |= _templates_by_name(config.get("chat_template"))
+    roles, templates, generation = _read_companions(files[1:], tokenizer)
     added = {token.content for token in tokenizer.get_added_tokens_decoder().values()}
     for role, spellings in USUAL_SPELLINGS.items():
         found = added.intersection(spellings)
         if len(found) == 1:
             roles.setdefault(role, found.pop())
-    tokenizer.add_special_tokens([AddedToken(eos, normalized=False)] if eos in more_special else [])
+    if eos in more_special:
+        tokenizer.add_special_tokens([AddedToken(eos, normalized=False)])
     if eos:
         if tokenizer.token_to_id(eos) is None:
             raise MoleculeError(
@@ -92,6 +79,28 @@ def adopt(files: list[Path], eos: str | None, more_special: Sequence[str] = ()) 
         [AddedToken(token, normalized=False) for token in wanted if token not in special_tokens(tokenizer)]
     )
     return Bundle(tokenizer, roles, _as_one_template(templates), generation)
+
+
+def _read_companions(
+    files: list[Path], tokenizer: Tokenizer
+) -> tuple[dict[str, str], dict[str, str], dict[str, object]]:
+    """Each role's token, the chat templates by name, and the settings for generation. Later files win."""
+    roles: dict[str, str] = {}
+    templates: dict[str, str] = {}
+    generation: dict[str, object] = {}
+    for file in files:
+        if file.suffix == ".jinja":
+            templates[file.stem.replace("chat_template", "default")] = file.read_text("utf-8")
+        elif file.name == GENERATION_FILE:
+            generation = _read_config(file)
+        else:
+            config = _read_config(file)
+            for role in ROLES:
+                token = _token_for(role, config, tokenizer)
+                if token:
+                    roles[role] = token
+            templates |= _templates_by_name(config.get("chat_template"))
+    return roles, templates, generation
 
 
 def _read_config(path: Path) -> dict[str, object]:

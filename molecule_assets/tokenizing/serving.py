@@ -11,9 +11,9 @@ from molecule_assets.tokenizing.own.template import OwnTemplate
 from molecule_assets.tokenizing.templates import CHATML_JINJA, TEMPLATES, VERSION_1_CHATML_JINJA
 
 
-def own_template_of(bundle: Bundle) -> str | None:
-    """The chat template that a tokenizer came with, or the current ChatML in place of format version 1's."""
-    return CHATML_JINJA if bundle.chat_template == VERSION_1_CHATML_JINJA else bundle.chat_template
+def _with_current_chatml(bundle: Bundle) -> Bundle:
+    """The bundle, with the current ChatML in place of format version 1's. Any other template stays."""
+    return replace(bundle, chat_template=CHATML_JINJA) if bundle.chat_template == VERSION_1_CHATML_JINJA else bundle
 
 
 def default_template(chat_template: str | None, *, has_chatml: bool) -> str:
@@ -25,18 +25,17 @@ def default_template(chat_template: str | None, *, has_chatml: bool) -> str:
 
 
 def load_own_template(bundle: Bundle, settings: SftSettings) -> OwnTemplate:
-    return OwnTemplate(replace(bundle, chat_template=own_template_of(bundle)), settings.date)
+    return OwnTemplate(_with_current_chatml(bundle), settings.date)
 
 
 def serving_files(bundle: Bundle, settings: SftSettings, template: str) -> dict[str, bytes]:
     """The two config files of a release's tokenizer, by name. `template` names the one that the shards have."""
-    stop_ids = [bundle.id_of("eos_token")]
+    bundle = _with_current_chatml(bundle)
     built_in = TEMPLATES.get(template)
-    served = own_template_of(bundle)
-    if built_in and built_in.stop_token:
-        stop_ids.insert(0, bundle.tokenizer.token_to_id(built_in.stop_token))
+    stop_ids = [bundle.id_of("eos_token")]
     if built_in:
-        served = built_in.jinja
+        if built_in.stop_token:
+            stop_ids.insert(0, bundle.tokenizer.token_to_id(built_in.stop_token))
     else:
         with suppress(MoleculeError):  # which has stopped the build already, if some conversation needed the template
             stop_ids = load_own_template(bundle, settings).stop_ids + stop_ids
@@ -47,6 +46,6 @@ def serving_files(bundle: Bundle, settings: SftSettings, template: str) -> dict[
         "pad_token_id": bundle.id_of("pad_token" if "pad_token" in bundle.roles else "eos_token"),
     }
     return {
-        CONFIG_FILE: replace(bundle, chat_template=own_template_of(bundle)).config(served),
+        CONFIG_FILE: bundle.config(built_in.jinja if built_in else bundle.chat_template),
         GENERATION_FILE: json.dumps(generation, indent=2).encode() + b"\n",
     }

@@ -11,7 +11,8 @@ from molecule_assets.core.records import Conversation, ToolCall, Turn
 from molecule_assets.tokenizing.own.rendering import Refused
 
 HIDE = "\ufdd2"  # a noncharacter. A hidden spelling is its number between two of these
-HIDDEN = re.compile("\ufdd2(\\d+)\ufdd2")
+HIDDEN = re.compile(rf"{HIDE}(\d+){HIDE}")
+RESERVED = f"\ufdd0\ufdd1{HIDE}"  # no text may hold these, since marks.py uses the first two
 JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
 THINK, END_THINK = "<think>", "</think>"  # hidden too, or a template would take prose that quotes one for reasoning
 
@@ -24,8 +25,8 @@ class Controls:
         longest_first = sorted(ids, key=len, reverse=True)
         self._spellings = list(dict.fromkeys([*longest_first, THINK, END_THINK]))
         self._numbers = {spelling: number for number, spelling in enumerate(self._spellings)}
-        self._to_hide = re.compile("|".join([*map(re.escape, self._spellings), *"\ufdd0\ufdd1\ufdd2"]))
-        self._starts = {spelling[0] for spelling in self._spellings}.union("\ufdd0\ufdd1\ufdd2")  # a quicker first test
+        self._to_hide = re.compile("|".join([*map(re.escape, self._spellings), *RESERVED]))
+        self._starts = {spelling[0] for spelling in self._spellings}.union(RESERVED)  # a quicker first test
         self.pattern = re.compile(f"({'|'.join(map(re.escape, longest_first))})")
 
     def hidden(self, conversation: Conversation) -> Conversation:

@@ -14,14 +14,16 @@ from molecule_assets.tokenizing.own.controls import END_THINK, THINK
 from molecule_assets.tokenizing.own.rendering import Message, Refused, Renderer
 
 # The turns and the tool that a template is tried with.
+ARGUMENT = "Argument"
+DESCRIPTION = "Purpose."
 QUESTION = Turn("user", "Question?")
 ANSWER = Turn("assistant", "Answer!")
 SYSTEM = Turn("system", "Instructions.")
 THOUGHT = Turn("assistant", ANSWER.content, "Thought.")
-CALL = Turn("assistant", "", tool_calls=(ToolCall("look_up", '{"key": "Argument"}', "call_1"),))
+CALL = Turn("assistant", "", tool_calls=(ToolCall("look_up", json.dumps({"key": ARGUMENT}), "call_1"),))
 RESULT = Turn("tool", "Result.", tool_call_id="call_1")
 PARAMETERS = {"type": "object", "properties": {"key": {"type": "string", "description": "Key."}}, "required": ["key"]}
-TOOL = {"name": "look_up", "description": "Purpose.", "parameters": PARAMETERS}
+TOOL = {"name": "look_up", "description": DESCRIPTION, "parameters": PARAMETERS}
 TOOLS = json.dumps([{"type": "function", "function": TOOL}])
 
 
@@ -103,15 +105,15 @@ def find_dialect(render: Renderer) -> Dialect:
         has_system=any(shows(SYSTEM.content, plain, SYSTEM, QUESTION, *more) for more in ([], [ANSWER])),
         has_reasoning_field=has_field,
         deletes_reasoning=not (has_field or shows(thought, plain, QUESTION, THOUGHT)),
-        has_definitions=shows("Purpose.", plain, QUESTION, ANSWER, tools=TOOLS),
-        needs_wrapped_tools=not shows("Purpose.", plain, QUESTION, ANSWER, tools=json.dumps([TOOL])),
+        has_definitions=shows(DESCRIPTION, plain, QUESTION, ANSWER, tools=TOOLS),
+        needs_wrapped_tools=not shows(DESCRIPTION, plain, QUESTION, ANSWER, tools=json.dumps([TOOL])),
     )
     tools = TOOLS if found.has_definitions else None
     for null, short, text in product((False, True), repeat=3):
         candidate = replace(
             found, has_calls=True, needs_null_content=null, needs_short_ids=short, needs_text_arguments=text
         )
-        if shows("Argument", candidate, QUESTION, CALL, tools=tools):
+        if shows(ARGUMENT, candidate, QUESTION, CALL, tools=tools):
             found = candidate
             break
     with_field = replace(found, has_reasoning_field=True)

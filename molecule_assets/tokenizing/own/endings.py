@@ -8,7 +8,7 @@ from typing import NamedTuple
 from molecule_assets.core.records import Conversation, Turn
 from molecule_assets.tokenizing.own.chats import Chats, Rendering
 from molecule_assets.tokenizing.own.controls import END_THINK, THINK
-from molecule_assets.tokenizing.own.dialect import ANSWER, CALL, QUESTION, RESULT, THOUGHT, TOOLS
+from molecule_assets.tokenizing.own.dialect import ANSWER, ARGUMENT, CALL, QUESTION, RESULT, THOUGHT, TOOLS
 from molecule_assets.tokenizing.own.rendering import Refused
 
 NO_THOUGHT = rf"\s*(?:{THINK}\s*)?(?:{END_THINK}\s*)?"
@@ -56,7 +56,7 @@ def call_ending(chats: Chats, plain: Ending) -> Ending:
         calling = Turn("assistant", "", tool_calls=CALL.tool_calls * calls)
         chat = chats.of(Conversation((QUESTION, calling, RESULT), TOOLS if chats.dialect.has_definitions else None))
         try:
-            return chats.text(chat, Rendering(turns)).rpartition("Argument")[2]
+            return chats.text(chat, Rendering(turns)).rpartition(ARGUMENT)[2]
         except Refused:
             return ""
 
