@@ -58,18 +58,15 @@ class ShareGold(ShuffleTask[Golds], frozen=True):
 
     def run_passes(self, store: Store, draft: Draft, exchange: Exchange, call_all: CallAll) -> Golds:
         row_ranges = cut_into_row_ranges(list(enumerate(self.chunks)), [chunk.rows for chunk in self.chunks])
+        parts = len(row_ranges)
         firsts = np.array(list(accumulate(map(len, row_ranges), initial=0)))
-        partitions = call_all(
-            [partial(_partition_prompts, store, exchange, len(row_ranges), row_range) for row_range in row_ranges]
-        )
-        lent, serving, lacking = zip(
-            *call_all([partial(_lend, exchange, firsts, partitions, part) for part in range(len(row_ranges))]),
-            strict=True,
-        )
+        prompts = call_all([partial(_partition_prompts, store, exchange, parts, chunks) for chunks in row_ranges])
+        by_part = call_all([partial(_lend, exchange, firsts, prompts, part) for part in range(parts)])
+        lent, serving, lacking = zip(*by_part, strict=True)
         borrowed = {}
         start = 0
         with draft.open(BORROWED_FILE) as file:
-            for part in range(len(row_ranges)):
+            for part in range(parts):
                 golds = collect(lent, part)
                 order = np.lexsort((golds["row"], golds["chunk"]))
                 numbers, bounds = np.unique(golds["chunk"][order], return_index=True)
@@ -157,7 +154,9 @@ def _general_golds(rows: Table, lenders: np.ndarray) -> np.ndarray:
 class GoldStage(Stage[Golds]):
     def applies(self, build: Build, domain: str) -> bool:
         select = build.recipe.select_of(domain)
-        chunks = self.plan(build, domain).chunks if select and select.verify else []
+        if not (select and select.verify):
+            return False
+        chunks = self.plan(build, domain).chunks
         return any(chunk.has_gold or GOLD_AS_ASKED in chunk.fingerprints for chunk in chunks)
 
     def plan(self, build: Build, domain: str) -> ShareGold:
@@ -168,7 +167,9 @@ class GoldStage(Stage[Golds]):
         corpora = rewritten_corpora(build, self, domain)
         serving, lacking_keys = set(summary.serving), set(summary.lacking)
         lacking = [chunk for chunk in chunks_in(corpora) if chunk.key in lacking_keys]
-        for file in (file for corpus in corpora for file in corpus.files) if lacking else ():
+        if not lacking:
+            return
+        for file in (file for corpus in corpora for file in corpus.files):
             if GOLD_ONLY in file.dropped and all(chunk.key not in serving for chunk in file.chunks):
                 keyed, asked = _nearest_questions(build.store, file.chunks, lacking)
                 raise MoleculeError(

@@ -45,7 +45,7 @@ class Verify(Annotator, frozen=True):
         for number, (record, row_columns) in enumerate(records):
             if isinstance(record, Conversation):
                 try:
-                    checked[number] = _without_keys(self._check(record, row_columns), record)
+                    checked[number] = _with_credentials_hidden(self._check(record, row_columns), record)
                 except UserCheckFailed as failure:
                     failures[number] = str(failure).encode(errors="replace").decode()
         columns: dict[str, Sequence[Value]] = {
@@ -74,7 +74,7 @@ class Verify(Annotator, frozen=True):
         return Checked.of(result and result.text in expected, result, expected[0])
 
 
-def _without_keys(checked: Checked, record: Conversation) -> Checked:
+def _with_credentials_hidden(checked: Checked, record: Conversation) -> Checked:
     """A result may have lost the capitals by which a credential is known. One that could be a key goes by a digest."""
 
     def shown(result: str | None, source: str | None) -> str | None:

@@ -147,7 +147,8 @@ def _as_choice(text: str, golds: list[str], question: str) -> Checked:
     else:
         in_order = choices.choices_in_order(text, len(expected))
         result = Result(" ".join(in_order)) if in_order else None
-    return Checked.of(result and result.text == " ".join(expected), result, " ".join(expected))
+    gold = " ".join(expected)
+    return Checked.of(result and result.text == gold, result, gold)
 
 
 def _exactly(text: str, golds: list[str]) -> Checked:

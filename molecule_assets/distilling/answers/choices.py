@@ -29,6 +29,7 @@ NAMED = re.compile(
 )
 CLAUSE_END = re.compile(r"[;,] ?(?![A-Z]\b)")
 DENIAL = re.compile(r"(?i)\b(?:not|cannot|neither|none|except|unlike|incorrect|wrong|eliminat\w+)\b|n't|不|错|排除")
+LONG_WORD = re.compile(r"(?<![\\a-z])[a-z]{4}|[\u4e00-\u9fff]")  # or any Chinese
 SUB_QUESTION = re.compile(rf"(?m)(?:^|\s)\W{{0,3}}\d{{1,3}}[.):、]\W{{0,4}}({LETTER})")
 
 
@@ -57,7 +58,7 @@ def options_in(question: str) -> Options:
 def gold_letters(gold: str) -> str | None:
     """Of `B`, `(b)`, `A, C` or `B. Paris`, or of a worked solution that states them."""
     text = plain(gold)
-    return _as_a_whole(text) or next(filter(None, (_stated(found, {}) for found in stated(text))), None)
+    return _as_a_whole(text) or next(filter(None, (_letters_stated(found, {}) for found in stated(text))), None)
 
 
 def choice_result(text: str, question: str = "", *, only_if_stated: bool = False) -> Result | None:
@@ -68,27 +69,26 @@ def choice_result(text: str, question: str = "", *, only_if_stated: bool = False
         opening = OPENS_WITH_LETTERS.match(words)
         if opening and HEDGE.match(words, opening.end()):
             return None
-        letters = _stated(statement, options) or _by_text(statement, options, question)
+        letters = _letters_stated(statement, options) or _by_text(statement, options, question)
         if letters:
             return Result(letters)
-    letters = _as_a_whole(text) or option_with_text(
-        re.split(r"[,.。](?!\d)", text, maxsplit=1)[0], options, as_text=True
-    )
-    if letters or only_if_stated:
-        return Result(letters) if letters else None
+    letters = _as_a_whole(text) or option_with_text(_first_clause(text), options, as_text=True)
+    if letters:
+        return Result(letters)
+    if only_if_stated:
+        return None
     if LISTED_OPTION.match(text.rpartition("\n")[2]) and len(LISTED_OPTION.findall(text)) > 1:
         return None  # it ends by going through the options
     closing = [statement for statement in statements(text) if statement.place is Place.CLOSING]
     for statement in closing:
-        letters = _named(statement.text)
+        letters = _letters_named(statement.text)
         if letters:
             return Result(letters, is_guess=True)
     letters = _by_text(closing[0], options, question) if closing else None
-    return (
-        Result(letters, is_guess=len(closing) > 1 or canonical(text) != canonical(options[letters]))
-        if letters
-        else None
-    )
+    if not letters:
+        return None
+    is_all_of_it = len(closing) == 1 and canonical(text) == canonical(options[letters])
+    return Result(letters, is_guess=not is_all_of_it)
 
 
 def choices_in_order(text: str, count: int) -> list[str]:
@@ -99,13 +99,13 @@ def choices_in_order(text: str, count: int) -> list[str]:
     after_markers = [OPENS_WITH_LETTERS.match(text, marker.end()) for marker in of_that_wording]
     candidates = [
         [letters for content, _, _ in boxes(text) for letters in re.findall(LETTER, content)][-count:],
-        _listed(last, count),
-        [_as_a_set(found[1]) for found in after_markers if found],
+        _letters_listed(last, count),
+        [_sorted_letters(found[1]) for found in after_markers if found],
         SUB_QUESTION.findall(last)[-count:],
         SUB_QUESTION.findall(text)[-count:],
     ]
     fitting = [found for found in candidates if len(found) == count] or [max(candidates, key=len)]
-    return list(map(_as_a_set, fitting[0]))
+    return list(map(_sorted_letters, fitting[0]))
 
 
 def option_with_text(text: str, options: Options, *, as_text: bool = False) -> str | None:
@@ -118,29 +118,31 @@ def option_with_text(text: str, options: Options, *, as_text: bool = False) -> s
     return found[0] if len(found) == 1 else None
 
 
+def _first_clause(text: str) -> str:
+    return re.split(r"[,.。](?!\d)", text, maxsplit=1)[0]
+
+
 def _is_a_formula(option: str) -> bool:
-    return bool(HAS_A_VALUE.search(option)) and not re.search(
-        r"(?<![\\a-z])[a-z]{4}|[\u4e00-\u9fff]", canonical(option)
-    )
+    return bool(HAS_A_VALUE.search(option)) and not LONG_WORD.search(canonical(option))
 
 
-def _listed(text: str, count: int) -> list[str]:
+def _letters_listed(text: str, count: int) -> list[str]:
     """The letters with which a text opens, among numbers and signs alone."""
     opening = re.match(r"(?:[^a-zA-Z\u4e00-\u9fff]|and\b|[和第题]|[A-Z](?![a-z]))*", text)
     groups = re.findall("[A-Z]+", opening[0] if opening else "")
     return groups if len(groups) == count else list("".join(groups))
 
 
-def _stated(statement: Statement, options: Options) -> str | None:
+def _letters_stated(statement: Statement, options: Options) -> str | None:
     """The letters that open a statement, with those of any options that it goes on to list. Else one that it names."""
     words = without_markup(statement.text)
     line = without_markup(statement.rest.partition("\n")[0]) or words
     opening = OPENS_WITH_LETTERS.match(words)
-    if opening and (not options or set(_as_a_set(opening[1])) <= options.keys()):
+    if opening and (not options or set(_sorted_letters(opening[1])) <= options.keys()):
         listed = re.split(r"。|(?<![A-Z])\. ", line)[0] if line[opening.end() :][:1] in (".", ")", "、") else ""
-        return _as_a_set(opening[1] + "".join(NEXT_OPTION.findall(listed, opening.end())))
+        return _sorted_letters(opening[1] + "".join(NEXT_OPTION.findall(listed, opening.end())))
     small = re.fullmatch(r"\W*([a-z])\W*", words)
-    return small[1].upper() if small and small[1] not in options.values() else _named(words)
+    return small[1].upper() if small and small[1] not in options.values() else _letters_named(words)
 
 
 def _as_a_whole(text: str) -> str | None:
@@ -151,13 +153,13 @@ def _as_a_whole(text: str) -> str | None:
         return small[1].upper() if small else None
     rest = text[opening.end() :]
     is_label = re.match(r"[.):、]|\W*(?:\n|$)", rest) and not LISTED_OPTION.search(rest)
-    return _as_a_set(opening[1]) if is_label else None
+    return _sorted_letters(opening[1]) if is_label else None
 
 
-def _named(sentence: str) -> str | None:
+def _letters_named(sentence: str) -> str | None:
     """The letters that a sentence names, outside any clause that denies. Two mentions must agree."""
     clauses = [clause for clause in CLAUSE_END.split(sentence) if not DENIAL.search(clause)]
-    named = {_as_a_set(found[found.lastindex or 0]) for clause in clauses for found in NAMED.finditer(clause)}
+    named = {_sorted_letters(found[found.lastindex or 0]) for clause in clauses for found in NAMED.finditer(clause)}
     return named.pop() if len(named) == 1 else None
 
 
@@ -182,5 +184,5 @@ def _by_text(statement: Statement, options: Options, question: str) -> str | Non
     return option_with_text(value, options, as_text=statement.place is Place.CLOSING) if value else None
 
 
-def _as_a_set(letters: str) -> str:
+def _sorted_letters(letters: str) -> str:
     return "".join(sorted(set(re.findall("[A-Z](?![a-z])", letters))))

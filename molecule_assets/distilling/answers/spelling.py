@@ -30,12 +30,12 @@ SCALES = {"万": 4, "亿": 8, "thousand": 3, "million": 6, "billion": 9}  # powe
 SIGNS = dict(zip("√π×÷·∞≤≥≠±∪∈∅", "sqrt pi times div cdot infty le ge ne pm cup in emptyset".split(), strict=True))
 TEXT = r"\\(?:text(?:bf|rm|it)?|mbox|math(?:rm|bf)|operatorname) ?\{([^{}]*)\}"
 DEGREE = r"(?:\^ ?\{? ?\\circ ?\}?|°|\\degree)"
-Replacement = str | Callable[[re.Match[str]], str]
-Rewrites = list[tuple[re.Pattern[str], Replacement]]
+Substitute = str | Callable[[re.Match[str]], str]
+Substitutions = list[tuple[re.Pattern[str], Substitute]]
 
 
-def _in_turn(*rewrites: tuple[str, Replacement]) -> Rewrites:
-    return [(re.compile(pattern), replacement) for pattern, replacement in rewrites]
+def _in_turn(*substitutions: tuple[str, Substitute]) -> Substitutions:
+    return [(re.compile(pattern), substitute) for pattern, substitute in substitutions]
 
 
 def _repeating_decimal(found: re.Match[str]) -> str:
@@ -106,21 +106,21 @@ class Spelt(NamedTuple):
 
 
 def with_signs(text: str) -> str:
-    return _rewritten(text, WORDS_AS_SIGNS)
+    return _substituted(text, WORDS_AS_SIGNS)
 
 
 def without_markup(text: str) -> str:
     """The text without LaTeX's fonts and spacing."""
-    return " ".join(re.sub(TEXT, r" \1 ", _rewritten(text, WITHOUT_LAYOUT)).split())
+    return " ".join(re.sub(TEXT, r" \1 ", _substituted(text, WITHOUT_LAYOUT)).split())
 
 
 @lru_cache(maxsize=4096)
 def spelt(result: str) -> Spelt:
     if NUMBER.fullmatch(result):
         return Spelt(result.removesuffix("."), "")
-    text = _trimmed(_rewritten(with_signs(result), WITHOUT_LAYOUT))
+    text = _trimmed(_substituted(with_signs(result), WITHOUT_LAYOUT))
     marked = UNIT_AS_TEXT.search(text)
-    text = _trimmed(_rewritten(without_markup(text[: marked.start()] if marked else text), AS_LATEX))
+    text = _trimmed(_substituted(without_markup(text[: marked.start()] if marked else text), AS_LATEX))
     if not BOTH_INEQUALITIES.search(text):  # a list has those of which either holds
         text = LIST_SEPARATOR.sub(", ", text)
     if marked:
@@ -149,7 +149,7 @@ def _trimmed(text: str) -> str:
     return " ".join(text.split()).strip(' ,。"*').removesuffix(".").strip()
 
 
-def _rewritten(text: str, rewrites: Rewrites) -> str:
-    for pattern, replacement in rewrites:
-        text = pattern.sub(replacement, text)
+def _substituted(text: str, substitutions: Substitutions) -> str:
+    for pattern, substitute in substitutions:
+        text = pattern.sub(substitute, text)
     return text

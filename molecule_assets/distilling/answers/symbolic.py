@@ -76,11 +76,8 @@ def _parsed(formula: str) -> Any:
 def _same(ours: Any, theirs: Any) -> bool:
     import sympy
 
-    if (
-        isinstance(ours, sympy.FiniteSet)
-        and len(ours.args) > 1
-        and not isinstance(theirs, sympy.Set | sympy.Tuple | sympy.Or)
-    ):
+    is_a_list = isinstance(ours, sympy.FiniteSet) and len(ours.args) > 1
+    if is_a_list and not isinstance(theirs, sympy.Set | sympy.Tuple | sympy.Or):
         return _same_in_any_order(ours.args, [theirs])  # as in "0.6, or 60%"
     our_sides, their_sides = _sides(ours), _sides(theirs)
     if our_sides and their_sides:
@@ -92,14 +89,14 @@ def _same(ours: Any, theirs: Any) -> bool:
         return not (name.is_Add and name.free_symbols) and _same(value, theirs)
     if their_sides:  # a gold such as `y^2 = 4x` is the whole equation
         name, value = their_sides
-        return bool(name.is_Symbol or name.is_Function or name.is_number or isinstance(name, sympy.Tuple)) and _same(
-            ours, value
-        )
+        only_names_it = name.is_Symbol or name.is_Function or name.is_number or isinstance(name, sympy.Tuple)
+        return bool(only_names_it) and _same(ours, value)
     ours, theirs = _as_intervals(ours), _as_intervals(theirs)
-    if isinstance(ours, sympy.FiniteSet) and (isinstance(theirs, sympy.Tuple) or getattr(theirs, "is_open", 0) is True):
-        if isinstance(theirs, sympy.Tuple | sympy.Interval):  # (1, 2) is parsed as an interval
-            items = theirs.args[:2] if isinstance(theirs, sympy.Interval) else theirs.args
-            return _same_in_order(getattr(ours, "_unsorted_args", ours.args), items)
+    if isinstance(ours, sympy.FiniteSet):
+        if isinstance(theirs, sympy.Tuple):
+            return _same_in_order(_args_as_written(ours), theirs.args)
+        if isinstance(theirs, sympy.Interval) and theirs.is_open is True:  # as the point (1, 2) is parsed
+            return _same_in_order(_args_as_written(ours), theirs.args[:2])
     if isinstance(ours, sympy.MatrixBase) and isinstance(theirs, sympy.MatrixBase):
         return ours.shape == theirs.shape and _same_in_order(list(ours), list(theirs))
     if isinstance(ours, sympy.Tuple) and isinstance(theirs, sympy.Tuple):
@@ -127,11 +124,16 @@ def _same_in_any_order(ours: Sequence[Any], theirs: Sequence[Any]) -> bool:
     return all_are_golds and all(any(_same(item, gold) for item in ours) for gold in theirs)
 
 
+def _args_as_written(formula: Any) -> Any:
+    """A set's items or a chain's links. SymPy sorts them, but the parser notes their order."""
+    return getattr(formula, "_unsorted_args", formula.args)
+
+
 def _sides(formula: Any) -> list[Any]:
     """An equation's two sides, or the ends of a chain such as `x = 3 + 4 = 7`. Anything else has none."""
     import sympy
 
-    links = getattr(formula, "_unsorted_args", formula.args) if isinstance(formula, sympy.And) else [formula]
+    links = _args_as_written(formula) if isinstance(formula, sympy.And) else [formula]
     return [links[0].lhs, links[-1].rhs] if all(isinstance(link, sympy.Eq) for link in links) else []
 
 
