@@ -15,7 +15,7 @@ import numpy as np
 from molecule_assets.cleaning.annotate import Annotation
 from molecule_assets.cleaning.coverage import TextRecord, shown_to_filters
 from molecule_assets.core.columns import Value
-from molecule_assets.core.errors import MoleculeError, StepUnfit, place_in_words
+from molecule_assets.core.errors import MoleculeError, StepUnfit, place_in_words, without_surrogates
 from molecule_assets.engine.inputs import Versioned
 from molecule_assets.engine.isolate import in_words, isolating_failures
 from molecule_assets.engine.models.running import Model
@@ -106,7 +106,7 @@ class AnnotatorModel(Model[Batch, Batch]):
 
     def _explain(self, error: Exception) -> str:
         if isinstance(error, MoleculeError | BadBatch):
-            return str(error).encode(errors="replace").decode()
+            return without_surrogates(str(error))
         return f"the annotator {self.annotator.step} failed ({in_words(error)})."
 
 

@@ -17,7 +17,7 @@ from molecule_assets.cli.summary import (
     tokenizer_table,
 )
 from molecule_assets.core.columns import Value
-from molecule_assets.core.errors import MoleculeError, printable_name
+from molecule_assets.core.errors import MoleculeError, printable_name, without_surrogates
 from molecule_assets.core.terminal import one_line, say, say_json, table
 from molecule_assets.inspection.alternatives import Alternatives, alternatives_from
 from molecule_assets.release.manifest import RECORDS_FOLDER
@@ -36,7 +36,7 @@ def show(arguments: Namespace) -> None:
         if arguments.audio and arguments.kind != "speech":
             raise MoleculeError("--audio needs --speech too.")
         if arguments.text is not None:
-            _show_split(release, arguments.text.encode(errors="replace").decode(), arguments.json)
+            _show_split(release, without_surrogates(arguments.text), arguments.json)
         elif arguments.kind:
             _show_examples(release, arguments.kind, arguments)
         elif arguments.domain:

@@ -95,6 +95,11 @@ def printable(text: str) -> str:
     return CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
+def without_surrogates(text: str) -> str:
+    """The text with `?` for each lone surrogate, which a file's name or JSON may hold, and UTF-8 cannot."""
+    return text.encode(errors="replace").decode()
+
+
 def printable_name(name: str) -> str:
     """A file's name on one line, so that no part of it can pass for a line of ours."""
     return name.replace("\n", "\\n")

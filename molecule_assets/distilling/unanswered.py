@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from molecule_assets.cleaning.apply_rules import AnnotatedChunk
 from molecule_assets.cleaning.deciding.columns import NO_RATE
@@ -56,8 +57,9 @@ def index_of(records: Table, *, is_checked: bool) -> np.ndarray:
 def _as_request(record: Record, file: str, place: np.void, borrowed_gold: str | None) -> dict[str, object]:
     """A prompt as a row, which can be read again once an answer is added as `response` or as one more message."""
     assert isinstance(record, Conversation)
+    record = replace(record, gold=record.gold or borrowed_gold)
     record = record.with_texts(without_keys)  # the list is published, and is meant to be sent to a teacher
-    extras = {"tools": record.tools and json.loads(record.tools), "gold": record.gold or borrowed_gold}
+    extras = {"tools": record.tools and json.loads(record.tools), "gold": record.gold}
     messages = list(map(as_message, record.turns[: record.prompt_length]))
     row = {
         "id": f"{place['prompt']:016x}",

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from molecule_assets.cleaning.annotate import AnnotateChunk, Annotation, Annotations, Annotator
 from molecule_assets.cleaning.coverage import Coverage
 from molecule_assets.core.columns import NO_COLUMNS, Value
-from molecule_assets.core.errors import MoleculeError
+from molecule_assets.core.errors import MoleculeError, without_surrogates
 from molecule_assets.core.records import Conversation, Record, gold_items
 from molecule_assets.core.redaction import HIDDEN, without_credentials
 from molecule_assets.distilling.answers.check import METHODS, check, require_math_verify, vote
@@ -47,7 +47,7 @@ class Verify(Annotator, frozen=True):
                 try:
                     checked[number] = _with_credentials_hidden(self._check(record, row_columns), record)
                 except UserCheckFailed as failure:
-                    failures[number] = str(failure).encode(errors="replace").decode()
+                    failures[number] = without_surrogates(str(failure))
         columns: dict[str, Sequence[Value]] = {
             CORRECT: [found.is_correct for found in checked],
             TIMED_OUT: [found.timed_out for found in checked],

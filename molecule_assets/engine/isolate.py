@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
-from molecule_assets.core.errors import MoleculeError, StepUnfit
+from molecule_assets.core.errors import MoleculeError, StepUnfit, without_surrogates
 from molecule_assets.engine.plugins.plugin import PluginNotLoaded
 from molecule_assets.store.objects import DamagedObject
 
@@ -32,4 +32,4 @@ def isolating_failures(
 
 def in_words(error: Exception) -> str:
     text = str(error) if isinstance(error, MoleculeError) else f"{type(error).__name__}: {error}"
-    return text.encode(errors="replace").decode()
+    return without_surrogates(text)

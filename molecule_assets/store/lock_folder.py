@@ -102,6 +102,13 @@ def lock_history(store: Store) -> dict[str, list[str]]:
     return read_note(store.root / HISTORY_FILE, dict[str, list[str]]) or {}
 
 
+def has_a_new_lock(project: Path, store: Store) -> bool:
+    """Whether a lock is another than the one that this store wrote last, as after a colleague's retraining."""
+    history = lock_history(store)
+    locks = {name: read_lock(project, name, dict[str, object]) for name in history}
+    return any(lock and [lock.identity] != history[name][-1:] for name, lock in locks.items())
+
+
 def remember_lock(store: Store, name: str, lock: Lock[E]) -> None:
     """Add a lock to the store's history, unless it is already the latest there."""
     history = lock_history(store)

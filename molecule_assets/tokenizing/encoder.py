@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
 from itertools import chain
 from pathlib import Path
@@ -19,6 +20,7 @@ SAMPLE_TEXTS = 4
 SAMPLE_CHARACTERS = 600
 MOST_TOKENS_A_PIECE = 8
 PARTS_OF_A_FAILED_BATCH = 16
+VOWEL_SEPARATOR = "\u180e"  # of Mongolian. Under some patterns fastokens takes it for a space, and `tokenizers` never
 REFERENCE_BATCH_CHARACTERS = 1 << 18  # `tokenizers` holds over 100 bytes for each token of a batch
 
 
@@ -74,16 +76,17 @@ class Encoder:
         return pieces
 
     def _encode_fast(self, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+        """With fastokens, but for the texts that it refuses or may get wrong, which go to `tokenizers`."""
         assert self._fast is not None
-        try:
-            ids, offsets = self._fast.encode_batch_flat(list(texts), split_special_tokens=True)
-        except ValueError:  # as on a byte that the vocabulary lacks. Only such texts go to `tokenizers`
-            if len(texts) == 1:
-                return self._encode_reference(texts)
-            size = math.ceil(len(texts) / PARTS_OF_A_FAILED_BATCH)
-            parts = [self._encode_fast(texts[start : start + size]) for start in range(0, len(texts), size)]
-            return np.concatenate([ids for ids, _ in parts]), np.concatenate([lengths for _, lengths in parts])
-        return np.frombuffer(ids, "<u4"), np.diff(np.frombuffer(offsets, "<i8"))
+        if not any(VOWEL_SEPARATOR in text for text in texts):
+            with suppress(ValueError):  # as on a byte that the vocabulary lacks
+                ids, offsets = self._fast.encode_batch_flat(list(texts), split_special_tokens=True)
+                return np.frombuffer(ids, "<u4"), np.diff(np.frombuffer(offsets, "<i8"))
+        if len(texts) == 1:
+            return self._encode_reference(texts)
+        size = math.ceil(len(texts) / PARTS_OF_A_FAILED_BATCH)
+        parts = [self._encode_fast(texts[start : start + size]) for start in range(0, len(texts), size)]
+        return np.concatenate([ids for ids, _ in parts]), np.concatenate([lengths for _, lengths in parts])
 
     def _encode_reference(self, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
         parts = [np.empty(0, "<u4")]

@@ -175,3 +175,15 @@ def test_renaming_a_domain_does_not_hide_what_its_text_left_in_the_vocabulary(si
     site.recipe(f'{other}[domains.letters]\nraw = ["a.jsonl"]\nrewrite = {{ pii = true }}\n')
     with pytest.raises(MoleculeError, match="vocabulary spells"):
         site.build()
+
+
+def test_a_gold_that_another_row_lends_is_hidden_in_the_unanswered_list(site):
+    rows = [
+        {"system": "Be brief.", "prompt": "Which token?", "response": "none"},
+        {"prompt": "Which token?", "response": "other", "gold": SECRETS["as a key"]},
+        {"prompt": "1+1?", "response": "2", "gold": "2"},
+    ]
+    site.write(TEACHER, rows)
+    site.recipe(ONE_DOMAIN + '[select]\nverify = "exact"')
+    listed = (site.build().path / "math.unanswered.jsonl").read_text()
+    assert re.findall('"gold":"(.*?)"', listed) == ["[hidden]", "[hidden]"]

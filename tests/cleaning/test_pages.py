@@ -91,6 +91,9 @@ HIDDEN_MATHS = (
         ("10<span style='vertical-align: super'>6</span> e<sup>x<sub>1</sub>+1</sup>", "10^6 e^(x_1+1)"),
         ("So <span class=katex><span class=katex-html>x2</span></span>.", "So [formula]."),
         ("<p>Text<img src=formula-1.jpg alt='The winning car'><?php echo 1; ?>", "Text"),
+        ("<ol type=A><li>4<li>5</ol><p>Answer: B", "A. 4\nB. 5\n\nAnswer: B"),
+        ("<ol style='list-style-type: lower-roman' start=3><li>x<li type=1>y</ol>", "iii. x\n4. y"),
+        ("<ol><li value=7>x<li>y</ol><ol reversed><li>x<li>y</ol>", "7. x\n8. y\n\n2. x\n1. y"),
         ("<ul><li><a href=a>首页</a><li><a href=b>新闻</a></ul><footer>版权所有</footer>", ""),
     ],
 )
@@ -165,6 +168,7 @@ def test_a_formula_is_read_once_however_it_is_drawn(html):
             r"\begin{matrix}1 & 2 \\ \end{matrix}",
         ),
         ("<mmultiscripts><mi>C</mi><mprescripts/><mn>6</mn><mn>14</mn></mmultiscripts>", "{}_{6}^{14}C"),
+        ("<mmultiscripts><mrow><mi>a</mi><mi>b</mi></mrow><none/><mn>2</mn></mmultiscripts>", "{ab}^{2}"),
         ("<mi mathvariant=double-struck>R</mi><mphantom><mn>9</mn></mphantom>", r"\mathbb{R}"),
         ("<apply><plus/><ci>a</ci><cn>1</cn></apply>", r"\operatorname{plus}(a, 1)"),
         ("<mstack><mn>12</mn><msrow><mo>+</mo><mn>34</mn></msrow><msline/><mn>46</mn></mstack>", "12;+34;46"),

@@ -154,3 +154,17 @@ def test_new_boilerplate_in_one_file_rewrites_no_other(site, monkeypatch):
     site.write("data/raw/math/b.jsonl", [f"{MENU}\n{prose(CHINESE, n)}" for n in range(20)])
     assert site.build().domain("math").rewrites == {"boilerplate": 60}
     assert files == ["data/raw/math/b.jsonl"]
+
+
+def test_a_tool_keeps_its_signature_and_every_description_is_rewritten(site):
+    def tools(word):
+        properties = {name: {"type": "string", "description": f"the {word} one"} for name in ("name", "type", "ACME")}
+        parameters = {"type": "object", "properties": properties, "required": ["ACME"]}
+        return [{"type": "function", "function": {"name": "ACME", "parameters": parameters}}]
+
+    turns = [{"role": "user", "content": "Who?"}, {"role": "assistant", "content": "Li."}]
+    site.write(TEACHER, [{"messages": turns, "tools": tools("ACME")}])
+    site.recipe(REWRITE + "replace = [{ pattern = 'ACME', with = 'other' }]")
+    release = site.build()
+    [record] = release.records(release.chunks("math")[0])
+    assert json.loads(record.tools) == tools("other")

@@ -13,6 +13,7 @@ from tests.defs.test_graph import latest
 from tests.defs.ticker import Ticker
 from tests.speech.clips import MANIFEST
 from tests.speech.test_caching import add_clips
+from tests.store.test_lock_folder import clone, ids_of, take_lock
 from tests.store.test_upkeep import flip_a_byte
 from tests.support import sentences
 
@@ -141,6 +142,18 @@ def test_a_build_with_no_change_records_the_release_alone_but_still_warns_and_me
     with open_instance(Store.of(pair.root)) as instance:
         assert instance.get_runs(limit=1)[0].asset_selection == {dg.AssetKey("release")}
     assert unsynced(pair) == []
+
+
+def test_a_colleague_s_lock_is_a_change_and_is_followed_in_one_run(pair, cli):
+    cli("build", pair.root)
+    colleague = clone(pair, "colleague")
+    colleague.append(TEACHER, sentences(30, 5))
+    colleague.build(retrain=True)
+    take_lock(pair, colleague)
+    cli("build", pair.root)
+    assert ids_of(pair) == ids_of(colleague)
+    with open_instance(Store.of(pair.root)) as instance:
+        assert instance.get_runs_count() == 2
 
 
 def test_after_the_command_nothing_is_unbuilt_or_unsynced(pair, cli):

@@ -97,3 +97,11 @@ def test_another_domain_s_results_in_the_same_folder_count_as_rivals(pair):
     pair.write("data/teacher_code.jsonl", [result(1, "b!")])
     with pytest.raises(MoleculeError, match="also answers"):
         pair.build()
+
+
+def test_an_empty_prompt_is_dropped_as_it_is_on_one_line(site):
+    site.write(f"{FOLDER}/in.jsonl", [request(1, " "), request(2, "二")])
+    site.write(f"{FOLDER}/out.jsonl", [result(1, "one"), result(2, "two")])
+    site.build()
+    assert site.texts() == ["二\ntwo"]
+    assert site.drops() == [(f"{FOLDER}/out.jsonl", 1, "no_prompt")]

@@ -329,3 +329,14 @@ def test_a_project_of_questions_alone_builds_and_lists_them_decontaminated(site)
 def test_a_prompt_is_not_taken_as_alone_where_another_key_may_be_its_answer(site, answer):
     site.write(TEACHER, [{"question": "问", **answer}])
     assert f"the key {next(iter(answer))} is not read" in stop(site)[0]
+
+
+def test_a_doubt_among_many_small_files_returns_when_the_recipe_no_longer_settles_it(site):
+    for number in range(80):
+        split = {"split": "test"} if number == 40 else {}
+        site.write(f"qa/{number:03}.jsonl", [{"prompt": f"Question {number}?", "response": "Yes."} | split])
+    site.recipe(ONE_DOMAIN + 'teacher = [{ path = "qa", use = "train" }]')
+    site.build()
+    site.recipe(ONE_DOMAIN + 'teacher = [{ path = "qa" }]')
+    with pytest.raises(MoleculeError, match=r"qa/040\.jsonl: the key split is not read"):
+        site.build()

@@ -1,18 +1,18 @@
 import json
 import random
-import sys
-import unicodedata
 
 import numpy as np
 import pytest
 from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
+from tokenizers.pre_tokenizers import Digits
 
 from molecule_assets.tokenizing.encoder import Encoder
 from molecule_assets.tokenizing.equal_patterns import for_the_fast_encoder
 from tests.support import hub
 
 PIECES = [*" \n\t\r\u00a0\u3000\x1c\x85'.,-$²½Ⅷ٣７0129aZé中〇", "  ", "\n\n", "'s", "'ll", "'S", "the", "\u0301", "😀"]
+PIECES += ["\u180e", "\U00011de0", "\U00016ff4"]  # on which the libraries' tables of Unicode differ
 
 
 @pytest.mark.parametrize("individual", [True, False])
@@ -25,7 +25,8 @@ def test_digits_and_byte_level_as_one_split_cut_and_encode_as_they_do_apart(tmp_
     assert '"Digits"' not in rewritten
     rng = random.Random(0)
     texts = ["".join(rng.choices(PIECES, k=rng.randint(1, 12))) for _ in range(5000)]
-    texts += [f"a  {number} x" for number in map(chr, range(sys.maxunicode)) if unicodedata.category(number)[0] == "N"]
+    characters = (chr(code) for code in range(0x20000) if not 0xD800 <= code < 0xE000)
+    texts += [f"a  {number} x" for number in characters if len(Digits().pre_tokenize_str(f"a{number}")) == 2]
     texts.append("a byte that SmolLM2 has no token for: \U00040000")
     reference, other = Tokenizer.from_str(original), Tokenizer.from_str(rewritten)
     for text in texts:

@@ -272,3 +272,15 @@ def test_a_long_conversation_is_measured_by_its_last_answer_before_the_others_ar
     assert [(drop.line, drop.reason) for drop in release.dropped("math", "sft")] == [(1, "too_long")]
     assert len(release.shard("sft", "math")) == 20
     assert {turn for turn in laid_out if turn >= 40} == {599}
+
+
+def test_a_long_conversation_that_just_fits_is_kept(site):
+    """Two line ends are one token before a labelled answer, and two before one that is not."""
+    smol = build(site, ["seed text"], tokenizer='path = "HuggingFaceTB/SmolLM2-135M-Instruct"')
+    shutil.copytree(smol.tokenizer_path, site.root / "tokenizer")
+    template = "{% for m in messages %}" + HEADER + "{{ m.content }}<|im_end|>{% endfor %}" + PROMPT
+    site.write("tokenizer/chat_template.jinja", template.replace("\\n", "\\n\\n"))
+    rows = [talk(*["Is it?", "Yes."] * 17)]
+    [example] = build(site, rows, tokenizer='path = "tokenizer"').shard("sft", "math")
+    [at_the_limit] = build(site, rows, f"max_length = {len(example)}", 'path = "tokenizer"').shard("sft", "math")
+    assert at_the_limit.tolist() == example.tolist()

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from molecule_assets.cleaning.annotate import Annotation, Annotations, Annotator, Rule, TextRecord
 from molecule_assets.cleaning.coverage import Coverage
 from molecule_assets.core.columns import Columns
+from molecule_assets.core.errors import without_surrogates
 from molecule_assets.core.records import Drop, text_of
 from molecule_assets.core.redaction import excerpt
 from molecule_assets.engine.plugins.loading import USER_ERRORS, as_verdict, running
@@ -32,7 +33,7 @@ class UserFilter(Annotator, frozen=True):
                     verdicts.append(None)
                     what = f"failed on the text {excerpt(text, QUOTED_CHARACTERS)!r}"
                     failure = str(plugin_failure(self.plugin.reference, what, error))
-                    failures[number] = failure.encode(errors="replace").decode()
+                    failures[number] = without_surrogates(failure)
         return Annotations({"user_filter": verdicts}, failures)
 
 

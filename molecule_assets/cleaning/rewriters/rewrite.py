@@ -56,7 +56,7 @@ class Rewritten(msgspec.Struct, frozen=True):
 class RewriteChunk(Task[Rewritten], frozen=True):
     """Rewrite one chunk. A record keeps its row, its split and its prompt's group, which the text as read decided."""
 
-    step, version, activity = "rewrite", 5, "Rewriting"
+    step, version, activity = "rewrite", 6, "Rewriting"
     chunk: Chunk
     rewriters: list[Rewriter]
     place: Hint[Chunk]  # the same chunk with its place, for an error

@@ -36,10 +36,13 @@ def _turn(turn: Turn, change: ChangeText) -> Turn:
 
 
 def _json_changed(text: str, role: str, change: ChangeText) -> str:
+    def is_signature(key: str, item: object) -> bool:
+        """A tool's names and types must go on matching its calls. An object under such a key is a parameter."""
+        return role == "system" and key in ("name", "type", "required") and not isinstance(item, dict)
+
     def changed(value: object) -> object:
-        if isinstance(value, dict):  # a tool's name and types must go on matching its calls
-            kept_keys = ("name", "type", "required") if role == "system" else ()
-            return {key: item if key in kept_keys else changed(item) for key, item in value.items()}
+        if isinstance(value, dict):
+            return {key: item if is_signature(key, item) else changed(item) for key, item in value.items()}
         if isinstance(value, list):
             return list(map(changed, value))
         return change(value, role) if isinstance(value, str) and value else value

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 from molecule_assets.cleaning.rewriters.rewrite import CannotRewrite, Rewrite, Rewriter, Rewriting
 from molecule_assets.cleaning.rewriters.texts import with_texts_changed
+from molecule_assets.core.errors import without_surrogates
 from molecule_assets.engine.plugins.loading import USER_ERRORS, running
 from molecule_assets.engine.plugins.plugin import Plugin, plugin_failure
 from molecule_assets.engine.stages.build import Build
@@ -38,7 +39,7 @@ class UserRewrite(Rewriter, frozen=True):
                             raise TypeError(f"it returned {type(changed).__name__}, not the text")
                     except USER_ERRORS as error:
                         failure = str(plugin_failure(self.plugin.reference, "failed on this record", error))
-                        raise CannotRewrite(failure.encode(errors="replace").decode()) from None
+                        raise CannotRewrite(without_surrogates(failure)) from None
                     if changed != text:
                         changes["function"] += 1
                     return str(changed)

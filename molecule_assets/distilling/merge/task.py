@@ -43,7 +43,7 @@ from molecule_assets.store.objects import Store
 
 
 class MergeDomain(ShuffleTask[Merge], frozen=True):
-    step, version, activity = "merge", 20, "Merging"
+    step, version, activity = "merge", 21, "Merging"
     chunks: list[AnnotatedChunk]
     select: SelectSettings | None
     near_threshold: float | None

@@ -82,10 +82,7 @@ def files_left_behind(changes: Changes, started: float) -> list[str]:
 def _changed_before(path: Path, seconds: float) -> bool:
     """Whether a file last changed before this time. One that is gone counts as having done so."""
     stamp = stamp_or_none(path)
-    if stamp is None:
-        return True
-    _, _, ctime_ns, _ = stamp
-    return ctime_ns < seconds * 1e9
+    return stamp is None or stamp.ctime < seconds * 1e9
 
 
 def stamp_or_none(path: Path) -> Stamp | None:

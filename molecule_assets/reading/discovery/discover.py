@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 import msgspec
 from msgspec.structs import astuple, replace
 
-from molecule_assets.core.errors import MoleculeError
+from molecule_assets.core.errors import MoleculeError, without_surrogates
 from molecule_assets.core.urls import is_url
 from molecule_assets.reading.discovery.answers import ANSWERS_FOLDER
 from molecule_assets.reading.discovery.entries import entries_of, is_excluded, mirror_of, source_tables
@@ -357,7 +357,7 @@ def find_sources(project: Project, declared: Paths, defaults: list[str], key: st
 
 def _checked_name(project: Project, path: str) -> str:
     name = project.name_of(path)
-    shown = name.encode(errors="replace").decode()
+    shown = without_surrogates(name)
     if shown != name:
         raise MoleculeError(f"{shown}: this file's name is not UTF-8, so a ledger cannot hold it. Rename it.")
     return name

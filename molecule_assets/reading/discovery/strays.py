@@ -5,7 +5,14 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from pathlib import Path
 
-from molecule_assets.core.errors import MoleculeError, counted, did_you_mean, printable_name, raise_together
+from molecule_assets.core.errors import (
+    MoleculeError,
+    counted,
+    did_you_mean,
+    printable_name,
+    raise_together,
+    without_surrogates,
+)
 from molecule_assets.reading.discovery.discover import Source, Sources
 from molecule_assets.reading.discovery.entries import is_excluded, remote_entries, source_tables
 from molecule_assets.reading.discovery.passed_over import is_audio
@@ -44,7 +51,7 @@ def _stray_files(project: Project, used: set[str]) -> list[str]:
     tables = source_tables(project.recipe)
     names = map(project.name_of, files_in(f"{project.root}/data")) if (project.root / "data").is_dir() else ()
     return [
-        name.encode(errors="replace").decode()
+        without_surrogates(name)
         for name in sorted(names)
         if name not in used and name != "data/README.md" and not any(is_excluded(name, table) for table in tables)
     ]

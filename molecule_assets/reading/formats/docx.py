@@ -15,6 +15,7 @@ from molecule_assets.reading.files.limits import UnreadableFile
 from molecule_assets.reading.formats.docx_xml import SCRIPT_MARKS, SCRIPT_TAGS, corrected, unread_content
 from molecule_assets.reading.formats.zipped import open_archive, read_member
 from molecule_assets.reading.html import whole_text
+from molecule_assets.reading.list_labels import list_label
 from molecule_assets.recipe.sources import SourceSettings
 
 if TYPE_CHECKING:
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
 
 DAMAGED = "this Word document is damaged or locked ({}). Save it again as .docx, without a password."
 NO_TEXT = Drop("no_main_text", "the document is empty, or has only pictures")
-ROMAN_ONES = ("", "i", "ii", "iii", "iv", "v", "vi", "vii", "viii", "ix")
 
 
 def read_docx(stream: IO[bytes], settings: SourceSettings) -> Iterator[tuple[int, object]]:
@@ -112,12 +112,5 @@ class _HtmlWriter:
 
 
 def _label(items: "List", number: int) -> str:
-    """The label that Word shows before a list's item, such as `3.`, `C.` or `iii.`. A bullet has none."""
-    if items.marker == "bullet":
-        return ""
-    label = str(number)
-    if items.marker.endswith("alpha") and 1 <= number <= 26:
-        label = chr(ord("a") + number - 1)
-    elif items.marker.endswith("roman") and 1 <= number < 40:
-        label = "x" * (number // 10) + ROMAN_ONES[number % 10]
-    return (label.upper() if items.marker.startswith("upper") else label) + "."
+    """The label that Word shows before a list's item. A bullet has none."""
+    return "" if items.marker == "bullet" else list_label(items.marker, number)

@@ -2,9 +2,11 @@
 
 import re
 import unicodedata
+from collections.abc import Iterator
 
 from molecule_assets.reading.html.tables import CELLS, LONG_CELL, MOST_PLACES, grid_of, holds_data
 from molecule_assets.reading.html.tree import HtmlElement
+from molecule_assets.reading.list_labels import list_label
 
 HEADINGS = frozenset("h1 h2 h3 h4 h5 h6".split())
 PARAGRAPHS = HEADINGS | {"p", "pre", "blockquote", "table", "hr", "figure", "ul", "ol", "dl"}
@@ -14,6 +16,8 @@ BLOCKS = PARAGRAPHS | frozenset(
 )
 WRAPPED_CHINESE = re.compile(r"(?<=[\u3001-\u9fff\uff01-\uff60])[ \t]*\n[ \t\n]*(?=[\u3001-\u9fff\uff01-\uff60])")
 SPACES = re.compile(r"[ \t\r\n\f]+")
+LIST_TYPES = {"a": "lower-alpha", "A": "upper-alpha", "i": "lower-roman", "I": "upper-roman", "1": "decimal"}
+LIST_STYLE = re.compile(r"list-style(?:-type)?:[^;]*?((?:lower|upper)-[a-z]+|decimal)")
 ORDINAL_ENDINGS = ("st", "nd", "rd", "th", "TM")
 GAPS = ("", " ", " | ", "\n", "\n\n")  # from the weakest to the strongest
 FORMULA_OR_BAR = re.compile(r"(\$[^$]+\$)|(?<!\S)\|(?!\S)")
@@ -91,16 +95,35 @@ def _gap_around(tag: str) -> str:
 
 
 def _write_children(writer: _Writer, element: HtmlElement, *, is_preformatted: bool, is_in_cell: bool) -> None:
-    start = element.attributes.get("start", "")
-    number = int(start) if start.isdecimal() and len(start) < 9 else 1
+    labels = _item_labels(element) if element.tag == "ol" else iter(())
     for child in element.children:
         if isinstance(child, str):
             writer.text(child, is_preformatted=is_preformatted)
             continue
         if child.tag == "li":
-            writer.start_item(f"{number}. " if element.tag == "ol" else "")
-            number += 1
+            writer.start_item(next(labels, ""))
         _write(writer, child, is_preformatted=is_preformatted, is_in_cell=is_in_cell)
+
+
+def _item_labels(ordered_list: HtmlElement) -> Iterator[str]:
+    """What a browser shows before each item."""
+    items = ordered_list.child_elements("li")
+    is_reversed = "reversed" in ordered_list.attributes
+    number = _number_in(ordered_list, "start", len(items) if is_reversed else 1)
+    for item in items:
+        number = _number_in(item, "value", number)
+        yield list_label(_list_style(item) or _list_style(ordered_list), number) + " "
+        number += -1 if is_reversed else 1
+
+
+def _number_in(element: HtmlElement, attribute: str, default: int) -> int:
+    value = element.attributes.get(attribute, "")
+    return int(value) if re.fullmatch("-?[0-9]{1,8}", value) else default
+
+
+def _list_style(element: HtmlElement) -> str:
+    styled = LIST_STYLE.search(element.attributes.get("style", ""))
+    return styled[1] if styled else LIST_TYPES.get(element.attributes.get("type", ""), "")
 
 
 def _rows_of(table: HtmlElement) -> list[list[str]]:

@@ -64,7 +64,7 @@ def tex_of_mathml(element: Node, depth: int = 0) -> str:
         case "mmultiscripts" if parts:
             names = [_name_of(child) for child in children]
             divide = names.index("mprescripts") if "mprescripts" in names else len(names)
-            return _scripts(parts[divide + 1 :], "{}") + parts[0] + _scripts(parts[1:divide], "")
+            return _scripts(parts[divide + 1 :], "{}") + _as_a_base(parts[0]) + _scripts(parts[1:divide], "")
         case "maction" if parts:
             return parts[0]
         case "mstack" | "mlongdiv":  # sums set out in rows
@@ -106,9 +106,12 @@ def _fraction_or_script(element: Node, children: list[Node], parts: list[str]) -
     for command, marks in ACCENTS.get(name, {}).items():
         if len(mark) == 1 and mark in marks:
             return rf"\{command}{{{base}}}"
-    if not ONE_SYMBOL.fullmatch(base):
-        base = f"{{{base}}}"
-    return TEMPLATES[name, len(parts)] % (base, *parts[1:])
+    return TEMPLATES[name, len(parts)] % (_as_a_base(base), *parts[1:])
+
+
+def _as_a_base(tex: str) -> str:
+    """In braces if need be, so that a script applies to all of it."""
+    return tex if ONE_SYMBOL.fullmatch(tex) else f"{{{tex}}}"
 
 
 def _enclosure(notation: str) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from decimal import Decimal
 
 from molecule_assets.core.columns import Value
+from molecule_assets.core.errors import without_surrogates
 from molecule_assets.reading.shapes.values import Row, from_cell, look_up
 
 
@@ -37,4 +38,4 @@ def as_value(value: object) -> Value:
     if isinstance(value, bytes):
         return value.decode(errors="replace")
     text = json.dumps(value, ensure_ascii=False, default=str) if isinstance(value, dict | list) else str(value)
-    return text.encode(errors="replace").decode()
+    return without_surrogates(text)

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from molecule_assets.core.errors import without_surrogates
 from molecule_assets.reading.shapes.fields import stated_answers
 from molecule_assets.reading.shapes.responses import SAMPLE_LISTS
 from molecule_assets.reading.shapes.values import Row, from_cell
@@ -32,7 +33,7 @@ def model_in(holder: Row) -> str | None:
     """The model that a row names, itself or in a provider's response."""
     for key in MODEL_KEYS:
         if key in holder and isinstance(name := holder[key], str) and 0 < len(name) <= LONGEST_NAME:
-            return name.encode(errors="replace").decode()
+            return without_surrogates(name)
     for key in AROUND_A_MODEL_KEY:
         if type(inner := holder.get(key)) is dict and (name := model_in(inner)):
             return name

@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Sequence
 from functools import cached_property
 
+from molecule_assets.core.errors import without_surrogates
 from molecule_assets.core.records import (
     BatchRequest,
     BatchResult,
@@ -236,7 +237,7 @@ class _RowScan:
 
 def key_name(path: KeyPath) -> str:
     """A key as the recipe names it, such as `messages[].note`."""
-    return ".".join(path).replace(".[]", "[]").removesuffix("[]").encode(errors="replace").decode()[:200]
+    return without_surrogates(".".join(path).replace(".[]", "[]").removesuffix("[]"))[:200]
 
 
 def path_of(key: str) -> KeyPath:
@@ -251,7 +252,7 @@ def example_of(key: str, value: object) -> str:
     text = quotation(text, EXAMPLE_CHARACTERS + 1)
     if len(text) > EXAMPLE_CHARACTERS:  # never within an address or a number, which `pii` would then not know
         text = UNFINISHED.sub("", text[:EXAMPLE_CHARACTERS]) + "…"
-    return text.encode(errors="replace").decode()
+    return without_surrogates(text)
 
 
 def _is_a_response(value: object) -> bool:

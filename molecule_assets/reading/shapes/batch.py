@@ -2,12 +2,15 @@
 
 from collections.abc import Callable
 
-from msgspec.structs import replace
-
 from molecule_assets.core.records import BatchRequest, BatchResult, Conversation, Drop, Record
 from molecule_assets.reading.shapes.answers import EMPTY_ANSWER, Answer, BadAnswer, complete, with_verdict
 from molecule_assets.reading.shapes.outcome import verdict_against
-from molecule_assets.reading.shapes.pairs import failed_record, gold_of, records_from_response, records_from_row
+from molecule_assets.reading.shapes.pairs import (
+    gold_of,
+    make_conversation,
+    records_from_response,
+    records_from_row,
+)
 from molecule_assets.reading.shapes.prompts import Prompt, prompt_of_row
 from molecule_assets.reading.shapes.reading import Reading
 from molecule_assets.reading.shapes.requests import prompt_of_request
@@ -67,12 +70,9 @@ def joined_record(request: BatchRequest, answer: Conversation | Drop) -> Record:
     if isinstance(request.prompt, Drop):
         return request.prompt
     prompt = Prompt(request.prompt.turns, request.prompt.tools, request.prefill, request.is_templated)
-    try:
-        if isinstance(answer, Drop):
-            return answer if answer.reason == "other_sample" else failed_record(prompt, answer, request.prompt.gold)
-        return replace(complete(prompt, answer.turns), gold=request.prompt.gold)
-    except Unusable as unusable:
-        return failed_record(prompt, unusable.drop)
+    if isinstance(answer, Drop) and answer.reason == "other_sample":
+        return answer
+    return make_conversation(prompt, answer if isinstance(answer, Drop) else list(answer.turns), request.prompt.gold)
 
 
 def _request(row: Row, reading: Reading, id_key: str, api: str, key: str) -> list[Record]:

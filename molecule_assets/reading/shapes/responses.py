@@ -104,7 +104,8 @@ def is_response(value: Row) -> bool:
     output = value.get("output")
     if isinstance(output, dict):
         return is_response(as_row(output, "output")) or is_message(output.get("message"))
-    samples = value.get(first_filled(value, SAMPLE_LISTS) or "")
+    key = first_filled(value, SAMPLE_LISTS)
+    samples = value[key] if key else None
     first = as_row(samples[0], "a sample") if isinstance(samples, list) and isinstance(samples[0], dict) else {}
     has_message = is_message(value.get("message")) or is_message(first.get("message") or first.get("content"))
     return has_message or not first.keys().isdisjoint(STOP_KEYS)

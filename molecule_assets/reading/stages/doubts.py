@@ -51,12 +51,19 @@ def has_doubts(source: Source, audit: KeyAudit) -> bool:
     return bool(doubtful_keys(source, audit) or any(_two_readings(source, audit)))
 
 
+def concerns_settled(source: Source) -> list[str]:
+    """The doubts that the recipe settles: `verify` replaces a row's verdict, and `use` its split."""
+    settled = {"verdict": source.verifies, "split": source.use or source.settings.use}
+    return [concern for concern, is_settled in settled.items() if is_settled]
+
+
 def doubtful_keys(source: Source, audit: KeyAudit) -> dict[str, UnreadKey]:
-    """The unread keys that stop the build. `verify` replaces a verdict, and `use` a row's split."""
-    settled = {"verdict": source.verifies, "split": bool(source.use or source.settings.use)}
-    settled["text"] = all(reading.first("text") for reading in audit.readings)  # they are documents
+    """The unread keys that stop the build."""
+    settled = concerns_settled(source)
+    if all(reading.first("text") for reading in audit.readings):  # they are documents
+        settled.append("text")
     keys = {} if source.is_benchmark else audit.unread_keys()
-    return {key: unread for key, unread in keys.items() if unread.is_a_doubt and not settled.get(unread.concern)}
+    return {key: unread for key, unread in keys.items() if unread.is_a_doubt and unread.concern not in settled}
 
 
 def explain_doubt(source: Source, audit: KeyAudit, whole_entry: bool = False) -> str:

@@ -101,7 +101,7 @@ def join_batches(build: Build, files: dict[Source, ParsedFile]) -> Completed:
 
 
 class JoinBatches(Task[list[ParsedFile]], frozen=True):
-    step, version, activity = "join", 10, "Joining batch results"
+    step, version, activity = "join", 11, "Joining batch results"
     files: dict[str, ParsedFile]
     own: list[str]  # those of them that the domain lists
     named: Named

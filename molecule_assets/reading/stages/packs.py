@@ -26,7 +26,7 @@ from molecule_assets.reading.files.streams import read_head
 from molecule_assets.reading.formats import read_stream
 from molecule_assets.reading.rows.audit import KeyAudit
 from molecule_assets.reading.rows.evidence import UNPAIRED
-from molecule_assets.reading.stages.doubts import has_doubts
+from molecule_assets.reading.stages.doubts import concerns_settled, has_doubts
 from molecule_assets.reading.stages.parse import GrowingFile, parse_files
 from molecule_assets.reading.stages.parsed_file import HowRead, ParsedFile, with_source
 from molecule_assets.reading.stages.rows import RowReader
@@ -59,10 +59,11 @@ class _SmallFile(NamedTuple):
 class ParsePack(Task[list[ParsedFile]], frozen=True):
     """Parse small files into chunks, each of files that stand in a row. Those that none has are to be read alone."""
 
-    step, version, activity = "pack", 5, "Reading"
+    step, version, activity = "pack", 6, "Reading"
     files: dict[str, GrowingFile]
     reader: RowReader
-    source: Hint[Source]  # any of them, for its settings
+    settled: list[str]  # the concerns that raise no doubt
+    source: Hint[Source]  # any of them. All of it that bears on doubts and warnings is in the two fields above
 
     def run(self, store: Store, draft: Draft) -> list[ParsedFile]:
         read = (self._read(name, file) for name, file in self.files.items())
@@ -159,7 +160,8 @@ def _plan(build: Build, group: list[Source]) -> ParsePack:
         snapshot = build.snapshots.taken(source.path)
         if snapshot:
             files[source.name] = GrowingFile(source.path, snapshot)
-    return ParsePack(files, RowReader.of(group[0], None), Hint(replace(group[0], listing=SourceList())))
+    source = replace(group[0], listing=SourceList())
+    return ParsePack(files, RowReader.of(source, None), concerns_settled(source), Hint(source))
 
 
 def _groups(build: Build, sources: Sequence[Source]) -> Iterator[list[Source]]:

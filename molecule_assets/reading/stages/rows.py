@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from molecule_assets.core.columns import Value
+from molecule_assets.core.errors import without_surrogates
 from molecule_assets.core.records import PREPARE_FAILED, Drop, Record, Utterance
 from molecule_assets.core.redaction import excerpt
 from molecule_assets.engine.inputs import Versioned
@@ -58,7 +59,7 @@ class ReadRow(NamedTuple):
 class RowReader(Versioned, frozen=True):
     """Raise its version when any format or shape reads differently."""
 
-    step, version = "reader", 23
+    step, version = "reader", 24
     settings: SourceSettings
     audio_field: str | None
     is_benchmark: bool
@@ -261,7 +262,7 @@ class RowReader(Versioned, frozen=True):
             return list(map(plain_data, rows)) or [Drop("user_filter", f"{self.settings.prepare} returned no row")]
         except USER_ERRORS as error:
             failure = str(plugin_failure(str(self.settings.prepare), "failed on this row", error))
-            return [Drop(PREPARE_FAILED, failure.encode(errors="replace").decode())]
+            return [Drop(PREPARE_FAILED, without_surrogates(failure))]
 
 
 def _name_beside_an_answer(key: str) -> str:

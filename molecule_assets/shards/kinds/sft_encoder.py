@@ -47,7 +47,7 @@ ToIds = Callable[[Sequence[Sequence[Piece]]], EncodedExamples]
 
 
 class SftEncoder(ExampleEncoder, frozen=True):
-    step, version = "sft", 5
+    step, version = "sft", 6
     tokenizer: StoredFile
     config: StoredFile  # which holds the tokenizer's own template
     eos_id: int
@@ -101,6 +101,7 @@ class SftEncoder(ExampleEncoder, frozen=True):
         """The example of a long conversation's last answer, if its length alone drops the conversation.
 
         Laying out every answer, each with all that comes before it, takes the square of the conversation's length.
+        It must be twice the limit, since each earlier answer may take a token or two more where it has no labels.
         """
         if self.settings.truncate or len(conversation.turns) < MANY_TURNS:
             return None
@@ -109,7 +110,7 @@ class SftEncoder(ExampleEncoder, frozen=True):
         last_alone = [replace(turn, train=number in answers[-1:]) for number, turn in enumerate(turns)]
         pieced = template.pieces(replace(conversation, turns=tuple(last_alone)))
         _, _, lengths = to_ids(pieced[0])
-        return pieced if lengths.max(initial=0) > self.settings.max_length else None
+        return pieced if lengths.max(initial=0) > 2 * self.settings.max_length else None
 
 
 @lru_cache(maxsize=1)

@@ -231,7 +231,7 @@ def _plan(build: Build, manifest: Source, found: _Audio) -> ResolveAudio:
         ]
     audio = {as_written: (file.name, "") for as_written, file in files.items()}
     audio |= {as_written: (manifest.name, place) for as_written, place in embedded.items()}
-    is_kaldi = manifest.corpus is not None and manifest.corpus[0] == "kaldi"
+    is_kaldi = manifest.corpus is not None and manifest.corpus.layout == "kaldi"
     return ResolveAudio(
         chunk, audio, lengths, limits_of(build.recipe.speech).max_seconds, may_be_cut_already=not is_kaldi
     )
