@@ -53,9 +53,9 @@ def _tune_memory() -> None:
     libc = ctypes.CDLL(None)
     if hasattr(libc, "mallopt"):
         # glibc would return each chunk's buffers to the kernel and fault them in again: a tenth of a build.
-        # Higher limits are no faster, and keep 15 MB more.
-        libc.mallopt(M_MMAP_THRESHOLD, 12 << 20)
-        libc.mallopt(M_TRIM_THRESHOLD, 24 << 20)
+        # Higher limits are no faster, and keep more memory.
+        libc.mallopt(M_MMAP_THRESHOLD, 8 << 20)
+        libc.mallopt(M_TRIM_THRESHOLD, 16 << 20)
 
 
 def _exit_with_parent(lifeline: int) -> None:

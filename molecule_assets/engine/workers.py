@@ -27,6 +27,8 @@ ONE_THREAD = {
 }
 # torch keeps a convolution's plan for each of the last 1,024 lengths of clip, which took 3 GB in a worker with Mimi.
 FEW_PLANS = {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": "64", "LRU_CACHE_CAPACITY": "16"}
+# With an allocator of its own, Arrow would keep freed memory that the encoder could use.
+ONE_HEAP = {"ARROW_DEFAULT_MEMORY_POOL": "system"}
 NEVER_BLOCKS_BYTES = 4096  # a socket holds this much while its reader is busy
 START_WORKER = "import sys; sys.path[:] = sys.argv[5:]; from molecule_assets.engine.worker_main import serve; serve()"
 
@@ -161,12 +163,13 @@ class LocalWorkers:
         their_lifeline, our_lifeline = Pipe(duplex=False)
         descriptors = [theirs.fileno(), their_lifeline.fileno()]
         command = [sys.executable, "-c", START_WORKER, *map(str, [*descriptors, warm_up, argument, *sys.path])]
+        environment = FEW_PLANS | ONE_HEAP | os.environ | ONE_THREAD
         # The worker inherits the mask: Ctrl-C is for this process alone to handle.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
         try:
             with theirs, their_lifeline:
                 self._processes[ours] = subprocess.Popen(
-                    command, stdin=subprocess.DEVNULL, pass_fds=descriptors, env=FEW_PLANS | os.environ | ONE_THREAD
+                    command, stdin=subprocess.DEVNULL, pass_fds=descriptors, env=environment
                 )
                 self._lifelines.append(our_lifeline)
                 self._starting.add(ours)
