@@ -87,8 +87,8 @@ def test_real_pages_become_prompts_that_are_answered_judged_and_traced(site, por
         instruction = "Answer in one short sentence."
         [annotate.clarity]
         teacher = "small"
-        template = """Rate this sentence from 1 to 5 stars: "{{answer}}"\\n\\n\\
-            What is your rating? Begin with "I would rate it"."""
+        template = """Sentence: {{answer}}\\n\\n\\
+            How would you rate it out of 5? Your reply should start with "I would rate it"."""
         scale = [1, 5]
         '''
     )
