@@ -12,6 +12,7 @@ import pytest
 from molecule_assets import open_release
 from tests.support import REPOSITORY
 
+pytestmark = pytest.mark.slow
 TEACHER = "data/teacher_math.jsonl"
 LISTED_AFTER = {
     "questions": "shards.kinds.speech",

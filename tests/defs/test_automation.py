@@ -17,6 +17,7 @@ from molecule_assets.store.objects import Store
 from tests.defs.ticker import Ticker
 from tests.store.test_upkeep import flip_a_byte
 
+pytestmark = pytest.mark.slow
 TEACHER = "data/teacher_math.jsonl"
 UP_TO_DATE = "The current release is up to date."
 
@@ -64,7 +65,6 @@ def test_a_killed_run_holds_nothing_up_and_is_marked_failed(pair, ticker, monkey
     assert ticker.instance.get_run_by_id(dead.run_id).is_failure
 
 
-@pytest.mark.slow
 def test_each_mistake_in_a_file_costs_one_run_and_the_mended_file_gets_one_at_once(pair, ticker):
     assert ticker.run(ticker.tick()).success
     original = (pair.root / TEACHER).read_bytes()
@@ -183,7 +183,6 @@ def test_a_file_that_is_broken_and_put_back_ends_in_a_green_graph(pair, ticker):
         ('[[domains.code.raw]]\npath = "nowhere/*.txt"', '"nowhere/*.txt" matches no file'),
     ],
 )
-@pytest.mark.slow
 def test_a_mistake_in_the_recipe_fails_one_run_with_its_message_until_it_is_mended(pair, ticker, mistake, words):
     assert ticker.run(ticker.tick()).success
     recipe = (pair.root / "molecule.toml").read_text()
@@ -207,7 +206,6 @@ def test_a_new_domain_waits_for_a_reload_and_fails_a_run_if_none_comes(pair, tic
 
 
 @pytest.mark.parametrize("job", ["the sensor's", "build_release", "retrain_and_release"])
-@pytest.mark.slow
 def test_a_cancel_holds_until_a_file_changes_and_the_release_says_why_it_is_behind(pair, ticker, job):
     pair.append("data/raw/code/a.jsonl", ["again"] * 30)
     assert ticker.run(ticker.tick()).success
@@ -272,7 +270,6 @@ def test_the_nightly_tick_rehashes_rebuilds_and_verifies(pair, cli):
     cli("verify", pair.root)
 
 
-@pytest.mark.slow
 def test_partitions_that_stay_red_after_one_domain_is_built_get_a_run(pair, ticker):
     assert ticker.run(ticker.tick()).success
     original = (pair.root / TEACHER).read_bytes()

@@ -5,6 +5,8 @@ import pytest
 
 from molecule_assets.cli.ui import worth_showing
 
+pytestmark = pytest.mark.slow
+
 
 def test_dagster_home_may_be_relative(pair, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -8,6 +8,7 @@ from molecule_assets.defs.domains import every_domain
 from molecule_assets.recipe.project import load_project
 from tests.speech.test_caching import add_clips
 
+pytestmark = pytest.mark.slow
 RENEW = {"tokenizer": {"config": {"retrain": True}}, "speech_codec": {"config": {"refit": True}}}
 BACKFILL = [  # the runs that Dagster makes of "Materialize all"
     ["raw_corpus", "teacher_corpus", "teacher_merge", "speech_manifest"],

@@ -17,6 +17,7 @@ from tests.store.test_lock_folder import clone, ids_of, take_lock
 from tests.store.test_upkeep import flip_a_byte
 from tests.support import sentences
 
+pytestmark = pytest.mark.slow
 TEACHER, RAW = "data/teacher_math.jsonl", "data/raw/code/a.jsonl"
 
 

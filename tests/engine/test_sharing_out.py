@@ -20,6 +20,8 @@ from molecule_assets.reading.stages import packs
 from molecule_assets.store.objects import Store
 from tests.support import ONE_DOMAIN, ThisProcess, jsonl, sentences
 
+pytestmark = pytest.mark.slow
+
 
 def steps_in(site):
     store = Store.of(site.root)

@@ -9,6 +9,7 @@ import pytest
 from molecule_assets import MoleculeError
 from tests.support import REPOSITORY
 
+pytestmark = pytest.mark.slow
 BUILD = "import sys, pathlib, tests.support as s; s.Site(pathlib.Path(sys.argv[1])).build()"
 
 

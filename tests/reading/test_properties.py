@@ -16,6 +16,7 @@ from tests.reading.test_formats import TWINS
 from tests.reading.test_unread import audit_of, every_row
 from tests.support import ONE_DOMAIN, Site, sentences
 
+pytestmark = pytest.mark.slow
 ODD_LINES = [
     b"",
     b"  ",
@@ -64,9 +65,7 @@ def test_a_json_array_reads_the_same_wherever_its_blocks_end(site, monkeypatch, 
     assert site.texts() == texts
 
 
-@pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name in ("a.tsv", "a.csv.bz2"))) for name in TWINS]
-)
+@pytest.mark.parametrize("name", TWINS)
 def test_damaged_and_arbitrary_bytes_give_records_or_a_clear_error(site, name):
     rng = random.Random(name)
     original = TWINS[name].encode() if isinstance(TWINS[name], str) else TWINS[name]
@@ -86,7 +85,6 @@ def test_damaged_and_arbitrary_bytes_give_records_or_a_clear_error(site, name):
             assert str(error).startswith(f"data/raw/math/{name}: ")
 
 
-@pytest.mark.slow
 def test_any_value_in_any_place_of_a_known_shape_gives_a_record_or_a_drop():
     rng = random.Random(0)
     odd = [

@@ -22,6 +22,7 @@ from tests.remote.clouds import WritableAzure, WritableGoogle
 from tests.remote.conftest import SECRET
 from tests.support import ONE_DOMAIN, REPOSITORY, Notices, Site, sentences, wait_for
 
+pytestmark = pytest.mark.slow
 A_LEASE = "0123456789abcdef" * 2
 
 
@@ -225,7 +226,6 @@ def test_no_file_goes_until_every_old_manifest_has(releases, s3):
     assert {key for key in before if key.startswith("files/")} <= s3.contents().keys()
 
 
-@pytest.mark.slow
 def test_a_gc_that_is_killed_at_any_point_leaves_every_listed_release_whole(releases, place, tmp_path):
     for count in itertools.count(1):
         own = f"{place}-{count}"
