@@ -12,7 +12,7 @@ import numpy as np
 from molecule_assets.cleaning.deciding.columns import NOBODY, is_alive
 from molecule_assets.cleaning.deciding.row_ranges import RowRange, RowRanges, picked
 from molecule_assets.cleaning.deciding.verdicts import KEPT, STANDING, Cause, Merge
-from molecule_assets.core.ordering import first_with_same
+from molecule_assets.core.ordering import first_of_equals, first_with_same, is_first
 from molecule_assets.distilling.select import RANKED_BY, best_first
 from molecule_assets.engine.exchange import Table
 from molecule_assets.engine.stages.stage import Stage
@@ -50,9 +50,11 @@ def _standings(records: Table) -> Table:
     prompts = records["group"]
     in_rank = best_first(records, np.arange(len(prompts)))
     best = first_with_same(prompts, in_rank[is_alive(records)[in_rank]], in_rank)
-    _, numbers, counts = np.unique(prompts[in_rank], return_inverse=True, return_counts=True)
-    places = np.flatnonzero((best >= 0) & (counts[numbers] > 1))
-    return {"record": records["record"][in_rank[places]], "best": records["record"][best[places]], "place": places}
+    starts_a_prompt = is_first(prompts[in_rank])
+    places = np.arange(len(in_rank)) - first_of_equals(starts_a_prompt)
+    is_alone = starts_a_prompt & np.roll(starts_a_prompt, -1)
+    rows = np.flatnonzero((best >= 0) & ~is_alone)
+    return {"record": records["record"][in_rank[rows]], "best": records["record"][best[rows]], "place": places[rows]}
 
 
 def fit(verdicts: np.ndarray, pairs: np.ndarray, standings: np.ndarray, too_long: np.ndarray) -> np.ndarray:

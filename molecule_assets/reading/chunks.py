@@ -231,7 +231,7 @@ def load_some_records(store: Store, records: StoredFile, rows: Iterable[int]) ->
 
 def load_table(store: Store, chunk: Chunk) -> np.ndarray:
     """A copy of the chunk's table, with lines numbered as in its file."""
-    table = np.frombuffer(store.read(chunk.key, TABLE_FILE), TABLE).copy()
+    table = np.frombuffer(bytearray(store.read(chunk.key, TABLE_FILE)), TABLE)  # `copy` goes field by field
     table["line"] += chunk.first_line
     return table
 

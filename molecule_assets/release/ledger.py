@@ -17,6 +17,7 @@ UNANSWERED_FILE = "unanswered.jsonl"
 UNANSWERED_INDEX_FILE = "unanswered.index"
 DROPPED_IDS_FILE = "dropped.ids"
 DROPPED_ID = np.dtype("<u8")  # that file has one for each line of the ledger: the id that `filter.blocked` takes
+READ_BYTES = 1 << 16
 HIGH_DROP_RATE = 0.2
 NEVER_CANDIDATES = ("other_sample", "test_split", "unanswered", *NOT_FOR_TRAINING)
 # The recipe asks for these, so none is a loss.
@@ -51,8 +52,10 @@ def encode_drops(drops: Iterable[DroppedRecord]) -> bytes:
 
 
 def read_drops(path: Path) -> Iterator[DroppedRecord]:
+    decoder = msgspec.json.Decoder(DroppedRecord)
     with path.open("rb") as file:
-        yield from map(msgspec.json.Decoder(DroppedRecord).decode, file)
+        while lines := file.read(READ_BYTES) + file.readline():
+            yield from decoder.decode_lines(lines)
 
 
 def some_drops(path: Path, reason: str, count: int) -> list[DroppedRecord]:

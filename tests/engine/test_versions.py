@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
+from molecule_assets.distilling.merge.ledger_lines import FEWEST_STORED
 from molecule_assets.engine.inputs import Versioned
 from molecule_assets.engine.runner import Runner
 from molecule_assets.engine.stages.stage import Stage
@@ -88,6 +89,7 @@ def build_everything(root):
         "data/raw/math/e.jsonl",
         [f"Home | News | Contact us\n{text}, {one}" for text, one in zip(texts, planted, strict=False)],
     )
+    site.write("data/raw/math/f.jsonl", texts[:1] * FEWEST_STORED)
     site.write("data/copies.jsonl", texts[8:20])
     site.write("data/held.jsonl", texts[20:23])
     site.write("data/eval/b.jsonl", texts[5:7])

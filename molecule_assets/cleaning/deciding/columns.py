@@ -64,7 +64,7 @@ SELECTED_COLUMNS = {
     "samples": np.zeros(1, np.int32),  # how many its prompt has
     "passed": np.full(1, NO_RATE, np.int32),  # and how many of those are right
     "best": np.array([NOBODY]),  # its prompt's best answer, if it is among several that could be in an example
-    "place": np.zeros(1, np.int64),  # among those, a number that is lowest for the best
+    "place": np.zeros(1, np.int64),  # among those, from 0 for the best
 }
 DECIDED_COLUMNS = {
     "instead": np.array([NOBODY]),  # the record because of which it is dropped, such as its original

@@ -38,7 +38,7 @@ class RowRange:
 
     def load(self) -> Table:
         """Every column of columns.py, with the changes so far."""
-        table = np.concatenate([np.empty(0, TABLE), *(annotated.table(self.store) for annotated in self.chunks)])
+        table = np.frombuffer(bytearray().join(annotated.table(self.store).data for annotated in self.chunks), TABLE)
         records = {name: table[name] for name in TABLE.names or ()}
         records |= {name: value.repeat(len(table), axis=0) for name, value in self.blank.items()}
         records |= {

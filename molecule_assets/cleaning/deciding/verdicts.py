@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 
+import lz4.frame
 import msgspec
 import numpy as np
 
@@ -28,12 +29,12 @@ PAIR = np.dtype(
 )
 CAUSES_FILE = "causes.bin"  # for each record its Cause and its Grade, from which `ask` sees what is still wanted
 CAUSE = np.dtype([("cause", "u1"), ("grade", "u1")])
-STANDINGS_FILE = "standings.bin"
+STANDINGS_FILE = "standings.lz4"  # one frame after another. Nearly every answer has a standing
 STANDING = np.dtype(  # an answer that could take the place of another to its prompt
     [
         ("record", "<i8"),
         ("best", "<i8"),  # the record that is that prompt's best answer
-        ("place", "<i8"),  # lowest for the best
+        ("place", "<i8"),  # among its prompt's, from 0 for the best
         ("is_wrong", "?"),
         ("score", "<f8"),  # lowest for the best, where a worse one makes a pair. Otherwise NaN
     ]
@@ -136,7 +137,15 @@ def load_pairs(store: Store, stored: Stored, merge: Merge) -> np.ndarray:
 
 
 def load_standings(store: Store, stored: Stored, merge: Merge) -> np.ndarray:
-    return np.frombuffer(store.read(stored.key, STANDINGS_FILE) if merge.standings else b"", STANDING)
+    if not merge.standings:
+        return np.empty(0, STANDING)
+    with lz4.frame.open(store.checked_path(stored.key, STANDINGS_FILE)) as file:
+        return np.frombuffer(file.read(), STANDING)
+
+
+def pack_standings(standings: np.ndarray) -> bytes:
+    """One frame of the file that `load_standings` reads."""
+    return bytes(lz4.frame.compress(standings.tobytes()))
 
 
 def load_lost_pairs(store: Store, file: StoredFile) -> dict[int, Drop]:

@@ -19,6 +19,7 @@ from molecule_assets.cleaning.deciding.verdicts import (
     Merge,
     Verdict,
     load_standings,
+    pack_standings,
 )
 from molecule_assets.cleaning.holding_out.changes import Change, read_changes
 from molecule_assets.core.ordering import is_among
@@ -34,7 +35,7 @@ COPIES = ("duplicate", "near_duplicate")  # a copy of a declared record is liste
 
 
 class ReviseMerge(Task[Merge], frozen=True):
-    step, version, activity = "revise merge", 2, "Holding out"
+    step, version, activity = "revise merge", 3, "Holding out"
     merge: Stored
     changes: list[StoredFile]
 
@@ -120,7 +121,7 @@ class ReviseMerge(Task[Merge], frozen=True):
         joining = changes["record"][changes["change"] == Change.JOINS_VAL]
         follows = is_among(standings["record"], joining) & is_among(standings["best"], joining)
         standings = standings[follows | ~is_among(standings["record"], changes["record"])]
-        draft.write(STANDINGS_FILE, standings)
+        draft.write(STANDINGS_FILE, pack_standings(standings))
         return len(standings)
 
     def _write_unanswered(self, store: Store, draft: Draft, dropped: list[tuple[str, int, int]]) -> int:

@@ -21,6 +21,7 @@ CORRECT = "verify.correct"
 RESULT = "verify.result"
 EXPECTED = "verify.expected"
 GOLD_HASH = "verify.gold"  # equal for two spellings of one gold
+NO_GOLD = "0" * 32  # in place of that hash
 TIMED_OUT = "verify.timed_out"
 NO_RESULT = "verify.no_result"
 GUESSED = "verify.guessed"
@@ -32,6 +33,7 @@ class Survey:
     flags: int  # each that some record has
     has_numbers: list[bool]  # whether some record has a number, for each column of `by`
     has_unjudged: bool
+    has_filtered: bool
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,9 @@ def judge(row_ranges: RowRanges, select: SelectSettings | None) -> Survey:
             by_row_range = [np.array([ranks[text] for text in outcome.texts[place]]) for outcome in judged]
             row_ranges.change_each(partial(_rank_texts, place), by_row_range)
     flags = int(np.bitwise_or.reduce([outcome.survey.flags for outcome in judged]))
-    return Survey(flags, has_numbers, any(outcome.survey.has_unjudged for outcome in judged))
+    has_unjudged = any(outcome.survey.has_unjudged for outcome in judged)
+    has_filtered = any(outcome.survey.has_filtered for outcome in judged)
+    return Survey(flags, has_numbers, has_unjudged, has_filtered)
 
 
 def _judge_or_fail(select: SelectSettings | None, row_range: RowRange) -> Any:
@@ -98,7 +102,7 @@ def _judge(select: SelectSettings | None, row_range: RowRange) -> _Judged:
     ]
     changes = row_range.exchange.keep(take(records, changed, ["record", "cause", *used]))
     flags = int(np.bitwise_or.reduce(records["flags"][~has(records, Flag.TEST_SPLIT)]))
-    survey = Survey(flags, has_numbers, bool(is_unjudged.any()))
+    survey = Survey(flags, has_numbers, bool(is_unjudged.any()), bool(is_filtered.any()))
     return _Judged(changes, survey, list(map(list, texts)))
 
 
@@ -117,7 +121,8 @@ def _note_grades(records: Table, columns: Columns, *, votes: bool) -> None:
     records["grade"][np.array(columns[TIMED_OUT], bool)] = Grade.TOO_SLOW
     records["grade"][np.array(columns[NO_RESULT], bool)] = Grade.NO_RESULT
     records["is_guess"][:] = columns[GUESSED]
-    records["gold"][:] = [int(str(gold)[:8], 16) if gold else 0 for gold in columns[GOLD_HASH]]
+    hex_digits = "".join([str(gold or NO_GOLD) for gold in columns[GOLD_HASH]])
+    records["gold"][:] = np.frombuffer(bytes.fromhex(hex_digits), ">u4")[::4]  # the first 32 bits of each
     if not votes:
         return
     for row, result in enumerate(columns[RESULT]):

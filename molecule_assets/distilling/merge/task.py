@@ -3,6 +3,7 @@
 from collections import Counter
 from functools import partial
 
+import lz4.frame
 import msgspec
 import numpy as np
 
@@ -24,6 +25,7 @@ from molecule_assets.cleaning.deciding.verdicts import (
     VERDICTS_FILE,
     Merge,
     Verdict,
+    pack_standings,
 )
 from molecule_assets.core.columns import pack_columns
 from molecule_assets.distilling import fitting, pairing, pass_rates, select
@@ -43,7 +45,7 @@ from molecule_assets.store.objects import Store
 
 
 class MergeDomain(ShuffleTask[Merge], frozen=True):
-    step, version, activity = "merge", 21, "Merging"
+    step, version, activity = "merge", 22, "Merging"
     chunks: list[AnnotatedChunk]
     select: SelectSettings | None
     near_threshold: float | None
@@ -95,7 +97,8 @@ class MergeDomain(ShuffleTask[Merge], frozen=True):
                 select.drop_unchecked(row_ranges)
             pass_rates.note_pass_rates(row_ranges, self.select.pass_rate)
             select.note_gold_conflicts(row_ranges)
-            select.hide_filtered_golds(row_ranges)
+            if survey.has_filtered or ASKED in fingerprints:  # such an answer is filtered with its origin
+                select.hide_filtered_golds(row_ranges)
         if has_rejections:
             dedup.drop_rejected(row_ranges)
         dedup.drop_copies(row_ranges)
@@ -136,7 +139,8 @@ class MergeDomain(ShuffleTask[Merge], frozen=True):
         with draft.open(VERDICTS_FILE) as verdicts, draft.open(LEDGER_FILE) as ledger:
             for account in accounts:
                 verdicts.write(account.verdicts)
-                ledger.write(collect([account.ledger])["bytes"])
+                for lines in collect([account.ledger])["compressed"]:
+                    ledger.write(lz4.frame.decompress(lines))
                 counts += np.bincount(account.verdicts, minlength=len(Verdict))
                 reasons.update(account.reasons)
         _write_for_holding_out(draft, accounts)
@@ -178,6 +182,7 @@ class MergeDomain(ShuffleTask[Merge], frozen=True):
             prompts_alone=bool(survey.flags & Flag.PROMPT_ALONE),
             gold_conflicts=len(conflicts),
             first_gold_conflict=list(map(lookup().places(first_conflict), first_conflict.tolist())),
+            made_from=[holder for account in accounts for holder in account.ledger_holders],
         )
 
 
@@ -203,9 +208,9 @@ def _write_for_selection(draft: Draft, accounts: list[Account]) -> int:
         for account in accounts:
             assert account.rates and account.standings
             rates.write(collect([account.rates])["bytes"])
-            data = collect([account.standings])["bytes"]
-            standings.write(data)
-            count += len(data) // STANDING.itemsize
+            of_its_range = collect([account.standings])["bytes"].view(STANDING)
+            standings.write(pack_standings(of_its_range))
+            count += len(of_its_range)
     return count
 
 
