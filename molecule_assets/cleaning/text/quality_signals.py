@@ -3,6 +3,7 @@
 Each Chinese character counts as a word. Two more signals tell Chinese prose from menus and lists of keywords.
 """
 
+import re
 from functools import cache
 
 import numpy as np
@@ -16,6 +17,7 @@ LONGEST_SENTENCE = 100  # in tokens. What stands further from a sentence's end i
 # The signals that are counts. The rest are small.
 COUNT_SIGNALS = ("words", "stop_words", "line_length", "sentences", "curly_brackets", "lorem_ipsum")
 BULLETS = "-*•·‣▪●○■□◆◇►▶★☆・"
+LOREM_IPSUM = re.compile("orem [Ii]psum")
 SENTENCE_ENDS = ".!?。！？｡．"
 CLOSERS = "\"'”’」』）)》】"
 STOP_WORD_LANGUAGES = frozenset("en zh ja de fr es it pt nl ru".split())
@@ -36,9 +38,10 @@ def signals_of(texts: list[str]) -> dict[str, np.ndarray]:
     characters = np.array(list(map(len, texts)))
     tokens = tokens_of(texts)
     hashes = tokens.hashes(tokens.starts, tokens.ends)
-    first_characters = tokens.characters[tokens.starts]
+    first_characters = tokens.characters.take(tokens.starts)
     lengths = tokens.ends - tokens.starts
     is_word = tokens.kinds != MARK
+    has_no_space_before = tokens.starts == np.roll(tokens.ends, 1)
     bounds = np.searchsorted(tokens.texts, np.arange(count + 1))  # each text's first token
 
     def total(values: np.ndarray) -> np.ndarray:
@@ -47,7 +50,7 @@ def signals_of(texts: list[str]) -> dict[str, np.ndarray]:
 
     def follows(chosen: np.ndarray) -> np.ndarray:
         """Which tokens come right after a chosen one, with no space between."""
-        return np.roll(chosen, 1) & (tokens.starts == np.roll(tokens.ends, 1))
+        return np.roll(chosen, 1) & has_no_space_before
 
     words = total(is_word)
     chinese_words = total(tokens.kinds == CHINESE)
@@ -65,7 +68,7 @@ def signals_of(texts: list[str]) -> dict[str, np.ndarray]:
     line_texts = tokens.texts[firsts]
     line_count = np.bincount(line_texts, minlength=count)
     blank_line_cuts = line_cuts[1:][line_cuts[1:] == line_cuts[:-1]]
-    paragraph_firsts, paragraph_lasts = _spans_between(np.union1d(blank_line_cuts, bounds))
+    paragraph_firsts, paragraph_lasts = _spans_between(np.sort(np.append(blank_line_cuts, bounds)))
     paragraph_count = np.bincount(tokens.texts[paragraph_firsts], minlength=count)
     repeated_lines, repeated_line_chars = repeated_spans(tokens, firsts, lasts, count)
     repeated_paragraphs, repeated_paragraph_chars = repeated_spans(tokens, paragraph_firsts, paragraph_lasts, count)
@@ -95,7 +98,7 @@ def signals_of(texts: list[str]) -> dict[str, np.ndarray]:
         "unfinished_lines": share_of_lines(~(ends_sentence[lasts] | is_closed)),
         "sentences": total(ends_sentence & ~follows(ends_sentence)),
         "curly_brackets": np.array([text.count("{") for text in texts]),
-        "lorem_ipsum": np.array([text.count("orem ipsum") + text.count("orem Ipsum") for text in texts]),
+        "lorem_ipsum": np.array([len(LOREM_IPSUM.findall(text)) for text in texts]),
     }
 
 
@@ -120,7 +123,7 @@ def _in_sentences(tokens: Tokens, ends_sentence: np.ndarray, line_starts: np.nda
 def _stop_words(hashes: np.ndarray, texts: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """How many different stop words each text has, and how many in all."""
     known, may_be_known = _stop_word_hashes()
-    found = np.flatnonzero(may_be_known[hashes.astype(np.uint16)])
+    found = np.flatnonzero(may_be_known.take(hashes.view(np.int64) & 0xFFFF))
     which = np.searchsorted(known, hashes[found]) % len(known)
     is_known = known[which] == hashes[found]
     times = np.bincount(texts[found[is_known]] * len(known) + which[is_known], minlength=count * len(known))

@@ -41,7 +41,7 @@ def repeated_grams(tokens: Tokens, hashes: np.ndarray, is_chinese: np.ndarray) -
                 spaces = n - 1 if step == 1 else 0
                 found[f"top_{n}_gram"] += _commonest(order, is_repeat, n * step, spaces, lengths, tokens.texts, count)
             else:
-                firsts, ends = _covered_spans(np.sort(order[is_repeat]), n * step, len(hashes))
+                firsts, ends = _covered_spans(np.sort(order.compress(is_repeat)), n * step, len(hashes))
                 found[f"repeated_{n}_grams"] += np.bincount(
                     tokens.texts[firsts], lengths[ends] - lengths[firsts], count
                 )

@@ -33,7 +33,7 @@ class Tokens:
     def hashes(self, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
         """A hash of each span of `characters`. Equal spans have equal hashes, wherever they stand."""
         inverse = _powers(pow(MULTIPLIER, -1, 1 << 64), len(self.characters).bit_length())
-        plain = (self._sums[ends] - self._sums[starts]) * inverse[starts]
+        plain = (self._sums.take(ends) - self._sums.take(starts)) * inverse.take(starts)
         return plain ^ plain >> np.uint64(32)
 
 
@@ -58,7 +58,7 @@ def tokens_of(texts: list[str]) -> Tokens:
     np.cumsum(characters * _powers(MULTIPLIER, len(characters).bit_length())[1 : len(characters) + 1], out=sums[1:])
     firsts = np.searchsorted(starts, np.cumsum([0, *(len(text) + 1 for text in texts)]))
     numbers = np.repeat(np.arange(len(texts)), np.diff(firsts))
-    return Tokens(characters, starts, ends, np.maximum(kinds[starts], kinds[ends - 1]), numbers, sums)
+    return Tokens(characters, starts, ends, np.maximum(kinds.take(starts), kinds.take(ends - 1)), numbers, sums)
 
 
 def is_any_of(characters: np.ndarray, wanted: str) -> np.ndarray:
