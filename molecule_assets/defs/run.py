@@ -29,7 +29,7 @@ from molecule_assets.reading.discovery.changes import find_changes
 from molecule_assets.reading.discovery.discover import Sources
 from molecule_assets.recipe.asking import Caps
 from molecule_assets.recipe.project import Project
-from molecule_assets.store.lock_folder import has_a_new_lock
+from molecule_assets.store.lock_folder import new_locks
 from molecule_assets.store.objects import Store
 from molecule_assets.store.releases import current_release
 from molecule_assets.store.snapshots import Snapshots
@@ -137,7 +137,7 @@ def _release_shown_as_current(placement: Placement, instance: dg.DagsterInstance
     if run[0].tags.get(VERSION_TAG) != code_version() or release != current_release(store):
         return None
     with suppress(MoleculeError):  # which the run will report
-        if not (has_a_new_lock(project.root, store) or find_changes(project, Snapshots(store), sources).names):
+        if not (new_locks(project.root, store) or find_changes(project, Snapshots(store), sources).names):
             return release
     return None
 

@@ -15,6 +15,7 @@ from molecule_assets.reading.discovery.changes import Changes, find_changes, sta
 from molecule_assets.reading.discovery.strays import stray_warnings
 from molecule_assets.recipe.project import RECIPE_FILE, Project, load_project
 from molecule_assets.store.digests import key_of
+from molecule_assets.store.lock_folder import new_locks
 from molecule_assets.store.objects import Store
 from molecule_assets.store.snapshots import Snapshots, Stamp
 
@@ -77,7 +78,9 @@ def look_at(loaded: Project, remote: RemoteLook) -> Look:
         project = checked(load_project(loaded.root))
         if project.domains == loaded.domains:
             remote = look_at_remote(project, remote)
-            changes = find_changes(project, Snapshots(Store.of(project.root)))
+            store = Store.of(project.root)
+            changes, locks = find_changes(project, Snapshots(store)), new_locks(project.root, store)
+            changes = replace(changes, names=[*changes.names, *locks], paths=changes.paths | locks)
             return Look(project, now, list(dict.fromkeys([*remote.names, *changes.names])), remote, changes)
         mistake = RELOAD
     except MoleculeError as error:

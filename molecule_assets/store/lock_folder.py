@@ -102,11 +102,17 @@ def lock_history(store: Store) -> dict[str, list[str]]:
     return read_note(store.root / HISTORY_FILE, dict[str, list[str]]) or {}
 
 
-def has_a_new_lock(project: Path, store: Store) -> bool:
-    """Whether a lock is another than the one that this store wrote last, as after a colleague's retraining."""
-    history = lock_history(store)
-    locks = {name: read_lock(project, name, dict[str, object]) for name in history}
-    return any(lock and [lock.identity] != history[name][-1:] for name, lock in locks.items())
+def new_locks(project: Path, store: Store) -> dict[str, Path]:
+    """The locks that differ from those that this store wrote last, as after a colleague's retraining.
+
+    Each is given as the path of its entry, by its name in the project.
+    """
+    found = {}
+    for name, identities in lock_history(store).items():
+        lock = read_lock(project, name, dict[str, object])
+        if lock and [lock.identity] != identities[-1:]:
+            found[f"{LOCK_FOLDER}/{name}"] = lock_path(project, name) / ENTRY_FILE
+    return found
 
 
 def remember_lock(store: Store, name: str, lock: Lock[E]) -> None:

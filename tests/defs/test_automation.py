@@ -15,7 +15,9 @@ from molecule_assets.store import snapshots
 from molecule_assets.store.lock import writer_lock
 from molecule_assets.store.objects import Store
 from tests.defs.ticker import Ticker
+from tests.store.test_lock_folder import clone, ids_of, take_lock
 from tests.store.test_upkeep import flip_a_byte
+from tests.support import sentences
 
 pytestmark = pytest.mark.slow
 TEACHER = "data/teacher_math.jsonl"
@@ -46,6 +48,19 @@ def test_every_kind_of_change_asks_for_a_run_until_it_is_released(pair, ticker):
         assert ticker.tick() == UP_TO_DATE
     pair.append("molecule.toml", "# a comment\n[store]\nkeep_releases = 9\n")
     assert ticker.tick() == UP_TO_DATE
+
+
+def test_a_colleague_s_lock_asks_for_one_run_that_takes_its_ids(pair, ticker):
+    assert ticker.run(ticker.tick()).success
+    colleague = clone(pair, "colleague")
+    colleague.append(TEACHER, sentences(30, 5))
+    colleague.build(retrain=True)
+    assert ids_of(pair) != ids_of(colleague) and ticker.tick() == UP_TO_DATE
+    take_lock(pair, colleague)
+    request = ticker.tick()
+    assert request.tags["changed"] == "molecule.lock/tokenizer"
+    assert ticker.run(request).success
+    assert ids_of(pair) == ids_of(colleague) and ticker.tick() == UP_TO_DATE
 
 
 def test_it_waits_while_a_build_runs_and_then_sees_the_edit_made_meanwhile(pair, ticker):
