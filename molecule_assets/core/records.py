@@ -154,6 +154,14 @@ class BatchResult(msgspec.Struct, frozen=True, array_like=True, gc=False, tag="r
     answer: Conversation | Drop
 
 
+BatchId = tuple[str, str]
+
+
+def batch_id(record: BatchRequest | BatchResult) -> BatchId:
+    """What joins a result to its request: the API, and the custom_id."""
+    return record.api, record.custom_id
+
+
 class Clip(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """An audio file, or a segment of it in seconds. `digest` and `seconds` are filled in once the audio is found."""
 
@@ -207,8 +215,9 @@ GOLD_ONLY = "gold_only"  # a row of an answer key
 NO_ANSWER_YET = Drop("unanswered", "it is a prompt with no answer")
 TO_ASK = Drop("prompt", "it is a prompt to ask. Its answers are records of their own")
 JUDGEMENT, NO_SCORE = "judgement", "no_score"  # a judge's reply, with a score and without one
-REQUEST = "request"  # a row of a batch that `ask` wrote
-NOT_FOR_TRAINING = (GOLD_ONLY, TO_ASK.reason, JUDGEMENT, REQUEST)  # the reasons of rows that serve other records
+WRITTEN_REQUEST = "request"  # a row of a batch that `ask` wrote
+# The reasons of rows that serve other records.
+NOT_FOR_TRAINING = (GOLD_ONLY, TO_ASK.reason, JUDGEMENT, WRITTEN_REQUEST)
 
 pack_records = msgspec.msgpack.Encoder().encode
 _decode_records = msgspec.msgpack.Decoder(list[Record]).decode

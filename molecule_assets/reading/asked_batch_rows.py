@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from molecule_assets.core.records import REQUEST, Drop
+from molecule_assets.core.records import WRITTEN_REQUEST, Drop
 from molecule_assets.reading.asked import journal_row
 from molecule_assets.reading.chunks import Entry
 from molecule_assets.reading.replies import read_reply
@@ -17,7 +17,7 @@ from molecule_assets.recipe.asking import Price
 BATCH_RESULT = "result of ask's batch"  # the shape of such a row
 RESULT_LOOKUP = "ask.result"  # the row as JSON, until it is joined
 CUSTOM_ID = re.compile(r"ask-[0-9a-f]{16}-\d+")
-A_REQUEST = Drop(REQUEST, "it is a request that ask wrote. Its result is a record of its own")
+A_REQUEST = Drop(WRITTEN_REQUEST, "it is a request that ask wrote. Its result is a record of its own")
 
 
 class KeptRequest(msgspec.Struct, frozen=True):

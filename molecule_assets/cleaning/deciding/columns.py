@@ -23,7 +23,7 @@ from molecule_assets.reading.chunks import Flag
 from molecule_assets.recipe.settings import SelectSettings
 
 NOBODY = -1  # in a column of records' numbers
-NO_TEXT = NO_RATE = -1
+NOT_A_TEXT = NO_RATE = -1
 
 
 class Grade(IntEnum):
@@ -47,7 +47,7 @@ def judged_columns(select: SelectSettings | None) -> Table:
     }
     for_selection = {
         # For each column of `by`, the place of its value among its row range's texts.
-        "text": np.full((1, len(by)), NO_TEXT, np.int32),
+        "text": np.full((1, len(by)), NOT_A_TEXT, np.int32),
         "gold": np.zeros(1, np.uint32),  # a hash of its gold answer
         "result": np.array([None]),  # its final result, where votes are counted
         "vote": np.zeros(1, np.uint64),  # a hash of that

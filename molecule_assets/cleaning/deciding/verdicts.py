@@ -122,8 +122,12 @@ class MergedChunk:
     verdicts: np.ndarray
 
 
+def load_verdicts(store: Store, merge: Stored) -> np.ndarray:
+    return np.frombuffer(store.read(merge.key, VERDICTS_FILE), np.uint8)
+
+
 def merged_chunks(store: Store, merge: Stored) -> list[MergedChunk]:
-    verdicts = np.frombuffer(store.read(merge.key, VERDICTS_FILE), np.uint8)
+    verdicts = load_verdicts(store, merge)
     start = 0
     chunks = []
     for chunk in store.summary(merge.key, Merge).chunks:

@@ -11,7 +11,7 @@ from molecule_assets.store.atomic import Draft
 from molecule_assets.store.objects import Store
 
 
-class Change(IntEnum):
+class Revision(IntEnum):
     """Of several for one record, the highest counts."""
 
     COPY = 0  # dropped, since an earlier domain has its text

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from molecule_assets.cleaning.deciding.verdicts import KEPT, Side
-from molecule_assets.cleaning.holding_out.changes import NO_CHANGES, Change, read_changes, write_changes
+from molecule_assets.cleaning.holding_out.changes import NO_CHANGES, Revision, read_changes, write_changes
 from molecule_assets.cleaning.holding_out.held import Held, without_boilerplate
 from molecule_assets.cleaning.holding_out.merged import ANY_CHANNEL, MergedDomain
 from molecule_assets.cleaning.matching.minhash import band_keys, similarity
@@ -67,7 +67,7 @@ class MatchHeld(Task[Matched], frozen=True):
         changes = take(changes, is_first(changes["record"]))
         write_changes(draft, CHANGES_FILE, changes)
         has_joined = np.zeros(len(is_open), bool)
-        has_joined[changes["record"][changes["change"] == Change.JOINS_VAL]] = True
+        has_joined[changes["record"][changes["change"] == Revision.JOINS_VAL]] = True
         Held.of(domain, has_joined, np.full(len(is_open), Side.VAL_BY_HASH, np.uint8)).write(draft)
         return Matched(len(changes["record"]), int(has_joined.sum()))
 
@@ -77,8 +77,8 @@ class MatchHeld(Task[Matched], frozen=True):
         can_join &= ~np.isin(matches["record"], made)  # which joins only with its document
         change = np.select(
             [held_side == Side.TEST, held_side == Side.VAL, can_join & self.may_join],
-            [Change.MATCHES_TEST, Change.MATCHES_VAL, Change.JOINS_VAL],
-            Change.KEPT_FROM_VAL,
+            [Revision.MATCHES_TEST, Revision.MATCHES_VAL, Revision.JOINS_VAL],
+            Revision.KEPT_FROM_VAL,
         )
         # Any match counts against a record that would be trained on. A declared one also counts against a record that
         # is dropped already, whose text may have to go, and against the own text or audio of one that is in validation.
@@ -89,7 +89,7 @@ class MatchHeld(Task[Matched], frozen=True):
         order = (matches["held"], matches["is_line"], matches["is_near"], -change, matches["record"])
         rows = rows[np.lexsort([column[rows] for column in order])]
         rows = rows[is_first(matches["record"][rows])]
-        details = [_detail(Change(change[row]), held, take(matches, row)) for row in rows]
+        details = [_detail(Revision(change[row]), held, take(matches, row)) for row in rows]
         return {
             "record": matches["record"][rows],
             "change": change[rows].astype(np.uint8),
@@ -110,8 +110,8 @@ def _of_made_records(domain: MergedDomain, changes: Table, records: np.ndarray, 
     return {"record": records[in_made], "change": found["change"], "detail": np.array(details, object)}
 
 
-def _detail(change: Change, held: Held, match: Table) -> str:
-    if change == Change.JOINS_VAL:
+def _detail(change: Revision, held: Held, match: Table) -> str:
+    if change == Revision.JOINS_VAL:
         return ""
     if not match["is_own"]:
         how = "its rejected answer, target or reference voice matches"
@@ -119,7 +119,7 @@ def _detail(change: Change, held: Held, match: Table) -> str:
         how = "has a line of"
     else:
         how = "resembles" if match["is_near"] else "matches"
-    split = "test" if change == Change.MATCHES_TEST else "validation"
+    split = "test" if change == Revision.MATCHES_TEST else "validation"
     return f"{how} the {split} record {held.records['place'][match['held']]}"
 
 

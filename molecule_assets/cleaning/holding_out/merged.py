@@ -22,11 +22,11 @@ from molecule_assets.cleaning.deciding.verdicts import (
     KEPT,
     QUESTIONS_FILE,
     SIDES_FILE,
-    VERDICTS_FILE,
     Merge,
     Verdict,
     load_pairs,
     load_standings,
+    load_verdicts,
 )
 from molecule_assets.core.columns import unpack_columns
 from molecule_assets.core.records import Conversation, Utterance, text_of
@@ -43,7 +43,7 @@ SHORTEST_LINE = 32  # bytes. A shorter one is a heading or a phrase, which any t
 
 def load_verdicts_and_sides(store: Store, merge: Stored) -> tuple[np.ndarray, np.ndarray]:
     """Each record's Verdict and its Side."""
-    verdicts = np.frombuffer(store.read(merge.key, VERDICTS_FILE), np.uint8)
+    verdicts = load_verdicts(store, merge)
     sides = np.frombuffer(store.read(merge.key, SIDES_FILE), np.uint8)
     return verdicts, sides
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from molecule_assets.cleaning.deciding.lookup import Lookup
 from molecule_assets.cleaning.deciding.verdicts import IDS_FILE, KEPT, Merge, Side
-from molecule_assets.cleaning.holding_out.changes import Change, read_changes, write_changes
+from molecule_assets.cleaning.holding_out.changes import Revision, read_changes, write_changes
 from molecule_assets.cleaning.holding_out.merged import load_verdicts_and_sides
 from molecule_assets.core.ordering import first_of_equals, is_among, is_first
 from molecule_assets.engine.exchange import Table, joined, parts_by_hash, take
@@ -68,7 +68,7 @@ class CompareDomains(Task[Overlap], frozen=True):
             verdicts, sides = load_verdicts_and_sides(store, domain.merge)
             records = np.flatnonzero(np.isin(verdicts, np.array(KEPT, np.uint8)))[has_one]
             changes = read_changes(store, domain.changes)
-            stays = ~is_among(records, changes["record"][changes["change"] != Change.JOINS_VAL])
+            stays = ~is_among(records, changes["record"][changes["change"] != Revision.JOINS_VAL])
             found = {"id": ids[has_one], "record": records, "is_declared_val": sides[records] == Side.VAL}
             yield take(found | {"domain": np.full(len(records), number)}, stays)
 
@@ -82,7 +82,7 @@ class CompareDomains(Task[Overlap], frozen=True):
             details[rows] = [f"the domain {domain.name} has it, at {place_of(record)}" for record in records.tolist()]
         changes = {
             "record": copies["record"],
-            "change": np.full(len(details), Change.COPY, np.uint8),
+            "change": np.full(len(details), Revision.COPY, np.uint8),
             "detail": details,
         }
         numbers = np.unique(copies["domain"]).tolist()

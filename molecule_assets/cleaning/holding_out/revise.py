@@ -19,9 +19,10 @@ from molecule_assets.cleaning.deciding.verdicts import (
     Merge,
     Verdict,
     load_standings,
+    load_verdicts,
     pack_standings,
 )
-from molecule_assets.cleaning.holding_out.changes import Change, read_changes
+from molecule_assets.cleaning.holding_out.changes import Revision, read_changes
 from molecule_assets.core.ordering import is_among
 from molecule_assets.engine.exchange import Table, take
 from molecule_assets.engine.inputs import Stored, StoredFile
@@ -41,18 +42,18 @@ class ReviseMerge(Task[Merge], frozen=True):
 
     def run(self, store: Store, draft: Draft) -> Merge:
         merge = store.summary(self.merge.key, Merge)
-        before = np.frombuffer(store.read(self.merge.key, VERDICTS_FILE), np.uint8)
+        before = load_verdicts(store, self.merge)
         changes = read_changes(store, self.changes)
         records, change = changes["record"], changes["change"]
         was_kept = np.isin(before, np.array(KEPT, np.uint8))
         verdicts = before.copy()
         verdicts[records[was_kept[records]]] = Verdict.DROPPED
-        verdicts[records[was_kept[records] & (change == Change.JOINS_VAL)]] = Verdict.VAL
-        verdicts[records[change == Change.MATCHES_TEST]] = Verdict.FILTERED
+        verdicts[records[was_kept[records] & (change == Revision.JOINS_VAL)]] = Verdict.VAL
+        verdicts[records[change == Revision.MATCHES_TEST]] = Verdict.FILTERED
         draft.write(VERDICTS_FILE, verdicts)
 
         lookup = Lookup(store, merge.chunks, merge.signatures)
-        drops = take(changes, change != Change.JOINS_VAL)
+        drops = take(changes, change != Revision.JOINS_VAL)
         addresses = lookup.addresses(drops["record"])
         reasons = Counter(merge.dropped)
         with draft.open(LEDGER_FILE) as ledger:
@@ -88,13 +89,13 @@ class ReviseMerge(Task[Merge], frozen=True):
         for (file, line, sample), place, record, change, detail in zip(addresses, lines_before, *columns, strict=True):
             yield from _in_batches(islice(lines, place - passed))
             passed = place
-            drop = DroppedRecord(file, line, "duplicate" if change == Change.COPY else HELD_OUT, detail, sample)
+            drop = DroppedRecord(file, line, "duplicate" if change == Revision.COPY else HELD_OUT, detail, sample)
             if not was_kept[record]:
                 passed += 1
                 earlier = msgspec.json.decode(next(lines), type=DroppedRecord)
                 reasons[earlier.reason] -= 1
-                is_a_copy = change == Change.MATCHES_VAL and earlier.reason in (*COPIES, "unanswered")
-                if not (is_a_copy or change == Change.MATCHES_TEST):  # whose earlier detail may quote it
+                is_a_copy = change == Revision.MATCHES_VAL and earlier.reason in (*COPIES, "unanswered")
+                if not (is_a_copy or change == Revision.MATCHES_TEST):  # whose earlier detail may quote it
                     drop = earlier
             reasons[drop.reason] += 1
             yield encode_drops([drop])
@@ -109,16 +110,16 @@ class ReviseMerge(Task[Merge], frozen=True):
             return np.asarray(is_among(pairs["chosen"], records) | is_among(pairs["rejected"], records))
 
         change = changes["change"]
-        pairs["verdict"][is_among(pairs["chosen"], changes["record"][change == Change.JOINS_VAL])] = Verdict.VAL
-        would_leak = (pairs["verdict"] == Verdict.TRAIN) & has_a_side_among(change != Change.COPY)
-        pairs = pairs[~(would_leak | has_a_side_among(change == Change.MATCHES_TEST))]
+        pairs["verdict"][is_among(pairs["chosen"], changes["record"][change == Revision.JOINS_VAL])] = Verdict.VAL
+        would_leak = (pairs["verdict"] == Verdict.TRAIN) & has_a_side_among(change != Revision.COPY)
+        pairs = pairs[~(would_leak | has_a_side_among(change == Revision.MATCHES_TEST))]
         draft.write(PAIRS_FILE, pairs)
         return len(pairs)
 
     def _write_standings(self, store: Store, draft: Draft, merge: Merge, changes: Table) -> int:
         """An answer that is held out stands in for none, unless it joins validation with its prompt's best."""
         standings = load_standings(store, self.merge, merge)
-        joining = changes["record"][changes["change"] == Change.JOINS_VAL]
+        joining = changes["record"][changes["change"] == Revision.JOINS_VAL]
         follows = is_among(standings["record"], joining) & is_among(standings["best"], joining)
         standings = standings[follows | ~is_among(standings["record"], changes["record"])]
         draft.write(STANDINGS_FILE, pack_standings(standings))

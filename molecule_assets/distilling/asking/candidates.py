@@ -10,7 +10,7 @@ import numpy as np
 from molecule_assets.cleaning.apply_rules import AnnotatedChunk
 from molecule_assets.cleaning.deciding.columns import Grade
 from molecule_assets.cleaning.deciding.verdicts import CAUSE, CAUSES_FILE, Cause
-from molecule_assets.cleaning.holding_out.changes import Change, read_changes
+from molecule_assets.cleaning.holding_out.changes import Revision, read_changes
 from molecule_assets.core.columns import Value
 from molecule_assets.core.records import Record
 from molecule_assets.distilling.asking.judges import WAITS
@@ -55,7 +55,7 @@ class Candidates:
         causes = np.frombuffer(store.read(merge.key, CAUSES_FILE), CAUSE)
         self._records |= {"cause": causes["cause"].copy(), "grade": causes["grade"]}
         changed = read_changes(store, changes)
-        self._records["cause"][changed["record"][changed["change"] != Change.JOINS_VAL]] = Cause.HELD_OUT
+        self._records["cause"][changed["record"][changed["change"] != Revision.JOINS_VAL]] = Cause.HELD_OUT
 
     def prompts(self, *, needs_golds: bool) -> tuple[np.ndarray, int]:
         """One row for each prompt to ask, and how many prompts are left out."""

@@ -14,13 +14,14 @@ import numpy as np
 import torch
 from torch import Tensor
 from transformers import AutoModelForCausalLM
-from transformers.utils import logging
 
 from molecule_assets.core.errors import MoleculeError
 from molecule_assets.distilling.logprobs.windows import Scores, Window
 from molecule_assets.engine.models.gpus import best_device
+from molecule_assets.engine.models.pretrained import load_pretrained
 from molecule_assets.release.distributions import LogprobForm
 
+FIX = "Set logprobs.model to a whole causal language model."
 BATCH_TOKENS = {"cpu": 256, "cuda": 8192}
 LOGITS_AT_ONCE = 1 << 24
 CLASSES_IN_A_DOUBLING = 16  # of length, so that padding is about 2% of a batch
@@ -31,7 +32,10 @@ class Scorer:
         self._context = context
         self._form = form
         self._device = best_device()
-        self._model = _load(folder, self._device)
+        dtype = torch.float32 if self._device.type == "cpu" else "auto"
+        self._model = load_pretrained(
+            AutoModelForCausalLM, folder, dtype, self._device, what="a causal language model", fix=FIX
+        )
         self._decoder = self._model.get_decoder()
         self._fewer_rows: dict[int, int] = {}  # for each width whose full batch did not fit in memory
         self._require_the_same_logits(folder)
@@ -128,30 +132,6 @@ def load_scorer(folder: Path, form: LogprobForm, context: int, digests: tuple[st
     """Once in a worker, for as long as the files have these `digests`."""
     torch.set_num_threads(threads)
     return Scorer(folder, form, context)
-
-
-def _load(folder: Path, device: torch.device) -> Any:
-    logging.disable_progress_bar()
-    try:
-        model, loading = AutoModelForCausalLM.from_pretrained(
-            folder,
-            dtype=torch.float32 if device.type == "cpu" else "auto",
-            use_safetensors=True,
-            trust_remote_code=False,
-            output_loading_info=True,
-        )
-        model = model.to(device).eval()
-    except Exception as error:  # noqa: BLE001 - transformers, safetensors and torch each raise their own
-        cause = str(error).strip().partition("\n")[0][:200]
-        raise MoleculeError(
-            f"{folder}: cannot be loaded as a causal language model ({cause}). Correct logprobs.model."
-        ) from None
-    if loading["missing_keys"]:
-        raise MoleculeError(
-            f"{folder}: lacks weights such as {min(loading['missing_keys'])}, which would be random. "
-            "Set logprobs.model to a whole causal language model."
-        )
-    return model
 
 
 def _width_for(length: int) -> int:

@@ -8,7 +8,7 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from molecule_assets.cleaning.apply_rules import AnnotatorFailed, filter_chunk
-from molecule_assets.cleaning.deciding.columns import NO_TEXT, Grade, has, judged_columns
+from molecule_assets.cleaning.deciding.columns import NOT_A_TEXT, Grade, has, judged_columns
 from molecule_assets.cleaning.deciding.row_ranges import RowRange, RowRanges
 from molecule_assets.cleaning.deciding.verdicts import Cause
 from molecule_assets.core.columns import Column, Columns, as_float, require_no_vector
@@ -145,7 +145,7 @@ def _note_ranks(records: Table, place: int, sign: int, column: Column, texts: di
 
 def _rank_texts(place: int, row_range: RowRange, ranks: np.ndarray) -> Table:
     records = row_range.load()
-    records = take(records, records["text"][:, place] != NO_TEXT, ["record", "rank", "text"])
+    records = take(records, records["text"][:, place] != NOT_A_TEXT, ["record", "rank", "text"])
     records["rank"][:, place] = ranks[records.pop("text")[:, place]]
     return records
 

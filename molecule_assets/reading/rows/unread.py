@@ -26,7 +26,7 @@ from molecule_assets.reading.shapes.pairs import BESIDE_SAMPLES
 from molecule_assets.reading.shapes.reading import SECOND_GOLD, Reading
 from molecule_assets.reading.shapes.requests import REQUEST_KEYS
 from molecule_assets.reading.shapes.responses import RESPONSE_KEYS, SAMPLE_LISTS, SAMPLE_TEXTS, is_response
-from molecule_assets.reading.shapes.templated import MARKERS
+from molecule_assets.reading.shapes.templated import TEMPLATE_TOKENS
 from molecule_assets.reading.shapes.values import as_row, clean_key, from_cell, is_message
 from molecule_assets.reading.shapes.vocabulary import keys_of, suggested_part
 
@@ -209,11 +209,11 @@ class _RowScan:
         if not all(line.strip() in text for line in record.first_prompt.split("\n")):
             return False
         answer = record.last_answer.content.strip()
-        if answer and len(MARKERS.sub("", text.rpartition(answer)[2]).strip()) <= 1:
+        if answer and len(TEMPLATE_TOKENS.sub("", text.rpartition(answer)[2]).strip()) <= 1:
             return True
         for line in (line.strip() for turn in record.turns for line in turn.content.split("\n")):
             text = text.replace(line, "", 1)
-        return not HEADINGS.sub("", MARKERS.sub("", text))
+        return not HEADINGS.sub("", TEMPLATE_TOKENS.sub("", text))
 
     def _holds_the_answer(self, value: object) -> bool:
         record = self._kept[0] if self._kept else None

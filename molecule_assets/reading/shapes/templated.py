@@ -41,7 +41,7 @@ TEMPLATES = [
 ]
 HH_SPEAKER = re.compile(r"(?:^|\n\n)(Human|Assistant): ?")
 BELLE_SPEAKER = re.compile(r"(?:^|\n)(Human|Assistant): ?")
-MARKERS = re.compile(
+TEMPLATE_TOKENS = re.compile(
     rf"(?:Human|Assistant):|<[|｜][^<>]{{1,40}}>{SPEAKER}?|</?think>|</?s>|<bos>|<(?:start|end)_of_turn>{SPEAKER}?"
 )
 

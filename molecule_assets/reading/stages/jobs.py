@@ -7,7 +7,7 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from molecule_assets.core.ordering import all_matches
-from molecule_assets.core.records import BatchRequest, BatchResult, pack_records
+from molecule_assets.core.records import BatchRequest, BatchResult, batch_id, pack_records
 from molecule_assets.engine.stages.build import Build
 from molecule_assets.engine.tasks import Task
 from molecule_assets.reading.chunks import load_entries
@@ -28,7 +28,7 @@ class HashIds(Task[int], frozen=True):
         records = [entry.record for entry in load_entries(store, self.file.chunks)]
         batch_records = [record for record in records if isinstance(record, BatchRequest | BatchResult)]
         for side, kind in SIDES.items():
-            ids = ([record.api, record.custom_id] for record in batch_records if type(record) is kind)
+            ids = (batch_id(record) for record in batch_records if type(record) is kind)
             hashes = map(xxh3_64_intdigest, map(pack_records, ids))
             draft.write(side, np.fromiter(hashes, "<u8"))
         return len(records)

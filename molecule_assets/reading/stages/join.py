@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from os.path import dirname
 
 from molecule_assets.core.errors import MoleculeError
-from molecule_assets.core.records import BatchRequest, BatchResult, Conversation, Drop, Record
+from molecule_assets.core.records import BatchId, BatchRequest, BatchResult, Conversation, Drop, Record, batch_id
 from molecule_assets.engine.inputs import Hint
 from molecule_assets.engine.stages.build import Build
 from molecule_assets.engine.tasks import Task
@@ -33,7 +33,6 @@ from molecule_assets.store.objects import Store
 
 NEVER_RAN = {"failed", "http_error", "expired", "canceled"}  # a retry of these is no sign of a second job
 
-Id = tuple[str, str]  # the API, and the custom_id
 Named = dict[str, str]  # the recipe's pairs: a result file's name, and its request file's
 
 
@@ -127,13 +126,13 @@ class JoinBatches(Task[list[ParsedFile]], frozen=True):
 
 
 def _joined_entries(
-    store: Store, file: ParsedFile, requests: dict[Id, BatchRequest], answered: set[Id], is_own: bool
+    store: Store, file: ParsedFile, requests: dict[BatchId, BatchRequest], answered: set[BatchId], is_own: bool
 ) -> Iterator[tuple[Entry, Record]]:
     """Each entry that stays, as it was read, with the record that it becomes."""
     for entry in load_entries(store, file.chunks):
         record = entry.record
         if isinstance(record, BatchRequest):
-            if (record.api, record.custom_id) not in answered:
+            if batch_id(record) not in answered:
                 unanswered = Drop("unanswered", f"no result has the custom_id {record.custom_id}")
                 has_prompt = isinstance(record.prompt, Conversation)
                 yield entry, joined_record(record, unanswered) if has_prompt else unanswered
@@ -143,8 +142,8 @@ def _joined_entries(
             yield entry, record
 
 
-def _joined_result(result: BatchResult, requests: dict[Id, BatchRequest]) -> Record:
-    request = requests.get((result.api, result.custom_id))
+def _joined_result(result: BatchResult, requests: dict[BatchId, BatchRequest]) -> Record:
+    request = requests.get(batch_id(result))
     if request:
         return joined_record(request, result.answer)
     if isinstance(result.answer, Drop):
@@ -158,18 +157,18 @@ class _Pairing:
     def __init__(self, store: Store, files: dict[str, ParsedFile], named: Named, recipe_key: str) -> None:
         self._named = named
         self._recipe_key = recipe_key
-        self._requests: dict[str, dict[Id, BatchRequest]] = defaultdict(dict)
-        self._answers: dict[str, dict[Id, int]] = defaultdict(dict)  # a hash of each answer
+        self._requests: dict[str, dict[BatchId, BatchRequest]] = defaultdict(dict)
+        self._answers: dict[str, dict[BatchId, int]] = defaultdict(dict)  # a hash of each answer
         self._repeated: dict[str, str] = {}
         self._damaged = {name for name, file in files.items() if any(chunk.dropped for chunk in file.chunks)}
-        self.results: dict[str, set[Id]] = defaultdict(set)
+        self.results: dict[str, set[BatchId]] = defaultdict(set)
         for name, file in files.items():
             for _, _, record, sample, *_ in load_entries(store, file.chunks):
                 if isinstance(record, BatchRequest):
-                    if self._requests[name].setdefault((record.api, record.custom_id), record) != record:
+                    if self._requests[name].setdefault(batch_id(record), record) != record:
                         self._repeated[name] = record.custom_id
                 elif isinstance(record, BatchResult):
-                    id_ = record.api, record.custom_id
+                    id_ = batch_id(record)
                     self.results[name].add(id_)
                     if not sample and (not isinstance(record.answer, Drop) or record.answer.reason not in NEVER_RAN):
                         if self._answers[name].setdefault(id_, hash(record.answer)) != hash(record.answer):
@@ -180,7 +179,7 @@ class _Pairing:
         """The request files that these results could belong to."""
         return self._candidates[results]
 
-    def answered_in(self, requests: str) -> set[Id]:
+    def answered_in(self, requests: str) -> set[BatchId]:
         return set().union(*(ids for name, ids in self.results.items() if requests in self.requests_of(name)))
 
     def _could_have_asked(self, results: str) -> list[str]:
@@ -189,10 +188,10 @@ class _Pairing:
         beside = (name for name in self._requests if dirname(name) == dirname(results))
         return [name for name in beside if not self._requests[name].keys().isdisjoint(self.results[results])]
 
-    def prompts_for(self, results: str) -> dict[Id, BatchRequest]:
+    def prompts_for(self, results: str) -> dict[BatchId, BatchRequest]:
         """The request for each of these results' ids. Raises if they could belong to another job."""
         candidates = self.requests_of(results)
-        prompts: dict[Id, BatchRequest] = {}
+        prompts: dict[BatchId, BatchRequest] = {}
         for name in candidates:
             if name in self._repeated:
                 raise MoleculeError(
@@ -208,7 +207,7 @@ class _Pairing:
             self._require_certain(results, candidates, prompts)
         return prompts
 
-    def _require_certain(self, results: str, candidates: list[str], prompts: dict[Id, BatchRequest]) -> None:
+    def _require_certain(self, results: str, candidates: list[str], prompts: dict[BatchId, BatchRequest]) -> None:
         if not candidates:
             raise self._ambiguous(
                 results, "it holds batch results, which have no prompts, and no request file beside it has their ids"

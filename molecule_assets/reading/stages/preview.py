@@ -14,10 +14,12 @@ from molecule_assets.core.errors import MoleculeError
 from molecule_assets.core.records import (
     PREPARE_FAILED,
     UNREADABLE,
+    BatchId,
     BatchRequest,
     BatchResult,
     Drop,
     Record,
+    batch_id,
     drop_of,
     is_prompt_alone,
 )
@@ -58,7 +60,7 @@ from molecule_assets.store.snapshots import Snapshots
 ROWS_READ = 1000
 CHECKED_KEYS = frozenset({*ABOUT_STOPPING, *VERDICT_KEYS})
 
-RequestsById = dict[tuple[str, str], list[BatchRequest]]  # by the API and the custom_id
+RequestsById = dict[BatchId, list[BatchRequest]]
 
 
 @dataclass(frozen=True)
@@ -184,7 +186,7 @@ def _source_of(project: Project, path: Path) -> Source:
 
 def _requests_for(project: Project, source: Source, rows: list[ReadRow]) -> RequestsById:
     results = [record for row in rows for record in row.records if isinstance(record, BatchResult)]
-    wanted = {(result.api, result.custom_id) for result in results}
+    wanted = {batch_id(result) for result in results}
     found: RequestsById = defaultdict(list)
     if wanted:
         named = source.settings.requests
@@ -192,8 +194,8 @@ def _requests_for(project: Project, source: Source, rows: list[ReadRow]) -> Requ
             settings, size = SourceSettings(str(path)), path.stat().st_size
             for _, value in read_values(path, size, detect_layout(path, size, settings), settings):
                 request = to_records(value, None)[1][0]
-                if isinstance(request, BatchRequest) and (request.api, request.custom_id) in wanted:
-                    found[request.api, request.custom_id].append(request)
+                if isinstance(request, BatchRequest) and batch_id(request) in wanted:
+                    found[batch_id(request)].append(request)
     return found
 
 
@@ -202,7 +204,7 @@ def _joined(record: Record, requests: RequestsById) -> Record:
         return record.prompt
     if not isinstance(record, BatchResult):
         return record
-    candidates = requests.get((record.api, record.custom_id), [])
+    candidates = requests.get(batch_id(record), [])
     if candidates and all(request == candidates[0] for request in candidates):
         return joined_record(candidates[0], record.answer)
     detail = "several requests beside it have its id" if candidates else "no request beside it has its id"

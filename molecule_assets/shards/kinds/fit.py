@@ -15,6 +15,7 @@ from molecule_assets.cleaning.deciding.verdicts import (
     Verdict,
     load_pairs,
     load_standings,
+    load_verdicts,
 )
 from molecule_assets.distilling.fitting import FittedMergeStage, fit
 from molecule_assets.distilling.merge.final import TextMergeStage
@@ -42,7 +43,7 @@ class FitAnswers(Task[Merge], frozen=True):
             for row, drop in (encoded.summary(store).drops.items() if encoded else ())
             if drop.reason == "too_long"
         ]
-        verdicts = np.frombuffer(store.read(self.merge.key, VERDICTS_FILE), np.uint8).copy()
+        verdicts = load_verdicts(store, self.merge).copy()
         pairs = load_pairs(store, self.merge, merge)
         pairs = fit(verdicts, pairs, load_standings(store, self.merge, merge), np.array(too_long, np.int64))
         draft.write(VERDICTS_FILE, verdicts)

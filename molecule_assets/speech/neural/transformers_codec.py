@@ -2,16 +2,15 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 from transformers import AutoModel
-from transformers.utils import logging
 
 from molecule_assets.core.errors import MoleculeError
 from molecule_assets.core.speech_tasks import FRAMES, codebook_names
+from molecule_assets.engine.models.pretrained import load_pretrained
 from molecule_assets.speech.codebook_model import CodebookModel
 from molecule_assets.speech.codec import Codec
 from molecule_assets.speech.levels import Sound
@@ -35,7 +34,8 @@ class TransformersCodec(Codec):
         CheckpointConfig(files["config"]).require({"model_type": kind.model_type, "sampling_rate": kind.sample_rate})
         self.tensors = Checkpoint(files["model"], precision)
         self._kind, self._codebooks = kind, codebooks
-        self._model = _load(files["model"]).to(self.tensors.device)
+        folder = files["model"].parent
+        self._model = load_pretrained(AutoModel, folder, torch.float32, self.tensors.device, what="a codec", fix=FIX)
         self.sizes = dict.fromkeys(codebook_names(codebooks), self._model.config.codebook_size)
         self.sample_rate, self.frame_rate = kind.sample_rate, kind.frame_rate
         takes_batches = kind.is_causal and self.tensors.device.type != "cpu"
@@ -76,17 +76,3 @@ class TransformersCodec(Codec):
 
     def count(self, samples: int) -> int:
         return self._codebooks * -(-samples // self._kind.frame_samples)
-
-
-def _load(weights: Path) -> Any:
-    logging.disable_progress_bar()
-    try:
-        model, loading = AutoModel.from_pretrained(
-            weights.parent, dtype=torch.float32, use_safetensors=True, trust_remote_code=False, output_loading_info=True
-        )
-    except Exception as error:  # noqa: BLE001 - transformers, safetensors and torch each raise their own
-        cause = str(error).strip().partition("\n")[0][:200]
-        raise MoleculeError(f"{weights}: cannot be loaded ({cause}). {FIX}") from None
-    if loading["missing_keys"]:
-        raise MoleculeError(f"{weights}: has no tensor {min(loading['missing_keys'])}. {FIX}")
-    return model.eval()
