@@ -54,8 +54,9 @@ def encode_drops(drops: Iterable[DroppedRecord]) -> bytes:
 def read_drops(path: Path) -> Iterator[DroppedRecord]:
     decoder = msgspec.json.Decoder(DroppedRecord)
     with path.open("rb") as file:
-        while lines := file.read(READ_BYTES) + file.readline():
-            yield from decoder.decode_lines(lines)
+        while block := file.read(READ_BYTES):
+            rest_of_line = file.readline()
+            yield from decoder.decode_lines(block + rest_of_line)
 
 
 def some_drops(path: Path, reason: str, count: int) -> list[DroppedRecord]:

@@ -177,6 +177,16 @@ def test_renaming_a_domain_does_not_hide_what_its_text_left_in_the_vocabulary(si
         site.build()
 
 
+def test_a_key_that_an_answer_key_lends_as_a_gold_is_in_no_file_of_the_release(site):
+    site.write("answers.jsonl", [{"prompt": "Which token?", "response": "none"}, {"prompt": "1+1?", "response": "2"}])
+    site.write("key.jsonl", [{"q": "Which token?", "a": SECRETS["as a key"]}, {"q": "1+1?", "a": "2"}])
+    sources = '["answers.jsonl", { path = "key.jsonl", fields = { prompt = "q", gold = "a" } }]'
+    site.recipe(ONE_DOMAIN + f'teacher = {sources}\n[select]\nverify = "exact"')
+    release = site.build()
+    assert release.columns(release.chunks("math")[0]).values["borrowed_gold"] == ["[hidden]", "2"]
+    assert [name for name, data in site.files().items() if SECRETS["as a key"].encode() in data] == []
+
+
 def test_a_gold_that_another_row_lends_is_hidden_in_the_unanswered_list(site):
     rows = [
         {"system": "Be brief.", "prompt": "Which token?", "response": "none"},

@@ -94,6 +94,7 @@ HIDDEN_MATHS = (
         ("<ol type=A><li>4<li>5</ol><p>Answer: B", "A. 4\nB. 5\n\nAnswer: B"),
         ("<ol style='list-style-type: lower-roman' start=3><li>x<li type=1>y</ol>", "iii. x\n4. y"),
         ("<ol><li value=7>x<li>y</ol><ol reversed><li>x<li>y</ol>", "7. x\n8. y\n\n2. x\n1. y"),
+        ("<ol type=a start=' +26th'><li>x<li>y<li>z</ol>", "z. x\naa. y\nab. z"),
         ("<ul><li><a href=a>首页</a><li><a href=b>新闻</a></ul><footer>版权所有</footer>", ""),
     ],
 )

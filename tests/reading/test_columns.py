@@ -3,7 +3,9 @@
 import json
 
 import datasets
+import pytest
 
+from molecule_assets import MoleculeError
 from tests.support import ONE_DOMAIN
 
 TEACHER = "data/teacher_math.jsonl"
@@ -58,3 +60,30 @@ def test_columns_go_out_with_their_records_in_show_and_the_exports(site, cli, tm
         datasets.load_from_disk(tmp_path / "datasets")["train"],
     ):
         assert {name: rows[:][name] for name in expected} == expected
+
+
+@pytest.mark.parametrize(
+    ("column", "value", "doubt"),
+    [
+        ("split", "test", "test split"),
+        ("meta", {"split": "test"}, "test split"),
+        ("verified", False, "answer is bad"),
+        ("run", {"stop_reason": "length"}, "not finished"),
+    ],
+)
+def test_a_column_stores_what_speaks_against_a_row_and_does_not_settle_it(site, column, value, doubt):
+    rows = [{"prompt": "1+1?", "response": "2"}, {"prompt": "2+2?", "response": "4", column: value}]
+    site.write(TEACHER, rows)
+    source = f'path = "{TEACHER}", columns = ["{column}"]'
+    site.recipe(ONE_DOMAIN + f"teacher = [{{ {source} }}]")
+    with pytest.raises(MoleculeError, match=doubt):
+        site.build()
+    site.recipe(ONE_DOMAIN + f'teacher = [{{ {source}, ignore = ["{column}"] }}]')
+    release = site.build()
+    assert len(site.texts()) == 2 and column in release.columns(release.chunks("math")[0]).of(1)
+
+
+def test_text_inside_a_column_is_no_doubt(site):
+    site.write(TEACHER, [{"prompt": "1+1?", "response": "2", "meta": {"note": "Asked in the third week of term."}}])
+    site.recipe(ONE_DOMAIN + f'teacher = [{{ path = "{TEACHER}", columns = ["meta"] }}]')
+    assert site.build().contents.warnings == []

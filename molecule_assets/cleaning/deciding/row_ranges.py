@@ -38,6 +38,7 @@ class RowRange:
 
     def load(self) -> Table:
         """Every column of columns.py, with the changes so far."""
+        # Joined as bytes, since `concatenate` would copy the rows field by field.
         table = np.frombuffer(bytearray().join(annotated.table(self.store).data for annotated in self.chunks), TABLE)
         records = {name: table[name] for name in TABLE.names or ()}
         records |= {name: value.repeat(len(table), axis=0) for name, value in self.blank.items()}

@@ -29,12 +29,12 @@ PAIR = np.dtype(
 )
 CAUSES_FILE = "causes.bin"  # for each record its Cause and its Grade, from which `ask` sees what is still wanted
 CAUSE = np.dtype([("cause", "u1"), ("grade", "u1")])
-STANDINGS_FILE = "standings.lz4"  # one frame after another. Nearly every answer has a standing
+STANDINGS_FILE = "standings.lz4"  # compressed, since nearly every answer has a standing
 STANDING = np.dtype(  # an answer that could take the place of another to its prompt
     [
         ("record", "<i8"),
         ("best", "<i8"),  # the record that is that prompt's best answer
-        ("place", "<i8"),  # among its prompt's, from 0 for the best
+        ("place", "<i8"),  # its rank among that prompt's answers. The best has 0
         ("is_wrong", "?"),
         ("score", "<f8"),  # lowest for the best, where a worse one makes a pair. Otherwise NaN
     ]

@@ -123,7 +123,8 @@ def _in_sentences(tokens: Tokens, ends_sentence: np.ndarray, line_starts: np.nda
 def _stop_words(hashes: np.ndarray, texts: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """How many different stop words each text has, and how many in all."""
     known, may_be_known = _stop_word_hashes()
-    found = np.flatnonzero(may_be_known.take(hashes.view(np.int64) & 0xFFFF))
+    low_bits = hashes.view(np.int64) & 0xFFFF
+    found = np.flatnonzero(may_be_known.take(low_bits))
     which = np.searchsorted(known, hashes[found]) % len(known)
     is_known = known[which] == hashes[found]
     times = np.bincount(texts[found[is_known]] * len(known) + which[is_known], minlength=count * len(known))

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -10,13 +9,7 @@ from molecule_assets.cleaning.deciding.columns import NOBODY, is_alive
 from molecule_assets.cleaning.deciding.lookup import Lookup
 from molecule_assets.cleaning.deciding.row_ranges import RowRange
 from molecule_assets.cleaning.deciding.splits import sides_of
-from molecule_assets.cleaning.deciding.verdicts import (
-    CAUSE,
-    HELD_OUT,
-    Cause,
-    Verdict,
-)
-from molecule_assets.core.records import Drop
+from molecule_assets.cleaning.deciding.verdicts import CAUSE, Cause, Verdict
 from molecule_assets.distilling.fitting import standings_among
 from molecule_assets.distilling.merge.ledger_lines import LedgerLines, ledger_lines
 from molecule_assets.distilling.merge.teachers import teacher_sums
@@ -26,31 +19,6 @@ from molecule_assets.distilling.unanswered import index_of
 from molecule_assets.engine.exchange import Partitions, Shared, Table, take
 from molecule_assets.engine.inputs import Stored
 from molecule_assets.recipe.settings import SelectSettings
-
-SHOWN_CHARACTERS = 80
-SHORTEST_CREDENTIAL = 6
-LEDGER_COLUMNS = "cause line sample instead drop unjudged id is_guess majority hides_gold samples passed".split()
-Lists = dict[str, list[Any]]
-UNCHECKED = Drop("unchecked", 'it has no gold that verify can use, or no majority. To keep it, set unchecked = "keep"')
-# The reasons for what never became a row, so that it has no columns to judge and its detail has no text to quote.
-NOT_A_ROW = (
-    "bad_json",
-    "bad_row",
-    "bad_encoding",
-    "too_large",
-    "too_deep",
-    "incomplete",
-    "above_header",
-    "hidden_sheet",
-)
-# For a record that is dropped because of another: the reason, and the start of the detail.
-INSTEAD = {
-    Cause.COPY: ("duplicate", "same as"),
-    Cause.NEAR_COPY: ("near_duplicate", "resembles"),
-    Cause.HELD_OUT: (HELD_OUT, "matches the validation record"),
-    Cause.NOT_CHOSEN: ("not_chosen", "the best answer to its prompt is"),
-    Cause.REJECTED_ELSEWHERE: ("marked_bad", "the same answer is rejected at"),
-}
 
 
 @dataclass(frozen=True)

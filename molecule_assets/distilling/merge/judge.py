@@ -21,7 +21,7 @@ CORRECT = "verify.correct"
 RESULT = "verify.result"
 EXPECTED = "verify.expected"
 GOLD_HASH = "verify.gold"  # equal for two spellings of one gold
-NO_GOLD = "0" * 32  # in place of that hash
+NO_GOLD = "00000000"  # the rules compare this many hex digits of that hash
 TIMED_OUT = "verify.timed_out"
 NO_RESULT = "verify.no_result"
 GUESSED = "verify.guessed"
@@ -33,7 +33,7 @@ class Survey:
     flags: int  # each that some record has
     has_numbers: list[bool]  # whether some record has a number, for each column of `by`
     has_unjudged: bool
-    has_filtered: bool
+    has_filtered: bool  # whether a filter drops some record, or some rejected answer
 
 
 @dataclass(frozen=True)
@@ -121,8 +121,8 @@ def _note_grades(records: Table, columns: Columns, *, votes: bool) -> None:
     records["grade"][np.array(columns[TIMED_OUT], bool)] = Grade.TOO_SLOW
     records["grade"][np.array(columns[NO_RESULT], bool)] = Grade.NO_RESULT
     records["is_guess"][:] = columns[GUESSED]
-    hex_digits = "".join([str(gold or NO_GOLD) for gold in columns[GOLD_HASH]])
-    records["gold"][:] = np.frombuffer(bytes.fromhex(hex_digits), ">u4")[::4]  # the first 32 bits of each
+    hex_digits = "".join([str(gold or NO_GOLD)[: len(NO_GOLD)] for gold in columns[GOLD_HASH]])
+    records["gold"][:] = np.frombuffer(bytes.fromhex(hex_digits), ">u4")
     if not votes:
         return
     for row, result in enumerate(columns[RESULT]):

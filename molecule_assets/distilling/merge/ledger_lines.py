@@ -35,7 +35,7 @@ SHOWN_CHARACTERS = 80
 SHORTEST_CREDENTIAL = 6
 FEWEST_STORED = 256  # lines. Fewer take less time to write again than to store
 LEDGER_COLUMNS = "cause line sample drop unjudged id is_guess majority hides_gold samples passed".split()
-Lists = dict[str, list[Any]]
+Lists = dict[str, list[Any]]  # LEDGER_COLUMNS, by the `number` of a line. A `row` is one of the whole chunk
 UNCHECKED = Drop("unchecked", 'it has no gold that verify can use, or no majority. To keep it, set unchecked = "keep"')
 # The reasons for what never became a row, so that it has no columns to judge and its detail has no text to quote.
 NOT_A_ROW = (
@@ -64,7 +64,7 @@ class DroppedRows(Input, frozen=True):
     may_hold_inputs = False
     rows: np.ndarray
     columns: Table  # those of LEDGER_COLUMNS, for these rows
-    instead: list[str]  # the place of the other record, for each row whose cause is in INSTEAD
+    instead: dict[int, str]  # by each row whose cause is in INSTEAD, the place of the other record
 
     def identity(self) -> str:
         columns = {
@@ -104,10 +104,8 @@ class WriteLedgerLines(Task[dict[str, int]], frozen=True):
         # Lists, since one item of an array costs several times as much.
         listed = {name: column.tolist() for name, column in self.dropped.columns.items()}
         files, file_numbers = self.chunk.files, self.chunk.file_numbers().tolist()
-        others = iter(self.dropped.instead)
         for number, row in enumerate(self.dropped.rows.tolist()):
             cause = listed["cause"][number]
-            other = next(others) if cause in INSTEAD else None
             fault = drop_of(as_read[row]) if as_read else None
             if cause == Cause.FILTERED:
                 drop = _filtered(as_read[row], listed["drop"][number]) if as_read else listed["drop"][number]
@@ -117,9 +115,9 @@ class WriteLedgerLines(Task[dict[str, int]], frozen=True):
                 drop = fault
             elif cause == Cause.WRONG:
                 drop = _wrong_answer(listed, number, str(checked[RESULT][row]), checked[EXPECTED][row])
-            elif other:
+            elif cause in INSTEAD:
                 reason, words = INSTEAD[cause]
-                drop = Drop(reason, f"{words} {other}")
+                drop = Drop(reason, f"{words} {self.dropped.instead[row]}")
             elif cause == Cause.UNJUDGED:
                 drop = Drop(UNJUDGED, listed["unjudged"][number])
             elif cause == Cause.NO_RESULT:
@@ -140,10 +138,11 @@ def ledger_lines(
     """The lines for a chunk that has some drops. `records` are all of its rows, as they were decided."""
     rows = np.flatnonzero(~is_alive(records))
     columns = take(records, rows, [name for name in LEDGER_COLUMNS if name in records])
-    others = records["instead"][rows[np.isin(columns["cause"], list(INSTEAD))]]
+    displaced = rows[np.isin(columns["cause"], list(INSTEAD))]
+    places = map(place_of, records["instead"][displaced].tolist())
     task = WriteLedgerLines(
         annotated.chunk,
-        DroppedRows(rows, columns, list(map(place_of, others.tolist()))),
+        DroppedRows(rows, columns, dict(zip(displaced.tolist(), places, strict=True))),
         checked=annotated.holder_of(RESULT) if (columns["cause"] == Cause.WRONG).any() else None,
         limit=annotated.limit[1] if annotated.limit else None,
     )
@@ -167,25 +166,25 @@ def _filtered(record: Record, by_filter: Drop) -> Drop:
     return Drop(fault.reason, f"nothing of it is quoted, since it is filtered too ({by_filter.reason})")
 
 
-def _wrong_answer(records: Lists, row: int, result: str, gold: Value) -> Drop:
+def _wrong_answer(listed: Lists, number: int, result: str, gold: Value) -> Drop:
     """A wrong answer's drop. It ends with the id, since a pair may train on it."""
-    subject = "the result in its closing sentence" if records["is_guess"][row] else "its result"
+    subject = "the result in its closing sentence" if listed["is_guess"][number] else "its result"
     detail = f"{subject} is {result[:SHOWN_CHARACTERS]}"
-    majority = records["majority"][row]
-    if gold and records["hides_gold"][row]:
+    majority = listed["majority"][number]
+    if gold and listed["hides_gold"][number]:
         detail += ", which is not the gold that a filtered row gives"
     elif gold:
         detail += f", and the gold is {gold}"
     elif majority:
         detail += f", and the majority's is {majority[:SHOWN_CHARACTERS]}"
-    if max(len(result), len(str(gold)), len(str(majority))) >= SHORTEST_CREDENTIAL:
+    if max(len(result), len(str(gold or "")), len(majority or "")) >= SHORTEST_CREDENTIAL:
         detail = without_credentials(detail)  # which takes longer than all the rest
-    return Drop("wrong_answer", f"{detail}{_passing(records, row)}; id {records['id'][row]:016x}")
+    return Drop("wrong_answer", f"{detail}{_passing(listed, number)}; id {listed['id'][number]:016x}")
 
 
-def _passing(records: Lists, row: int) -> str:
+def _passing(listed: Lists, number: int) -> str:
     """The end of a detail. A dropped record has no columns in `trace`, so its prompt's figures stand here."""
-    return _rate_in_words(records["samples"][row], records["passed"][row])
+    return _rate_in_words(listed["samples"][number], listed["passed"][number])
 
 
 @lru_cache(maxsize=4096)

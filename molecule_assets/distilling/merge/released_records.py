@@ -11,7 +11,7 @@ from molecule_assets.cleaning.apply_rules import REDACTED
 from molecule_assets.cleaning.deciding.verdicts import Merge, Verdict, merged_chunks
 from molecule_assets.core.columns import RowColumns, Value, pack_row_columns
 from molecule_assets.core.records import Conversation, Record, compress_records, pack_records
-from molecule_assets.core.redaction import HIDDEN, names_a_credential, without_credentials
+from molecule_assets.core.redaction import HIDDEN, names_a_credential, without_credentials, without_keys
 from molecule_assets.distilling.gold import load_borrowed
 from molecule_assets.distilling.merge.judge import WHY_UNJUDGED
 from molecule_assets.distilling.pass_rates import BORROWED_GOLD, RATE, RATES_FILE, as_column_lists, with_figures
@@ -55,7 +55,7 @@ class ReleaseChunk(Task[Redacted], frozen=True):
     lose their rejected answers.
     """
 
-    step, version, activity = "release chunk", 6, "Removing filtered records"
+    step, version, activity = "release chunk", 7, "Removing filtered records"
     chunk: Chunk
     filtered: list[int]
     failed: list[int]
@@ -104,7 +104,8 @@ class ReleaseChunk(Task[Redacted], frozen=True):
             golds = load_borrowed(store, self.borrowed or StoredSlice())
             if golds:
                 hidden = rates["hides_gold"].tolist()
-                values[BORROWED_GOLD] = [None if hidden[row] else golds.get(row) for row in range(len(rates))]
+                shown = {row: without_keys(gold) for row, gold in golds.items() if not hidden[row]}
+                values[BORROWED_GOLD] = [shown.get(row) for row in range(len(rates))]
         if self.names and REJECTED_FROM in values:
             values[REJECTED_FROM] = [place and self.names.name(str(place)) for place in values[REJECTED_FROM]]
         for name, cells in values.items():

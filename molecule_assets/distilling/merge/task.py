@@ -97,7 +97,7 @@ class MergeDomain(ShuffleTask[Merge], frozen=True):
                 select.drop_unchecked(row_ranges)
             pass_rates.note_pass_rates(row_ranges, self.select.pass_rate)
             select.note_gold_conflicts(row_ranges)
-            if survey.has_filtered or ASKED in fingerprints:  # such an answer is filtered with its origin
+            if survey.has_filtered or ASKED in fingerprints:  # origins.py filters rows of the journal too
                 select.hide_filtered_golds(row_ranges)
         if has_rejections:
             dedup.drop_rejected(row_ranges)

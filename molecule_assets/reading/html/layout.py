@@ -117,8 +117,9 @@ def _item_labels(ordered_list: HtmlElement) -> Iterator[str]:
 
 
 def _number_in(element: HtmlElement, attribute: str, default: int) -> int:
-    value = element.attributes.get(attribute, "")
-    return int(value) if re.fullmatch("-?[0-9]{1,8}", value) else default
+    """As in a browser, whatever follows the digits is ignored."""
+    number = re.match(r"\s*([-+]?[0-9]{1,8})(?![0-9])", element.attributes.get(attribute, ""))
+    return int(number[1]) if number else default
 
 
 def _list_style(element: HtmlElement) -> str:

@@ -51,9 +51,11 @@ def note_unread_keys(
     reading: Reading,
     records: Sequence[Record],
     accounted: Collection[KeyPath],
+    stored: Collection[KeyPath],
 ) -> None:
-    """Add a row's unread keys to `audit`. Those in `accounted`, such as its columns, have another use.
+    """Add a row's unread keys to `audit`. Those in `accounted`, such as the ones that `where` names, have another use.
 
+    Those in `stored` are kept as columns, which nothing obeys. So they matter only if they speak against their row.
     A row that gave only drops is in the ledger, and nothing in it matters.
     """
     kept = [record for record in map(_unwrapped, records) if not drop_of(record) or is_prompt_alone(record)]
@@ -65,7 +67,7 @@ def note_unread_keys(
     parts = reading.parts
     if len(row) == len(parts) and all(type(value) is str and key in parts for key, value in row.items()):
         return
-    _RowScan(audit, line, reading, kept, len(records), accounted).scan(row)
+    _RowScan(audit, line, reading, kept, len(records), accounted, stored).scan(row)
 
 
 class _RowScan:
@@ -77,8 +79,10 @@ class _RowScan:
         kept: list[Record],
         record_count: int,
         accounted: Collection[KeyPath],
+        stored: Collection[KeyPath],
     ) -> None:
         self._audit, self._line, self._reading, self._kept, self._accounted = audit, line, reading, kept, accounted
+        self._stored = stored
         self._has_samples = record_count > 1
         self._is_speech = bool(kept) and type(kept[0]) is Utterance
         self._is_conversation = bool(kept) and type(kept[0]) is Conversation
@@ -119,9 +123,9 @@ class _RowScan:
     def _unread(self, value: object, path: KeyPath) -> None:
         key = path[-1] if path[-1] != "[]" else next(step for step in reversed(path) if step != "[]")
         kind = kind_of_key(key)
-        if value is None or (self._accounted and self._is_accounted(path)):
+        if value is None or (self._accounted and self._is_among(self._accounted, path)):
             return
-        if self._is_speech and "[]" not in path and may_be_a_time(key, value):
+        if self._is_speech and "[]" not in path and may_be_a_time(key, value) and not self._is_stored(path):
             self._note("time", path, value, is_a_doubt=True)
             return
         if kind == "ignored":
@@ -151,13 +155,16 @@ class _RowScan:
         if self._is_conversation and not self._is_guessed and clean_key(key) == "label" and truth_of(value) is False:
             against = "verdict"  # `fields` does not obey it, since it may be a class
         if kind_of_key(key) == "score" and self._has_samples:
-            self._note("scores", path, value, is_a_doubt=False)
+            if not self._is_stored(path):
+                self._note("scores", path, value, is_a_doubt=False)
         elif against == "stop" and is_prompt_alone(self._kept[0]):
             return  # it says why there is no answer
         elif against:
             self._note(against, path, value, is_a_doubt=self._is_guessed or against == "stop")
         elif clean_key(key) == "split" and str(value).lower().startswith("test"):
             self._note("split", path, value, is_a_doubt=True)
+        elif self._is_stored(path):
+            return
         elif (isinstance(value, str) and is_text(key, value)) or self._is_named_as_a_part(key, value, path):
             if self._is_a_copy(key, str(value)):
                 self._audit.add_copies(key_name(path))
@@ -190,10 +197,15 @@ class _RowScan:
             return is_in_a_list or (part not in (None, "reasoning") and name != "user")
         return len(path) == 1 and part in ("response", "gold")
 
-    def _is_accounted(self, path: KeyPath) -> bool:
+    def _is_stored(self, path: KeyPath) -> bool:
+        """Whether a value is a column, or is inside one."""
+        ends = range(1, len(path) + 1) if self._stored else ()
+        return any(self._is_among(self._stored, path[:end]) for end in ends)
+
+    def _is_among(self, paths: Collection[KeyPath], path: KeyPath) -> bool:
         """Where a row has several answers, each may have the column beside it."""
         steps = tuple(map(clean_key, path))
-        return steps in self._accounted or (self._has_samples and steps[-1:] in self._accounted)
+        return steps in paths or (self._has_samples and steps[-1:] in paths)
 
     def _is_a_copy(self, key: str, text: str) -> bool:
         """Whether a text is a part of the record, or is its question or the whole of it in some template."""

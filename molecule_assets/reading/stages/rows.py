@@ -59,7 +59,7 @@ class ReadRow(NamedTuple):
 class RowReader(Versioned, frozen=True):
     """Raise its version when any format or shape reads differently."""
 
-    step, version = "reader", 24
+    step, version = "reader", 25
     settings: SourceSettings
     audio_field: str | None
     is_benchmark: bool
@@ -119,7 +119,7 @@ class RowReader(Versioned, frozen=True):
             return
         fields = self.settings.fields
         accounted = self._accounted.union(map(path_of, speech.taken)) if speech else self._accounted
-        note_unread_keys(audit, line, row, reading, records, accounted)
+        note_unread_keys(audit, line, row, reading, records, accounted, self.column_paths)
         if speech:
             audit.found_fields += [
                 key for key in dict.fromkeys(speech.taken) if fields and key not in audit.found_fields
@@ -211,9 +211,9 @@ class RowReader(Versioned, frozen=True):
 
     @cached_property
     def _accounted(self) -> set[KeyPath]:
-        """The keys that have a use beside those that a reading maps: columns, and nested keys that `fields` names."""
+        """The keys that have a use beside those that a reading maps: the ones that `where`, `by` or `fields` names."""
         fields = self.settings.fields
-        return self.column_paths.union(map(path_of, fields.keys() if fields else ()))
+        return set(map(path_of, (*self.wanted, *(fields.keys() if fields else ()))))
 
     @cached_property
     def column_paths(self) -> set[KeyPath]:
