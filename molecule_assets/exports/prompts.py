@@ -9,6 +9,7 @@ import pyarrow as pa
 from xxhash import xxh3_64_intdigest
 
 from molecule_assets.core.records import Conversation, Turn, pack_records
+from molecule_assets.core.redaction import HIDDEN
 from molecule_assets.distilling.pass_rates import BORROWED_GOLD
 from molecule_assets.exports.messages import JSON_TYPE, MESSAGES, MessageColumns
 from molecule_assets.exports.request import SPLIT_NAMES
@@ -84,7 +85,7 @@ class Prompts:
                 record = records[row]
                 if isinstance(record, Conversation) and record.prompt_length:
                     found: dict[str, Any] = columns.of(row) if is_checked else {}
-                    gold = record.gold or found.get(BORROWED_GOLD)
+                    gold = _unless_hidden(record.gold or found.get(BORROWED_GOLD))
                     figures = found.get("samples"), found.get("pass_rate")
                     yield Prompt(self._prompt_of(record), gold, *figures, split, domain, chunk.file, line)
 
@@ -94,10 +95,16 @@ class Prompts:
                 if found.split == split:
                     figures = found.samples, found.pass_rate
                     prompt = self._prompt_of(found.conversation)
-                    yield Prompt(prompt, found.conversation.gold, *figures, split, domain, found.file, found.line)
+                    gold = _unless_hidden(found.conversation.gold)
+                    yield Prompt(prompt, gold, *figures, split, domain, found.file, found.line)
 
     def _prompt_of(self, record: Conversation) -> Conversation:
         return self._release.as_trained(Conversation(record.turns[: record.prompt_length], record.tools))
+
+
+def _unless_hidden(gold: str | None) -> str | None:
+    """No answer would match a gold in which a credential was hidden, so it counts as none."""
+    return None if gold and HIDDEN in gold else gold
 
 
 def lists_its_prompts(release: Release) -> bool:

@@ -37,7 +37,7 @@ class EncodedChunk(msgspec.Struct, frozen=True):
 
 
 class EncodeChunk(Task[EncodedChunk], frozen=True):
-    step, version, activity = "encode", 7, "Encoding"
+    step, version, activity = "encode", 8, "Encoding"
     encoder: ExampleEncoder
     accepts: tuple[int, ...]
     records: StoredFile

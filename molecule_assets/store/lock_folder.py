@@ -105,7 +105,7 @@ def lock_history(store: Store) -> dict[str, list[str]]:
 def new_locks(project: Path, store: Store) -> dict[str, Path]:
     """The locks that differ from those that this store wrote last, as after a colleague's retraining.
 
-    Each is given as the path of its entry, by its name in the project.
+    Maps the name of each, such as `molecule.lock/tokenizer`, to the path of its entry.
     """
     found = {}
     for name, identities in lock_history(store).items():

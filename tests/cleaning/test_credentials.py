@@ -7,6 +7,7 @@ from tokenizers import Tokenizer
 
 from molecule_assets import MoleculeError
 from molecule_assets.core.redaction import excerpt, without_credentials
+from molecule_assets.exports.prompts import Prompts
 from tests.cleaning.test_nothing_leaks import contents
 from tests.distilling.test_select import pairs
 from tests.support import ONE_DOMAIN, sentences
@@ -185,6 +186,7 @@ def test_a_key_that_an_answer_key_lends_as_a_gold_is_in_no_file_of_the_release(s
     release = site.build()
     assert release.columns(release.chunks("math")[0]).values["borrowed_gold"] == ["[hidden]", "2"]
     assert [name for name, data in site.files().items() if SECRETS["as a key"].encode() in data] == []
+    assert {prompt.gold for split in ("train", "val") for prompt in Prompts(release).of(split)} == {"2", None}
 
 
 def test_a_gold_that_another_row_lends_is_hidden_in_the_unanswered_list(site):

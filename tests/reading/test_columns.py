@@ -68,6 +68,7 @@ def test_columns_go_out_with_their_records_in_show_and_the_exports(site, cli, tm
         ("split", "test", "test split"),
         ("meta", {"split": "test"}, "test split"),
         ("verified", False, "answer is bad"),
+        ("verified", [False], "answer is bad"),
         ("run", {"stop_reason": "length"}, "not finished"),
     ],
 )
@@ -81,6 +82,26 @@ def test_a_column_stores_what_speaks_against_a_row_and_does_not_settle_it(site, 
     site.recipe(ONE_DOMAIN + f'teacher = [{{ {source}, ignore = ["{column}"] }}]')
     release = site.build()
     assert len(site.texts()) == 2 and column in release.columns(release.chunks("math")[0]).of(1)
+
+
+def test_ranking_by_a_verdict_does_not_settle_it(site):
+    site.write(TEACHER, [{"prompt": f"{n}+1?", "response": "2", "verified": n == 1} for n in range(2)])
+    ranking = '[select]\nkeep = 1\nby = ["-verified"]\n'
+    site.recipe(ONE_DOMAIN + ranking)
+    with pytest.raises(MoleculeError, match="answer is bad"):
+        site.build()
+    site.recipe(ONE_DOMAIN + ranking + "[filter]\nwhere = { verified = true }")
+    site.build()
+    assert site.drops() == [(TEACHER, 1, "where")]
+
+
+def test_the_offered_line_ignores_a_key_inside_a_cell(site):
+    site.write("a.csv", 'prompt,response,meta\n1+1?,2,"{""split"": ""test""}"\n')
+    site.recipe(ONE_DOMAIN + 'teacher = [{ path = "a.csv", columns = ["meta"] }]')
+    with pytest.raises(MoleculeError, match=r'train on such rows anyway, .*ignore = \["meta.split"\]'):
+        site.build()
+    site.recipe(ONE_DOMAIN + 'teacher = [{ path = "a.csv", columns = ["meta"], ignore = ["meta.split"] }]')
+    assert site.build().domain("math").kept == 1
 
 
 def test_text_inside_a_column_is_no_doubt(site):

@@ -35,7 +35,7 @@ SHOWN_CHARACTERS = 80
 SHORTEST_CREDENTIAL = 6
 FEWEST_STORED = 256  # lines. Fewer take less time to write again than to store
 LEDGER_COLUMNS = "cause line sample drop unjudged id is_guess majority hides_gold samples passed".split()
-Lists = dict[str, list[Any]]  # LEDGER_COLUMNS, by the `number` of a line. A `row` is one of the whole chunk
+Lists = dict[str, list[Any]]  # each of LEDGER_COLUMNS, with an item for each dropped row
 UNCHECKED = Drop("unchecked", 'it has no gold that verify can use, or no majority. To keep it, set unchecked = "keep"')
 # The reasons for what never became a row, so that it has no columns to judge and its detail has no text to quote.
 NOT_A_ROW = (
@@ -64,7 +64,7 @@ class DroppedRows(Input, frozen=True):
     may_hold_inputs = False
     rows: np.ndarray
     columns: Table  # those of LEDGER_COLUMNS, for these rows
-    instead: dict[int, str]  # by each row whose cause is in INSTEAD, the place of the other record
+    instead: dict[int, str]  # where the other record is, for each row that is dropped because of another
 
     def identity(self) -> str:
         columns = {

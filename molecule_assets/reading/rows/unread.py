@@ -55,7 +55,7 @@ def note_unread_keys(
 ) -> None:
     """Add a row's unread keys to `audit`. Those in `accounted`, such as the ones that `where` names, have another use.
 
-    Those in `stored` are kept as columns, which nothing obeys. So they matter only if they speak against their row.
+    Those in `stored` are kept as columns or ranked by, which drops no row. They count only if they speak against one.
     A row that gave only drops is in the ledger, and nothing in it matters.
     """
     kept = [record for record in map(_unwrapped, records) if not drop_of(record) or is_prompt_alone(record)]
@@ -143,9 +143,10 @@ class _RowScan:
             self._unread_value(key, value, path)
 
     def _unread_list(self, key: str, items: list[object], path: KeyPath) -> None:
+        is_about_answers = self._has_samples or len(items) == 1  # it may have one item for each
         if clean_key(key) in keys_of("samples") and any(self._holds_the_answer(item) for item in items):
             self._audit.add_copies(key_name(path))  # the samples that the conversation's answer was chosen from
-        elif len(path) < DEEPEST_KEY and (self._has_samples or kind_of_key(key) in ("label", "aside", "other")):
+        elif len(path) < DEEPEST_KEY and (is_about_answers or kind_of_key(key) in ("label", "aside", "other")):
             is_tokens = len(items) > 64 and isinstance(items[0], int | float)
             for item in () if is_tokens else items:
                 self._unread(item, (*path, "[]"))
@@ -203,7 +204,7 @@ class _RowScan:
         return any(self._is_among(self._stored, path[:end]) for end in ends)
 
     def _is_among(self, paths: Collection[KeyPath], path: KeyPath) -> bool:
-        """Where a row has several answers, each may have the column beside it."""
+        """Whether `path` is one of `paths`. In a row with several answers, its last key alone may be."""
         steps = tuple(map(clean_key, path))
         return steps in paths or (self._has_samples and steps[-1:] in paths)
 

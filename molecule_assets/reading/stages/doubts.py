@@ -26,6 +26,7 @@ CONCERNS = {
     "split": "puts the row in a test split",
     "time": "may be a time within the recording",
 }
+AGAINST_A_ROW = ("verdict", "stop", "split")
 OTHER_WAYS = {
     "text": "To read it, name it in fields, or use prepare.",
     "verdict": "To keep only the good rows, name it in filter.where.",
@@ -83,7 +84,9 @@ def explain_doubt(source: Source, audit: KeyAudit, whole_entry: bool = False) ->
     it = "them" if len(keys) > 1 else "it"
     if OTHER_KEYS not in keys:
         ignoring = recipe_line(source, {"ignore": [*source.settings.ignore, *keys]}, whole_entry=whole_entry)
-        lines.append(f"  To leave {it} out, put {ignoring}")
+        is_against_rows = all(unread.concern in AGAINST_A_ROW for unread in keys.values())
+        aim = "train on such rows anyway" if is_against_rows else f"leave {it} out"
+        lines.append(f"  To {aim}, put {ignoring}")
     other_ways = dict.fromkeys(OTHER_WAYS[unread.concern] for unread in keys.values())
     return "\n".join(
         ["\n  ".join(problem.replace("\n", "\\n") for problem in problems), *lines, f"  {' '.join(other_ways)}"]

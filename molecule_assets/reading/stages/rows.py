@@ -35,7 +35,7 @@ from molecule_assets.reading.shapes.outcome import ABOUT_VERDICTS, VERDICT_KEYS,
 from molecule_assets.reading.shapes.pairs import BESIDE_SAMPLES
 from molecule_assets.reading.shapes.reading import Reading
 from molecule_assets.reading.shapes.to_ask import prompt_to_ask
-from molecule_assets.reading.shapes.values import Row, clean_key, is_message, plain_data
+from molecule_assets.reading.shapes.values import Row, clean_key, from_cell, is_message, plain_data
 from molecule_assets.reading.speech_corpora.lhotse import rows_of_cut
 from molecule_assets.reading.speech_corpora.rows import SpeechRow, read_speech_row
 from molecule_assets.recipe.sources import OPTIONAL_PARTS, SourceSettings
@@ -59,7 +59,7 @@ class ReadRow(NamedTuple):
 class RowReader(Versioned, frozen=True):
     """Raise its version when any format or shape reads differently."""
 
-    step, version = "reader", 25
+    step, version = "reader", 26
     settings: SourceSettings
     audio_field: str | None
     is_benchmark: bool
@@ -69,7 +69,7 @@ class RowReader(Versioned, frozen=True):
     prepare: Plugin | None
     selects: bool
     wanted: tuple[str, ...]  # keys to look up for `where` and `by`
-    left_to_where: tuple[str, ...]  # verdicts that `where` names, which are not obeyed here
+    filtered_by: tuple[str, ...]  # those that `where` names
     left_to_verify: bool  # whether those beside `fields.answers` are all left to `select.verify`
 
     @classmethod
@@ -90,7 +90,7 @@ class RowReader(Versioned, frozen=True):
             prepare,
             source.selects,
             source.wanted,
-            left_to_where=tuple(name for name in source.filtered_by if _name_beside_an_answer(name) in VERDICT_KEYS),
+            source.filtered_by,
             left_to_verify=source.verifies and bool(settings.fields and settings.fields.answers),
         )
 
@@ -166,7 +166,7 @@ class RowReader(Versioned, frozen=True):
         return entries
 
     def rows(self, values: Iterable[tuple[int, object]]) -> Iterator[ReadRow]:
-        read, ignored = self._read, list(map(path_of, (*self.settings.ignore, *self.left_to_where)))
+        read, ignored = self._read, list(map(path_of, (*self.settings.ignore, *self._left_to_where)))
         with running(self.prepare) if self.prepare else nullcontext() as prepare:
             for line, value in values:
                 held_out_as = IN_A_TEST_FILE if self.is_test_split else None
@@ -206,14 +206,19 @@ class RowReader(Versioned, frozen=True):
         return [unjoined_entry(line, value)] if is_asked_batch_row(value) else None
 
     @cached_property
+    def _left_to_where(self) -> list[str]:
+        """The verdicts that `where` names, which are not obeyed here."""
+        return [name for name in self.filtered_by if _name_beside_an_answer(name) in VERDICT_KEYS]
+
+    @cached_property
     def _optional_keys(self) -> list[str]:
         return self.settings.fields.keys(*OPTIONAL_PARTS) if self.settings.fields else []
 
     @cached_property
     def _accounted(self) -> set[KeyPath]:
-        """The keys that have a use beside those that a reading maps: the ones that `where`, `by` or `fields` names."""
+        """The keys that have a use beside those that a reading maps: the ones that `where` or `fields` names."""
         fields = self.settings.fields
-        return set(map(path_of, (*self.wanted, *(fields.keys() if fields else ()))))
+        return set(map(path_of, (*self.filtered_by, *(fields.keys() if fields else ()))))
 
     @cached_property
     def column_paths(self) -> set[KeyPath]:
@@ -229,7 +234,7 @@ class RowReader(Versioned, frozen=True):
     def _read(self) -> Callable[[object, bool], tuple[Reading | None, list[Record]]]:
         if self.is_benchmark:
             return lambda row, is_held_out: to_benchmark_records(row, self.settings.fields)
-        unheeded = ABOUT_VERDICTS if self.left_to_verify else set(map(_name_beside_an_answer, self.left_to_where))
+        unheeded = ABOUT_VERDICTS if self.left_to_verify else set(map(_name_beside_an_answer, self._left_to_where))
         fields, numbered = self.settings.fields, self.settings.numbered_answers
         return lambda row, is_held_out: to_records(
             row, fields, self.selects or self.is_prompts, unheeded, numbered, is_held_out
@@ -287,14 +292,14 @@ def _what_speaks_against(row: object) -> dict[str, object]:
 
 
 def _without(value: object, path: KeyPath) -> object:
-    """A list on the way stands for each of its items."""
+    """The value without what `path` leads to. A list on the way stands for each of its items, and a cell is opened."""
     if isinstance(value, list):
         return [_without(item, path[1:] if path[0] == "[]" and path[1:] else path) for item in value]
     if not isinstance(value, dict):
         return value
     whole = ".".join(path)  # a key may have dots of its own
     return {
-        key: _without(item, path[1:]) if clean_key(key) == path[0] else item
+        key: _without(from_cell(item), path[1:]) if clean_key(key) == path[0] else item
         for key, item in value.items()
         if clean_key(key) != whole
     }
