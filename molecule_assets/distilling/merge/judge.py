@@ -21,7 +21,6 @@ CORRECT = "verify.correct"
 RESULT = "verify.result"
 EXPECTED = "verify.expected"
 GOLD_HASH = "verify.gold"  # equal for two spellings of one gold
-GOLD_DIGITS = 8  # of that hash, which the rules compare
 TIMED_OUT = "verify.timed_out"
 NO_RESULT = "verify.no_result"
 GUESSED = "verify.guessed"
@@ -121,8 +120,7 @@ def _note_grades(records: Table, columns: Columns, *, votes: bool) -> None:
     records["grade"][np.array(columns[TIMED_OUT], bool)] = Grade.TOO_SLOW
     records["grade"][np.array(columns[NO_RESULT], bool)] = Grade.NO_RESULT
     records["is_guess"][:] = columns[GUESSED]
-    hex_digits = "".join([str(gold)[:GOLD_DIGITS] if gold else "0" * GOLD_DIGITS for gold in columns[GOLD_HASH]])
-    records["gold"][:] = np.frombuffer(bytes.fromhex(hex_digits), ">u4")
+    records["gold"][:] = [int(str(gold)[:8], 16) if gold else 0 for gold in columns[GOLD_HASH]]
     if not votes:
         return
     for row, result in enumerate(columns[RESULT]):
